@@ -1,0 +1,1 @@
+"""matrix: run a PyTorch reproducer across environments and GPUs."""

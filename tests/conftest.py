@@ -1,0 +1,21 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """With MATRIX_TEST_NO_SKIPS set, as in CI, only tests that need a GPU may skip."""
+    report = yield
+    strict = os.environ.get("MATRIX_TEST_NO_SKIPS") and not item.get_closest_marker("gpu")
+    if report.skipped and strict:
+        report.outcome = "failed"
+        report.longrepr = f"skipped, but every real part must be present here: {report.longrepr}"
+    return report
+
+
+pytest_plugins = ["tests.support.fixtures"]

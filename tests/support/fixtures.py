@@ -1,0 +1,90 @@
+"""Fixtures for real parts. Each skips, with the reason, where its part cannot be had.
+
+Environments and images are kept between test runs; `MATRIX_CACHE_DIR=... matrix clean` frees them.
+"""
+
+import os
+import platform
+import sys
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from runner import catalog
+from runner.backends.docker.backend import DockerBackend
+from runner.backends.docker.engine import Engine
+from runner.backends.local import LocalBackend
+from runner.cancel import Cancel
+from runner.errors import MatrixError
+from runner.plan.expand import environment_for
+from runner.settings import load_settings
+from tests.support.project import Project
+
+CACHE = Path(os.environ.get("MATRIX_CACHE_DIR") or Path.home() / ".cache/matrix-tests")
+SITE = {"MATRIX_CACHE_DIR": str(CACHE), "COLUMNS": "80"}
+
+
+def site_settings():
+    return load_settings({**os.environ, **SITE})
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "project", dict(SITE))
+
+
+@pytest.fixture
+def plain():
+    """An environment that needs no build: the tests' own Python, which has no torch."""
+    return {"name": "plain", "interpreter": sys.executable}
+
+
+@pytest.fixture(scope="session")
+def old_wheels():
+    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+        pytest.skip("old torch wheels exist only for Linux on x86-64")
+
+
+@pytest.fixture(scope="session")
+def engine(old_wheels):
+    """A Docker engine that has the base image."""
+    found, base = Engine(), site_settings().base_image
+    try:
+        if not found.image(base):
+            with found.talking(f"pull {base} (set MATRIX_BASE_IMAGE)"):
+                found.api.pull(base)
+    except MatrixError as error:
+        pytest.skip(f"needs a Docker engine with a base image: {error.message:.200}")
+    return found
+
+
+def _built(backend, name, torch):
+    env = environment_for(torch, name, catalog.load())
+    if not backend.is_built(env):
+        backend.build(env, lambda _: None, Cancel())
+    return env
+
+
+@pytest.fixture(scope="session")
+def torch_python(old_wheels):
+    """torch_python("1.7.1") is an interpreter with that wheel, as the local backend builds it."""
+    backend = LocalBackend(site_settings())
+    return cache(lambda torch: str(backend.python(_built(backend, "local", torch))))
+
+
+@pytest.fixture(scope="session")
+def torch_image(engine):
+    """torch_image("1.7.1") is the tag of an image with that wheel."""
+    backend = DockerBackend(engine, site_settings())
+    return cache(lambda torch: backend.images.tag(_built(backend, "docker", torch)))
+
+
+@pytest.fixture(
+    params=[pytest.param(name, marks=pytest.mark.real) for name in ("local", "docker")],
+    scope="session",
+)
+def torch_env(request):
+    """A matrix.yaml entry for torch 1.7.1, built already, on each backend in turn."""
+    request.getfixturevalue("torch_image" if request.param == "docker" else "torch_python")("1.7.1")
+    return {"torch": "1.7.1", "backend": request.param}

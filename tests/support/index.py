@@ -1,0 +1,91 @@
+"""A package index on loopback, for builds that no public index in reach has, and for faults."""
+
+import base64
+import hashlib
+import io
+import threading
+import time
+import zipfile
+from collections import Counter
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import quote, unquote
+
+
+class Index:
+    def __init__(self):
+        self.wheels, self.metadata = {}, {}
+        self.downloads = Counter()
+        self.password = ""
+        #: "", "refuse", "stall", "cut" or "corrupt": what happens to the download of a wheel.
+        self.fault = ""
+        handler = type("Handler", (_Handler,), {"index": self})
+        self.server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
+        threading.Thread(target=self.server.serve_forever, daemon=True).start()
+
+    @property
+    def url(self):
+        user = f"builder:{self.password}@" if self.password else ""
+        return f"http://{user}127.0.0.1:{self.server.server_port}/simple"
+
+    def add(self, name, version, code="", requires=()):
+        module = name.replace("-", "_")
+        info = f"{module}-{version}.dist-info"
+        metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+        metadata += "".join(f"Requires-Dist: {requirement}\n" for requirement in requires)
+        data = io.BytesIO()
+        with zipfile.ZipFile(data, "w") as wheel:
+            for path, text in {
+                f"{module}/__init__.py": f"__version__ = {version!r}\n{code}",
+                f"{info}/METADATA": metadata,
+                f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+                f"{info}/RECORD": "",
+            }.items():
+                wheel.writestr(zipfile.ZipInfo(path), text)
+        file = f"{module}-{version}-py3-none-any.whl"
+        self.wheels[file], self.metadata[file] = data.getvalue(), metadata.encode()
+
+    def add_torch(self, version, cuda, requires=(), code=""):
+        """A shell of a build: it has a version and a CUDA, and computes nothing."""
+        self.add("torch", version, f"class version:\n    cuda = {cuda!r}\n{code}", requires)
+        self.add("numpy", "1.19.5")
+        self.add("setuptools", "59.0")
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        index = self.index
+        token = base64.b64encode(f"builder:{index.password}".encode()).decode()
+        if index.password and self.headers.get("Authorization") != f"Basic {token}":
+            return self.send_error(401)
+        name = unquote(self.path).strip("/").rpartition("/")[2]
+        if name in index.wheels:
+            return self.send_wheel(name)
+        if name.endswith(".metadata"):
+            return self.send(index.metadata[name.removesuffix(".metadata")])
+        links = "".join(
+            f'<a href="/files/{quote(file)}#sha256={hashlib.sha256(data).hexdigest()}" '
+            f'data-core-metadata="true">{file}</a>'
+            for file, data in index.wheels.items()
+            if name in ("torch_stable.html", file.partition("-")[0].replace("_", "-"))
+        )
+        return self.send(links.encode()) if links else self.send_error(404)
+
+    def send_wheel(self, name):
+        data, fault = self.index.wheels[name], self.index.fault
+        self.index.downloads[name] += 1
+        if fault == "refuse":
+            return self.send_error(503)
+        if fault in ("stall", "cut"):
+            self.send(data[:10], len(data))
+            return time.sleep(30 * (fault == "stall"))
+        return self.send(data[::-1] if fault == "corrupt" else data)
+
+    def send(self, body, size=None):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/html")
+        self.send_header("Content-Length", str(size or len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass

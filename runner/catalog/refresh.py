@@ -1,0 +1,142 @@
+"""`python -m runner.catalog.refresh`: measures wheels and writes what it finds into wheels.csv."""
+
+import csv
+import io
+import re
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from packaging.version import Version
+
+from runner.catalog.catalog import Catalog
+from runner.catalog.install import default_python
+from runner.catalog.measure import measure_wheel
+from runner.catalog.model import Build
+from runner.catalog.tables import DATA, columns_of, load
+from runner.catalog.versions import numbers
+from runner.errors import InputError, MatrixError
+from runner.files import write_atomically
+
+_PLATFORMS = ("manylinux1", "manylinux2014", "manylinux_2_28", "manylinux_2_34")
+
+Row = dict[str, str]
+
+
+def refresh(
+    targets: Annotated[
+        list[str] | None,
+        typer.Argument(help="Releases to download from the default index, or wheel files."),
+    ] = None,
+    into: Annotated[Path, typer.Option(help="The folder whose wheels.csv is written.")] = DATA,
+) -> None:
+    """Measure torch wheels and record them. By default: each series that has no measured row."""
+    catalog = load(into if into != DATA and (into / "wheels.csv").exists() else None)
+    for target in targets or unmeasured(catalog, _published()):
+        build = _measure(catalog, target)
+        changes = record(build, into)
+        if not build.cudnn and build.cuda != "cpu":
+            changes.append("its cuDNN version could not be read")
+        print(f"{build.label}: {'; '.join(changes) or 'as listed'}", flush=True)
+
+
+def unmeasured(catalog: Catalog, published: list[str]) -> list[str]:
+    """Releases that have no row, and the newest of each series that has no measured row."""
+    wheels = [build for build in catalog.all_builds if build.default]
+    done = {numbers(build.torch)[:2] for build in wheels if build.measured}
+    newest = {numbers(build.torch)[:2]: build.torch for build in wheels}
+    listed = catalog.releases()
+    new = [name for name in published if name not in listed and numbers(name) > numbers(listed[0])]
+    return sorted({*new, *(newest[key] for key in newest.keys() - done)}, key=Version)
+
+
+def record(build: Build, folder: Path) -> list[str]:
+    """Writes the build's row, keeping what a wheel cannot tell. Returns what it corrected."""
+    path = folder / "wheels.csv"
+    rows = _rows(path)
+
+    def is_its_row(row: Row) -> bool:
+        same_default = build.default and row.get("default") == "yes" and not row.get("variant")
+        return row["torch"] == build.torch and (row.get("variant") == build.variant or same_default)
+
+    old = next(filter(is_its_row, rows + _rows(DATA / "wheels.csv")), {})
+    found = {
+        "torch": build.torch,
+        "variant": build.variant,
+        "default": "yes" if build.default else old.get("default", ""),
+        "cudnn": build.cudnn or old.get("cudnn", ""),
+        "cudnn_package": build.cudnn_package,
+        "sass": ";".join(build.sass),
+        "ptx": ";".join(build.ptx),
+        "pythons": old.get("pythons") or ";".join(build.pythons),
+    }
+    rows = [row for row in rows if not is_its_row(row)]
+    for row in rows:
+        if build.default and row["torch"] == build.torch:
+            row["default"] = ""
+    rows.append(old | found | {"evidence": "measured"})
+    rows.sort(key=lambda row: (Version(row["torch"]), numbers(row.get("variant", ""))))
+    text = io.StringIO()
+    writer = csv.DictWriter(text, columns_of("wheels.csv"), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    write_atomically(path, text.getvalue())
+    if not old:
+        return ["new"]
+    return [
+        f"{column} {old.get(column) or 'none'} -> {value or 'none'}"
+        for column, value in found.items()
+        if old.get(column, "") != value
+    ]
+
+
+def _rows(path: Path) -> list[Row]:
+    if not path.exists():
+        return []
+    with path.open(newline="", encoding="utf-8-sig") as stream:
+        return list(csv.DictReader(stream, restval=""))
+
+
+def _measure(catalog: Catalog, target: str) -> Build:
+    if target.endswith(".whl"):
+        return measure_wheel(Path(target))
+    listed = catalog.find_build(target)
+    if listed is None or not listed.default:
+        raise InputError(
+            f"torch {target} is not on the default index", "Download its wheel and give the file."
+        )
+    with tempfile.TemporaryDirectory() as folder:
+        _pip(
+            *("download", "--no-deps", "--no-cache-dir", "--only-binary=:all:", f"--dest={folder}"),
+            *(f"--platform={platform}_x86_64" for platform in _PLATFORMS),
+            f"--python-version={default_python(listed)}",
+            f"torch=={listed.torch}",
+        )
+        build = measure_wheel(next(Path(folder).glob("*.whl")))
+    return replace(build, torch=listed.torch, default=True)
+
+
+def _published() -> list[str]:
+    versions = re.search(r"Available versions: (.*)", _pip("index", "versions", "torch"))
+    return versions[1].split(", ") if versions else []
+
+
+def _pip(*arguments: str) -> str:
+    pip = ["pip"] if find_spec("pip") else ["uv", "tool", "run", "pip"]
+    done = subprocess.run([sys.executable, "-m", *pip, *arguments], capture_output=True, text=True)
+    if done.returncode:
+        raise MatrixError(f"pip {arguments[0]} failed", done.stderr.strip()[-2000:])
+    return done.stdout
+
+
+if __name__ == "__main__":
+    try:
+        typer.run(refresh)
+    except MatrixError as error:
+        print(f"refresh: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)

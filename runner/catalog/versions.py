@@ -1,0 +1,72 @@
+"""The many spellings of CUDA, cuDNN and architecture versions, each read into one."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+_CUDA = re.compile(
+    r"(?:cuda|cu)[ -]?([1-9]\d?)(\d)|(?:cuda[ -]?|cu)?([1-9]\d?)\.(\d)(?:\.\d+){0,2}", re.ASCII
+)
+_ARCH = re.compile(
+    r"(?:(sm|compute)[_ -]?([1-9]\d?)\.?|([1-9]\d?)\.)(\d)([af]?)(\+ptx)?",
+    re.ASCII,
+)
+
+
+@lru_cache(maxsize=4096)
+def numbers(version: str) -> tuple[int, ...]:
+    """`9.0a` -> (9, 0): a key by which plain dotted versions compare."""
+    return tuple(int(part) for part in re.findall(r"[0-9]{1,9}", version))
+
+
+def parse_cuda(text: str) -> str:
+    """`cu102`, `10.2` or `10.2.89` -> `10.2`; `cpu` stays."""
+    word = text.strip().lower().removeprefix("+")
+    if word == "cpu":
+        return word
+    match = _CUDA.fullmatch(word)
+    if not match:
+        raise ValueError(f"{text!r} is not a CUDA version; write it as 11.8, cu118 or cpu")
+    return ".".join(part for part in match.groups() if part)
+
+
+def variant_of(cuda: str) -> str:
+    """`10.2` -> `cu102`; `cpu` and the empty string stay."""
+    return cuda if cuda in ("", "cpu") else "cu" + cuda.replace(".", "")
+
+
+def parse_arch(text: str) -> str | None:
+    """A GPU's compute capability: `sm_86` or `8.6` -> `8.6`. None for anything else."""
+    match = _ARCH.fullmatch(text.strip().lower())
+    return f"{match[2] or match[3]}.{match[4]}" if match else None
+
+
+def sm_name(arch: str) -> str:
+    """`9.0a` -> `sm_90a`."""
+    return "sm_" + arch.replace(".", "")
+
+
+def sort_archs(archs: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(set(archs), key=lambda arch: (numbers(arch), arch)))
+
+
+def split_arch_list(names: Iterable[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Splits torch's arch list into machine code and PTX. Other names (`gfx90a`) are dropped.
+
+    Takes `sm_70` and `compute_70`, and also `7.0+PTX` as TORCH_CUDA_ARCH_LIST has it.
+    """
+    sass, ptx = [], []
+    for name in names:
+        if match := _ARCH.fullmatch(name.strip().lower()):
+            arch = f"{match[2] or match[3]}.{match[4]}{match[5]}"
+            if match[1] != "compute":
+                sass.append(arch)
+            if match[1] == "compute" or match[6]:
+                ptx.append(arch)
+    return sort_archs(sass), sort_archs(ptx)
+
+
+def cudnn_from_int(number: int) -> str:
+    """7605 -> `7.6.5`, 91002 -> `9.10.2`: cuDNN 9 gave the minor version a second digit."""
+    major, rest = divmod(number, 10000 if number >= 90000 else 1000)
+    return f"{major}.{rest // 100}.{rest % 100}"

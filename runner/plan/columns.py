@@ -1,0 +1,83 @@
+"""The table's columns: the CPU, each kind of GPU that is present, and GPUs that are only wanted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from runner.catalog import Catalog, parse_arch
+from runner.errors import InputError
+from runner.hardware import Gpu
+from runner.plan.exclude import gpu_is
+from runner.spec.fields import gpu_label
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    arch: str = ""
+    #: False where no such GPU takes part in the run, so that its cells are predicted.
+    present: bool = True
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.name != "cpu"
+
+
+CPU = Column("cpu")
+
+
+@dataclass(frozen=True)
+class GpuChoice:
+    """What `--gpu` asks for."""
+
+    everything: bool = False
+    cpu: bool = False
+    #: NVML's numbers, or UUIDs.
+    devices: tuple[str, ...] = ()
+    kinds: tuple[str, ...] = ()
+
+    @classmethod
+    def parse(cls, text: str, catalog: Catalog, present: Sequence[Gpu]) -> "GpuChoice":
+        words = [word.strip() for word in text.split(",") if word.strip()]
+        if not words:
+            raise InputError("--gpu is empty", "Give all, none, numbers like 0,1 or a name.")
+        if any(word.lower() == "all" for word in words):
+            return cls(everything=True, cpu=True)
+        # 3090 is a card, 3 is a place.
+        devices = [w for w in words if (w.isdecimal() and len(w) < 3) or w.startswith("GPU-")]
+        for device in devices:
+            if not any(device in (str(gpu.index), gpu.uuid) for gpu in present):
+                have = ", ".join(f"{gpu.index} ({gpu.name})" for gpu in present) or "none"
+                raise InputError(f"--gpu {device}: there is no such GPU", f"Present: {have}.")
+        try:
+            kinds = [gpu_label(word) for word in words if word not in devices]
+        except ValueError as error:
+            raise InputError(f"--gpu: {error}") from None
+        for kind in kinds:
+            if not is_known(kind, catalog, present):
+                raise InputError(f"--gpu: no GPU is known as {kind!r}", UNKNOWN_GPU)
+        return cls(False, "cpu" in kinds, tuple(devices), tuple(k for k in kinds if k != "cpu"))
+
+    def takes(self, gpu: Gpu) -> bool:
+        return (
+            self.everything
+            or str(gpu.index) in self.devices
+            or gpu.uuid in self.devices
+            or any(gpu_is(kind, gpu.name, gpu.arch) for kind in self.kinds)
+        )
+
+
+UNKNOWN_GPU = "Name it as nvidia-smi does, or give its architecture, like sm_86."
+
+
+def is_known(label: str, catalog: Catalog, present: Sequence[Gpu]) -> bool:
+    return label == "cpu" or bool(absent_column(label, catalog, present).arch)
+
+
+def absent_column(label: str, catalog: Catalog, present: Sequence[Gpu]) -> Column:
+    model = catalog.find_gpu(label)
+    seen = next((gpu.arch for gpu in present if gpu_is(label, gpu.name, gpu.arch)), "")
+    return Column(label, parse_arch(label) or (model.arch if model else seen), present=False)
+
+
+def columns_of(gpus: Sequence[Gpu]) -> list[Column]:
+    return list(dict.fromkeys(Column(gpu.name, gpu.arch) for gpu in gpus))

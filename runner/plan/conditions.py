@@ -1,0 +1,79 @@
+"""A case's conditions: whether it applies to a cell, and whether it is expected to fail there."""
+
+from collections.abc import Collection
+
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from runner.plan.cells import Cell
+from runner.plan.exclude import gpu_is
+from runner.spec.case_file import Condition, ExpectedFailure
+from runner.store.results import MEASURED, Expectation, Result, show_scalar
+
+
+def in_range(version: str, wanted: str) -> bool:
+    """`1.7.0a0` comes before 1.7.0: it is in `<1.7` and not in `>=1.7`, whatever pip says."""
+    if "cpu" in (version, wanted):
+        return version == wanted
+    try:
+        parsed = Version(Version(version).public)
+    except InvalidVersion:
+        return False
+    return all(
+        parsed < Version(clause.version)
+        if clause.operator == "<"
+        else clause.contains(parsed, prereleases=True)
+        for clause in SpecifierSet(wanted)
+    )
+
+
+def why_skipped(
+    cell: Cell, gpus: int, torch: str, cuda: str, packages: Collection[str] | None = None
+) -> str:
+    """ "" where the case applies, or where what would tell is not known yet."""
+    needs = cell.case.file.needs
+    if needs.gpus and not cell.column.is_gpu:
+        return "needs a GPU" if needs.gpus == 1 else f"needs {needs.gpus} GPUs"
+    if needs.gpus > gpus:
+        return f"needs {needs.gpus} GPUs of one kind; there {'is' if gpus == 1 else 'are'} {gpus}"
+    if cell.column.is_gpu and cuda == "cpu":
+        return "this is a CPU build of torch"
+    if needs.torch and torch and not in_range(torch, needs.torch):
+        return f"needs torch {needs.torch}"
+    if packages is not None:
+        lacking = [name for name in needs.packages if canonicalize_name(name) not in packages]
+        if lacking:
+            return f"needs {', '.join(lacking)}; add it to `packages`"
+    return ""
+
+
+def expectation(expected: list[ExpectedFailure], result: Result) -> Expectation:
+    due = [failure for failure in expected if _holds(failure.when, result)]
+    if not due or result.status not in MEASURED:
+        return ""
+    if result.status == "pass":
+        return "fixed"
+    same = any(
+        failure.status in (None, result.status)
+        and (failure.signature in result.message or failure.signature in result.signature)
+        for failure in due
+    )
+    return "still_broken" if same else "broken_otherwise"
+
+
+def _holds(when: Condition, result: Result) -> bool:
+    verdicts = [
+        *(
+            [in_range(getattr(result, axis), wanted) for wanted in getattr(when, axis)]
+            for axis in ("torch", "cuda", "cudnn", "python", "arch")
+        ),
+        [(result.gpu == "cpu") == (device == "cpu") for device in when.device],
+        [gpu_is(wanted, result.gpu, result.arch) for wanted in when.gpu],
+        [result.backend == backend for backend in when.backend],
+        *(
+            [show_scalar(result.params.get(name)) == show_scalar(value) for value in values]
+            for name, values in when.params.items()
+        ),
+    ]
+    return all(any(verdict) for verdict in verdicts if verdict)

@@ -1,0 +1,62 @@
+"""The rules under `exclude`. A rule applies where every key that it has matches."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from runner.catalog import gpu_matches, parse_cuda
+from runner.plan.environment import Environment
+from runner.spec.matrix_file import Exclusion
+
+
+def in_series(version: str, series: str) -> bool:
+    """1.10.2 is in 1.10, and not in 1.1."""
+    return f"{version}.".startswith(f"{series}.")
+
+
+def globbed(name: str, patterns: Sequence[str]) -> bool:
+    """Brackets are literal, since labels have them: `lstm[length=6553*]`."""
+    return any(fnmatchcase(name, pattern.replace("[", "[[]")) for pattern in patterns)
+
+
+def gpu_is(wanted: str, name: str, arch: str) -> bool:
+    if "cpu" in (wanted, name):
+        return wanted == name
+    return wanted == name or gpu_matches(wanted, name, arch)
+
+
+def excludes_environment(rules: Sequence[Exclusion], env: Environment) -> bool:
+    return any(not rule.gpu and not rule.case and _matches(rule, env) for rule in rules)
+
+
+def cell_rules(rules: Sequence[Exclusion], env: Environment) -> list[Exclusion]:
+    """The rules that take only some GPUs or cases from this environment."""
+    return [rule for rule in rules if (rule.gpu or rule.case) and _matches(rule, env)]
+
+
+def excludes_cell(rules: Sequence[Exclusion], gpu: str, arch: str, case: str, label: str) -> bool:
+    return any(
+        (not rule.gpu or any(gpu_is(wanted, gpu, arch) for wanted in rule.gpu))
+        and (not rule.case or globbed(case, rule.case) or globbed(label, rule.case))
+        for rule in rules
+    )
+
+
+def _matches(rule: Exclusion, env: Environment) -> bool:
+    build = env.build
+
+    def torch_is(text: str) -> bool:
+        series, _, tag = text.partition("+")
+        return in_series(env.torch, series) and (not tag or parse_cuda(tag) == env.cuda)
+
+    cudnn = env.cudnn or (build.cudnn if build else "")
+    verdicts = [
+        [torch_is(text) for text in rule.torch],
+        [env.cuda == cuda if cuda else bool(build and build.default) for cuda in rule.cuda],
+        [in_series(cudnn, text) if text else not env.cudnn for text in rule.cudnn],
+        [in_series(env.python, text) for text in rule.python],
+        [env.backend == backend for backend in rule.backend],
+        [bool(build and build.source == source) for source in rule.source],
+        [globbed(env.name, [name]) for name in rule.name],
+    ]
+    stated = [verdict for verdict in verdicts if verdict]
+    return all(map(any, stated)) and bool(stated or rule.gpu or rule.case)

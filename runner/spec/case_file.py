@@ -1,0 +1,61 @@
+"""case.yaml."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from runner.spec import fields as f
+from runner.spec.fields import Many, Section
+
+
+def _least(value: Any) -> Any:
+    return f">={value}" if isinstance(value, str) and value[:1].isdigit() else value
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    if not values:
+        raise ValueError("a parameter needs at least one value")
+    return list({repr(value): value for value in values}.values())
+
+
+class Needs(Section):
+    gpus: int = Field(default=0, ge=0)
+    #: A plain version is the least one.
+    torch: Annotated[f.VersionRange, BeforeValidator(_least)] = ""
+    packages: Many[f.Name] = []
+
+
+class Condition(Section):
+    """Holds where every key that is given has a value that matches."""
+
+    torch: Many[f.VersionRange] = []
+    cuda: Many[f.VersionRange] = []
+    cudnn: Many[f.VersionRange] = []
+    python: Many[f.VersionRange] = []
+    arch: Many[f.VersionRange] = []
+    device: Many[Literal["cpu", "cuda"]] = []
+    gpu: Many[f.GpuLabel] = []
+    backend: Many[f.BackendName] = []
+    params: dict[str, Many[Any]] = {}
+
+
+class ExpectedFailure(Section):
+    #: Part of the error's message. "" stands for any.
+    signature: f.Text = ""
+    status: Literal["fail", "wrong", "crash", "timeout", "flaky"] | None = None
+    when: Condition = Field(default_factory=Condition)
+    reason: f.Text = ""
+
+
+class CaseFile(Section):
+    script: f.Text = ""
+    description: f.Text = ""
+    source: Many[f.Text] = []
+    params: dict[f.Text, Annotated[Many[Any], AfterValidator(_distinct)]] = {}
+    timeout: f.Seconds | None = None
+    repeat: int = Field(default=1, ge=1, le=1000)
+    #: None leaves it to a look at the script.
+    exclusive: bool | None = None
+    needs: Needs = Field(default_factory=Needs)
+    max_gpus: int = Field(default=1, ge=1)
+    expect: Many[ExpectedFailure] = []

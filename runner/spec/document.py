@@ -1,0 +1,184 @@
+"""Reads YAML as it was typed, and remembers the line of every value.
+
+Scalars stay text (`1.10` is never `1.1`); only a case's parameters take YAML 1.2's types.
+"""
+
+import codecs
+import difflib
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from runner.errors import InputError
+
+LARGEST_FILE = 1 << 20
+MOST_VALUES = 100_000
+DEEPEST = 20
+
+Place = tuple[str | int, ...]
+Model = TypeVar("Model", bound=BaseModel)
+
+_NULL = "tag:yaml.org,2002:null"
+# Left by a copy from Markdown. The lines stay, empty, so that line numbers hold.
+_FENCE = re.compile(r"(?m)^```\w*(?=\r?$)")
+_NUMBER = re.compile(r"[-+]?(\d+\.\d*|\.\d+|\d+(?=[eE]))([eE][-+]?\d{1,2})?")
+
+
+@dataclass
+class Document:
+    path: Path
+    data: Any = None
+    lines: dict[Place, int] = field(default_factory=dict)
+
+    def error(self, place: Place, message: str, remedy: str = "") -> InputError:
+        while place and place not in self.lines:
+            place = place[:-1]
+        return InputError(f"{self.path}:{self.lines.get(place, 1)}: {message}", remedy)
+
+    def parse(self, model: type[Model]) -> Model:
+        try:
+            return model.model_validate({} if self.data is None else self.data)
+        except ValidationError as invalid:
+            # A misspelt key also shows as a missing one; the misspelling is the cause.
+            problem = min(invalid.errors(), key=lambda e: e["type"] != "unknown_key")
+        place = problem["loc"]
+        if problem["type"] == "unknown_key":
+            key, known = problem["ctx"]["key"], problem["ctx"]["known"]
+            raise self.error((*place, key), f"unknown key {key!r}", suggest(key, known))
+        name = next((f"`{p}`" for p in reversed(place) if isinstance(p, str) and p != "[key]"), "")
+        if problem["type"] == "value_error":
+            message, _, remedy = str(problem["ctx"]["error"]).partition("\n")
+            raise self.error(place, f"{name}: {message}" if name else message, remedy)
+        if problem["type"] == "missing":
+            raise self.error(place, f"{name} is missing")
+        wanted = problem["msg"].removeprefix("Input ").partition(", unable")[0]
+        if problem["type"] in ("model_type", "dict_type"):
+            wanted = "should be a mapping of keys to values"
+        elif problem["type"] == "string_type":
+            wanted = "should be a single value"
+        raise self.error(place, f"{name or 'the file'} {wanted}, not {problem['input']!r:.60}")
+
+
+def suggest(word: str, known: list[str]) -> str:
+    if not known:
+        return "There are none."
+    close = difflib.get_close_matches(word.lower(), known, n=1)
+    return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(known[:30])}."
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as stream:
+            data = stream.read(LARGEST_FILE + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if len(data) > LARGEST_FILE:
+        raise InputError(f"{path} is larger than 1 MiB, the most that is read")
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data[: error.start].count(b"\n") + 1
+        raise InputError(f"{path}:{line}: this is not UTF-8", "Save the file as UTF-8.") from None
+    # Text copied from a web page brings no-break spaces; DOS editors leave Ctrl-Z.
+    return text.replace("\u00a0", " ").rstrip("\x1a")
+
+
+def read_document(path: Path) -> Document:
+    text = _FENCE.sub("", read_text(path))
+    try:
+        _check_nesting(text, path)
+        root = yaml.compose(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        number = min(mark.line if mark is not None else 0, len(text.splitlines()) - 1)
+        tabbed = "\t" in text.splitlines()[number]
+        start = error.context_mark
+        began = f" ({error.context} at line {start.line + 1})" if start is not None else ""
+        raise InputError(
+            f"{path}:{number + 1}: not valid YAML: {error.problem}{began}",
+            "Indent with spaces, not tabs."
+            if tabbed
+            else "Check brackets and indentation, and quote values that hold : * > or #.",
+        ) from None
+    except yaml.YAMLError as error:
+        line = text[: getattr(error, "position", 0)].count("\n") + 1
+        raise InputError(f"{path}:{line}: not valid YAML: {str(error).splitlines()[0]}") from None
+    document = Document(path)
+    if root is not None:
+        document.data = _Reader(document).value(root, ())
+    return document
+
+
+def _check_nesting(text: str, path: Path) -> None:
+    """Done on events, since composing a deep document would overflow the stack."""
+    depth = 0
+    for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > DEEPEST:
+            line = event.start_mark.line + 1 if event.start_mark else 1
+            raise InputError(f"{path}:{line}: nested too deeply")
+
+
+class _Reader:
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self.count = 0
+
+    def value(self, node: yaml.Node, place: Place) -> Any:
+        self.document.lines.setdefault(place, node.start_mark.line + 1)
+        self.count += 1
+        if self.count > MOST_VALUES or len(place) > DEEPEST:
+            raise self.document.error(
+                place[:1],
+                f"the file grows past {MOST_VALUES:,} values, or without end, "
+                "once its aliases are written out",
+            )
+        if not node.tag.startswith("tag:yaml.org,2002:") or "python/" in node.tag:
+            raise self.document.error(place, f"the tag {node.tag!r} is not supported")
+        if isinstance(node, yaml.SequenceNode):
+            return [self.value(item, (*place, index)) for index, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            return self.mapping(node, place)
+        if node.tag == _NULL:
+            return None
+        plain = isinstance(node, yaml.ScalarNode) and not node.style
+        return _typed(node.value) if plain and "params" in place else node.value
+
+    def mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        seen: dict[str, int] = {}
+        for key, child in node.value:
+            line = key.start_mark.line + 1
+            if not isinstance(key, yaml.ScalarNode):
+                raise InputError(f"{self.document.path}:{line}: a key must be plain text")
+            if key.value == "<<":
+                bases = self.value(child, (*place, "<<"))
+                for base in bases if isinstance(bases, list) else [bases]:
+                    if not isinstance(base, dict):
+                        raise self.document.error((*place, "<<"), "`<<` takes mappings")
+                    merged = base | merged
+                continue
+            if key.value in seen:
+                raise InputError(
+                    f"{self.document.path}:{line}: the key {key.value!r} is repeated "
+                    f"(first at line {seen[key.value]})",
+                    "Keep one, and put several values in a list.",
+                )
+            seen[key.value] = self.document.lines[(*place, key.value)] = line
+            own[key.value] = self.value(child, (*place, key.value))
+        return merged | own
+
+
+def _typed(text: str) -> bool | int | float | str:
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    if re.fullmatch(r"[-+]?(0|[1-9][\d_]{0,30})", text, re.ASCII) and not text.endswith("_"):
+        return int(text.replace("_", ""))
+    return float(text) if len(text) < 40 and _NUMBER.fullmatch(text) else text

@@ -1,0 +1,139 @@
+"""matrix.yaml."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, field_validator
+
+from runner.errors import InputError
+from runner.spec import fields as f
+from runner.spec.document import Document, read_document
+from runner.spec.fields import Many, Section
+
+
+class Options(Section):
+    """What may be set for the whole file, or for some environments."""
+
+    packages: Many[f.Package] = []
+    requirements: Many[f.Text] = []
+    env: dict[f.VariableName, f.Text | None] = {}
+    shm_size: f.Size | None = None
+    memory: f.Size | None = None
+    network: bool | None = None
+    mounts: Many[f.Text] = []
+    limits: dict[Literal["nofile", "memlock", "stack", "nproc"], int] = {}
+    template: f.Text = ""
+
+
+class Axes(Section):
+    torch: Many[f.Torch] = []
+    cuda: Many[f.Cuda] = []
+    cudnn: Many[f.Cudnn] = []
+    python: Many[f.Python] = []
+    backend: Many[f.BackendName] = []
+    source: Many[f.Source] = []
+    gpu: Many[f.GpuLabel] = []
+
+
+class Entry(Options, Axes):
+    """`matrix`, or one item of `include`: every combination of its axes."""
+
+    name: f.Name = ""
+    channel: f.Name = ""
+    image: f.Image = ""
+    interpreter: f.Text = ""
+
+
+class Exclusion(Axes):
+    name: Many[f.Text] = []
+    case: Many[f.Text] = []
+
+
+def _one_word(text: str) -> str:
+    if not re.fullmatch(r"[\w.,:=+*&|()\[\]@/-]{1,200}", text, re.ASCII):
+        raise ValueError(
+            f"{text!r:.80} cannot be given to sbatch\nWrite it as one word, like gpu:v100:1 or a|b."
+        )
+    return text
+
+
+SlurmWord = Annotated[str, AfterValidator(_one_word)]
+
+
+class SlurmRequest(Section):
+    """What a job asks Slurm for. What is left out is the cluster's default."""
+
+    partition: SlurmWord = ""
+    account: SlurmWord = ""
+    qos: SlurmWord = ""
+    gres: SlurmWord = ""
+    constraint: SlurmWord = ""
+    time: f.Seconds | None = None
+    cpus: int | None = Field(default=None, gt=0)
+    memory: f.Size | None = None
+
+    @field_validator("time")
+    @classmethod
+    def _whole_minutes(cls, seconds: float | None) -> float | None:
+        if seconds is not None and seconds < 60:
+            raise ValueError(f"{seconds:g} s is less than Slurm's minute\nWrite it like 30m or 2h.")
+        return seconds
+
+    @field_validator("time", mode="before")
+    @classmethod
+    def _has_a_unit(cls, time: object) -> object:
+        if str(time).strip().isdecimal():  # Minutes to sbatch, and seconds in the rest of the file.
+            raise ValueError(f"{time} has no unit\nWrite it like 30m or 2h.")
+        return time
+
+
+class Slurm(SlurmRequest):
+    #: For each kind of GPU, and for `cpu`, what its jobs ask for in place of the above.
+    gpus: dict[f.GpuLabel, SlurmRequest] = {}
+
+
+class MatrixFile(Options):
+    matrix: Entry | None = None
+    include: Many[Entry] = []
+    exclude: Many[Exclusion] = []
+    gpus: Many[f.GpuLabel] = []
+    cases: Many[f.Text] = []
+    project: f.Text = ""
+    timeout: f.Seconds | None = None
+    catalog: f.Text = ""
+    hosts: Many[f.Text] = []
+    slurm: Slurm | None = None
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A matrix file that has been read, with the means to point at its lines."""
+
+    file: MatrixFile
+    document: Document
+
+    @property
+    def folder(self) -> Path:
+        return self.document.path.absolute().parent
+
+    def path(self, text: str) -> Path:
+        """A path as the file gives it: relative to the file, or under `~`."""
+        return self.folder / (Path.home() / text[2:] if text.startswith("~/") else text)
+
+
+def read_spec(path: Path) -> Spec:
+    if path.is_dir():
+        path = path / "matrix.yaml"
+    if not path.exists() and path.with_suffix(".yml").exists():
+        path = path.with_suffix(".yml")
+    if not path.exists():
+        raise InputError(f"{path} does not exist", "Write one with `matrix init`, or name it: -f.")
+    document = read_document(path)
+    file = document.parse(MatrixFile)
+    if file.matrix is None and not file.include:
+        raise document.error(
+            (), "there are no environments", "Add `matrix: {torch: [2.1.2]}`, or `include`."
+        )
+    return Spec(file, document)

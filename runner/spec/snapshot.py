@@ -1,0 +1,137 @@
+"""Which files travel with a case or a project, and a digest that changes when they do."""
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from functools import lru_cache
+from pathlib import Path
+
+from runner.errors import InputError
+from runner.files import digest, file_digest, show_size
+from runner.store.folder import LOGS, MANIFEST, PAGE, RESULTS
+
+MOST_FILES = 20_000
+MOST_BYTES = 2 << 30
+#: A larger file is known by its size and time, not by its content.
+_LARGEST_READ = 8 << 20
+
+_NOISE = {"__pycache__", "node_modules", ".git"}
+_NOT_SOURCE = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
+_RUN_FILES = {MANIFEST, RESULTS, PAGE, LOGS, ".lock"}
+_OUTPUT_SUFFIXES = {".log", ".out", ".md", ".html", ".xml", ".json", ".csv", ".yaml", ".yml"}
+_LISTS_FOLDERS = re.compile(r"\b(r?glob|listdir|scandir|iterdir|os\.walk)\(")
+
+#: Relative POSIX path -> the file, or the empty folder, on this machine.
+Files = dict[str, Path]
+
+
+def _is_run_folder(folder: Path) -> bool:
+    return os.path.exists(folder / MANIFEST) and os.path.isdir(folder / LOGS)
+
+
+def _entries(folder: Path) -> Iterator[Path]:
+    """A folder's entries, less caches, environments and the results of runs."""
+    names = sorted(os.listdir(folder))
+    skipped = _NOISE | _RUN_FILES if _is_run_folder(folder) else _NOISE
+    for name in names:
+        path = folder / name
+        if name in skipped or not os.access(path, os.R_OK):
+            continue
+        if path.is_file() or (
+            path.is_dir()
+            and not any(os.path.exists(path / marker) for marker in _NOT_SOURCE)
+            and not _is_run_folder(path)
+            # A link to a folder above would never end.
+            and not (path.is_symlink() and folder.resolve().is_relative_to(path.resolve()))
+        ):
+            yield path
+
+
+def files_under(root: Path, *, gitignore: bool = False) -> Files:
+    """Everything in a folder; with `gitignore`, less hidden folders and what git ignores."""
+    from pathspec import GitIgnoreSpec
+
+    files: Files = {}
+    size = 0
+    folders: list[tuple[Path, list[tuple[Path, GitIgnoreSpec]]]] = [(root, [])]
+    while folders:
+        folder, rules = folders.pop()
+        if gitignore and (ignore := folder / ".gitignore").is_file():
+            lines = ignore.read_text(errors="replace").splitlines()
+            rules = [*rules, (folder, GitIgnoreSpec.from_lines(lines))]
+        for path in _entries(folder):
+            slash = "/" if path.is_dir() else ""
+            if any(rule.match_file(f"{path.relative_to(base)}{slash}") for base, rule in rules):
+                continue
+            if not slash:
+                files[path.relative_to(root).as_posix()] = path
+                size += path.stat().st_size
+            elif not (gitignore and path.name.startswith(".")):
+                folders.append((path, rules))
+                if not os.listdir(path):
+                    files[path.relative_to(root).as_posix()] = path
+        if len(files) > MOST_FILES or size > MOST_BYTES:
+            raise InputError(
+                f"{root} holds more than {MOST_FILES:,} files or {show_size(MOST_BYTES)}, "
+                "too much to copy into each environment",
+                "Give the case a folder of its own, or list data under `mounts`.",
+            )
+    return files
+
+
+def files_beside(script: Path, other_scripts: Collection[Path], listing: list[Path]) -> Files:
+    """What a loose script may use of its folder, whose entries are `listing`.
+
+    That folder may be a whole home or project, so some things come along only when the code
+    names them: folders, hidden and large files, other cases, and files that look like reports.
+    """
+    files = {script.name: script}
+    left = [path for path in listing if path != script]
+    code = ""
+    new = [script]
+    while new:
+        code += "".join(read_code(path) for path in new if path.suffix == ".py")
+        words = set(re.findall(r"\w+", code))
+        lists = bool(_LISTS_FOLDERS.search(code))
+        new, waiting = [], []
+        for path in left:
+            if path in other_scripts:
+                imported = rf"(import|from)\b.*\b{re.escape(path.stem)}\b"
+                wanted = path.name in code or (path.stem in words and re.search(imported, code))
+            elif path.is_dir():
+                wanted = path.name in words or (not path.name.isidentifier() and path.name in code)
+            elif path.name.startswith("."):
+                wanted = path.name in code
+            else:
+                ordinary = path.suffix not in _OUTPUT_SUFFIXES and path.stat().st_size < 1 << 20
+                by_suffix = path.suffix and re.search(re.escape(path.suffix) + "['\"]", code)
+                wanted = ordinary or lists or path.name in code or bool(by_suffix)
+            if not wanted:
+                waiting.append(path)
+                continue
+            inside = (files_under(path) if path.is_dir() else {}) or {"": path}
+            files |= {f"{path.name}/{name}".rstrip("/"): file for name, file in inside.items()}
+            new += inside.values()
+        left = waiting
+    return files
+
+
+def list_folder(folder: Path) -> list[Path]:
+    return list(_entries(folder))
+
+
+def read_code(path: Path) -> str:
+    with path.open(encoding="utf-8", errors="replace") as stream:
+        return stream.read(_LARGEST_READ)
+
+
+@lru_cache(maxsize=4096)
+def _fingerprint(path: Path, size: int, changed: int) -> str:
+    if path.is_dir():
+        return "folder"
+    return file_digest(path) if size <= _LARGEST_READ else f"{size}:{changed}"
+
+
+def files_digest(files: Files) -> str:
+    stats = {name: path.stat() for name, path in files.items()}
+    return digest({n: _fingerprint(files[n], s.st_size, s.st_mtime_ns) for n, s in stats.items()})

@@ -1,0 +1,8 @@
+"""Runs inside an environment: standard library only, Python 3.6 and later.
+
+    guardian   the first process; ends everything below it when the runner goes away
+      server   imports torch once, then takes cells as JSON lines on standard input
+        cell   a fork of the server, or a new interpreter; one for each cell
+
+The package is copied into the environment under another name, so its imports are relative.
+"""

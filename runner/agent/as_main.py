@@ -1,0 +1,162 @@
+"""Runs a script in a forked process as `python script.py` would, from its start to its exit."""
+
+import atexit
+import builtins
+import ctypes
+import gc
+import importlib.machinery
+import os
+import random
+import signal
+import sys
+import tempfile
+import types
+import weakref
+from contextlib import suppress
+from typing import Any, Callable, Dict
+
+_LIBC = ctypes.PyDLL(None)
+_SERVERS_MODULES: Dict[str, Any] = {}
+
+
+def run(script: str, before_exit: Callable[[], None]) -> None:
+    """Never returns."""
+    pid = os.getpid()
+    _stop_exit_here()
+    _forget_the_server()
+    code = _execute(script, _new_main(script))
+
+    # The first steps of Py_Finalize, which need all modules in place.
+    modules: Any = sys.modules
+    if "threading" in modules:
+        with suppress(Exception):
+            modules["threading"]._shutdown()
+    atexit._run_exitfuncs()
+    if os.getpid() == pid:
+        before_exit()
+    if code == -signal.SIGINT:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        _LIBC["__cxa_atexit"](_LIBC["raise"], ctypes.c_void_p(int(signal.SIGINT)), None)
+    _finalize(code & 0xFF)
+
+
+def _finalize(code: int) -> None:
+    """Python's own exit, without the teardown of the server's modules and of the interpreter.
+
+    Those are most of the time that a small script takes to exit.
+    """
+    gc.collect()  # These finalizers may still import, and must find the modules that are loaded.
+    vars(sys)["matrix_exit"] = _Exit(code if _flush() else 120)
+    modules = sys.modules
+    sys.setswitchinterval(60)  # No daemon thread may run, and import, from here on.
+    for name, module in _SERVERS_MODULES.items():
+        if modules.get(name) is module:
+            del modules[name]
+    ctypes.pythonapi.Py_Exit(code)
+
+
+class _Exit:
+    """Kept in `sys`, which is the last module that Python clears."""
+
+    def __init__(self, code: int) -> None:
+        self.code, self.collect, self.exit = code, gc.collect, _LIBC.exit
+
+    def __del__(self) -> None:
+        self.collect()
+        self.exit(self.code)  # Not _exit: a crash in a C destructor must still show.
+
+
+def _flush() -> bool:
+    flushed = True
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            if stream is not None and not getattr(stream, "closed", False):
+                stream.flush()
+        except Exception:
+            flushed = False
+    return flushed
+
+
+def prepare_server() -> None:
+    """Once, before any fork: what torch set up at import is the server's, and no cell's to undo."""
+    _SERVERS_MODULES.update(sys.modules)
+    del _SERVERS_MODULES["sys"], _SERVERS_MODULES["builtins"]
+    for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
+        finalizer.atexit = False
+    if hasattr(gc, "freeze"):
+        gc.freeze()  # Collections in a cell then leave torch's pages shared.
+
+
+def _stop_exit_here() -> None:
+    """C runs exit handlers last to first. This ends the process after the cell's own.
+
+    The destructors that torch's libraries registered as they loaded take longer than a small cell.
+    """
+    if hasattr(_LIBC, "on_exit"):
+        _LIBC.on_exit(_LIBC["_exit"], None)
+        _LIBC["__cxa_atexit"](_LIBC.fflush, None, None)
+
+
+def _forget_the_server() -> None:
+    """Renews the state that a new process would have drawn, or worked out, for itself."""
+    modules: Any = sys.modules
+    random.seed()
+    if "numpy.random" in modules:
+        modules["numpy.random"].seed()
+    generator = getattr(modules["torch"], "default_generator", None)
+    if generator is not None:
+        generator.manual_seed(int.from_bytes(os.urandom(7), "big"))
+    tempfile.tempdir = None
+    if "multiprocessing.process" in modules:
+        process = modules["multiprocessing.process"]
+        process.ORIGINAL_DIR = os.getcwd()
+        process.current_process().authkey = os.urandom(32)
+
+
+def _new_main(script: str) -> types.ModuleType:
+    main = types.ModuleType("__main__")
+    vars(main).update(
+        __file__=script,
+        __cached__=None,
+        __builtins__=builtins,
+        __loader__=importlib.machinery.SourceFileLoader("__main__", script),
+    )
+    if sys.version_info < (3, 14):
+        main.__annotations__ = {}
+    sys.modules["__main__"] = main
+    if "__mp_main__" in sys.modules:
+        sys.modules["__mp_main__"] = main
+    sys.argv[:] = [script]
+    if hasattr(sys, "orig_argv"):
+        sys.orig_argv = [sys.executable, script]
+    if not os.environ.get("PYTHONSAFEPATH"):
+        sys.path.insert(0, os.path.dirname(script))
+    return main
+
+
+def _execute(script: str, main: types.ModuleType) -> int:
+    try:
+        with open(script, "rb") as stream:
+            compiled = compile(stream.read(), script, "exec", dont_inherit=True)
+        exec(compiled, vars(main))
+    except SystemExit as request:
+        return _exit_status(request)
+    except BaseException as error:
+        trace = error.__traceback__.tb_next if error.__traceback__ else None
+        try:
+            sys.excepthook(type(error), error.with_traceback(trace), trace)
+        except SystemExit as request:
+            return _exit_status(request)
+        except BaseException:
+            sys.__excepthook__(type(error), error, trace)
+        interrupted = isinstance(error, KeyboardInterrupt) and sys.version_info >= (3, 8)
+        return -signal.SIGINT if interrupted else 1
+    return 0
+
+
+def _exit_status(request: SystemExit) -> int:
+    if request.code is None or isinstance(request.code, int):
+        return (request.code or 0) & 0xFF
+    with suppress(Exception):
+        print(request.code, file=sys.stderr)
+    return 1

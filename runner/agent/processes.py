@@ -1,0 +1,89 @@
+"""Finding and ending the processes that cells leave behind."""
+
+import ctypes
+import os
+import signal
+import sys
+import time
+from contextlib import suppress
+from typing import List, Optional
+
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def read(path: str) -> str:
+    """A file under /proc or /sys; "" where this system lacks it."""
+    try:
+        with open(path, "rb") as stream:
+            return stream.read().decode("utf-8", "replace")
+    except OSError:
+        return ""
+
+
+def adopt_orphans() -> None:
+    """Makes every orphaned descendant a child of this process, so that none can slip away."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def end_with_parent() -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
+
+
+def _stat_field(pid: int, number: int) -> int:
+    fields = read(f"/proc/{pid}/stat").rpartition(")")[2].split()
+    return int(fields[number - 3]) if fields else -1
+
+
+def start_time(pid: int) -> int:
+    return _stat_field(pid, 22)
+
+
+def children() -> List[int]:
+    me = os.getpid()
+    listing = f"/proc/{me}/task/{me}/children"
+    if os.path.exists(listing):
+        return [int(pid) for pid in read(listing).split()]
+    everyone = os.listdir("/proc") if os.path.isdir("/proc") else []
+    return [int(pid) for pid in everyone if pid.isdigit() and _stat_field(int(pid), 4) == me]
+
+
+def signal_group(pid: int, number: int) -> None:
+    with suppress(OSError):
+        os.killpg(pid, number)
+
+
+def kill(pid: int) -> None:
+    signal_group(pid, signal.SIGKILL)
+    with suppress(OSError):
+        os.kill(pid, signal.SIGKILL)
+
+
+def kill_descendants(patience: float = 10) -> None:
+    deadline = time.monotonic() + patience
+    while time.monotonic() < deadline:
+        for pid in children():
+            kill(pid)
+        try:
+            if os.waitpid(-1, os.WNOHANG)[0] == 0:
+                time.sleep(0.002)
+        except ChildProcessError:
+            return
+
+
+def return_code(status: int) -> int:
+    """As subprocess gives it: negative for a signal."""
+    return -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+
+
+def oom_kills() -> int:
+    """How many processes the kernel has killed for memory, in any cgroup."""
+    rest = read("/proc/vmstat").partition("\noom_kill ")[2]
+    return int(rest.split()[0]) if rest else 0
+
+
+def seconds_starved(pid: int) -> Optional[float]:
+    """How long the main thread was ready to run but had no processor."""
+    fields = read(f"/proc/{pid}/schedstat").split()
+    return int(fields[1]) / 1e9 if fields else None

@@ -1,0 +1,189 @@
+"""The differential test: awkward scripts end the same forked as under plain `python`."""
+
+import os
+import re
+import signal
+import subprocess
+import textwrap
+
+import pytest
+
+from runner.agent.startup import may_fork
+
+SCRIPTS = {
+    "main": """
+        import sys, os
+        print(__name__, os.path.basename(__file__), len(sys.argv), __package__, __spec__)
+        print(sorted(vars(sys.modules["__main__"])), sys.modules["__main__"].__dict__ is globals())
+        print(sys.path[0] == os.path.dirname(os.path.abspath(__file__)), sys.path[1:])
+    """,
+    "pickles": """
+        import pickle
+        class Mine: pass
+        print(type(pickle.loads(pickle.dumps(Mine()))))
+    """,
+    "exit_order": """
+        import atexit, threading, time
+        class Last:
+            def __del__(self): print("finalizer")
+        last = Last()
+        atexit.register(print, "atexit")
+        threading.Thread(target=lambda: (time.sleep(0.2), print("thread"))).start()
+        threading.Thread(target=time.sleep, args=(60,), daemon=True).start()
+    """,
+    "daemon_uses_globals": """
+        import os, tempfile, threading, time
+        work, stats = tempfile.NamedTemporaryFile(), {"n": 0}
+        def beat():
+            try:
+                while True: stats["n"] += 1; time.sleep(0.0001)
+            except Exception: os._exit(4)
+        threading.Thread(target=beat, daemon=True).start()
+        time.sleep(0.1)
+    """,
+    "finalizer_uses_globals": """
+        import os
+        class Trainer:
+            def __del__(self): os._exit(state["code"])
+        trainer = Trainer()
+        state = {"code": 3}
+    """,
+    "file_of_a_class": "import os\nclass A: out = os.fdopen(os.dup(1), 'w')\nA.out.write('kept')",
+    "stdout_replaced": """
+        import sys
+        class Late(list):
+            write, flush, real = list.append, list.copy, sys.stdout
+            def __del__(self): self.real.write("".join(self))
+        sys.stdout = Late()
+        print("only at exit")
+    """,
+    "garbage_imports": """
+        class Cycle:
+            def __del__(self): print(__import__("torch") is torch)
+        garbage = Cycle()
+        garbage.me, garbage = garbage, None
+    """,
+    "group": "import os; os.setpgrp()",
+    "unclosed": "stream = open('/dev/stdout', 'w'); stream.write('never flushed')",
+    "c_stdio": "import ctypes; ctypes.CDLL(None).puts(b'from C')",
+    "crash_at_exit": """
+        import ctypes
+        libc = ctypes.CDLL(None)
+        libc.__cxa_atexit(libc.abort, None, None)
+    """,
+    "exit_in_atexit": "import atexit, os; atexit.register(os._exit, 9)",
+    "exit_words": "raise SystemExit('no good')",
+    "exit_256": "raise SystemExit(256)",
+    "exit_minus_2": "raise SystemExit(-2)",
+    "interrupt": "raise KeyboardInterrupt",
+    "raises": "def f(): 1 / 0\nf()",
+    "hook": "import os, sys\nsys.excepthook = lambda *_: sys.exit(5)\n1 / 0",
+    "closes_stdout": "import sys; print('a'); sys.stdout.close()",
+    "stdin": "import sys; print(repr(sys.stdin.read()))",
+    "signals": """
+        import signal
+        print([signal.getsignal(n) for n in (2, 13, 15, 17)], signal.set_wakeup_fd(-1))
+    """,
+    "descriptors": "import os; print(sorted(os.listdir('/proc/self/fd')))",
+    "children": "import os\ntry: os.wait()\nexcept ChildProcessError: print('none')",
+    "spawn": """
+        import multiprocessing
+        def double(x): return 2 * x
+        if __name__ == "__main__":
+            for way in ("spawn", "fork"):
+                with multiprocessing.get_context(way).Pool(1) as pool:
+                    print(pool.map(double, [1, 2]))
+    """,
+    "unjoined": """
+        import multiprocessing, time
+        multiprocessing.Process(target=lambda: (time.sleep(0.2), print("child"))).start()
+    """,
+    "loader": """
+        from torch.utils.data import DataLoader
+        print([batch.tolist() for batch in DataLoader(range(4), 2, num_workers=1)])
+    """,
+    "seeded": "torch.manual_seed(1); print(torch.rand(2), torch.get_num_threads())",
+    "source": "import inspect\ndef f(x): return x + 1\nprint(torch.jit.script(f)(torch.ones(1)))",
+    "futures": """
+        from concurrent.futures import ThreadPoolExecutor
+        ThreadPoolExecutor().submit(print, "left running")
+    """,
+}
+FRESH = {
+    "threads": """
+        import os
+        os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
+        import torch
+        print(torch.get_num_threads())
+    """,
+    "no_torch": "import sys; print('torch' in sys.modules)",
+    "syntax": "import torch\n(",
+}
+
+
+def comparable(output):
+    said = output.partition("Fatal Python error")[0]
+    return re.sub(r'File "[^"]*/', 'File "', said)
+
+
+@pytest.mark.real
+def test_awkward_scripts(project, torch_python):
+    python = torch_python("1.7.1")
+    scripts = {name: "import torch\n" + textwrap.dedent(code) for name, code in SCRIPTS.items()}
+    paths = {name: project.case(f"t_{name}", code) for name, code in (scripts | FRESH).items()}
+    assert [name for name in SCRIPTS if not may_fork(str(paths[name]))] == []
+    project.matrix({"interpreter": python})
+    project.call("run", "--gpu", "none", status=1)
+    cells = project.by_case()
+    for name, path in paths.items():
+        plain = subprocess.run(
+            [python, path],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=os.environ | {"PYTHONUNBUFFERED": "1"},
+            text=True,
+            check=False,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # As at a terminal.
+        )
+        status = "pass" if plain.returncode == 0 else "fail" if plain.returncode > 0 else "crash"
+        cell = cells[f"t_{name}"]
+        assert (name, cell["status"]) == (name, status)
+        assert comparable(project.log(f"t_{name}")) == comparable(plain.stdout), name
+        if plain.returncode > 1:
+            assert cell["message"].startswith(f"exit status {plain.returncode}")
+
+
+def test_forked_cells_draw_their_own_numbers(project, torch_env):
+    code = """
+        import os, random, torch, numpy
+        print("::matrix::value torch=%r" % torch.rand(1, dtype=torch.float64).item())
+        print("::matrix::value numpy=%r" % numpy.random.rand())
+        print("::matrix::value random=%r" % random.random())
+        assert "_matrix_agent" in open("/proc/self/cmdline").read(), "not forked"
+    """
+    project.case("a", code, params={"n": [1, 2, 3]})
+    project.matrix(torch_env)
+    project.call("run", "--gpu", "none", status=0)
+    assert len({value for cell in project.cells() for value in cell["values"].values()}) == 9
+    project.call("run", "--gpu", "none", "--isolation", "fresh", status=1)
+    assert {cell["message"] for cell in project.cells()} == {"AssertionError: not forked"}
+
+
+@pytest.mark.parametrize(
+    ("code", "beside", "forks"),
+    [
+        ('"""Doc."""\nimport os, json\nN = 3\nimport torch.nn as nn\nimport numpy', "", True),
+        ("from torch import nn", "helper.py", True),
+        ("import numpy\nimport torch", "", False),
+        ("import os\nos.environ['A'] = '1'\nimport torch", "", False),
+        ("import sys\nsys.path = []\nimport torch", "", False),
+        ("import helper, torch", "helper.py", False),
+        ("import torch", "random.py", False),
+        ("def main():\n    import torch", "", False),
+    ],
+)
+def test_what_comes_before_torch_decides(tmp_path, code, beside, forks):
+    (tmp_path / "repro.py").write_text(code)
+    (tmp_path / (beside or "notes.txt")).write_text("")
+    assert may_fork(str(tmp_path / "repro.py")) is forks

@@ -1,0 +1,1 @@
+"""Backends make an environment and start an agent in it."""

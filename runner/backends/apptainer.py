@@ -1,0 +1,248 @@
+"""Runs the docker backend's images under Apptainer, as an ordinary user."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from runner.backends.base import Channel, Launch, Report
+from runner.backends.docker.backend import FIND_PYTHON, ROOT, SHELL
+from runner.backends.docker.engine import Engine
+from runner.backends.docker.images import Images
+from runner.backends.dockerfile import has_dockerfile
+from runner.backends.downloads import locked
+from runner.backends.process import ProcessChannel, stage
+from runner.backends.programs import run_program
+from runner.backends.recipe import recipe_for
+from runner.cancel import Cancel
+from runner.errors import BuildError, HostError, MatrixError
+from runner.files import digest, file_digest
+from runner.plan.environment import Environment
+from runner.settings import Settings
+
+_CONTAINED = ("--containall", "--no-eval")
+#: Without a network no other name resolves, and gloo looks its own up.
+_NO_NETWORK = ("--net", "--network", "none", "--hostname", "localhost")
+#: Best first. Root may lack capabilities that Apptainer asks for; a user may lack /dev/fuse.
+_WAYS = ((), ("--userns",), ("--userns", "--unsquash"))
+#: Where --nv puts the driver.
+_DRIVER_FOLDER = "/.singularity.d/libs"
+#: Of Apptainer's own variables, those that cannot let the host into a container.
+_KEPT = ("CACHEDIR", "TMPDIR", "CONFIGDIR", "AUTH_FILE", "DOCKER_", "NOHTTPS", "NO_HTTPS")
+_VARIABLES = ".variables"
+
+
+class ApptainerImages:
+    """Finds an environment's image file, and makes it from an engine's image or a registry's."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    @cached_property
+    def _docker(self) -> Images | None:
+        engine = Engine()
+        return Images(engine, self.settings) if engine.answers() else None
+
+    def path(self, env: Environment) -> Path:
+        """The name has two digests: of what was asked for, and of what this site made of it."""
+        if env.image.startswith("/"):
+            return Path(env.image)
+        recipe = replace(recipe_for(env, self.settings), links=env.links)
+        asked = digest(recipe, env.image, env.template and file_digest(env.template))
+        folder, stem = self.settings.cache_dir / "apptainer", f"{env.torch or 'own'}-{asked}"
+        if self._docker is not None:
+            try:
+                return folder / f"{stem}-{digest(self._docker.tag(env), self._base(env))}.sif"
+            except HostError:
+                self._docker = None
+        copied = folder.glob(f"{stem}-*.sif")
+        return max(copied, key=os.path.getmtime, default=folder / f"{stem}-pulled.sif")
+
+    def _base(self, env: Environment) -> str:
+        return self._docker.base_id(env) if self._docker else ""
+
+    def make(self, env: Environment, report: Report, cancel: Cancel) -> None:
+        if env.image.startswith("/"):
+            raise BuildError(f"there is no image at {env.image}")
+        folder, docker = self.settings.cache("apptainer"), self._docker
+        if docker is None and has_dockerfile(env):
+            raise BuildError(
+                f"{folder} has no image for {env.name}, and no Docker engine is here to build it",
+                f"On a machine with Docker and Apptainer, run `matrix shell {env.name} --gpu none "
+                "-- true` and copy that folder of its cache here. Or use `backend: local`.",
+            )
+        program = find_program()
+        try:
+            if docker and has_dockerfile(env) and not docker.engine.image(docker.tag(env)):
+                docker.make(env, report, cancel)
+            target = self.path(env)
+            with locked(target, cancel):
+                if not target.exists():
+                    self._convert(program, env, target, report, cancel)
+        except HostError as error:
+            raise MatrixError(error.message, error.remedy) from None  # Apptainer itself is there.
+
+    def _convert(
+        self, program: str, env: Environment, target: Path, report: Report, cancel: Cancel
+    ) -> None:
+        scratch = target.with_suffix(".part")
+        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir()
+        try:
+            if self._docker and (has_dockerfile(env) or self._base(env)):
+                report("exporting the image")
+                _export(self._docker.engine, self._docker.tag(env), scratch / "image.tar", cancel)
+                source = "docker-archive:image.tar"
+            else:
+                source = f"docker://{env.image}"
+            report("making an Apptainer image")
+            # The archive's path goes unsaid, since a colon in it would be read as a tag.
+            within = ["sh", "-c", 'cd "$0" && exec "$@"', str(scratch)]
+            build = [*within, program, "--silent", "build", "--disable-cache"]
+            failure = f"could not make an Apptainer image of {env.image or env.name}"
+            if "--mksquashfs-args" in run_program([*build, "--help"], failure, cancel):
+                build += ["--mksquashfs-args", "-comp gzip -Xcompression-level 1"]
+            run_program([*build, "image.sif", source], failure, cancel, _own_variables(program))
+            (scratch / "image.sif").replace(target)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _export(engine: Engine, tag: str, archive: Path, cancel: Cancel) -> None:
+    with engine.talking(f"export {tag}"), archive.open("wb") as stream:
+        for chunk in engine.api.get_image(tag):
+            cancel.check()
+            stream.write(chunk)
+
+
+class ApptainerBackend:
+    """`files` settles where the images are, for a compute node."""
+
+    def __init__(self, settings: Settings, files: Mapping[Environment, Path] | None = None) -> None:
+        self._images = ApptainerImages(settings)
+        self._files = dict(files or {})
+        self._ways: dict[bool, tuple[str, ...]] = {}
+        self._trying = threading.Lock()
+
+    def image(self, env: Environment) -> Path:
+        return self._files.get(env) or self._images.path(env)
+
+    def identity(self, env: Environment) -> str:
+        image = self.image(env)
+        if not image.exists():
+            return ""
+        # Of a sandbox, the folders that change when a package is added, removed or replaced.
+        places = ("", "usr/", "usr/local/", "opt/*/")
+        inside = [p for place in places for p in image.glob(f"{place}lib/python3*/*-packages")]
+        return digest([(s.st_size, s.st_mtime_ns) for s in map(os.stat, [image, *sorted(inside)])])
+
+    def is_built(self, env: Environment) -> bool:
+        return self.image(env).exists()
+
+    def build(self, env: Environment, report: Report, cancel: Cancel) -> None:
+        self._images.make(env, report, cancel)
+
+    def check(self) -> None:
+        find_program()
+
+    def start(self, launch: Launch) -> Channel:
+        interpreter = launch.env.interpreter
+        python = [interpreter] if interpreter else ["sh", "-c", FIND_PYTHON, "sh"]
+        command, root = self._prepare(launch)
+        command += [*python, *launch.agent_arguments(ROOT)]
+        return ProcessChannel(command, _own_variables(command[0]), root)
+
+    def shell(self, launch: Launch, command: Sequence[str]) -> int:
+        start, root = self._prepare(launch)
+        command = command or ["sh", "-c", SHELL]
+        try:
+            return subprocess.call([*start, *command], env=_own_variables(start[0]))
+        finally:
+            shutil.rmtree(root, ignore_errors=True)
+
+    def _prepare(self, launch: Launch) -> tuple[list[str], Path]:
+        """The start of a command that runs in the container, and the folder staged for it."""
+        env, program = launch.env, find_program()
+        flags = [*self._way(program, env), *(["--nv"] if launch.gpus else [])]
+        root = stage(launch.staged())
+        (root / _VARIABLES).write_text(_exports(launch), encoding="utf-8")
+        (root / ".work").mkdir()  # Holds /tmp and the home, which would otherwise have 64 MiB.
+        flags += ["--workdir", str(root / ".work"), "--pwd", ROOT, *_mount(root, ROOT, True)]
+        for mount in env.mounts:
+            flags += _mount(mount.source, mount.target, mount.writable)
+        enter = ["sh", "-c", f'. {ROOT}/{_VARIABLES} && exec "$@"', "sh"]
+        return [program, "--silent", "exec", *flags, str(self.image(env)), *enter], root
+
+    def _way(self, program: str, env: Environment) -> tuple[str, ...]:
+        """The most contained flags that work on this machine."""
+        with self._trying:
+            if env.network not in self._ways:
+                self._ways[env.network] = self._try_ways(program, env)
+            return self._ways[env.network]
+
+    def _try_ways(self, program: str, env: Environment) -> tuple[str, ...]:
+        failures = []
+        for way in _WAYS:
+            for network in [()] if env.network else [_NO_NETWORK, ()]:
+                flags = (*_CONTAINED, *way, *network)
+                try:
+                    run_program(
+                        [program, "--silent", "exec", *flags, self.image(env), "sh", "-c", ":"],
+                        f"Apptainer cannot run {env.name}",
+                        Cancel(),
+                        _own_variables(program),
+                    )
+                except BuildError as error:
+                    failures.append(error)
+                    continue
+                if not network and not env.network:
+                    print("Apptainer cannot take the network from cases here.", file=sys.stderr)
+                return flags
+        raise failures[0]
+
+
+def find_program() -> str:
+    if found := shutil.which("apptainer"):
+        return found
+    raise HostError(
+        "there is no `apptainer` on PATH", "Install it or load its module, or use `backend: local`."
+    )
+
+
+def _own_variables(program: str) -> dict[str, str]:
+    """Those of Apptainer's own process. The container gets none of them."""
+    variables = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("APPTAINER", "SINGULARITY"))
+        or ("ENV_" not in name and name.partition("_")[2].startswith(_KEPT))
+    }
+    # conda-forge keeps mksquashfs and squashfuse beside the program.
+    path = [variables.get("PATH", os.defpath), os.path.dirname(os.path.realpath(program))]
+    return variables | {"PATH": ":".join(path)}
+
+
+def _mount(source: Path, target: str, writable: bool) -> list[str]:
+    fields = ["type=bind", f"source={source}", f"destination={target}", *["ro"] * (not writable)]
+    return ["--mount", ",".join('"' + field.replace('"', '""') + '"' for field in fields)]
+
+
+def _exports(launch: Launch) -> str:
+    """A script, since --env can unset nothing and would show secrets in the list of processes."""
+    lines = []
+    for name, value in launch.variables(ROOT, {}).items():
+        line = f"unset {name}" if value is None else f"export {name}={shlex.quote(value)}"
+        if name == "PYTHONPATH" and name not in launch.env.variables:
+            line += '"${PYTHONPATH:+:$PYTHONPATH}"'
+        lines.append(line)
+    if launch.gpus and "LD_LIBRARY_PATH" in launch.env.variables:
+        lines.append(
+            f'export LD_LIBRARY_PATH="${{LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}}{_DRIVER_FOLDER}"'
+        )
+    return "\n".join(lines) + "\n"

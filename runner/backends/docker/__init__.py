@@ -1,0 +1,1 @@
+"""The docker backend, through the Docker SDK."""

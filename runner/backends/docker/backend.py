@@ -1,0 +1,120 @@
+"""Runs an environment's image, with no network, host variable or host folder unless asked."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from runner.backends.base import Channel, Launch, Report
+from runner.backends.docker import gpus, terminal
+from runner.backends.docker.container import Container, remove_abandoned
+from runner.backends.docker.engine import Engine
+from runner.backends.docker.images import Images
+from runner.cancel import Cancel
+from runner.errors import HostError, MatrixError
+from runner.plan.environment import Environment
+from runner.settings import Settings
+
+ROOT = "/matrix"
+#: For `sh -c`: runs the image's own Python with the arguments that follow.
+FIND_PYTHON = 'exec "$(command -v python3 || echo python)" "$@"'
+SHELL = 'exec "$(command -v bash || echo sh)"'
+
+
+class DockerBackend:
+    def __init__(self, engine: Engine, settings: Settings) -> None:
+        self.engine, self.settings = engine, settings
+        self.images = Images(engine, settings)
+        self._swept = False
+
+    def identity(self, env: Environment) -> str:
+        return self.images.base_id(env)
+
+    def is_built(self, env: Environment) -> bool:
+        if not self._swept:
+            self._swept = True
+            remove_abandoned(self.engine)
+        return self.engine.image(self.images.tag(env)) is not None
+
+    def build(self, env: Environment, report: Report, cancel: Cancel) -> None:
+        self.images.make(env, report, cancel)
+
+    def check(self) -> None:
+        self.engine.check()
+
+    def start(self, launch: Launch) -> Channel:
+        interpreter = launch.env.interpreter
+        python = [interpreter] if interpreter else ["sh", "-c", FIND_PYTHON, "sh"]
+        return self._run(launch, {"Entrypoint": python + launch.agent_arguments(ROOT)})
+
+    def shell(self, launch: Launch, command: Sequence[str]) -> int:
+        config = {"Entrypoint": [*command] or ["sh", "-c", SHELL], "Tty": terminal.is_terminal()}
+        session = terminal.Session(self.engine)
+        container = self._run(launch, config, session.before_start)
+        try:
+            return session.interact(container)
+        finally:
+            container.close()
+
+    def _run(
+        self,
+        launch: Launch,
+        process: dict[str, Any],
+        before_start: Callable[[Container], None] = lambda _: None,
+    ) -> Container:
+        files = {f"{ROOT[1:]}/{name}": path for name, path in launch.staged().items()}
+        refusals = []
+        for attachment in gpus.attachments(self.engine, launch.gpus, self.settings.gpu_attachment):
+            try:
+                container = Container(
+                    self.engine, self.describe(launch, attachment) | process, files
+                )
+                before_start(container)
+                return container.start()
+            except MatrixError as error:
+                if isinstance(error, HostError) or not launch.gpus:
+                    raise
+                if "requirement error" in error.message:
+                    raise  # An unmet NVIDIA_REQUIRE_CUDA must not be hidden.
+                refusals.append(f"{attachment.way}: {error.message}")
+        raise MatrixError(
+            f"could not give the GPU to a container ({'; '.join(refusals)})",
+            "Install the NVIDIA container toolkit, or use `backend: local`.",
+        )
+
+    def describe(self, launch: Launch, attachment: gpus.Attachment) -> dict[str, Any]:
+        """The container, in the words of the engine's API."""
+        env = launch.env
+        tag = self.images.tag(env)
+        image = self.engine.image(tag) or {}
+        own = dict(entry.partition("=")[::2] for entry in image.get("Config", {}).get("Env") or [])
+        variables = launch.variables(ROOT, own) | attachment.variables
+        if attachment.library_path:
+            others = variables.get("LD_LIBRARY_PATH", own.get("LD_LIBRARY_PATH"))
+            variables["LD_LIBRARY_PATH"] = ":".join(filter(None, [others, attachment.library_path]))
+        mounts = [
+            {
+                "Type": "bind",
+                "Source": str(m.source),
+                "Target": m.target,
+                "ReadOnly": not m.writable,
+            }
+            for m in env.mounts
+        ]
+        host_config = {
+            **attachment.host_config,
+            "Mounts": mounts + attachment.host_config.get("Mounts", []),
+            "NetworkMode": (self.settings.build_network or "default") if env.network else "none",
+            "ShmSize": env.shm_size or 0,
+            "Memory": env.memory or 0,
+            "MemorySwap": env.memory or 0,
+            "Ulimits": [{"Name": name, "Soft": n, "Hard": n} for name, n in env.limits.items()],
+        }
+        return {
+            "Image": tag,
+            "Cmd": [],
+            # Without a network no other name resolves, and gloo looks its own up.
+            "Hostname": "" if env.network else "localhost",
+            "WorkingDir": ROOT,
+            "Volumes": {ROOT: {}},
+            "Env": [name if text is None else f"{name}={text}" for name, text in variables.items()],
+            "HostConfig": host_config,
+        }

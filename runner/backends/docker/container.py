@@ -1,0 +1,174 @@
+"""A container whose standard streams the runner holds.
+
+It is made with `StdinOnce` and `AutoRemove`: when the runner's connection closes, for any reason,
+the process inside sees the end of its input and exits, and the engine removes the container.
+"""
+
+import io
+import os
+import socket
+import struct
+import tarfile
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from runner.backends.docker.engine import Engine
+from runner.backends.dockerfile import LABEL
+
+OWNER = f"{LABEL}.owner"
+_STDERR = 2
+
+
+@contextmanager
+def archive(files: Mapping[str, Path | bytes]) -> Iterator[IO[bytes]]:
+    """A tar that any user in the container can use, the same for the same content."""
+    with tempfile.TemporaryFile() as stream:
+        with tarfile.open(fileobj=stream, mode="w") as tar:
+            folders = {str(folder) for name in files for folder in PurePosixPath(name).parents}
+            folders |= {n for n, path in files.items() if isinstance(path, Path) and path.is_dir()}
+            for name in sorted(folders - {"."}):
+                entry = tarfile.TarInfo(name)
+                entry.type, entry.mode = tarfile.DIRTYPE, 0o777
+                tar.addfile(entry)
+            for name, source in files.items():
+                if name in folders:
+                    continue
+                entry = tarfile.TarInfo(name)
+                if isinstance(source, bytes):
+                    entry.size = len(source)
+                    tar.addfile(entry, io.BytesIO(source))
+                    continue
+                entry.size = source.stat().st_size
+                entry.mode = 0o755 if source.stat().st_mode & 0o100 else 0o644
+                with source.open("rb") as content:
+                    tar.addfile(entry, content)
+        stream.seek(0)
+        yield stream
+
+
+class Container:
+    """A `Channel`. `config` is the engine's own description of a container."""
+
+    def __init__(
+        self, engine: Engine, config: dict[str, Any], files: Mapping[str, Path | bytes]
+    ) -> None:
+        self._engine = engine
+        self._errors = bytearray()
+        self._closing = threading.Lock()
+        self._closed = False
+        self.socket: socket.socket | None = None
+        streams = ("OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout", "AttachStderr")
+        config = {
+            **config,
+            **dict.fromkeys(streams, True),
+            "Labels": {LABEL: "1", OWNER: f"{socket.gethostname()}:{os.getpid()}"},
+            "Healthcheck": {"Test": ["NONE"]},
+            "HostConfig": {
+                **config["HostConfig"],
+                "AutoRemove": True,
+                "LogConfig": {"Type": "none"},
+            },
+        }
+        with engine.talking("create a container"):
+            self.id: str = engine.api.create_container_from_config(config)["Id"]
+        try:
+            self.copy_in(files)
+            with engine.talking("attach to a container"):
+                wanted = dict.fromkeys(("stdin", "stdout", "stderr", "stream"), 1)
+                self._attachment: Any = engine.api.attach_socket(self.id, wanted)
+                self.socket = getattr(self._attachment, "_sock", self._attachment)
+                assert self.socket is not None
+                self.socket.settimeout(None)
+        except BaseException:
+            self.close()
+            raise
+
+    def start(self) -> "Container":
+        try:
+            with self._engine.talking("start a container"):
+                self._engine.api.start(self.id)
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def copy_in(self, files: Mapping[str, Path | bytes]) -> None:
+        """Names are paths from the container's root."""
+        if files:
+            with self._engine.talking("copy files into a container"), archive(files) as tar:
+                self._engine.api.put_archive(self.id, "/", tar)
+
+    def send(self, data: bytes) -> None:
+        assert self.socket is not None
+        with suppress(OSError):  # `lines` ends, and that tells of the loss.
+            self.socket.sendall(data)
+
+    def frames(self) -> Iterator[tuple[bool, bytes]]:
+        """Pieces of output, each with whether it is standard error."""
+        assert self.socket is not None
+        with suppress(OSError, ValueError), self.socket.makefile("rb") as stream:
+            while len(header := stream.read(8)) == 8:
+                kind, size = struct.unpack(">BxxxL", header)
+                yield kind == _STDERR, stream.read(size)
+
+    def lines(self) -> Iterator[bytes]:
+        unread = b""
+        for is_error, data in self.frames():
+            if is_error:
+                self._errors += data
+                del self._errors[:-16384]
+            else:
+                *lines, unread = (unread + data).split(b"\n")
+                yield from lines
+
+    def errors(self) -> str:
+        return self._errors.decode(errors="replace")
+
+    def close(self) -> None:
+        from docker.errors import APIError
+
+        with self._closing:
+            if self._closed:
+                return
+            self._closed = True
+            if self.socket is not None:
+                with suppress(OSError):
+                    self.socket.shutdown(socket.SHUT_RDWR)
+            with suppress(OSError):
+                for _ in range(400):
+                    try:
+                        self._engine.api.remove_container(self.id, force=True, v=True)
+                        return
+                    except APIError as error:
+                        if error.status_code != 409:  # 409: the engine is removing it itself.
+                            return
+                        time.sleep(0.025)
+
+
+def remove_abandoned(engine: Engine) -> int:
+    """Removes containers whose runner, on this machine, died between making and starting them."""
+    removed = 0
+    with engine.talking("list containers"):
+        containers = engine.api.containers(all=True, filters={"label": OWNER})
+    for container in containers:
+        machine, _, pid = container["Labels"][OWNER].rpartition(":")
+        if machine == socket.gethostname() and container["State"] != "running" and _is_gone(pid):
+            with suppress(OSError):
+                engine.api.remove_container(container["Id"], force=True, v=True)
+                removed += 1
+    return removed
+
+
+def _is_gone(pid: str) -> bool:
+    try:
+        os.kill(int(pid), 0)
+    except ProcessLookupError:
+        return True
+    except (OSError, ValueError):
+        pass
+    return False

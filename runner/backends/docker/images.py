@@ -1,0 +1,178 @@
+"""Pulls and builds images. An image's tag is a digest of all that went into it."""
+
+import re
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+
+from runner.backends.base import Report
+from runner.backends.build_context import template_files, tool_files
+from runner.backends.docker import wheel_index
+from runner.backends.docker.container import archive
+from runner.backends.docker.engine import Engine
+from runner.backends.dockerfile import LABEL, render_dockerfile
+from runner.backends.downloads import locked
+from runner.backends.programs import build_failure
+from runner.backends.recipe import recipe_for
+from runner.backends.wheels import gather_wheels
+from runner.cancel import Cancel
+from runner.errors import BuildError, HostError, MatrixError
+from runner.files import digest
+from runner.plan.environment import Environment
+from runner.redact import has_credentials
+from runner.settings import Settings
+from runner.spec.snapshot import files_digest
+
+REPOSITORY = "torch-matrix"
+_FIRST_STAGE = re.compile(r"(?im)^FROM \S+ AS interpreter$")
+
+
+class Images:
+    def __init__(self, engine: Engine, settings: Settings) -> None:
+        self.engine, self.settings = engine, settings
+
+    def base_id(self, env: Environment) -> str:
+        """ "" where the engine does not have it yet."""
+        found = self.engine.image(env.image or self.settings.base_image)
+        return found["Id"] if found else ""
+
+    def tag(self, env: Environment) -> str:
+        dockerfile = render_dockerfile(env, self.settings)
+        if not dockerfile:
+            return env.image
+        content = digest(
+            dockerfile, files_digest(template_files(env, dockerfile)), self.base_id(env)
+        )
+        return f"{REPOSITORY}:{env.torch or 'own'}-{content}"
+
+    def make(self, env: Environment, report: Report, cancel: Cancel) -> None:
+        dockerfile = render_dockerfile(env, self.settings)
+        base = env.image or self.settings.base_image
+        if (base in dockerfile or not dockerfile) and not self.base_id(env):
+            self._pull(env, base, report, cancel)
+        if not dockerfile:
+            return
+        machine = self.engine.info["Architecture"]
+        context: dict[str, Path | bytes] = {
+            **tool_files(dockerfile, self.settings, cancel, machine),
+            **template_files(env, dockerfile),
+            "Dockerfile": dockerfile.encode(),
+        }
+        build = _Build(self.engine, self.settings, context, report, cancel)
+        tag = self.tag(env)
+        # Builds that could share layers take turns: side by side, each would make its own.
+        turns = self.settings.cache("tools") / f"build-{digest(self.engine.info['ID'])}"
+        shared = env.cuda if recipe_for(env, self.settings).nvidia_packages else env.torch
+        turn = turns.with_name(f"{turns.name}-{env.python}-{shared}")
+        if not _FIRST_STAGE.search(dockerfile):
+            with locked(turn, cancel):
+                build.run(tag)
+            return
+        first = dockerfile[: dockerfile.find("\nFROM interpreter")].partition("\n")[2]
+        interpreter = f"{REPOSITORY}:python{env.python}-{digest(first, self.base_id(env))}"
+        with locked(turns, cancel):
+            if not self.engine.image(interpreter):
+                build.run(interpreter, target="interpreter")
+        if not self._lends_wheels(env):
+            with locked(turn, cancel):
+                build.run(tag)
+            return
+        index = wheel_index.WheelIndex(self.engine, interpreter, self.settings)
+        with closing(index), cancel.calling(index.close):
+            target = ["--python-version", env.python, "--python-platform", index.platform]
+            wheels = gather_wheels(env, target, self.settings, report, cancel)
+            index.serve(wheels.paths)
+            arguments = {"UV_INDEX": wheel_index.URL}
+            if wheels.complete:
+                arguments["UV_FIND_LINKS"] = wheel_index.NO_LINKS
+            report("waiting for another build")
+            with locked(turn, cancel):
+                if not self.engine.image(tag):
+                    build.run(tag, arguments=arguments, hosts={wheel_index.HOST: index.address})
+
+    def _lends_wheels(self, env: Environment) -> bool:
+        """Another machine downloads for itself, unless only this one has what that takes."""
+        settings = self.settings
+        urls = (settings.index, settings.torch_index, *settings.extra_indexes)
+        private = settings.find_links or any(map(has_credentials, urls))
+        wanted = settings.share_wheels and (self.engine.is_local or private)
+        return bool(wanted and recipe_for(env, settings).steps)
+
+    def _pull(self, env: Environment, image: str, report: Report, cancel: Cancel) -> None:
+        report(f"pulling {image}")
+        try:
+            with self.engine.talking(f"pull {image}"):
+                for event in self.engine.api.pull(image, stream=True, decode=True):
+                    cancel.check()
+                    if "error" in event:
+                        raise BuildError(f"could not pull {image}: {event['error']}")
+                    report(f"pulling {image}\t{event.get('progress', '').rpartition(']')[2]}")
+        except HostError:
+            raise
+        except MatrixError as error:
+            cancel.check()
+            remedy = (
+                "Check `image` in the matrix file, and `docker login`."
+                if env.image
+                else "Set MATRIX_BASE_IMAGE to a glibc image that this engine has or can reach, "
+                "or use `backend: local`."
+            )
+            raise BuildError(error.message, remedy) from None
+
+
+class _Build:
+    def __init__(
+        self,
+        engine: Engine,
+        settings: Settings,
+        context: Mapping[str, Path | bytes],
+        report: Report,
+        cancel: Cancel,
+    ) -> None:
+        self.engine, self.settings, self.context = engine, settings, context
+        self.report, self.cancel = report, cancel
+
+    def run(
+        self,
+        tag: str,
+        target: str | None = None,
+        arguments: Mapping[str, str] | None = None,
+        hosts: dict[str, str] | None = None,
+    ) -> None:
+        # The engine keeps proxy arguments out of an image's history and its cache keys.
+        proxies = dict(self.settings.proxies)
+        proxies["no_proxy"] = ",".join(filter(None, [proxies.get("no_proxy"), wheel_index.HOST]))
+        proxies |= {name.upper(): value for name, value in proxies.items()}
+        if self.engine.info["ServerVersion"].split(".")[0] < "23":
+            proxies.pop("all_proxy", None), proxies.pop("ALL_PROXY", None)  # Older ones record it.
+        log = []
+        with self.engine.talking("build the image"), archive(self.context) as tar:
+            events = self.engine.api.build(
+                fileobj=tar,
+                custom_context=True,
+                tag=tag,
+                target=target,
+                labels=None if target else {LABEL: "1"},
+                buildargs={**proxies, **(arguments or {})},
+                extra_hosts=hosts,
+                network_mode=self.settings.build_network or None,
+                rm=True,
+                forcerm=True,
+                decode=True,
+            )
+            for event in events:
+                self.cancel.check()
+                text = event.get("stream", "")
+                if step := re.match(r"Step (\d+/\d+) : (RUN .*)", text):
+                    self.report(f"building the image\t{step[1]} {step[2]:.60}")
+                log.append(text)
+                if "error" in event:
+                    self.engine.check()
+                    whole = "".join(log)
+                    last = whole.rpartition("\nStep ")[2].partition("--->")[2]
+                    printed = "".join(last.splitlines(keepends=True)[1:]).split("Removing inter")[0]
+                    failure = build_failure("could not build the image", printed or event["error"])
+                    failure.log = f"{whole[-200_000:]}\n{event['error']}\n"
+                    raise failure
+        if not self.engine.image(tag):
+            raise MatrixError("the engine ended the build without an image")

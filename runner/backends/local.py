@@ -1,0 +1,172 @@
+"""The local backend: a virtualenv made by uv, a conda prefix, or an interpreter of the user's."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from runner.agent.variables import relevant
+from runner.backends import conda
+from runner.backends.base import Channel, Launch, Report
+from runner.backends.downloads import locked
+from runner.backends.interpreter import installed_digest
+from runner.backends.process import ProcessChannel, merged, stage
+from runner.backends.programs import run_program
+from runner.backends.recipe import Recipe, recipe_for
+from runner.backends.wheels import gather_wheels, run_uv
+from runner.cancel import Cancel
+from runner.errors import BuildError
+from runner.files import digest
+from runner.plan.environment import Environment
+from runner.settings import Settings
+from runner.spec.cases import PROJECT
+
+#: Written last. A folder without it is the remains of a build that did not end.
+READY = ".matrix-ready"
+# These would let the user's own packages into an environment that was built to be exact.
+_LEAKS = ("PYTHONPATH", "PYTHONHOME", "PYTHONSTARTUP", "PYTHONUSERBASE", "CONDA_PREFIX")
+
+
+class LocalBackend:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    def prefix(self, env: Environment) -> Path:
+        recipe = asdict(recipe_for(env, self.settings))
+        key = digest(recipe, self.settings.indexes)
+        return self.settings.cache_dir / "environments" / f"torch{env.torch}-{key}"
+
+    def python(self, env: Environment) -> Path:
+        return Path(env.interpreter) if env.interpreter else self.prefix(env) / "bin/python"
+
+    def identity(self, env: Environment) -> str:
+        variables = merged(self.inherited(env), env.variables)
+        installed = ""
+        if env.interpreter:
+            installed = installed_digest(env.interpreter, variables.get("PYTHONPATH", ""))
+        return digest(relevant(variables), installed)
+
+    def is_built(self, env: Environment) -> bool:
+        if env.interpreter:
+            return os.path.isfile(env.interpreter) and os.access(env.interpreter, os.X_OK)
+        return _is_whole(self.prefix(env))
+
+    def build(self, env: Environment, report: Report, cancel: Cancel) -> None:
+        if env.interpreter:
+            raise BuildError(f"there is no interpreter at {env.interpreter}")
+        self.settings.cache("environments")
+        _make_whole(self.prefix(env), lambda: self._install(env, report, cancel), cancel)
+
+    def _install(self, env: Environment, report: Report, cancel: Cancel) -> None:
+        recipe, prefix = recipe_for(env, self.settings), self.prefix(env)
+        python = str(self.python(env))
+        if recipe.conda_specs:
+            report("installing conda packages")
+            specs = [f"python={recipe.python}", *recipe.conda_specs]
+            conda.create_prefix(prefix, recipe.conda_channels, specs, self.settings, cancel)
+        else:
+            base = self._base_python(recipe, report, cancel)
+            arguments = ["venv", "--no-project", "--python", base, str(prefix)]
+            run_uv(arguments, "could not make a virtualenv", self.settings, cancel)
+
+        if recipe.steps:
+            wheels = gather_wheels(env, ["--python", python], self.settings, report, cancel)
+            report("installing")
+            cached = [f"--find-links={path.parent}" for path in wheels.paths]
+            for step in recipe.steps:
+                flags = ["--no-index"] * wheels.complete + ["--no-deps"] * step.no_deps
+                run_uv(
+                    ["pip", "install", "--python", python, *flags, *cached, *step.requirements],
+                    "could not install the packages",
+                    self.settings,
+                    cancel,
+                    links=None if wheels.complete else env.links,
+                )
+        report("importing torch")  # This also compiles what every cell will import.
+        clean = merged(
+            self.inherited(env), dict.fromkeys(["PYTHONDONTWRITEBYTECODE", "LD_PRELOAD"])
+        )
+        clean.pop("LD_LIBRARY_PATH", None)
+        run_program([python, "-I", "-c", "import torch"], "torch does not import", cancel, clean)
+
+    def _base_python(self, recipe: Recipe, report: Report, cancel: Cancel) -> str:
+        """One that the machine has, else conda-forge's."""
+        prefix = self.settings.cache("pythons") / recipe.python
+        if not _is_whole(prefix):
+            try:
+                arguments = [
+                    "python",
+                    "find",
+                    "--system",
+                    "--no-project",
+                    f"cpython@{recipe.python}",
+                ]
+                found = run_uv(arguments, "", self.settings, cancel).strip()
+                # The real program: a version manager's shim answers differently in each folder.
+                question = "import ctypes, lzma, ssl, sys; print(sys.executable)"
+                return run_program([found, "-I", "-c", question], "", cancel).strip()
+            except BuildError:
+                report(f"fetching Python {recipe.python}")
+        specs = [f"python={recipe.python}"]
+        _make_whole(
+            prefix,
+            lambda: conda.create_prefix(prefix, ["conda-forge"], specs, self.settings, cancel),
+            cancel,
+        )
+        return str(prefix / "bin/python")
+
+    def inherited(self, env: Environment) -> dict[str, str]:
+        """The variables that the environment's processes start from: this machine's."""
+        if env.interpreter:
+            return dict(os.environ)
+        prefix = self.prefix(env)
+        own = {
+            "PATH": f"{prefix}/bin:{os.environ.get('PATH', os.defpath)}",
+            "VIRTUAL_ENV": str(prefix),
+            "PYTHONNOUSERSITE": "1",
+        }
+        return merged(os.environ, dict.fromkeys(_LEAKS) | own)
+
+    def _variables(self, launch: Launch, root: Path) -> dict[str, str]:
+        inherited = self.inherited(launch.env)
+        return merged(inherited, launch.variables(str(root), inherited))
+
+    def start(self, launch: Launch) -> Channel:
+        root = stage(launch.staged())
+        command = [str(self.python(launch.env)), *launch.agent_arguments(str(root))]
+        return ProcessChannel(command, self._variables(launch, root), root)
+
+    def shell(self, launch: Launch, command: Sequence[str]) -> int:
+        root = stage({n: path for n, path in launch.files.items() if n.startswith(PROJECT)})
+        variables = self._variables(launch, root)
+        variables["PATH"] = f"{self.python(launch.env).parent}:{variables.get('PATH', '')}"
+        if not command:
+            # Start-up files are skipped: those of conda and pyenv put another Python first.
+            command = ["bash", "--norc"] if shutil.which("bash") else ["sh"]
+            variables.pop("ENV", None)
+        try:
+            return subprocess.call(command, env=variables)
+        finally:
+            shutil.rmtree(root, ignore_errors=True)
+
+    def check(self) -> None:
+        """This machine is always here."""
+
+
+def _is_whole(prefix: Path) -> bool:
+    return (prefix / READY).exists() and (prefix / "bin/python").exists()
+
+
+def _make_whole(prefix: Path, make: Callable[[], None], cancel: Cancel) -> None:
+    with locked(prefix, cancel):
+        if _is_whole(prefix):
+            return
+        shutil.rmtree(prefix, ignore_errors=True)
+        try:
+            make()
+            (prefix / READY).touch()
+        except BaseException:
+            shutil.rmtree(prefix, ignore_errors=True)
+            raise

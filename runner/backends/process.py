@@ -1,0 +1,77 @@
+"""An agent that is a process of this machine, and the files that are staged for it."""
+
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from runner.errors import MatrixError
+from runner.files import copy_entry
+
+
+def stage(files: Mapping[str, Path]) -> Path:
+    """A copy: no cell can change the user's files, and no edit the cells still to come."""
+    root = Path(tempfile.mkdtemp(prefix="matrix-")).resolve()
+    try:
+        for name, source in files.items():
+            copy_entry(source, root / name)
+    except OSError as error:
+        shutil.rmtree(root, ignore_errors=True)
+        raise MatrixError(f"could not copy the cases to {root.parent}: {error}") from None
+    return root
+
+
+def merged(inherited: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:
+    return {name: value for name, value in {**inherited, **changes}.items() if value is not None}
+
+
+class ProcessChannel:
+    def __init__(self, command: Sequence[str], variables: Mapping[str, str], root: Path) -> None:
+        self._root = root
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
+        self._closing = threading.Lock()
+        try:
+            self._process = subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._errors,
+                cwd=root,
+                env=variables,
+                start_new_session=True,  # Ctrl-C is the runner's to handle.
+            )
+        except OSError as error:
+            shutil.rmtree(root, ignore_errors=True)
+            raise MatrixError(f"cannot start {command[0]}: {error.strerror}") from None
+
+    def send(self, data: bytes) -> None:
+        assert self._process.stdin is not None
+        with suppress(OSError, ValueError):  # `lines` ends, and that tells of the loss.
+            self._process.stdin.write(data)
+            self._process.stdin.flush()
+
+    def lines(self) -> Iterator[bytes]:
+        assert self._process.stdout is not None
+        with self._process.stdout as stream:
+            yield from stream
+
+    def errors(self) -> str:
+        size = os.fstat(self._errors.fileno()).st_size
+        return os.pread(self._errors.fileno(), 16384, max(0, size - 16384)).decode(errors="replace")
+
+    def close(self) -> None:
+        assert self._process.stdin is not None
+        with self._closing:
+            with suppress(OSError):
+                self._process.stdin.close()
+            try:
+                self._process.wait(15)
+            except subprocess.TimeoutExpired:
+                os.killpg(self._process.pid, signal.SIGKILL)
+                self._process.wait()
+            shutil.rmtree(self._root, ignore_errors=True)

@@ -1,0 +1,1 @@
+"""Runs cells in Slurm jobs: one for each environment and column."""

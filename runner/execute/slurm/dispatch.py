@@ -1,0 +1,300 @@
+"""The login node's part: makes environments, submits or picks up jobs, and records outcomes."""
+
+import os
+import queue
+import secrets
+import signal
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from runner.analysis.error_text import last_exception
+from runner.backends.apptainer import ApptainerBackend
+from runner.cancel import Cancel
+from runner.errors import InputError, MatrixError
+from runner.execute.hosts import Host
+from runner.execute.ledger import Ledger
+from runner.execute.options import Progress
+from runner.execute.outcome import Outcome
+from runner.execute.scheduler import BUILDS_AT_ONCE, Record, make_environment, outcome_of
+from runner.execute.slurm import commands
+from runner.execute.slurm.cluster import request_for, sbatch_parameters
+from runner.execute.slurm.folder import JobFolder
+from runner.execute.slurm.node import Work
+from runner.files import digest
+from runner.plan.cells import Cell
+from runner.plan.environment import Environment
+from runner.spec.matrix_file import Slurm
+from runner.store.results import RETRIED
+
+#: Seconds: the longest wait between calls of squeue; for the controller to come back; for a
+#: finished job's files to show on a network disk.
+_SLOWEST_POLL = 30
+_CONTROLLER_PATIENCE = 600
+_DISK_PATIENCE = 90
+
+
+class _Detached(KeyboardInterrupt):
+    """The runner must end, but nobody asked for its jobs to end."""
+
+
+@dataclass(eq=False)
+class _Job:
+    folder: JobFolder
+    number: str
+    #: By key, the cells that it has yet to answer for.
+    cells: dict[str, Cell]
+    #: False where it also has cells that this run did not select.
+    whole: bool = True
+    state: commands.State = field(default_factory=lambda: commands.State("PENDING"))
+    changed: float = field(default_factory=time.monotonic)
+
+
+def on_cluster(
+    slurm: Slurm,
+    hosts: Sequence[Host],
+    ledger: Ledger,
+    progress: Progress,
+    record: Record,
+    cells: Sequence[Cell],
+) -> None:
+    Dispatcher(slurm, hosts[0], ledger, progress, record).run(cells)
+
+
+class Dispatcher:
+    def __init__(
+        self, slurm: Slurm, host: Host, ledger: Ledger, progress: Progress, record: Record
+    ) -> None:
+        self._slurm, self._host, self._ledger = slurm, host, ledger
+        self._progress, self._record = progress, record
+        self._jobs: list[_Job] = []
+        self._began = self._answered = self._next_poll = time.monotonic()
+
+    def run(self, cells: Sequence[Cell]) -> None:
+        """Returns once every cell is recorded. Only Ctrl-C cancels the jobs."""
+        commands.require()
+        self._root = self._jobs_folder()
+        cancel = Cancel()
+        try:
+            with _detaching():
+                self._follow(self._pick_up(cells), cancel)
+        except _Detached:
+            self._progress.note("The Slurm jobs go on. The same command picks them up.")
+            raise
+        except KeyboardInterrupt:
+            self._cancel_jobs()
+            raise
+        finally:
+            cancel.set()
+
+    def _jobs_folder(self) -> Path:
+        """In the cache, not among the results: it holds variables, and results get published."""
+        cache = self._ledger.settings.cache_dir
+        if not str(cache).isprintable() or set(str(cache)) & set("%\\'\"#"):
+            raise InputError(
+                f"sbatch cannot write under {str(cache)!r}",
+                "Set MATRIX_CACHE_DIR to a path without %, #, quotes or backslashes.",
+            )
+        owner = digest(os.path.realpath(self._ledger.store.folder))
+        root = self._ledger.settings.cache("jobs") / owner
+        root.mkdir(mode=0o700, exist_ok=True)
+        return root
+
+    def _key(self, cell: Cell) -> str:
+        repeats = self._ledger.options.repeat or cell.case.file.repeat
+        return digest(self._ledger.key(cell, self._host), repeats)
+
+    def _pick_up(self, cells: Sequence[Cell]) -> list[Cell]:
+        """Takes over the jobs of a runner that was killed, and gives the cells that have none."""
+        folders = [JobFolder(path) for path in sorted(self._root.iterdir())]
+        if not folders:
+            return list(cells)
+        left = {self._key(cell): cell for cell in cells}
+        states = commands.states([folder.name for folder in folders])
+        for folder in folders:
+            number, keys = folder.description()
+            state = states[folder.name]
+            if not number:  # The runner died while submitting it.
+                commands.cancel(folder.name)
+                folder.remove()
+            elif state.ending:
+                self._salvage(folder, left)
+            elif mine := {key: left.pop(key) for key in keys if key in left}:
+                whole = not set(keys) - set(mine) - folder.recorded()
+                self._jobs.append(_Job(folder, number, mine, whole, state))
+                self._progress.note(f"Picked up Slurm job {number} again.")
+            else:
+                self._progress.note(f"Slurm job {number} has no cell of this run, and is left be.")
+        return list(left.values())
+
+    def _salvage(self, folder: JobFolder, left: dict[str, Cell]) -> None:
+        """Records what a job that has ended measured. What it did not is submitted anew."""
+        recorded, wanted_later = folder.recorded(), False
+        for key, outcome in folder.receive():
+            if isinstance(outcome, str) or key in recorded or outcome.status in RETRIED:
+                continue
+            if key in left:
+                self._record(left.pop(key), outcome, self._host)
+                folder.mark_recorded(key)
+            else:
+                wanted_later = True
+        if not wanted_later:
+            folder.remove()
+
+    def _follow(self, cells: Sequence[Cell], cancel: Cancel) -> None:
+        unmade: dict[Environment, list[Cell]] = {}
+        for cell in cells:
+            unmade.setdefault(cell.env, []).append(cell)
+        made = self._make(list(unmade), cancel)
+        while unmade or self._jobs:
+            with suppress(queue.Empty):
+                env, error = made.get(timeout=0.25)
+                self._start(unmade.pop(env), error)
+            if self._jobs and time.monotonic() >= self._next_poll:
+                self._poll()
+            for job in list(self._jobs):
+                self._collect(job)
+
+    def _make(
+        self, envs: Sequence[Environment], cancel: Cancel
+    ) -> "queue.SimpleQueue[tuple[Environment, Exception | None]]":
+        made: queue.SimpleQueue[tuple[Environment, Exception | None]] = queue.SimpleQueue()
+        waiting = iter(list(envs))
+
+        def build() -> None:
+            for env in waiting:
+                try:
+                    cancel.check()
+                    make_environment(self._host, env, env.name, self._progress, cancel)
+                    made.put((env, None))
+                except Exception as error:
+                    made.put((env, error))
+
+        for _ in range(BUILDS_AT_ONCE):
+            threading.Thread(target=build, daemon=True).start()
+        return made
+
+    def _start(self, cells: Sequence[Cell], error: Exception | None) -> None:
+        """Submits the jobs of one environment, unless it could not be made."""
+        for column in dict.fromkeys(cell.column for cell in cells):
+            mine = [cell for cell in cells if cell.column == column]
+            try:
+                if error is not None:
+                    raise error
+                self._submit(mine)
+            except MatrixError as refusal:
+                for cell in mine:
+                    self._record(cell, outcome_of(refusal), None)
+
+    def _submit(self, cells: Sequence[Cell]) -> None:
+        env, column, ledger = cells[0].env, cells[0].column, self._ledger
+        backend = self._host.backends[env.backend]
+        keys = [self._key(cell) for cell in cells]
+        folder = JobFolder(self._root / f"matrix-{env.name[:40]}-{secrets.token_hex(4)}")
+        work = Work(
+            folder.path,
+            dict(zip(folder.with_copies(cells), keys, strict=True)),
+            len(self._host.gpus_of(column)),
+            ledger.settings,
+            ledger.options,
+            backend.image(env) if isinstance(backend, ApptainerBackend) else None,
+        )
+        parameters = sbatch_parameters(request_for(self._slurm, column.name))
+        job = _Job(folder, "", dict(zip(keys, cells, strict=True)))
+        self._jobs.append(job)  # First, so that Ctrl-C during sbatch cancels it too.
+        try:
+            job.number = commands.submit(folder.name, folder.path, parameters, work)
+        except MatrixError:
+            self._jobs.remove(job)
+            folder.remove()
+            raise
+        folder.describe(job.number, keys)
+        self._answered = time.monotonic()
+        self._progress.note(f"Submitted Slurm job {job.number}: {env.name} on {column.name}.")
+
+    def _poll(self) -> None:
+        now = time.monotonic()
+        self._next_poll = now + min(max((now - self._began) / 20, 2), _SLOWEST_POLL)
+        try:
+            states = commands.states([job.folder.name for job in self._jobs])
+        except MatrixError as error:
+            if now - self._answered > _CONTROLLER_PATIENCE:
+                remedy = "The jobs may go on. The same command picks them up."
+                raise MatrixError(error.message, remedy) from None
+            self._progress.note(f"{error}; trying again.")
+            return
+        self._answered = now
+        for job in self._jobs:
+            state = states[job.folder.name]
+            if state != job.state and not job.state.ending:
+                job.state, job.changed = state, now
+                if state.name == "PENDING" and state.reason != "None":
+                    self._progress.note(f"Slurm job {job.number} waits: {state.reason}.")
+
+    def _collect(self, job: _Job) -> None:
+        self._receive(job)
+        if job.cells and job.state.ending:
+            if job.state.name == "COMPLETED" and time.monotonic() - job.changed < _DISK_PATIENCE:
+                return
+            outcome = _unfinished(job)
+            for cell in job.cells.values():
+                self._record(cell, outcome, None)
+            job.cells.clear()
+        if job.cells:
+            return
+        if not job.whole:
+            self._jobs.remove(job)
+        elif job.state.ending or job.folder.has_result():
+            self._jobs.remove(job)
+            job.folder.remove()
+
+    def _receive(self, job: _Job) -> None:
+        for key, message in job.folder.receive():
+            if isinstance(message, str):
+                self._progress.note(message)
+            elif cell := job.cells.pop(key, None):
+                self._record(cell, message, self._host)
+                job.folder.mark_recorded(key)
+
+    def _cancel_jobs(self) -> None:
+        for job in self._jobs:
+            try:
+                commands.cancel(job.folder.name)
+            except MatrixError as error:
+                self._progress.note(f"Slurm job {job.number} may still run: {error}")
+            else:
+                self._progress.note(f"Cancelled Slurm job {job.number}.")
+                self._receive(job)
+                job.folder.remove()
+
+
+def _unfinished(job: _Job) -> Outcome:
+    log = job.folder.log()
+    message = f"Slurm job {job.number} {job.state.ending} before this cell ended"
+    if job.state.name == "TIMEOUT":
+        message += "\nRun again to resume, or raise `time` under `slurm`."
+    elif job.state.name == "FAILED" and not log:
+        message += "\nIt left no log. MATRIX_CACHE_DIR must be on a disk that the nodes share."
+    elif job.state.name == "FAILED" and (cause := last_exception(log)):
+        message += f": {cause}"
+    return Outcome("error", message, log=log)
+
+
+@contextmanager
+def _detaching() -> Iterator[None]:
+    """A lost terminal, or `kill`, should not cost jobs their place in the queue."""
+
+    def detach(*_: object) -> None:
+        raise _Detached
+
+    numbers = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) != signal.SIG_IGN]
+    in_main = threading.current_thread() is threading.main_thread()
+    before = {number: signal.signal(number, detach) for number in numbers if in_main}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,128 @@
+"""What a job does on its node: the ordinary scheduler, with outcomes sent to the job's folder."""
+
+import queue
+import signal
+import socket
+import threading
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from runner.backends.apptainer import ApptainerBackend
+from runner.backends.local import LocalBackend
+from runner.errors import MatrixError
+from runner.execute.hosts import Host, usable_cpus
+from runner.execute.options import Options, Progress
+from runner.execute.outcome import Outcome
+from runner.execute.scheduler import Scheduler, outcome_of
+from runner.execute.slurm.folder import JobFolder
+from runner.hardware import Gpu, local_gpus
+from runner.plan.cells import Cell
+from runner.plan.columns import Column
+from runner.plan.exclude import gpu_is
+from runner.settings import Settings
+
+#: Seconds that an outcome is held back. Slurm signals a job's processes in no set order, so a
+#: cell may die of the signal, or catch it and exit as it likes, before this process hears of it.
+SETTLE = 1.5
+
+
+@dataclass(frozen=True)
+class Work:
+    """Pickled by submitit. The cells share one environment and one column."""
+
+    folder: Path
+    cells: dict[Cell, str]
+    gpus: int
+    settings: Settings
+    options: Options
+    #: For the apptainer backend.
+    image: Path | None
+
+    def __call__(self) -> None:
+        outbox = _Outbox(JobFolder(self.folder))
+        # submitit's handlers ignore SIGTERM, and take SIGUSR2 as a wish to be requeued.
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR2):
+            signal.signal(number, outbox.on_ending)
+        signal.signal(signal.SIGCONT, outbox.on_resuming)
+
+        def record(cell: Cell, outcome: Outcome, _: Host | None) -> None:
+            outbox.add(self.cells[cell], outcome)
+
+        try:
+            host = self._host()
+        except MatrixError as error:
+            for cell in self.cells:
+                record(cell, outcome_of(error), None)
+        else:
+            Scheduler([host], self.options, outbox, record).run(list(self.cells))
+        outbox.drain()
+
+    def _host(self) -> Host:
+        first = next(iter(self.cells))
+        env, node = first.env, socket.gethostname()
+        backend = (
+            ApptainerBackend(self.settings, {env: self.image})
+            if self.image
+            else LocalBackend(self.settings)
+        )
+        if not backend.is_built(env):
+            raise MatrixError(
+                f"the node {node} does not see the environment {env.name}",
+                "Keep it, and MATRIX_CACHE_DIR, on a disk that the nodes share.",
+            )
+        gpus = granted(local_gpus(), first.column, self.gpus) if self.gpus else []
+        return Host(node, usable_cpus(), gpus, {env.backend: backend})
+
+
+def granted(visible: list[Gpu], column: Column, count: int) -> list[Gpu]:
+    """The job's GPUs under the column's name. Another kind never runs under that name."""
+    right = [gpu for gpu in visible if not column.arch or gpu_is(column.name, gpu.name, gpu.arch)]
+    if len(right) < count:
+        given = ", ".join(gpu.name for gpu in visible) or "no GPU"
+        raise MatrixError(
+            f"the job asked for {count} of {column.name}, and Slurm gave it {given}",
+            "Give that kind a `gres`, `constraint` or `partition` of its own under `slurm`.",
+        )
+    return [replace(gpu, name=column.name, arch=column.arch) for gpu in right[:count]]
+
+
+class _Outbox(Progress):
+    """Sends only the outcomes that Slurm had no hand in."""
+
+    def __init__(self, folder: JobFolder) -> None:
+        self._folder = folder
+        self._held: queue.SimpleQueue[tuple[float, str, Outcome] | None] = queue.SimpleQueue()
+        self._ending = False
+        self._resumed = float("-inf")
+        self._sender = threading.Thread(target=self._send, daemon=True)
+        self._sender.start()
+
+    def on_ending(self, number: int, _: object) -> None:
+        if not self._ending:
+            self._ending = True
+            raise SystemExit(128 + number)
+
+    def on_resuming(self, *_: object) -> None:
+        self._resumed = time.monotonic()
+
+    def note(self, text: str) -> None:
+        self._folder.send("", text)
+
+    def add(self, key: str, outcome: Outcome) -> None:
+        self._held.put((time.monotonic(), key, outcome))
+
+    def drain(self) -> None:
+        self._held.put(None)
+        while self._sender.is_alive():
+            self._sender.join(0.1)
+
+    def _send(self) -> None:
+        for ended, key, outcome in iter(self._held.get, None):
+            time.sleep(max(0, ended + SETTLE - time.monotonic()))
+            if self._ending:
+                return
+            began = ended - outcome.seconds * max(len(outcome.attempts), 1)
+            if "timeout" in outcome.attempts and self._resumed > began:
+                outcome = Outcome("error", "Slurm suspended the job while this cell's time ran")
+            self._folder.send(key, outcome)

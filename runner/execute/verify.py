@@ -1,0 +1,50 @@
+"""Checks that an environment loaded what was asked for. Another build is never used in silence."""
+
+from collections.abc import Sequence
+
+from packaging.version import InvalidVersion, Version
+
+from runner.errors import BuildError, MatrixError
+from runner.hardware import Gpu
+from runner.plan.environment import Environment
+from runner.plan.exclude import in_series
+from runner.store.results import Stack
+
+NO_TORCH = "ModuleNotFoundError: No module named 'torch'"
+
+
+def verify(env: Environment, stack: Stack, gpus: Sequence[Gpu]) -> list[str]:
+    """Raises for what was asked for and is not so; gives notes for what was only expected."""
+    absent = {gpu.uuid for gpu in gpus} - set(stack.get("gpu_uuids", ()))
+    if absent:
+        cause = stack.get("gpu_error") or f"the driver does not show {', '.join(sorted(absent))}"
+        raise MatrixError(
+            f"the GPU did not arrive in {env.name}: {cause}",
+            "`matrix doctor` checks the driver and the container toolkit.",
+        )
+    if env.python and not in_series(stack["python"], env.python):
+        raise BuildError(f"asked for Python {env.python}, but it has {stack['python']}")
+    if env.build and stack.get("import_error") == NO_TORCH:
+        raise BuildError(f"asked for torch {env.torch}, but it has no torch")
+    if env.build is None or "torch" not in stack:
+        return []
+    if not _same_release(stack["torch"], env.torch):
+        raise BuildError(f"asked for torch {env.torch}, but it loaded {stack['torch']}")
+    cudnn = stack.get("cudnn", "")
+    if env.cudnn and not in_series(cudnn, ".".join(env.cudnn.split(".")[:3])):
+        raise BuildError(f"asked for cuDNN {env.cudnn}, but it loaded {cudnn or 'none'}")
+    cuda = stack.get("cuda", "")
+    if env.cuda and not in_series(cuda, env.cuda):
+        if env.exact_cuda:
+            raise BuildError(f"asked for CUDA {env.cuda}, but its torch is built for {cuda}")
+        return [f"{env.name}: the index gave a build for CUDA {cuda}, not {env.cuda}."]
+    return []
+
+
+def _same_release(loaded: str, wanted: str) -> bool:
+    try:
+        found = Version(Version(loaded).public)
+    except InvalidVersion:
+        return False
+    # conda-forge adds .post100 and the like to a release.
+    return found == Version(wanted) or (not found.pre and found.base_version == wanted)

@@ -1,0 +1,147 @@
+"""Writes to a run folder as cells end. One run holds a folder at a time."""
+
+import errno
+import threading
+from dataclasses import replace
+from pathlib import Path
+from types import TracebackType
+
+from filelock import FileLock, Timeout
+
+from runner.errors import InputError, MatrixError
+from runner.files import digest, write_atomically
+from runner.store import folder as layout
+from runner.store.results import RETRIED, Result, Run, Stack
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._mutex = threading.Lock()
+        self._lock = FileLock(folder / ".lock", thread_local=False)
+
+    def __enter__(self) -> "Store":
+        if self.folder.exists() and not self.folder.is_dir():
+            raise InputError(f"{self.folder} is a file", "Give --out a folder.")
+        if foreign := layout.foreign_file(self.folder):
+            raise InputError(
+                f"{foreign} was not written by matrix, and a run would replace it",
+                "Choose another --out, or move the file.",
+            )
+        try:
+            (self.folder / layout.LOGS).mkdir(parents=True, exist_ok=True)
+            self._lock.acquire(timeout=0)
+        except Timeout:
+            raise MatrixError(
+                f"another run is using {self.folder}", "Wait for it, or choose another --out."
+            ) from None
+        except OSError as error:
+            raise self._cannot_write(error) from error
+        try:
+            layout.read_manifest(self.folder)  # Refuses a folder of a later format.
+            self._journal = layout.read_journal(self.folder)
+            self._by_key = {result.key: result for result in self._journal.results}
+            self._shown = {(r.place, r.env_digest, r.case_digest): r for r in self._journal.results}
+            self._repair()
+        except BaseException as error:
+            self._lock.release()
+            if isinstance(error, OSError):
+                raise self._cannot_write(error) from error
+            raise
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        self._lock.release()
+
+    def _repair(self) -> None:
+        """Drops damaged lines, so that the next one appended starts on a line of its own."""
+        path = self.folder / layout.RESULTS
+        if self._journal.warnings:
+            lines = [layout.stack_line(*entry) for entry in self._journal.stacks.items()]
+            lines += map(layout.result_line, self._journal.results)
+            write_atomically(path, "".join(lines))
+        elif path.is_file() and path.stat().st_size:
+            with path.open("rb+") as stream:
+                stream.seek(-1, 2)
+                if stream.read(1) != b"\n":
+                    stream.write(b"\n")
+        self.warnings, self._journal.warnings = self._journal.warnings, []
+
+    def begin(self, manifest: layout.Manifest) -> None:
+        self._manifest = manifest
+        before = layout.read_manifest(self.folder)
+        if before and manifest.shards:
+            manifest.shards = sorted({*before.shards, *manifest.shards})
+        if before != manifest:
+            try:
+                manifest.write(self.folder)
+            except OSError as error:
+                raise self._cannot_write(error) from error
+
+    def reuse(self, key: str) -> Result | None:
+        """The stored result for a cell whose inputs have this digest, unless it needs a retry."""
+        result = self._by_key.get(key)
+        if result is None or result.status in RETRIED:
+            return None
+        if self._shown[result.place, result.env_digest, result.case_digest].key != key:
+            return self.add(result)  # An earlier state is back, such as a driver rolled back.
+        return result
+
+    @property
+    def results(self) -> list[Result]:
+        """All that are stored, current or not."""
+        return self._journal.results
+
+    def stack(self, key: str) -> Stack:
+        return self._journal.stacks.get(key, {})
+
+    def add(self, result: Result, log: str = "", stack: Stack | None = None) -> Result:
+        """Stores a result with its log and stack, and returns it as it was stored."""
+        with self._mutex:
+            try:
+                return self._add(result, log, stack)
+            except OSError as error:
+                raise self._cannot_write(error) from error
+
+    def _add(self, result: Result, log: str, stack: Stack | None) -> Result:
+        lines = ""
+        stack_key = digest(stack) if stack else result.stack
+        if stack and stack_key not in self._journal.stacks:
+            lines = layout.stack_line(stack_key, stack)
+        log_path = f"{layout.LOGS}/{result.key}.log" if log else result.log
+        if log:
+            (self.folder / log_path).write_text(log, encoding="utf-8", errors="replace")
+        result = replace(result, stack=stack_key, log=log_path, folder=self.folder)
+        with (self.folder / layout.RESULTS).open("a", encoding="utf-8") as stream:
+            stream.write(lines + layout.result_line(result))
+        if stack:
+            self._journal.stacks[stack_key] = stack
+        self._journal.results.append(result)
+        self._by_key[result.key] = result
+        self._shown[result.place, result.env_digest, result.case_digest] = result
+        return result
+
+    def run(self) -> Run:
+        with self._mutex:
+            return layout.assemble(self._manifest, self._journal)
+
+    def page_is_stale(self) -> bool:
+        names = (layout.PAGE, layout.MANIFEST, layout.RESULTS)
+        paths = [self.folder / name for name in names]
+        page, *sources = [path.stat().st_mtime_ns if path.exists() else 0 for path in paths]
+        return page <= max(sources)
+
+    def _cannot_write(self, error: OSError) -> MatrixError:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return MatrixError(
+                f"the disk that holds {self.folder} is full",
+                "Finished cells are kept. Free some space and run again to resume.",
+            )
+        return MatrixError(
+            f"cannot write to {self.folder}: {error.strerror}", "Choose another --out."
+        )

@@ -1,0 +1,131 @@
+"""Several GPUs, which cannot be had: NVML and the driver are stood in for, and the rest is real."""
+
+import itertools
+import json
+import shutil
+import subprocess
+
+import psutil
+import pytest
+
+from runner.hardware import visible
+from tests.support.planning import gpu
+
+NVML = """
+import json, os
+GPUS = json.loads(os.environ["TEST_GPUS"])
+class NVMLError(Exception): pass
+nvmlInit = nvmlShutdown = lambda: None
+nvmlSystemGetDriverVersion = lambda: os.environ.get("TEST_DRIVER", "580.1")
+nvmlDeviceGetCount = lambda: len(GPUS)
+nvmlDeviceGetHandleByIndex = nvmlDeviceGetMinorNumber = nvmlDeviceGetMemoryInfo = lambda i: i
+nvmlDeviceGetUUID = lambda i: "GPU-%08x-0000-0000-0000-000000000000" % i
+nvmlDeviceGetName = lambda i: GPUS[i][0]
+nvmlDeviceGetCudaComputeCapability = lambda i: GPUS[i][1]
+"""
+DRIVER = """
+#include <string.h>
+int cuInit(int flags) { return 0; }
+int cuDeviceGetCount(int *count) { *count = 3; return 0; }
+int cuDeviceGetName(char *name, int size, int device) { strcpy(name, "stand-in"); return 0; }
+int cuDeviceGetUuid(char *id, int device) { memset(id, 0, 16); id[3] = device; return 0; }
+"""
+V100, RTX = "Tesla V100-PCIE-32GB", "NVIDIA GeForce RTX 3080"
+HOLDS = """
+    import json, os, time
+    began = time.time()
+    time.sleep(0.3)
+    with open(os.environ["TEST_LOG"], "a") as log:
+        print(json.dumps([os.environ["CUDA_VISIBLE_DEVICES"], began, time.time()]), file=log)
+"""
+
+
+@pytest.fixture
+def machine(project, plain, tmp_path):
+    if not shutil.which("cc"):
+        pytest.skip("needs a C compiler for the driver's stand-in")
+    (tmp_path / "pynvml.py").write_text(NVML)
+    command = ["cc", "-shared", "-fPIC", "-x", "c", "-", "-o", tmp_path / "libcuda.so.1"]
+    subprocess.run(command, input=DRIVER, text=True, check=True)
+    project.variables |= {
+        "PYTHONPATH": str(tmp_path),
+        "LD_LIBRARY_PATH": str(tmp_path),
+        "CUDA_VISIBLE_DEVICES": "0,1,2",
+        "TEST_GPUS": json.dumps([[V100, [7, 0]], [V100, [7, 0]], [RTX, [8, 6]]]),
+        "TEST_LOG": str(tmp_path / "log"),
+    }
+    project.matrix(plain)
+    return lambda: [json.loads(line) for line in (tmp_path / "log").read_text().splitlines()]
+
+
+def overlapping(spans):
+    return [
+        (a[0], b[0]) for a, b in itertools.combinations(spans, 2) if a[1] < b[2] and b[1] < a[2]
+    ]
+
+
+def test_each_kind_is_a_column_and_twins_share_the_work(project, machine):
+    project.case("a", HOLDS, params={"n": [1, 2, 3, 4]})
+    project.case("pair", HOLDS, needs={"gpus": 2})
+    project.call("run", "--gpu", "all", status=0)
+    cells = project.cells()
+    assert [cell["gpu"] for cell in cells].count(V100) == 5
+    pair = {cell["gpu"]: cell["status"] for cell in cells if cell["case"] == "pair"}
+    assert pair == {"cpu": "skipped", V100: "pass", RTX: "skipped"}
+    both = f"{gpu(0).uuid},{gpu(1).uuid}"
+    assert {span[0] for span in machine()} == {"", both, *(gpu(n).uuid for n in range(3))}
+    together = [(a, b) for a, b in overlapping(machine()) if a and b]
+    assert together and not any(set(a.split(",")) & set(b.split(",")) for a, b in together)
+
+
+def test_one_gpu_by_number_and_a_new_driver(project, machine):
+    project.case("a", HOLDS, params={"n": [1, 2]})
+    project.call("run", "--gpu", "1", status=0)
+    assert "0 run, 2 reused" in project.call("run", "--gpu", "1", status=0).stdout
+    project.call("run", "--gpu", "1", status=0, TEST_DRIVER="590.1")
+    assert [span[0] for span in machine()] == [gpu(1).uuid] * 4
+
+
+def test_a_failure_while_sharing_is_run_again_alone(project, machine):
+    code = """
+        import fcntl, os, time
+        memory = open(os.environ["TEST_LOG"], "a")
+        fcntl.flock(memory, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(0.4)
+    """
+    project.case("a", code, params={"n": [1, 2, 3]})
+    project.call("run", "--gpu", "sm_86", "--share-gpu", "3", status=0)
+    assert [cell["status"] for cell in project.stored()] == ["pass"] * 3
+
+
+def test_the_driver_is_kept_awake_for_the_cells_and_no_longer(project, machine):
+    code = """
+        import glob, json, os
+        def has_driver(maps):
+            try:
+                return os.environ["LD_LIBRARY_PATH"] + "/libcuda" in open(maps).read()
+            except OSError:
+                return False
+        holders = [int(p.split("/")[2]) for p in glob.glob("/proc/[0-9]*/maps") if has_driver(p)]
+        print(json.dumps(holders), file=open(os.environ["TEST_LOG"], "a"))
+    """
+    project.case("a", code, params={"n": [1, 2]})
+    project.call("run", "--gpu", "2", status=0)
+    [first], [second] = machine()
+    assert first == second and not psutil.pid_exists(first)
+
+
+def test_a_gpu_that_the_process_cannot_see_is_an_error(project, machine, plain):
+    project.case("a", "")
+    project.matrix(plain | {"env": {"LD_LIBRARY_PATH": None}})
+    project.call("run", "--gpu", "2", status=3)
+    [cell] = project.cells()
+    assert (cell["status"], "did not arrive" in cell["message"]) == ("error", True)
+
+
+@pytest.mark.parametrize(
+    ("mask", "indexes"),
+    [(None, [0, 1, 2]), ("", []), ("2,0", [2, 0]), ("1,-1,0", [1]), ("GPU-00000002", [2])],
+)
+def test_cuda_visible_devices(mask, indexes):
+    assert [found.index for found in visible([gpu(0), gpu(1), gpu(2)], mask)] == indexes

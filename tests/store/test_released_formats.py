@@ -1,0 +1,43 @@
+"""What a release stored opens, whole, in every later one. The folders here are never rewritten."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from runner.report import FORMATS
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture(params=["format-1"])
+def stored(request, project):
+    """The JSON report of the time; the matrix and its run are copied into the project."""
+    shutil.copytree(HERE / request.param, project.folder, dirs_exist_ok=True)
+    return json.loads((project.folder / "report.json").read_text())
+
+
+@pytest.mark.parametrize("source", ["run", "report.json"])
+def test_results_open_whole(project, stored, source):
+    now = project.report(source)
+    assert now["stacks"] == stored["stacks"]
+    for part in ("cells", "environments"):
+        for old, new in zip(stored[part], now[part], strict=True):
+            assert {key: new[key] for key in old} == old
+    for format in FORMATS:
+        done = project.call("report", source, "--format", format, status=0)
+        assert "statuses" in done.stdout and not done.stderr
+
+
+def test_logs_open(project, stored):
+    page = project.call("report", "run", "--format", "html", status=0).stdout
+    assert "Traceback (most recent call last)" in page
+
+
+def test_the_matrix_file_gives_the_same_cells(project, stored):
+    def places(cells):
+        return {(c["env"], c["gpu"], c["case"], json.dumps(c["params"])) for c in cells}
+
+    plan = json.loads(project.call("plan", "--gpu", "none", "--json", status=0).stdout)
+    assert places(plan["cells"]) == places(stored["cells"])

@@ -1,0 +1,109 @@
+"""Turns the cells of a case into points: the axes and parameters along which they differ."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+from runner.analysis.factors import Factor, Point
+from runner.store.results import Result, Run, show_scalar
+
+#: The value of a setting or parameter that a cell lacks.
+UNSET = "unset"
+#: Settings that a cell reports itself, or that only choose where it runs.
+_NOT_FACTORS = frozenset({"name", "torch", "cuda", "cudnn", "python", "backend", "gpu"})
+
+
+@lru_cache(maxsize=4096)
+def version_key(version: str) -> tuple[tuple[int, ...], bool, str]:
+    """Sorts 1.9 before 1.10, 1.7.0a0 before 1.7.0, and words such as `cpu` first."""
+    match = re.match(r"\d{1,9}(\.\d{1,9})*", version)
+    if not match:
+        return (), False, version
+    rest = version[match.end() :].partition("+")[0]
+    return tuple(map(int, match[0].split("."))), not rest, rest
+
+
+def release(torch: str) -> str:
+    """`2.1.2` of `2.1.2+cu121`."""
+    return torch.partition("+")[0]
+
+
+def minor(python: str) -> str:
+    """`3.8` of `3.8.18`."""
+    return ".".join(python.split(".")[:2])
+
+
+def points_of(
+    cells: Sequence[Result], run: Run, axes_only: bool = False
+) -> tuple[list[Factor], list[Point]]:
+    """The factors that vary over the cells, likeliest cause first, and a point for each cell."""
+    columns: list[tuple[Factor, list[str]]] = []
+
+    def add(factor: Factor, values: list[str]) -> None:
+        if len(set(values)) > 1:
+            columns.append((factor, values))
+
+    def add_versions(name: str, values: list[str]) -> None:
+        scale = sorted({v for v in values if v[:1].isdigit()}, key=lambda v: (version_key(v), v))
+        add(Factor(name, scale=tuple(scale)), [value or "unknown" for value in values])
+
+    for name in dict.fromkeys(name for cell in cells if not axes_only for name in cell.params):
+        shown = [show_scalar(c.params[name]) if name in c.params else UNSET for c in cells]
+        numbers = {s for s, c in zip(shown, cells, strict=True) if _is_number(c.params.get(name))}
+        add(Factor(name, True, tuple(sorted(numbers, key=lambda s: (float(s), s)))), shown)
+
+    add_versions("torch", [release(cell.torch) for cell in cells])
+    add(Factor("gpu", costly=True), [cell.gpu for cell in cells])
+    add_versions("cuda", [cell.cuda for cell in cells])
+
+    # cuDNN that always comes with its build, or a driver with its GPU, is no second explanation.
+    loaded = {cell.env: cell.cudnn for cell in cells if cell.cudnn}
+    cudnn = [cell.cudnn or loaded.get(cell.env, "") for cell in cells]
+    if not _follows(cudnn, cells, lambda cell: (release(cell.torch), cell.cuda)):
+        add_versions("cudnn", cudnn)
+    drivers = [str(run.stacks.get(cell.stack, {}).get("driver") or "") for cell in cells]
+    if not _follows(drivers, cells, lambda cell: cell.gpu):
+        add_versions("driver", drivers)
+
+    add_versions("python", [minor(cell.python) for cell in cells])
+    add(Factor("backend"), [cell.backend for cell in cells])
+    settings = {env: _flat_settings(run, env) for env in dict.fromkeys(c.env for c in cells)}
+    for name in dict.fromkeys(name for flat in settings.values() for name in flat):
+        values = [settings[cell.env].get(name, UNSET) for cell in cells]
+        # Where each build has an image or interpreter of its own, that is only the build's name.
+        if name not in ("image", "interpreter") or not _follows(values, cells, _build):
+            add(Factor(name), values)
+
+    if not axes_only and len(set(zip(*(values for _, values in columns), strict=True))) < len(
+        cells
+    ):
+        add(Factor("environment"), [cell.env for cell in cells])  # nothing else tells them apart
+    points = list(zip(*(values for _, values in columns), strict=True)) or [()] * len(cells)
+    return [factor for factor, _ in columns], points
+
+
+def _build(cell: Result) -> tuple[str, ...]:
+    return release(cell.torch), cell.cuda, minor(cell.python), cell.backend
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and value == value
+
+
+def _follows(values: list[str], cells: Sequence[Result], key: Callable[[Result], object]) -> bool:
+    """Whether cells with one key all have one value, where they have any."""
+    seen: dict[object, str] = {}
+    pairs = zip(values, cells, strict=True)
+    return all(seen.setdefault(key(cell), value) == value for value, cell in pairs if value)
+
+
+def _flat_settings(run: Run, env: str) -> dict[str, str]:
+    settings: dict[str, Any] = run.environments[env].settings if env in run.environments else {}
+    flat: dict[str, str] = {}
+    for name, value in settings.items():
+        if isinstance(value, dict):
+            flat |= {str(k): "(unset or secret)" if v is None else str(v) for k, v in value.items()}
+        elif name not in _NOT_FACTORS:
+            flat[name] = " ".join(map(str, value)) if isinstance(value, list) else str(value)
+    return flat

@@ -1,0 +1,350 @@
+"""Weighs symptoms against facts. Each rule yields the findings that it can support.
+
+A fault in the set-up is a verdict only if it would produce the symptom, or if nothing else is
+reported. Beside an error that it cannot explain, it is listed as possible.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from runner.analysis.diagnose.facts import Facts, Trust
+from runner.analysis.diagnose.findings import LIKELY, Cause, Finding
+from runner.analysis.diagnose.memory import memory_pressure
+from runner.analysis.diagnose.readers.wording import says_cured
+from runner.analysis.diagnose.setup import Setup
+from runner.analysis.diagnose.signatures import Hit
+from runner.analysis.diagnose.symptoms import Symptoms
+from runner.analysis.diagnose.text import Line, Paste
+from runner.analysis.diagnose.without_gpu import without_gpu
+from runner.catalog import Build, install_line, smallest_change, split_arch_list
+from runner.catalog.rules import ptx_serves, sass_serves
+from runner.catalog.versions import numbers
+
+_POSSIBLE = LIKELY - 10
+_AMPLE_SHM_GIB = 32
+_RUNS_FINE = r"(?:runs|trains|works) (?:fine|well)(?! (?:on|with|in)\b)"
+_PROGRAM_ERRORS = re.compile(
+    r"\b(?:value|key|index|type|name|filenotfound|zerodivision|unboundlocal|assertion|syntax"
+    r"|unicodedecode|permission|notadirectory|isadirectory)error"
+)
+_FROM_A_PACKAGE = re.compile(r"numpy|xformers|operator|import|symbol")
+
+
+@dataclass(frozen=True)
+class Evidence:
+    paste: Paste
+    facts: Facts
+    setup: Setup
+    symptoms: Symptoms
+
+    @property
+    def gpu_missed(self) -> tuple[Line, ...]:
+        """The line that complains of an absent GPU, unless the run stopped for another reason."""
+        seen = self.facts.all("cuda_available")
+        works = self.facts.get("gpu_in_use") or (seen and all(f.value == "yes" for f in seen))
+        definite = any(
+            h.signature.symptom == "no_gpu" and h.signature.weight for h in self.symptoms.hits
+        )
+        if self.symptoms.about_something_else or (works and not definite):
+            return ()
+        return self.symptoms.showing("no_gpu")
+
+    @property
+    def kernel_failed(self) -> tuple[Line, ...]:
+        hits = (hit for hit in self.symptoms.hits if hit.signature.symptom == "kernel")
+        return tuple(hit.line for hit in hits if not _is_outranked(hit, self.symptoms))[:1]
+
+    @property
+    def nothing_else(self) -> bool:
+        """No error is reported, so the set-up itself is what the report asks about."""
+        if self.symptoms.exceptions or self.symptoms.off_topic or self.symptoms.moved_on:
+            return False
+        return not any(
+            hit.signature.weight >= LIKELY and not hit.signature.warning
+            for hit in self.symptoms.hits
+        )
+
+    def is_firm(self, name: str) -> bool:
+        fact = self.facts.get(name)
+        return fact is not None and fact.trust >= Trust.LISTED
+
+
+def rank_causes(evidence: Evidence) -> list[Finding]:
+    """One finding for each cause, the weightiest first."""
+    rules = (
+        _messages, _architecture, _named_toolkit, _extensions, _driver, _cpu_build, _access,
+        _memory, _shm, _companions, _program,
+    )  # fmt: skip
+    found = [finding for rule in rules for finding in rule(evidence)]
+    found = sorted(without_gpu(found, evidence.facts, evidence.symptoms), key=lambda f: -f.weight)
+    merged: dict[Cause, Finding] = {}
+    for finding in found:
+        best = merged.setdefault(finding.cause, finding)
+        if finding.cause not in ("unknown", "known_bug"):
+            lines = tuple(sorted({*best.evidence, *finding.evidence}))
+            merged[finding.cause] = replace(best, evidence=lines, case=best.case or finding.case)
+    return [_with_build_to_install(finding, evidence) for finding in merged.values()]
+
+
+def _messages(e: Evidence) -> Iterator[Finding]:
+    # Of two messages that settle nothing, the one with further conditions says more.
+    for hit in sorted(e.symptoms.hits, key=lambda hit: not hit.signature.also):
+        signature, line, weight = hit.signature, hit.line, hit.signature.weight
+        if _is_outranked(hit, e.symptoms):
+            weight = min(weight, _POSSIBLE)
+        if signature.warning and _stopped_otherwise(e.symptoms, signature.cause):
+            weight = min(weight, _POSSIBLE)
+        if signature.cause == "shm_too_small" and _has_ample_shm(e.facts):
+            weight = min(weight, _POSSIBLE)
+        if signature.cause != "unknown" or signature.symptom != "no_gpu" or e.gpu_missed:
+            yield Finding(
+                signature.cause, weight, signature.summary, (line,), signature.remedy,
+                signature.source, signature.case,
+            )  # fmt: skip
+
+
+def _is_outranked(hit: Hit, symptoms: Symptoms) -> bool:
+    """Whether a message is only told of, while the last traceback shows something else."""
+    last = symptoms.last_printed
+    if not hit.told or not last or last == hit.line:
+        return False
+    if any(hit.line.number <= number <= last.number for number in symptoms.detours):
+        return False
+    if hit.signature.cause in ("package_mismatch", "library_mismatch") and _FROM_A_PACKAGE.search(
+        last.lower
+    ):
+        return False
+    return last in symptoms.unrelated or any(
+        other.line == last and other.signature.weight >= LIKELY for other in symptoms.hits
+    )
+
+
+def _has_ample_shm(facts: Facts) -> bool:
+    """torch blames shared memory for every bus error, however much there is."""
+    sizes = [re.fullmatch(r"(\d+) ?g", fact.value) for fact in facts.all("shm_size")]
+    ample = bool(sizes) and all(size and int(size[1]) >= _AMPLE_SHM_GIB for size in sizes)
+    return ample and not any(says_cured(line.lower) for line in facts.lines("shm_size"))
+
+
+def _stopped_otherwise(symptoms: Symptoms, cause: Cause) -> bool:
+    """Whether the run ended in an exception that does not follow from a warning of this cause."""
+    if cause == "package_mismatch" and symptoms.exceptions:
+        return not any(_FROM_A_PACKAGE.search(line.lower) for line in symptoms.exceptions)
+    return symptoms.about_something_else
+
+
+def _architecture(e: Evidence) -> Iterator[Finding]:
+    failed = e.kernel_failed
+    lines = failed + e.facts.lines("torch", "cuda", "gpu_arch", "arch_list")
+    reasons = [e.setup.lacks_code(build) for build in e.setup.builds]
+    if reasons and reasons[0]:
+        summary, certain = reasons[0].reason, all(reasons)
+        if not certain:
+            summary = f"If this is the usual build of its release: {summary}"
+            weight = LIKELY - 2 if failed else 20
+        elif failed and not _has_newer_card(e):
+            weight = 89 if e.is_firm("cuda") or e.is_firm("arch_list") else 79
+        elif (
+            failed or len({f.value for f in e.facts.all("gpu_arch") if f.trust == Trust.LISTED}) > 1
+        ):
+            weight = _POSSIBLE  # the first card may only drive the display
+        elif reasons[0].verdict == "jit" and e.nothing_else and e.paste.search(_RUNS_FINE):
+            weight = _POSSIBLE
+        elif e.nothing_else or (e.symptoms.exceptions and not e.symptoms.unrelated):
+            weight = 54 if e.is_firm("cuda") or not e.gpu_missed else _POSSIBLE
+        else:
+            weight = _POSSIBLE
+        lines += () if e.facts.get("cuda") else e.facts.lines("torchvision_arch_list")
+        yield Finding("arch_unsupported", weight, summary, lines, case="b-first-kernel")
+
+
+def _has_newer_card(e: Evidence) -> bool:
+    """Whether the card taken is the older of those listed. CUDA starts with the fastest."""
+    cards = [fact for fact in e.facts.all("gpu_arch") if fact.trust >= Trust.LISTED]
+    if not cards or cards[0].trust == Trust.PRINTED:
+        return False
+    return any(int(card.value[3:]) > int(cards[0].value[3:]) for card in cards)
+
+
+def _named_toolkit(e: Evidence) -> Iterator[Finding]:
+    """Where torch's own CUDA is not given, the one that the reporter names is a hint."""
+    named, failed = e.facts.value("system_cuda"), e.kernel_failed
+    if not failed or not numbers(named) or e.facts.get("cuda") or e.facts.get("arch_list"):
+        return
+    if e.setup.builds and all(build.cuda != named for build in e.setup.builds):
+        return
+    if reason := e.setup.lacks_code(Build("", cuda=named, known=False)):
+        summary = f"If torch was built with the CUDA that the report names: {reason.reason}"
+        lines = failed + e.facts.lines("system_cuda", "gpu_arch")
+        yield Finding("arch_unsupported", 60, summary, lines, case="b-first-kernel")
+
+
+def _extensions(e: Evidence) -> Iterator[Finding]:
+    if e.setup.build and e.setup.lacks_code(e.setup.build):
+        return
+    failed = e.symptoms.showing("kernel")
+    for name in ("extension_arch_list", "torchvision_arch_list"):
+        sass, ptx = split_arch_list(e.facts.value(name).split())
+        served = e.setup.arch and (
+            any(sass_serves(code, e.setup.arch) for code in sass)
+            or any(ptx_serves(code, e.setup.arch) for code in ptx)
+        )
+        if (
+            sass
+            and e.setup.arch
+            and not served
+            and any(h.signature.cause == "arch_unsupported" for h in e.symptoms.hits)
+        ):
+            yield Finding(
+                "arch_unsupported", 90, "An extension was compiled for other GPUs than this one.",
+                failed + e.facts.lines(name, "gpu_arch"),
+                f"Rebuild it with TORCH_CUDA_ARCH_LIST={e.setup.arch}.",
+            )  # fmt: skip
+
+
+def _driver(e: Evidence) -> Iterator[Finding]:
+    build = e.setup.build
+    needed = [e.setup.driver_needed(build) for build in e.setup.builds]
+    works = e.facts.value("cuda_available") == "yes" or e.facts.get("gpu_in_use")
+    if not build or not needed[0] or works or not (build.known or e.facts.get("cuda")):
+        return
+    summary = f"CUDA {build.cuda} needs driver {needed[0]} or later, and this one is older."
+    if not all(needed):
+        summary = f"If this is the usual build of its release: {summary}"
+        weight = 58 if e.gpu_missed and e.facts.value("os") != "windows" else 20
+    elif e.gpu_missed:
+        weight = 88
+    elif e.symptoms.showing("kernel") or (e.nothing_else and not e.symptoms.other_complaint):
+        weight = 64 if e.is_firm("cuda") else _POSSIBLE
+    else:
+        weight = _POSSIBLE
+    lines = e.gpu_missed + e.facts.lines("torch", "cuda", "driver", "driver_cuda")
+    yield Finding("driver_too_old", weight, summary, lines, case="health")
+
+
+def _cpu_build(e: Evidence) -> Iterator[Finding]:
+    lines = e.gpu_missed + e.facts.lines("torch", "cuda")
+    if e.facts.value("cuda") == "cpu":
+        summary = "The installed torch was built without CUDA."
+        asked = any(fact.value != "cpu" for fact in e.facts.all("cuda")) or e.paste.holding(
+            "cudatoolkit"
+        )
+        has_gpu = e.facts.lines("gpu_arch", "driver")
+        about_gpu = e.symptoms.exceptions and not e.symptoms.unrelated
+        if e.gpu_missed:
+            yield Finding("cpu_only_build", 94, summary, lines, case="health")
+        elif has_gpu or asked:
+            quiet = e.nothing_else and not e.symptoms.other_complaint
+            weight = 60 if quiet or about_gpu else 30
+            yield Finding("cpu_only_build", weight, summary, lines + has_gpu, case="health")
+    elif e.gpu_missed and e.facts.value("os") == "windows" and not e.facts.get("cuda"):
+        plain = e.is_firm("torch") and e.facts.value("installer") != "conda"
+        summary = "On Windows a plain `pip install torch` gives a build without CUDA."
+        yield Finding("cpu_only_build", 60 if plain else _POSSIBLE, summary, lines, case="health")
+
+
+def _access(e: Evidence) -> Iterator[Finding]:
+    if not e.gpu_missed or e.facts.value("cuda") == "cpu":
+        return
+    if e.facts.value("container_gpus") == "no":
+        # Without any driver, CUDA also calls the driver "insufficient".
+        weight = 80 if e.facts.get("driver_cuda") else 92
+        summary, names = "The container was started without access to the GPUs.", ["container_gpus"]
+    elif e.facts.get("hidden_gpus"):
+        weight, summary, names = 78, "CUDA_VISIBLE_DEVICES hides every GPU.", ["hidden_gpus"]
+    elif e.facts.get("smi_fails"):
+        weight, names = 57, ["smi_fails"]
+        summary = "nvidia-smi cannot reach a working driver either."
+    elif e.is_firm("cuda"):
+        told = e.facts.get("container") or e.facts.get("no_driver")
+        weight, names = 56 if told else _POSSIBLE, ["cuda", "driver", "no_driver"]
+        summary = "torch has CUDA and nothing shows the driver to be too old, yet no GPU is seen."
+    elif e.facts.get("container"):
+        weight, names = 52, ["container"]
+        summary = "No GPU is seen inside a container, which gets none unless it asks."
+    else:
+        return
+    if not e.paste.holding("not compiled with cuda"):
+        yield Finding(
+            "no_gpu_access", weight, summary, e.gpu_missed + e.facts.lines(*names), case="health"
+        )
+
+
+def _memory(e: Evidence) -> Iterator[Finding]:
+    hits = (hit for hit in e.symptoms.hits if hit.signature.hides_memory)
+    vague = tuple(hit.line for hit in hits if not _is_outranked(hit, e.symptoms))[:1]
+    if not vague:
+        return
+    if sign := memory_pressure(e.paste, e.facts):
+        summary = "A CUDA library failed while the GPU's memory was short."
+        yield Finding("out_of_memory", 70, summary, (*vague, sign), case="conv")
+    else:
+        summary = "This message can hide a full GPU. Nothing in the report shows one."
+        yield Finding("out_of_memory", 35, summary, vague)
+
+
+def _shm(e: Evidence) -> Iterator[Finding]:
+    died = e.symptoms.showing("worker")
+    size = e.facts.value("shm_size").replace(" ", "")
+    small = re.fullmatch(r"\d{1,3}m|\d{1,6}k|\d{1,9}", size)
+    if not died or e.facts.get("ipc") or (size and not small):
+        return
+    if e.facts.get("container") or small:
+        # A bus error is the mark of shared memory; a worker may die of anything.
+        weight = 72 if small or e.paste.search("bus error", "sigbus") else 52
+        if any(_PROGRAM_ERRORS.search(line.lower) for line in e.symptoms.unrelated):
+            weight = _POSSIBLE  # it died of that error
+        summary = "A process died in a container, where /dev/shm is 64 MiB by default."
+        lines = died + e.facts.lines("container", "shm_size")
+        yield Finding("shm_too_small", weight, summary, lines, case="small-shm")
+
+
+def _companions(e: Evidence) -> Iterator[Finding]:
+    torch, cuda = e.facts.value("torch"), e.facts.value("cuda")
+    for name in ("torchvision", "torchaudio"):
+        have, its_cuda = e.facts.value(name), e.facts.value(f"{name}_cuda")
+        paired = [version for build in e.setup.builds if (version := getattr(build, name))]
+        if have and paired and numbers(have)[:2] not in {numbers(v)[:2] for v in paired}:
+            summary = f"{name} {have} does not belong to torch {torch}, which has {paired[0]}."
+        elif cuda and its_cuda and numbers(cuda)[:1] != numbers(its_cuda)[:1] and e.is_firm("cuda"):
+            summary = f"torch is built for CUDA {cuda}, and {name} for {its_cuda}."
+        else:
+            continue
+        loading = any("importerror" in x.lower for x in e.symptoms.exceptions) or any(
+            re.search(r"(?:os|attribute|runtime)error", x.lower) for x in e.symptoms.unrelated
+        )
+        blamed = loading and e.paste.search(
+            rf"{name}[/\\](?:_|extension|lib|ops)", f"error: [^:]{{0,60}}{name}"
+        )
+        lines = e.facts.lines("torch", name, f"{name}_cuda")
+        yield Finding("package_mismatch", 74 if blamed else _POSSIBLE, summary, lines)
+    extension = e.facts.value("extension_cuda")
+    failed = e.paste.search("invalid device function")
+    if failed and numbers(cuda) and extension and extension != cuda:
+        yield Finding(
+            "package_mismatch",
+            60,
+            f"An extension was compiled with CUDA {extension}, and torch with {cuda}.",
+            (failed, *e.facts.lines("cuda", "extension_cuda")),
+            f"Rebuild the extension with the nvcc of CUDA {cuda}.",
+        )
+
+
+def _program(e: Evidence) -> Iterator[Finding]:
+    for line in e.symptoms.unrelated[-1:]:
+        if _PROGRAM_ERRORS.search(line.lower):
+            summary = "The run ends in an ordinary Python error that no known set-up fault gives."
+            yield Finding("not_environment", LIKELY + 1, summary, (line,))
+
+
+def _with_build_to_install(finding: Finding, e: Evidence) -> Finding:
+    setup = e.setup
+    fixable = finding.cause in ("arch_unsupported", "driver_too_old", "cpu_only_build")
+    if not fixable or finding.remedy or not setup.build or not setup.build.torch or not setup.arch:
+        return finding
+    if better := smallest_change(setup.catalog, setup.build, setup.arch, setup.driver):
+        if e.facts.value("os") == "windows":  # where the default index has only CPU builds
+            better = replace(better, default=False)
+        return replace(finding, install=install_line(better))
+    return finding

@@ -1,0 +1,74 @@
+"""The whole way from a report's text to its verdict."""
+
+from dataclasses import dataclass
+
+from runner.analysis.diagnose.causes import Evidence, rank_causes
+from runner.analysis.diagnose.facts import Facts
+from runner.analysis.diagnose.findings import LIKELY, STRONG, Cause, Finding
+from runner.analysis.diagnose.readers import read_facts
+from runner.analysis.diagnose.setup import Setup, infer_setup
+from runner.analysis.diagnose.signatures import Hit
+from runner.analysis.diagnose.symptoms import read_symptoms
+from runner.analysis.diagnose.text import Paste
+from runner.catalog import load
+
+_FACTS_TO_ASK_FOR = {
+    "torch": "torch's version",
+    "cuda": "the CUDA that torch was built with",
+    "gpu_arch": "the GPU",
+    "driver": "the driver",
+}
+_QUESTIONS: dict[Cause, str] = {
+    "out_of_memory": "Does a much smaller batch pass, and what does nvidia-smi show just before?",
+    "no_gpu_access": "Does nvidia-smi work in the same shell, and how was a container started?",
+    "shm_too_small": "What does `df -h /dev/shm` show, and does num_workers=0 pass?",
+    "library_mismatch": "What is in LD_LIBRARY_PATH, and does the error go away when it is unset?",
+    "package_mismatch": "What does `pip list` show for torch and the packages built on it?",
+}
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    facts: Facts
+    setup: Setup
+    hits: list[Hit]
+    #: The weightiest first.
+    findings: list[Finding]
+    questions: list[str]
+
+    @property
+    def verdict(self) -> Finding | None:
+        return self.findings[0] if self.findings and self.findings[0].weight >= LIKELY else None
+
+    @property
+    def cause(self) -> Cause:
+        return self.verdict.cause if self.verdict else "unknown"
+
+
+def diagnose_text(text: str) -> Diagnosis:
+    paste = Paste(text)
+    return weigh(paste, read_facts(paste))
+
+
+def weigh(paste: Paste, facts: Facts) -> Diagnosis:
+    setup = infer_setup(facts, load())
+    evidence = Evidence(paste, facts, setup, read_symptoms(paste, facts))
+    findings = rank_causes(evidence)
+    return Diagnosis(facts, setup, evidence.symptoms.hits, findings, _questions(evidence, findings))
+
+
+def _questions(evidence: Evidence, findings: list[Finding]) -> list[str]:
+    questions = []
+    missing = [what for name, what in _FACTS_TO_ASK_FOR.items() if not evidence.facts.get(name)]
+    if missing:
+        questions.append(
+            "What does `python -m torch.utils.collect_env` print where it fails? "
+            f"The report leaves out: {', '.join(missing)}."
+        )
+    if not evidence.symptoms.hits and not evidence.symptoms.exceptions:
+        questions.append("What is the full error, with its traceback?")
+    if not findings or findings[0].weight < STRONG:
+        questions += [_QUESTIONS[f.cause] for f in findings if f.cause in _QUESTIONS]
+        if evidence.symptoms.showing("kernel"):
+            questions.append("What is the error with CUDA_LAUNCH_BLOCKING=1, and on the CPU?")
+    return questions

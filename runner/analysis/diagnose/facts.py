@@ -1,0 +1,117 @@
+"""What a report states: each fact with its line, and the choice between statements that differ."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import NamedTuple
+
+from runner.analysis.diagnose.text import Line, Paste
+from runner.analysis.diagnose.values import build_cuda, normalise
+
+
+class Trust(IntEnum):
+    """How directly a line speaks of the environment that failed."""
+
+    ASIDE = 0  # another set-up: one that works, or one that a README asks for
+    TAGGED = 1  # an image's tag, which later installs override
+    REQUESTED = 2  # an install command
+    WRITTEN = 3  # the reporter's own words
+    LISTED = 4  # a package listing, or a path
+    PRINTED = 5  # the running process
+
+
+@dataclass(frozen=True)
+class Fact:
+    value: str
+    line: Line
+    trust: Trust
+    #: The torch version that this was stated together with, if any.
+    of_torch: str = ""
+
+
+class Rule(NamedTuple):
+    """A pattern whose named groups are facts, tried on the lines that hold `word`."""
+
+    word: str
+    pattern: str
+    trust: Trust = Trust.PRINTED
+
+
+class Facts:
+    def __init__(self, aside: range = range(0)) -> None:
+        #: The numbers of the lines that describe an environment that works.
+        self._aside = aside
+        #: The numbers of the lines whose torch and CUDA a follow-up has replaced.
+        self._retracted: set[int] = set()
+        self._stated: dict[str, dict[tuple[str, Trust, str], Fact]] = defaultdict(dict)
+
+    def add(self, name: str, text: str, line: Line, trust: Trust, of_torch: str = "") -> bool:
+        """Records a statement. False if its value is not one that this fact can have."""
+        value = normalise(name, text)
+        if not value:
+            return False
+        if line.number in self._aside or (name == "cuda" and line.number in self._retracted):
+            trust = Trust.ASIDE
+        key = value, trust, of_torch
+        if key not in self._stated[name] or line.number < self._stated[name][key].line.number:
+            self._stated[name][key] = Fact(value, line, trust, of_torch)
+        if name in ("torch", "torchvision", "torchaudio") and (cuda := build_cuda(text)):
+            if name == "torch":
+                self.add("cuda", cuda, line, trust, value)
+            else:
+                self.add(f"{name}_cuda", cuda, line, trust)
+        return True
+
+    def apply(self, paste: Paste, rules: Iterable[Rule]) -> None:
+        for rule in rules:
+            for line, match in paste.scan(rule.word, rule.pattern):
+                self.add_groups(match, line, rule.trust)
+
+    def add_groups(self, match: re.Match[str], line: Line, trust: Trust) -> None:
+        groups = {name: text for name, text in match.groupdict().items() if text}
+        torch = normalise("torch", groups.get("torch", ""))
+        for name, text in groups.items():
+            self.add(name, text, line, trust, torch if name in ("cuda", "cudnn") else "")
+
+    def retract_torch(self, current: str, number: int) -> None:
+        """Sets aside other releases named up to this line, and the CUDA named with them.
+
+        What a process printed stands: the error beside it came from that release.
+        """
+        self._retracted = {
+            fact.line.number
+            for fact in self.all("torch")
+            if fact.line.number < number and not same_release(fact.value, current)
+        }
+        for name in ("torch", "cuda"):
+            for key, fact in self._stated[name].items():
+                if fact.line.number in self._retracted and fact.trust < Trust.PRINTED:
+                    self._stated[name][key] = replace(fact, trust=Trust.ASIDE)
+
+    def all(self, name: str) -> list[Fact]:
+        """The statements of a fact, the most trusted first, and of those the earliest."""
+        return sorted(self._stated[name].values(), key=lambda f: (-f.trust, f.line.number))
+
+    def get(self, name: str) -> Fact | None:
+        stated = [fact for fact in self.all(name) if fact.trust > Trust.ASIDE]
+        if name != "torch" and any(fact.of_torch for fact in stated):
+            torch = self.value("torch")
+            stated = [f for f in stated if not f.of_torch or same_release(f.of_torch, torch)]
+        if not stated or (name == "cudnn" and self.value("cuda") == "cpu"):
+            return None
+        # "1.4" in the title and "1.4.0" further down are one statement.
+        finer = (fact for fact in stated if fact.value.startswith(f"{stated[0].value}."))
+        return next(finer, stated[0])
+
+    def value(self, name: str) -> str:
+        fact = self.get(name)
+        return fact.value if fact else ""
+
+    def lines(self, *names: str) -> tuple[Line, ...]:
+        return tuple(fact.line for name in names if (fact := self.get(name)))
+
+
+def same_release(one: str, other: str) -> bool:
+    return f"{one}.".startswith(f"{other}.") or f"{other}.".startswith(f"{one}.")

@@ -1,0 +1,56 @@
+"""The words for causes, and one candidate cause with its evidence."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from runner.analysis.diagnose.text import Line
+
+Cause = Literal[
+    "arch_unsupported", "driver_too_old", "cpu_only_build", "library_mismatch", "out_of_memory",
+    "shm_too_small", "no_gpu_access", "package_mismatch", "known_bug", "not_environment", "unknown",
+]  # fmt: skip
+
+#: A finding that weighs less is listed as possible and is never the verdict.
+LIKELY = 50
+STRONG = 80
+
+REMEDIES: dict[Cause, str] = {
+    "arch_unsupported": "Install a build that has code for this GPU, and rebuild any extensions.",
+    "driver_too_old": "Update the NVIDIA driver, or install a build for an older CUDA.",
+    "cpu_only_build": "Uninstall torch and install a CUDA build. That needs an NVIDIA GPU.",
+    "library_mismatch": "Take other CUDA and cuDNN folders off LD_LIBRARY_PATH (PATH on Windows), "
+    "so that torch loads its own. If that fails, reinstall torch in a new environment.",
+    "out_of_memory": "Use a smaller batch or input, and look for other processes on the GPU.",
+    "shm_too_small": "Start the container with --shm-size=8g or --ipc=host, or set num_workers=0.",
+    "no_gpu_access": "Get nvidia-smi working where the program runs, and check "
+    "CUDA_VISIBLE_DEVICES. A container needs --gpus all.",
+    "package_mismatch": "Install torch and the packages built on it together, from one index.",
+    "known_bug": "Use a release that has the fix.",
+    "not_environment": "Look at the code and the data at the failing line.",
+    "unknown": "Run the failing code across neighbouring builds: matrix diagnose FILE --init DIR.",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    cause: Cause
+    #: 0 to 100. It orders findings and is not a probability.
+    weight: int
+    summary: str
+    evidence: tuple[Line, ...] = ()
+    remedy: str = ""
+    source: str = ""
+    #: The shipped case that tests it.
+    case: str = ""
+    #: The command that installs the nearest build without this fault.
+    install: str = ""
+
+    @property
+    def confidence(self) -> str:
+        if self.weight >= STRONG:
+            return "strong"
+        return "likely" if self.weight >= LIKELY else "possible"
+
+    @property
+    def advice(self) -> str:
+        return self.remedy or REMEDIES[self.cause]

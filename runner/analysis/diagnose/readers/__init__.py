@@ -1,0 +1,14 @@
+"""One reader for each family of formats. All of them see the whole paste, which may mix formats."""
+
+from runner.analysis.diagnose.facts import Facts
+from runner.analysis.diagnose.readers import containers, dumps, gpus, intent, logs, packages, prose
+from runner.analysis.diagnose.readers.wording import working_environment
+from runner.analysis.diagnose.text import Paste
+
+
+def read_facts(paste: Paste) -> Facts:
+    facts = Facts(aside=working_environment(paste))
+    # Prose comes last: what its numbers and wishes mean depends on what the tools have printed.
+    for reader in (dumps, logs, packages, containers, gpus, prose, intent):
+        reader.read(paste, facts)
+    return facts

@@ -1,0 +1,111 @@
+"""GPU names wherever they occur, from `Tesla V100-PCIE-32GB` to "my 3060ti"."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from runner.analysis.diagnose.facts import Facts, Trust
+from runner.analysis.diagnose.readers.gpu_choice import listed_indexes, most_trust, selected_indexes
+from runner.analysis.diagnose.readers.wording import trust_in
+from runner.analysis.diagnose.text import Line, Paste
+from runner.catalog import load
+
+_EDITION = r"(?: ?(?:ti|super)(?![a-z]))*(?: (?:laptop|mobile))?"
+_NAME = re.compile(
+    r"(?<![a-z0-9_./\\=#:])(?:(?:\d{1,2}x|nvidia|geforce|gpu[:=]?|:)[ _-]?)?(?:"
+    rf"(?P<branded>(?:rtx|gtx|gt|mx|geforce)[ _-]?(?:pro |a)?\d{{3,4}}(?:mx?|d|s)?"
+    rf"{_EDITION}(?: ada)?"
+    r"|(?:tesla|quadro|grid)[ _-]?(?:rtx ?)?[a-z]{0,2}\d{1,4}[a-z]?"
+    r"|gtx tit(?=\.\.\.)|(?:jetson (?:agx )?|agx |(?<=\())(?:orin|xavier)|jetson (?:nano|tx2)"
+    r"|tegra x[12]"
+    r"|(?:gtx )?titan[ _-]?(?:rtx|xp|v|x(?: \(?pascal\)?)?|black))"
+    r"|(?P<server>[ahv][128]00s?|g?[bh][23]00|gb10|p100|p40|k80|k40[cm]?|l40s?|a10g|a[2-6][05]00)"
+    r"|(?P<short>t4|l4|l20|h20|a10|a16|a30|a40|m40|m60|t\d{3,4})"
+    rf"|(?P<number>(?:10|16|[2-5]0)[5-9]0d?{_EDITION})"
+    r")(?:x\d|rtx|gtx)?(?![a-z0-9]|\.\d)",
+    re.ASCII,
+)
+_CANDIDATE = re.compile(r"\d0|[tl]4|a16|titan|tesla|gtx|mx|orin|xavier|jetson|tegra")
+_ABOUT_GPUS = re.compile(r"gpu|nvidia|card\b|cuda:\d|graphics|colab|显卡|卡|グラ|그래픽|видеокарт")
+_OWNED = re.compile(r"(?:(?<![\w/])(?:a|an|my|our|on|two|four|dual|single|\dx?)|[的是用在]) ?$")
+_COUNTED = re.compile(r"(?:line|port|pid|step|epoch|iter\w*|size|of|[\[(,x]) ?$")
+_UNIT = re.compile(
+    r" ?(?:[kmg]i?b|(?:[cg]|c\+g) |ms|px|x ?\d{3}|[,/] ?\d|images|samples|steps|lines|\]|%)"
+)
+_FROM_A_TOOL = re.compile(
+    r"\bgpu ?\d[\d,]*:? |cuda:\d|\b(?:on|off) [0-9a-f]{4,8}:|capability|_name|name[=:]"
+)
+
+#: The architectures of whole series, for the cards of which the catalogue has no row. Unlike the
+#: catalogue's, these come from general knowledge and were not checked against a source.
+_SERIES = (
+    (r"gt ?(?:710|720|730)|gtx ?780|titan black|tesla ?k[24]0|geforce ?920m$", "3.5"),
+    (r"gtx ?(?:6[5-9]0|7[67]0)|quadro ?k(?:2000|4000|4200|5000)", "3.0"),
+    (r"gtx ?(?:750|850m|9[56]0m)|9[34]0mx?$|mx ?1[13]0", "5.0"),
+    (r"quadro ?(?:k620|k1200|k2200|m1000m|m1200|m2000m)", "5.0"),
+    (r"gtx ?9[5-8]0|quadro ?m(?:2200|[2456]000)", "5.2"),
+    (r"mx ?(?:150|[23][35]0)|quadro ?p\d{3,4}|gtx ?10\d0", "6.1"),
+    (r"mx ?[45]50|gtx ?16\d0|\bt(?:400|500|550|600|1200)$|quadro ?rtx", "7.5"),
+    (r"\d ada$|rtx ?40[5-9]0", "8.9"),
+    (r"rtx ?a\d{3,4}|rtx ?30[5-9]0", "8.6"),
+    (r"rtx ?pro \d|rtx ?50[5-9]0", "12.0"),
+    (r"gtx tit$", "5.2"),
+    (r"orin", "8.7"),
+    (r"xavier", "7.2"),
+    (r"tx2|tegra x2", "6.2"),
+    (r"jetson nano|tegra x1", "5.3"),
+)  # fmt: skip
+
+
+def read(paste: Paste, facts: Facts) -> None:
+    cards = [
+        (line, match, arch, listed_indexes(line.lower, match.start()))
+        for line, match, arch in _cards(paste)
+    ]
+    selected = selected_indexes(paste) if cards else set()
+    # A listing without the selected card shows only the visible ones, numbered afresh.
+    selected &= {index for *_, indexes in cards for index in indexes}
+    for line, match, arch, indexes in cards:
+        if selected and indexes:
+            trust = Trust.LISTED if indexes & selected else Trust.ASIDE
+        elif _FROM_A_TOOL.search(line.lower):
+            trust = Trust.LISTED
+        else:
+            trust = min(trust_in(line.lower, *match.span()), most_trust(line.lower, *match.span()))
+        facts.add("gpu_arch", arch, line, trust)
+
+
+def _cards(paste: Paste) -> Iterator[tuple[Line, re.Match[str], str]]:
+    for line in paste.lines:
+        if not _CANDIDATE.search(line.lower):
+            continue
+        for match in _NAME.finditer(line.lower):
+            name = match[match.lastgroup or 0]
+            if line.lower.startswith("...", match.end()) and re.search(r"tx \d{3}$", name):
+                name += "0"  # nvidia-smi cuts "RTX 2080 Ti" to "RTX 208..."
+            if _is_a_gpu(match) and (arch := arch_of(name)):
+                yield line, match, arch
+
+
+@lru_cache(maxsize=512)
+def arch_of(name: str) -> str:
+    name = re.sub(r"[_-]", " ", name)
+    if not re.search(r"\dm", name) and (model := load().find_gpu(name)):
+        return model.arch
+    return next((arch for pattern, arch in _SERIES if re.search(pattern, name)), "")
+
+
+def _is_a_gpu(match: re.Match[str]) -> bool:
+    """A bare `T4` or `2080` names a GPU only where the words around it say so."""
+    if match.lastgroup in ("branded", "server"):
+        return True
+    text, start = match.string, match.start(match.lastgroup or 0)
+    before = text[max(0, start - 12) : start]
+    near = _ABOUT_GPUS.search(text, max(0, start - 40), match.end() + 25)
+    if match.lastgroup == "short":
+        return bool(near or _OWNED.search(before))
+    if not match["number"].isdigit():
+        return True
+    if _UNIT.match(text, match.end()) or (_COUNTED.search(before) and not _OWNED.search(before)):
+        return False
+    return bool(near or (_OWNED.search(before) and not before.rstrip()[-1:].isdigit()))

@@ -1,0 +1,184 @@
+"""Versions in the reporter's own words: sentences, lists and issue templates, in any language."""
+
+import re
+
+from runner.analysis.diagnose.facts import Facts, Trust
+from runner.analysis.diagnose.readers.packages import is_command
+from runner.analysis.diagnose.readers.wording import revises, says_cured, trust_in
+from runner.analysis.diagnose.text import Line, Paste
+from runner.analysis.diagnose.values import DRIVER, NUMBER, VERSION, build_cuda, normalise
+from runner.catalog import Build, load
+
+_LABEL = (
+    r"version(?:s|en)?|versi[oó]n|vers[aã]o|versione|wersja|ver\.?|版本号?|バージョン|버전|версия"
+    r"|is|was|of|i use|used|installed|currently|lts|stable|nightly|toolkit|gpu|package|\("
+    r"|[\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7af]"
+)
+#: What may stand between a name and its version: `torch==`, `PyTorch Version (e.g., 1.0): v`.
+_LINK = rf"(?:[ :=,\"'_-]{{1,4}}|{_LABEL}|\((?:e\.g|if |gpu|version)[^)]{{0,40}}\)){{0,6}}?[(\[]?v?"
+_START = r"(?<![a-z0-9_./\\-])(?:- ?)?"
+_WHOLE = r"(?!\d|\.\d| ?[gm]i?b|%)"
+
+_TORCH = (
+    rf"(?:{_START}|(?<=\d[/-]))(?:py ?)?torch{_LINK}(?P<value>{VERSION}){_WHOLE}"
+    rf"(?:, (?P<finer>{VERSION}))?"
+)
+_MOVE = (
+    rf"(?:from (?:py)?torch|torch(?: version)? from) ?v?(?P<old>{VERSION}) to (?:(?:py)?torch ?)?"
+    rf"v?(?P<new>{VERSION})"
+)
+_OTHER_PACKAGE = re.compile(r"(?:audio|vision|mmcv\S*|vllm|torch[\w-]+)\W*(?:version\W*)?$")
+_CUDA = (
+    rf"(?:{_START}|(?<=\d[/_-]))(?:cuda(?:toolkit|/cudnn)?{_LINK}(?P<value>{NUMBER}){_WHOLE}"
+    r"|cu(?:da)?(?P<tag>1[0-3]\d|9[02])(?![\w.]\w))"
+)
+_CUDNN = rf"{_START}(?:cudnn{_LINK}|cuda/cudnn{_LINK}{NUMBER} ?/ ?v?)(?P<value>{NUMBER}|\d{{4,5}})"
+_DRIVER_WORDS = (
+    "driver", "驱动", "驅動", "ドライバ", "드라이버", "драйвер", "treiber", "pilote", "controlador",
+)  # fmt: skip
+
+_SMI_FAILS = (
+    r"nvidia-smi\W{1,3}(?:command not found|not found|fails|(?:returns|gives) (?:an )?error"
+    r"|\S+ driver version: \S+ cuda version: (?:err!|n/a))"
+)
+_IN_USE = r"(?<![\w.])\d{1,3}(?:\.\d+)? ?(?:gi?b? )?(?:out )?of (?:the |its |my )?\d{1,3} ?gi?b\b"
+_TORCHS_OWN = re.compile(
+    r"(?:torch\S{0,4} ?(?:里的|中的|的|'s)?|(?:built|compiled) (?:with|for|against)) ?$"
+)
+_OF_THE_DRIVER = re.compile(r"nvidia-smi|driver|驱动")
+_OF_NVCC = re.compile(r"nvcc|cuda_home|compil(?:er|ation)|runtime version|detected cuda")
+_OF_THE_SYSTEM = re.compile(r"\b(?:host|system|system-wide|global|server has)\b|本机|系统")
+#: Lines of tools that other readers understand, and that name versions other than those in use.
+_OF_A_TOOL = re.compile(
+    r"(?:\(|but )you(?:'ll)? have|^file \"|requirement already|^collecting |from versions|uninstall"
+    r"(?:ed|ing)? torch-|existing installation|has cuda version|built against|cuda compiler"
+    r"|^from \S+:|used to build|with kernel driver version"
+)
+_IN_A_MESSAGE = re.compile(r"[a-z]warning: |\bwarning[:\]\[]|://\S*$|error: .*\bin $")
+
+
+def read(paste: Paste, facts: Facts) -> None:
+    torch_lines = _read_torch(paste, facts)
+    for name in ("torchvision", "torchaudio", "numpy"):
+        _read_plain(paste, facts, name, name, VERSION)
+    _read_plain(paste, facts, "python", "python", r"[23]\.\d{1,2}|(?<=python)3\d{1,2}")
+    for word in _DRIVER_WORDS:
+        pattern = rf"{word}[^\d,.;]{{0,24}}?(?<![a-z]{{2}})(?P<value>{DRIVER})(?! ?[gm]i?b)"
+        for line, match in paste.scan(word, pattern):
+            facts.add("driver", match["value"], line, _trust(line, match))
+    for line, match in paste.scan("driver", rf"(?<![\w.])(?P<value>{DRIVER}) (?:nvidia )?driver"):
+        facts.add("driver", match["value"], line, _trust(line, match))
+    if paste.holding("driver") or paste.holding("nvidia-smi"):
+        # An answer to "which driver?" is often the number alone.
+        for line, match in paste.scan(".", r"^([3-6]\d\d\.\d{2,3}(?:\.\d\d)?)\W{0,3}$"):
+            facts.add("driver", match[1], line, Trust.TAGGED)
+    for line, match in paste.scan("capability", r"compute capability(?: of| is|:)? (\d+\.\d)\b"):
+        facts.add("gpu_arch", match[1], line, min(_trust(line, match), Trust.REQUESTED))
+    for line, match in paste.scan(" of ", _IN_USE):
+        if not re.search(r"free|available|disk|\bram\b|swap|/dev/shm", line.lower):
+            facts.add("gpu_memory_in_words", match[0], line, Trust.WRITTEN)
+    for line, _ in paste.scan("nvidia-smi", _SMI_FAILS):
+        facts.add("smi_fails", "yes", line, Trust.WRITTEN)
+    for line, match in paste.scan("win", r"\b(windows|win ?1[01])\b"):
+        facts.add("os", match[1], line, Trust.TAGGED)
+    _read_cuda(paste, facts, torch_lines)
+
+
+def _trust(line: Line, match: re.Match[str]) -> Trust:
+    before = line.lower[: match.start()]
+    if _OF_A_TOOL.search(line.lower) or _IN_A_MESSAGE.search(before[-600:]):
+        return Trust.ASIDE
+    trust = trust_in(line.lower, match.start(), match.end())
+    return min(trust, Trust.REQUESTED) if "error: " in before else trust
+
+
+def _read_plain(paste: Paste, facts: Facts, name: str, word: str, form: str) -> None:
+    for line, match in paste.scan(word, rf"{_START}{word}{_LINK}(?P<value>{form})(?![\d/\\])"):
+        if not is_command(line):
+            facts.add(name, match["value"], line, _trust(line, match))
+
+
+def _read_torch(paste: Paste, facts: Facts) -> set[int]:
+    """Returns the numbers of the lines on which the reporter names their torch."""
+    numbers, moves = set(), {}
+    for line, match in paste.scan(" to ", _MOVE):
+        failing = match["old" if says_cured(line.lower) else "new"]
+        moves[line.number] = match.span()
+        if facts.add("torch", failing, line, Trust.WRITTEN):
+            numbers.add(line.number)
+    revised = None
+    for line, match in paste.scan("torch", _TORCH):
+        if is_command(line) or match.start() in range(*moves.get(line.number, (0, 0))):
+            continue
+        trust = _trust(line, match)
+        if trust == Trust.WRITTEN and "+" in match["value"]:
+            trust = Trust.LISTED  # nobody types a local version from memory
+        if facts.add("torch", match["value"], line, trust) and trust > Trust.ASIDE:
+            numbers.add(line.number)
+            if trust >= Trust.WRITTEN and revises(line.lower, match.start()):
+                revised = normalise("torch", match["value"]), line.number
+        if (match["finer"] or "").startswith(match["value"]):
+            facts.add("torch", match["finer"], line, trust)
+    # A bare 1.13.0+cu117 is torch's, unless it follows the name of another package.
+    for word in ("+cu", "+cpu"):
+        for line, match in paste.scan(word, rf"(?<![\w.=/-])(?=[12]\.)({VERSION})"):
+            other = _OTHER_PACKAGE.search(line.lower[: match.start()][-30:])
+            if build_cuda(match[1]) and not other:
+                facts.add("torch", match[1], line, min(_trust(line, match), Trust.REQUESTED))
+    if revised:
+        facts.retract_torch(*revised)
+        return {number for number in numbers if number >= revised[1]}
+    return numbers
+
+
+def _read_cuda(paste: Paste, facts: Facts, torch_lines: set[int]) -> None:
+    """A CUDA is torch's if it is said to be, or stands by torch's and such a build exists."""
+    torch = facts.value("torch")
+    builds = [b for b in load().all_builds if f"{b.torch}.".startswith(f"{torch}.")]
+    # A dump or a local version has settled it, and any other number belongs to the system.
+    settled = (known := facts.get("cuda")) is not None and known.trust > Trust.WRITTEN
+    without_cuda = paste.holding("not compiled with cuda")
+    beside_torch = {number + step for number in torch_lines for step in range(-5, 6)}
+
+    for line, match in paste.scan("cu", _CUDA):
+        trust = _trust(line, match)
+        if is_command(line) or trust == Trust.ASIDE:
+            continue
+        cuda = normalise("cuda", match["value"] or match["tag"])
+        before = re.split(
+            r"torch|[;(]|\. ", line.lower[max(0, match.start() - 40) : match.start()]
+        )[-1]
+        owner = f"{before} {line.lower[match.end() : match.end() + 14].partition(',')[0]}"
+        said = match["tag"] or _TORCHS_OWN.search(
+            line.lower[max(0, match.start() - 20) : match.start()]
+        )
+        exists = not builds or any(build.cuda == cuda for build in builds)
+        if _OF_NVCC.search(before) or "(nvcc" in owner:
+            name = "nvcc_cuda"
+        elif "nvidia-smi" in owner or (
+            _OF_THE_DRIVER.search(before) and line.number not in torch_lines
+        ):
+            name = "driver_cuda"
+        elif settled or without_cuda or _OF_THE_SYSTEM.search(owner):
+            name = "system_cuda"
+        else:
+            name = "cuda" if said or (exists and line.number in beside_torch) else "system_cuda"
+        if name == "cuda" and not said and line.number not in torch_lines:
+            trust = min(trust, Trust.REQUESTED)
+        facts.add(name, cuda, line, trust)
+
+    _read_cudnn(paste, facts, builds, settled)
+
+
+def _read_cudnn(paste: Paste, facts: Facts, builds: list[Build], settled: bool) -> None:
+    """A cuDNN is torch's if it stands by torch's CUDA and is what that build has."""
+    cuda_fact = facts.get("cuda")
+    bundled = {b.cudnn for b in builds if cuda_fact and b.cuda == cuda_fact.value and b.cudnn}
+    for line, match in paste.scan("cudnn", _CUDNN):
+        cudnn, trust = normalise("cudnn", match["value"]), _trust(line, match)
+        printed = match["value"].isdigit()  # as only torch.backends.cudnn.version() writes it
+        fits = not bundled or any(f"{known}.".startswith(f"{cudnn}.") for known in bundled)
+        listed = (
+            cuda_fact is not None and not settled and abs(cuda_fact.line.number - line.number) <= 5
+        )
+        facts.add("cudnn" if printed or (listed and fits) else "system_cudnn", cudnn, line, trust)

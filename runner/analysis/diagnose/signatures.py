@@ -1,0 +1,111 @@
+"""Loads the table of error messages and known bugs, and finds them in a paste."""
+
+import re
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import yaml
+from packaging.version import Version
+
+from runner.analysis.diagnose.facts import Facts
+from runner.analysis.diagnose.findings import Cause
+from runner.analysis.diagnose.history import Cure
+from runner.analysis.diagnose.mentions import Standing, standing
+from runner.analysis.diagnose.text import Line, Paste
+
+Symptom = Literal["", "kernel", "no_gpu", "worker"]
+
+#: torchvision and TensorFlow print loader errors for libraries that they can do without.
+_NOISE = re.compile(r"image python extension|dso_loader|dlerror")
+#: So many occurrences of a pattern are judged. A report with more repeats itself.
+_MOST_MATCHES = 200
+
+
+@dataclass(frozen=True)
+class Signature:
+    id: str
+    summary: str
+    match: Sequence[str]
+    also: Sequence[str] = ()
+    unless: Sequence[str] = ()
+    torch: Sequence[str | None] = ()
+    cuda: Sequence[str | None] = ()
+    arch: str = ""
+    any_torch: bool = False
+    cause: Cause = "unknown"
+    weight: int = 0
+    symptom: Symptom = ""
+    warning: bool = False
+    hides_memory: bool = False
+    remedy: str = ""
+    source: str = ""
+    case: str = ""
+
+    def affects(self, facts: Facts) -> bool:
+        torch, cuda = facts.value("torch"), facts.value("cuda") or facts.value("system_cuda")
+        return (
+            (_within(torch, self.torch) or (self.any_torch and not torch))
+            and _within("" if cuda == "cpu" else cuda, self.cuda)
+            and self.arch in ("", facts.value("gpu_arch"))
+        )
+
+
+class Hit(NamedTuple):
+    signature: Signature
+    line: Line
+    #: Whether it stands only in the reporter's sentences, and in no program's output.
+    told: bool = False
+
+
+@cache
+def load_signatures() -> tuple[Signature, ...]:
+    text = Path(__file__).with_suffix(".yaml").read_text(encoding="utf-8")
+    rows = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    return tuple(Signature(**row) for row in rows)
+
+
+def find_signatures(paste: Paste, facts: Facts, cures: list[Cure]) -> list[Hit]:
+    return [
+        hit
+        for signature in load_signatures()
+        if signature.affects(facts)
+        and (hit := _best_hit(signature, paste, cures))
+        and (not signature.also or paste.search(*signature.also))
+        and not paste.search(*signature.unless)
+    ]
+
+
+def _within(version: str, bounds: Sequence[str | None]) -> bool:
+    if not bounds or not version:
+        return not bounds
+    first, fixed = bounds
+    have = Version(version)
+    return (not first or have >= Version(first)) and (not fixed or have < Version(fixed))
+
+
+def _best_hit(signature: Signature, paste: Paste, cures: list[Cure]) -> Hit | None:
+    """The first place where the message was printed, else the first where the reporter tells it."""
+    matches = [
+        match
+        for pattern in signature.match
+        for match in deque(re.finditer(pattern, paste.flat, re.ASCII), _MOST_MATCHES)
+    ]
+    # A cure that names the message also covers the traceback in which it was first shown.
+    over = max((m.end() for m in matches if any(m.start() in c.said for c in cures)), default=0)
+    told = None
+    for match in matches:
+        start, line = match.start(), paste.line_at(match.start())
+        if start < over or any(start in cure.covers for cure in cures):
+            continue
+        if _NOISE.search(line.lower) and not _NOISE.search(match[0]):
+            continue
+        found = standing(paste, *match.span())
+        if found == Standing.PRINTED:
+            return Hit(signature, line)
+        if found == Standing.TOLD:
+            told = told or Hit(signature, line, told=True)
+    return told

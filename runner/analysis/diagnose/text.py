@@ -1,0 +1,191 @@
+"""Turns the bytes of a paste into clean, numbered lines, in time linear in their size."""
+
+import codecs
+import html
+import re
+import unicodedata
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import NamedTuple
+
+from runner.errors import InputError
+
+MAX_BYTES = 64 << 20
+#: Longer lines are read in overlapping pieces, which bounds the work of any one pattern.
+_PIECE, _OVERLAP = 1500, 200
+#: Of lines that differ only in (hex) digits, as progress lines do, so many are read.
+_ALIKE = 40
+#: After so many lines, lines that differ only in a few new words, such as ids, are alike too.
+_LONG_LOG = 5000
+_TELLING = re.compile(
+    r"torch|cu[dbfs]|nv|python|numpy|error|exception|driver|memory|shm|gpu|[rg]tx|kill", re.I
+)
+_LONGEST_COMMAND = 30
+_NO_DIGITS = dict.fromkeys(b"0123456789abcdef")
+
+_NOT_TEXT = (b"\x89PNG", b"\xff\xd8\xff", b"PK\x03\x04", b"\x1f\x8b", b"%PDF", b"\x7fELF")
+_CONTROL_BYTES = re.compile(rb"[\x01-\x06\x0e-\x1a]")
+_ESCAPES = re.compile(r"\x1b(?:\[[0-?]{0,40}[ -/]?[@-~]|\][^\x07\x1b\n]{0,300}(?:\x07|\x1b\\))")
+_BREAKS = re.compile(r"<br ?/?>|(?:\\r)?\\n(?=[A-Z \[-])")
+_TAGS = re.compile(r"</?(?:b|i|p|em|strong|code|pre|td|tr|th|li|ul|div|span|details|summary)>")
+_ENTITIES = re.compile(r"&(?:[a-z]{2,6}|#\d{2,5});")
+_UNSEEN = re.compile("[*`\x00-\x08\x0e-\x1f\x7f-\x9f\u200b-\u200f\u202a-\u202e\u2066-\u2069\ufeff]")
+_RULES = re.compile("[|\u2500-\u257f]")
+_MARKDOWN_ESCAPE = re.compile(r"\\(?=[_+\[\]()])")
+#: IPython and rich print the source around a frame, with messages that were never raised.
+_SOURCE_CONTEXT = re.compile(r"""\d{1,5} (?:raise |if |assert |warnings\.|f?["'])""")
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+    lower: str
+
+
+class Paste:
+    """The distinct lines of a report, without markup, escapes or alignment."""
+
+    def __init__(self, text: str) -> None:
+        self.lines = list(_lines(text))
+        #: All lines in lower case as one, so that a message is found where it was wrapped.
+        self.flat = " ".join(line.lower for line in self.lines)
+        self._starts = [0, *accumulate(len(line.lower) + 1 for line in self.lines)]
+        self._holding: dict[str, list[int]] = {}
+
+    def line_at(self, offset: int) -> Line:
+        """The line that holds this offset of `flat`."""
+        return self.lines[bisect_right(self._starts, offset) - 1]
+
+    def position(self, offset: int) -> tuple[int, int]:
+        """The index of the line that holds this offset of `flat`, and the column in it."""
+        index = bisect_right(self._starts, offset) - 1
+        return index, offset - self._starts[index]
+
+    def offset_of(self, index: int) -> int:
+        """Where a line begins in `flat`."""
+        return self._starts[index]
+
+    def holding(self, word: str) -> list[int]:
+        """The indexes of the lines in which a lower-case word occurs."""
+        if word not in self._holding:
+            found = self._holding[word] = []
+            offset = self.flat.find(word)
+            while offset >= 0:
+                index = bisect_right(self._starts, offset) - 1
+                found.append(index)
+                offset = self.flat.find(word, self._starts[index + 1])
+        return self._holding[word]
+
+    def scan(self, word: str, pattern: str) -> Iterator[tuple[Line, re.Match[str]]]:
+        """Every match of a lower-case pattern in the lines that hold `word`."""
+        if indexes := self.holding(word):
+            compiled = re.compile(pattern, re.ASCII)
+            for index in indexes:
+                for match in compiled.finditer(self.lines[index].lower):
+                    yield self.lines[index], match
+
+    def command_at(self, index: int) -> Line:
+        """A line together with those that its trailing backslashes continue it with."""
+        first = self.lines[index]
+        text = first.text
+        for following in self.lines[index + 1 : index + _LONGEST_COMMAND]:
+            if not text.endswith("\\"):
+                break
+            text = f"{text[:-1].rstrip()} {following.text}"
+        return Line(first.number, text, text.lower())
+
+    def search(self, *patterns: str) -> Line | None:
+        """The line at which the first of these patterns to match anywhere begins."""
+        for pattern in patterns:
+            if match := re.search(pattern, self.flat, re.ASCII):
+                return self.line_at(match.start())
+        return None
+
+
+def decode(data: bytes, name: str) -> str:
+    """The text of a file saved as UTF-8, UTF-16, UTF-32 or in a legacy code page."""
+    if len(data) > MAX_BYTES:
+        raise InputError(
+            f"{name} is larger than the limit of {MAX_BYTES >> 20} MiB.",
+            "Keep the environment dump and the end of the log.",
+        )
+    head = data[:4096]
+    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        text = data.decode("utf-32", "replace")
+    elif head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = data.decode("utf-16", "replace")
+    elif head[1::2].count(0) > len(head) / 4 > head[::2].count(0):
+        text = data.decode("utf-16-le", "replace")
+    elif head[::2].count(0) > len(head) / 4 > head[1::2].count(0):
+        text = data.decode("utf-16-be", "replace")
+    elif head.startswith(_NOT_TEXT) or len(_CONTROL_BYTES.findall(head)) > len(head) / 20:
+        raise InputError(f"{name} is not text.", "Unpack it, or paste the report's text.")
+    else:
+        text = _decode_bytes(data)
+    if not text.strip("\ufeff \t\r\n\0"):
+        raise InputError(f"{name} is empty.", "Give the report's text: its error and its versions.")
+    return text
+
+
+def _decode_bytes(data: bytes) -> str:
+    text = data.decode("utf-8", "replace")
+    broken = text.count("\ufffd")
+    if broken and broken * 2 > len(text) - len(text.encode("ascii", "ignore")):
+        # Most of what is not ASCII is not UTF-8 either. Chinese comes in runs of high bytes.
+        chinese = re.search(rb"[\xb0-\xf7][\xa1-\xfe]{3}", data)
+        return data.decode("gb18030" if chinese else "cp1252", "replace")
+    return text
+
+
+def _lines(text: str) -> Iterator[Line]:
+    alike: Counter[str] = Counter()
+    familiar: set[str] = set()
+    for number, raw in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
+        for piece in _pieces(raw):
+            shape = piece.translate(_NO_DIGITS)
+            if len(alike) > _LONG_LOG and shape not in alike:
+                shape = _without_ids(piece, shape, familiar)
+            alike[shape] += 1
+            if alike[shape] > _ALIKE:
+                continue
+            for part in _BREAKS.split(piece):
+                clean = _clean(part)
+                if clean and not _SOURCE_CONTEXT.match(clean):
+                    yield Line(number, clean, clean.lower())
+
+
+def _without_ids(line: str, shape: str, familiar: set[str]) -> str:
+    """Blanks the words of a shape that no earlier line had, if they are few and say nothing."""
+    words = shape.split(" ")
+    new = [place for place, word in enumerate(words) if word not in familiar]
+    familiar.update(words)
+    if len(new) * 4 > len(words) - words.count(""):
+        return shape
+    originals = line.split(" ")
+    for place in new:
+        if not _TELLING.search(originals[place]):
+            words[place] = "\0"
+    return " ".join(words)
+
+
+def _pieces(line: str) -> Iterator[str]:
+    """Cuts at blanks where there are any, so that no version loses its last digits."""
+    start = 0
+    while len(line) - start > _PIECE:
+        blank = line.rfind(" ", start + _PIECE // 2, start + _PIECE)
+        end = blank if blank >= 0 else start + _PIECE
+        yield line[start:end]
+        blank = line.find(" ", end - _OVERLAP, end)
+        start = blank if blank >= 0 else end - _OVERLAP
+    yield line[start:]
+
+
+def _clean(line: str) -> str:
+    line = _TAGS.sub(" ", _ESCAPES.sub("", line))
+    line = _ENTITIES.sub(lambda entity: html.unescape(entity[0]), line)
+    if not line.isascii():
+        line = unicodedata.normalize("NFKC", line).replace("\u2019", "'")
+    line = _RULES.sub(" ", _MARKDOWN_ESCAPE.sub("", _UNSEEN.sub("", line)))
+    return " ".join(line.split()).lstrip("> ")

@@ -1,0 +1,102 @@
+"""How a cell ends over several runs, and whether two environments end it in the same way."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+
+from runner.analysis.findings import signature_of
+from runner.store.results import MEASURED, Result
+
+RELATIVE_TOLERANCE = 1e-5
+ABSOLUTE_TOLERANCE = 1e-6
+_PASS = ("pass", "")
+
+
+def mark(result: Result) -> tuple[str, str]:
+    """The status and the signature."""
+    return _PASS if result.status == "pass" else (result.status, signature_of(result))
+
+
+@dataclass(frozen=True)
+class Ending:
+    #: One for each run of the same cell.
+    results: tuple[Result, ...]
+
+    def __add__(self, more: "Ending") -> "Ending":
+        return Ending(self.results + more.results)
+
+    @property
+    def trouble(self) -> Result | None:
+        """A run that says nothing about the case."""
+        return next((result for result in self.results if result.status not in MEASURED), None)
+
+    @property
+    def marks(self) -> set[tuple[str, str]]:
+        return set(map(mark, self.results))
+
+    @property
+    def passes(self) -> bool:
+        return self.marks == {_PASS}
+
+    @property
+    def flaky(self) -> bool:
+        return _PASS in self.marks and not self.passes
+
+    @property
+    def names(self) -> set[str]:
+        """Of the recorded values that are outcomes and not timings."""
+        return {n for result in self.results for n in result.values if not n.endswith("_seconds")}
+
+    def values(self, name: str) -> list[float]:
+        return [result.values[name] for result in self.results if name in result.values]
+
+    @property
+    def tally(self) -> str:
+        counts = Counter(result.status for result in self.results)
+        return ", ".join(f"{count} {status}" for status, count in counts.most_common())
+
+
+def values_apart(a: Ending, b: Ending) -> list[str]:
+    """The values that differ by more than rounding, and by more than they vary between runs."""
+    return [name for name in sorted(a.names | b.names) if _apart(a, b, name)]
+
+
+def _apart(a: Ending, b: Ending, name: str) -> bool:
+    low, high = sorted([a.values(name), b.values(name)])
+    if not low:  # A NaN is not recorded.
+        return len(high) == len((a if a.values(name) else b).results)
+    gap, spread = min(high) - max(low), max(max(low) - min(low), max(high) - min(high))
+    return gap > spread and not _close(max(low), min(high))
+
+
+def _close(a: float, b: float) -> bool:
+    return math.isclose(a, b, rel_tol=RELATIVE_TOLERANCE, abs_tol=ABSOLUTE_TOLERANCE)
+
+
+def differ(a: Ending, b: Ending) -> bool:
+    """Only for steady outcomes: a flaky or unmeasured side differs from nothing."""
+    if a.trouble or b.trouble or a.flaky or b.flaky:
+        return False
+    return a.marks.isdisjoint(b.marks) or bool(values_apart(a, b))
+
+
+def flipped(probe: Ending, start: Ending, goal: Ending) -> bool | None:
+    """Whether a probe ends as `goal` and no more as `start`. None where it ends as neither."""
+    if probe.trouble:
+        return None
+    names = [] if start.marks.isdisjoint(goal.marks) else values_apart(start, goal)
+    for answer, side in ((True, goal), (False, start)):
+        if probe.marks <= side.marks and all(_among(probe, side, name) for name in names):
+            return answer
+    return None
+
+
+def _among(probe: Ending, side: Ending, name: str) -> bool:
+    found, known = probe.values(name), side.values(name)
+    if not found or not known:
+        return not found and not known
+    margin = (max(known) - min(known)) / 2
+    return all(
+        min(known) - margin <= value <= max(known) + margin or _close(value, known[0])
+        for value in found
+    )

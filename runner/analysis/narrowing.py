@@ -1,0 +1,67 @@
+"""Narrows a list of changes to a set that flips an outcome, and from which none can be left out."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Generic, TypeVar
+
+T = TypeVar("T", bound=Hashable)
+
+#: Changes that spoil a trial, and so are set aside, before the search gives up.
+MOST_SPOILERS = 4
+
+
+class Narrowing(Generic[T]):
+    """`trial` says whether some changes flip the outcome, or None where it cannot tell.
+
+    No set is tried twice. k causes among n changes take about 2 k log2(n) trials, and fewer the
+    earlier they stand in the list.
+    """
+
+    def __init__(self, trial: Callable[[list[T]], bool | None]) -> None:
+        self._trial = trial
+        self._answers: dict[frozenset[T], bool | None] = {frozenset(): False}
+
+    def causes(self, changes: Sequence[T]) -> list[T]:
+        """Empty where no set was seen to flip it."""
+        start = self._flipping(list(changes))
+        found = _least(start, lambda some: self._ask(some) is True) if start else []
+        # Where a change can undo another, the search may have kept one too many.
+        while spare := [c for c in found if self._ask([x for x in found if x != c])][:1]:
+            found.remove(spare[0])
+        return [change for change in changes if change in found]
+
+    def _ask(self, changes: list[T]) -> bool | None:
+        key = frozenset(changes)
+        if key not in self._answers:
+            self._answers[key] = self._trial(changes)
+        return self._answers[key]
+
+    def _flipping(self, changes: list[T]) -> list[T]:
+        """All of them, less those with which a trial tells nothing."""
+        for spoilers in range(MOST_SPOILERS + 1):
+            if self._ask(changes) is not None or spoilers == MOST_SPOILERS:
+                break
+            spoiler = changes[_shortest(changes, lambda some: self._ask(some) is not False) - 1]
+            if seen := [key for key, flips in self._answers.items() if flips and key <= {*changes}]:
+                return [change for change in changes if change in min(seen, key=len)]
+            changes = [change for change in changes if change != spoiler]
+        return changes if self._ask(changes) else []
+
+
+def _least(changes: list[T], holds: Callable[[list[T]], bool]) -> list[T]:
+    """The last change of the shortest start of the list that holds is needed; and so on."""
+    found: list[T] = []
+    while not holds(found):
+        *changes, needed = changes[: _shortest(changes, lambda some: holds(found + some))]
+        found.append(needed)
+    return found
+
+
+def _shortest(changes: list[T], holds: Callable[[list[T]], bool]) -> int:
+    """A length at which the list's start holds and one less does not. The whole list holds."""
+    low, high = 0, 1
+    while high < len(changes) and not holds(changes[:high]):
+        low, high = high, min(2 * high, len(changes))
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if holds(changes[:middle]) else (middle, high)
+    return high

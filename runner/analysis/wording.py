@@ -1,0 +1,99 @@
+"""Conditions and changes in words."""
+
+from collections.abc import Sequence
+
+from runner.analysis.axes import UNSET
+from runner.analysis.factors import Clause, Factor, Point, Term
+
+_AXES = {
+    "torch": "torch {}",
+    "gpu": "{}",
+    "cuda": "CUDA {}",
+    "cudnn": "cuDNN {}",
+    "driver": "driver {}",
+    "python": "Python {}",
+    "backend": "the {} backend",
+    "environment": "the environment {}",
+}
+_SPECIAL = {("gpu", "cpu"): "the CPU", ("cuda", "cpu"): "a CPU build"}
+_OPPOSITE = {("gpu", "cpu"): "a GPU", ("cuda", "cpu"): "a CUDA build"}
+
+
+def listed(words: Sequence[str], joint: str) -> str:
+    return f"{', '.join(words[:-1])} {joint} {words[-1]}" if words[1:] else words[0]
+
+
+def _is_axis(factor: Factor) -> bool:
+    return not factor.is_param and factor.name in _AXES
+
+
+def _value(factor: Factor, value: str) -> str:
+    if not _is_axis(factor):
+        return f"{factor.name} unset" if value == UNSET else f"{factor.name}={value}"
+    return _SPECIAL.get((factor.name, value)) or _AXES[factor.name].format(value)
+
+
+def _term(term: Term, factor: Factor) -> str:
+    words = [
+        word
+        for span in term.spans
+        for word in (span if len(span) < 3 else [f"{span[0]} to {span[-1]}"])
+    ]
+    values = listed(words, "or")
+    if not term.negated:
+        if factor.name == "gpu" and _is_axis(factor):
+            return listed([_value(factor, word) for word in words], "or")
+        return _value(factor, values)
+    if not _is_axis(factor):
+        return f"{factor.name} is set" if values == UNSET else f"{factor.name} is not {values}"
+    return _OPPOSITE.get((factor.name, values)) or f"anything but {_value(factor, values)}"
+
+
+def _clause(clause: Clause, factors: Sequence[Factor]) -> str:
+    axes = [_term(t, factors[t.factor]) for t in clause if _is_axis(factors[t.factor])]
+    others = [_term(t, factors[t.factor]) for t in clause if not _is_axis(factors[t.factor])]
+    parts = [f"on {_together(axes)}"] if axes else []
+    return " ".join(parts + ([f"when {listed(others, 'and')}"] if others else []))
+
+
+def _together(words: Sequence[str]) -> str:
+    return f"{words[0]} with {listed(words[1:], 'and')}" if words[1:] else words[0]
+
+
+def say_condition(clauses: Sequence[Clause], factors: Sequence[Factor]) -> str:
+    if not clauses:
+        return ""
+    words = ", or ".join(_clause(clause, factors) for clause in clauses)
+    if len(clauses) == 1 and all(_is_axis(factors[term.factor]) for term in clauses[0]):
+        return f"{words} only"
+    return f"only {words}"
+
+
+def say_change(old: Point, new: Point, factors: Sequence[Factor]) -> str:
+    changed = [n for n in range(len(factors)) if old[n] != new[n]]
+    now, before = ([_value(factors[n], point[n]) for n in changed] for point in (new, old))
+    return f"{_together(now)} in place of {_together(before)}" if changed else "the same cell"
+
+
+def say_doubt(
+    clause: Clause,
+    rivals: Sequence[Clause],
+    point: Point,
+    told: Sequence[Clause],
+    factors: Sequence[Factor],
+) -> str:
+    """`told` are the rivals that running the point would tell from the clause."""
+    shared = set(clause).intersection(*rivals)  # these go without saying
+
+    def names(clauses: Sequence[Clause]) -> str:
+        own = ([_term(t, factors[t.factor]) for t in c if t not in shared] for c in clauses)
+        return ", or ".join(map(_together, own))
+
+    doubt = f"It could as well be {names(rivals)}."
+    if not told:
+        return doubt
+    named = {term.factor for terms in (clause, *told) for term in terms}
+    order = sorted(named, key=lambda n: (factors[n].is_param, n))
+    cell = _together([_value(factors[n], point[n]) for n in order])
+    aim = "To tell" if len(told) == len(rivals) else f"To tell it from {names(told)}"
+    return f"{doubt} {aim}, run {cell}."

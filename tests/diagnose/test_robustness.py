@@ -1,0 +1,133 @@
+"""Messy, hostile and huge input."""
+
+import json
+import time
+
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from runner.analysis.diagnose.diagnosis import diagnose_text
+from runner.analysis.diagnose.experiment import matrix_text
+from runner.analysis.diagnose.output import as_data, as_text
+from runner.analysis.diagnose.text import MAX_BYTES, Paste, decode
+from runner.errors import InputError
+from runner.spec.matrix_file import MatrixFile
+
+REPORT = (
+    "Voilà:\nPyTorch version: 1.9.0\nCUDA used to build PyTorch: 10.2\nGPU 0: GeForce RTX 3080\n"
+    "RuntimeError: cuDNN error: CUDNN_STATUS_EXECUTION_FAILED\n"
+)
+PIECES = [
+    "torch", "pytorch", "PyTorch version: ", "torchvision", "CUDA", "cuDNN", "Driver Version: ",
+    "CUDA used to build PyTorch: ", "None", "python", "RTX ", "3090", "A100", "sm_86", "0.4.1",
+    "1.4", "1.8.2", "2.1.0", "3.9.0", "1.7.0a0", ".dev1", ".post2", "+cu118", "+cpu", "10.2", "9.0",
+    "8005", "470.57", "pip install ", "conda install ", "==", "-c conda-forge", "py3.8_cpu_0",
+    "FROM pytorch/pytorch:", "nvcr.io/nvidia/pytorch:", "docker run ", "--shm-size ", "\\", "\n",
+    "no kernel image", "CUDNN_STATUS_NOT_SUPPORTED", "backward",
+    "is_available() False", "ValueError: x",
+    "supports CUDA capabilities sm_37 ", "operator torchvision::nms does not exist", "bus error",
+    "\x1b[31m", "\x1b]0;x\x07", "\u202e", "٣.٣", "$(id)", "'", " ", " ", " ",
+]  # fmt: skip
+
+
+def reading(text):
+    data = as_data(diagnose_text(text))
+    return data["environment"], data["cause"]
+
+
+@pytest.mark.parametrize(
+    "encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "gb18030"]
+)
+def test_encodings(encoding):
+    data = REPORT.replace("\n", "\r\n").encode(encoding)
+    assert reading(decode(data, "report")) == reading(REPORT)
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["> {}", "- **{}**", "app_1  | 2024-01-02T03:04:05Z {}", "\x1b[1;31m{}\x1b[0m", "<p>{}</p>"],
+)
+def test_decorated_lines(form):
+    text = "\n".join(map(form.format, REPORT.splitlines()))
+    assert reading(text) == reading(REPORT)
+    assert reading(text)[1] == "arch_unsupported"
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (b"", "empty"),
+        (b" \r\n", "empty"),
+        (b"\x89PNG\r\n", "not text"),
+        (bytes(range(256)), "not text"),
+    ],
+)
+def test_refusals(data, words):
+    with pytest.raises(InputError, match=words):
+        decode(data, "report")
+
+
+def test_past_the_limit():
+    with pytest.raises(InputError, match="64 MiB"):
+        decode(b"x" * (MAX_BYTES + 1), "report")
+
+
+@settings(max_examples=400)
+@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=30).map("".join))
+def test_any_text_gives_clean_output_and_a_valid_matrix(text):
+    diagnosis = diagnose_text(text)
+    assert all(line.isprintable() for line in as_text(diagnosis).split("\n"))
+    for fact in json.loads(json.dumps(as_data(diagnosis)))["stated"].values():
+        assert 1 <= fact["line"] <= 1 + text.count("\n") + text.count("\r")
+    matrix = matrix_text(diagnosis)
+    assert "$(" not in matrix
+    assert MatrixFile.model_validate(yaml.safe_load(matrix)).include
+
+
+@given(st.binary(max_size=200))
+def test_any_bytes_are_read_or_refused(data):
+    try:
+        text = decode(data, "report")
+    except InputError as error:
+        assert error.remedy
+    else:
+        assert as_text(diagnose_text(text)).startswith("Cause: ")
+
+
+def training_log(size, separator):
+    line = "2024-01-02 INFO epoch {0} step {1} loss 0.{1} lr 1e-4 cuda:0 torch.float16 batch 32"
+    return separator.join(line.format(n // 999, n) for n in range(size // 88))
+
+
+def seconds(text):
+    start = time.process_time()
+    assert reading(f"{text}\n{REPORT}") == reading(REPORT)
+    return time.process_time() - start
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda size: training_log(size, "\n"),
+        lambda size: training_log(size, " "),
+        lambda size: "x" * size,
+        lambda size: "torch version is " * (size // 17),
+        lambda size: 'I had "CUDA out of memory" but fixed that, now <!-- ' * (size // 52) + "-->",
+    ],
+    ids=["log", "one line", "no blanks", "labels without values", "cures"],
+)
+def test_time_is_linear_up_to_20_mb(make):
+    small, large = seconds(make(2_000_000)), seconds(make(20_000_000))
+    assert large < 25 * small + 1
+    assert large < 30
+
+
+def test_a_long_log_drops_lines_that_differ_in_an_id_and_keeps_the_rest():
+    ids = (str(n).translate(str.maketrans("0123456789", "ghijklmopq")) for n in range(20_000))
+    log = "".join(f"INFO worker got request {name} for the model\n" for name in ids)
+    telling = "INFO worker got request torch==2.1.0 for the model"
+    lines = Paste(log + telling).lines
+    assert len(lines) < 6000
+    assert lines[-1].text == telling

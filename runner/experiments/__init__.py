@@ -1,0 +1,1 @@
+"""Answers that take further runs: `matrix diff` and `matrix bisect`."""

@@ -1,0 +1,97 @@
+"""A run as one JSON document, which report.schema.json describes."""
+
+import json
+import math
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from runner.analysis.findings import Finding
+from runner.report.changes import TITLES
+from runner.report.commands import repeat_command
+from runner.report.merge import origin
+from runner.report.summary import Summary
+from runner.store.results import FORMAT_VERSION, Result, Run, show_scalar
+
+SCHEMA = Path(__file__).with_name("report.schema.json")
+#: A log's path means nothing outside its run folder.
+CELL_FIELDS = tuple(f.name for f in fields(Result) if f.name not in ("folder", "log"))
+
+
+def render(summary: Summary) -> str:
+    run = summary.run
+    positions = {id(cell): index for index, cell in enumerate(run.cells)}
+    document: dict[str, Any] = {
+        "format_version": FORMAT_VERSION,
+        "matrix_file": run.matrix_file,
+        "warnings": run.warnings,
+        "findings": [_finding(summary, finding, positions) for finding in summary.findings],
+        "backends": None,
+    }
+    if summary.backends:
+        words, command = summary.backend_parts
+        document["backends"] = {
+            "sentence": f"{words}; run `{command}`." if command else words,
+            "pairs": summary.backends.pairs,
+            "differences": [
+                [positions[id(c)] for c in pair] for pair in summary.backends.differences
+            ],
+        }
+    if summary.comparison:
+        document["changes"] = {
+            "compared": summary.comparison.compared,
+            "absent": summary.comparison.absent,
+        } | {
+            kind: [
+                {"cell": positions[id(change.after)], "was": change.before.status}
+                for change in summary.comparison.of_kind(kind)
+            ]
+            for kind in TITLES
+        }
+    document["environments"] = [_environment(run, name) for name in run.environments]
+    document["stacks"] = run.stacks
+    document["cells"] = [_cell(run, cell) for cell in run.cells]
+    return "{\n" + ",\n".join(_member(*item) for item in document.items()) + "\n}\n"
+
+
+def _member(name: str, value: Any) -> str:
+    """One item of a list on each line: quick to write, and fit for grep and diff."""
+    if isinstance(value, list) and value:
+        return f' "{name}": [\n  ' + ",\n  ".join(map(json.dumps, value)) + "\n ]"
+    return f' "{name}": {json.dumps(value)}'
+
+
+def _cell(run: Run, cell: Result) -> dict[str, Any]:
+    record = {name: getattr(cell, name) for name in CELL_FIELDS}
+    record["params"] = {name: finite(value) for name, value in cell.params.items()}
+    record["values"] = {name: finite(value) for name, value in cell.values.items()}
+    record["command"] = repeat_command(run, cell)
+    return record
+
+
+def finite(value: Any) -> Any:
+    """JSON has no NaN or Infinity, so they go as strings."""
+    return show_scalar(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _environment(run: Run, name: str) -> dict[str, Any]:
+    file, original = origin(run, name)
+    return vars(run.environments[name]) | {"original_name": original, "matrix_file": file}
+
+
+def _finding(summary: Summary, finding: Finding, positions: dict[int, int]) -> dict[str, Any]:
+    explanation = summary.explanation(finding)
+    return {
+        "sentence": finding.sentence,
+        "signature": finding.signature,
+        "cases": finding.cases,
+        "condition": finding.condition,
+        "doubt": finding.doubt,
+        "expected": finding.expected,
+        "example": positions[id(finding.example)],
+        "nearest_pass": finding.nearest
+        and {"cell": positions[id(finding.nearest)], "change": finding.change},
+        "explanation": explanation
+        and {name: getattr(explanation, name) for name in ("cause", "summary", "remedy", "source")},
+        "cells": [positions[id(cell)] for cell in finding.cells],
+    }

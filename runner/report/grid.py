@@ -1,0 +1,111 @@
+"""The order of rows and columns, and what a group of cells shows as one entry of a table."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from runner.analysis.axes import minor, version_key
+from runner.report.marks import EXPECTATIONS, MARKS
+from runner.store.results import FAILING, MEASURED, Expectation, Result, Status
+
+_Key = TypeVar("_Key", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Column:
+    gpu: str
+    title: str
+    arch: str
+    #: No cell of it ran, and some are predictions.
+    predicted: bool
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Several cells as one entry: the worst status, and how many cells of how many are like it."""
+
+    status: Status
+    #: The status, or `failing` for failures of several kinds.
+    word: str
+    count: int
+    total: int
+    prediction: str | None
+    expectation: Expectation
+
+
+def tally(cells: Sequence[Result]) -> Tally:
+    counts = Counter(cell.status for cell in cells)
+    status = next(status for status in MARKS if status in counts)
+    total = len(cells) - counts["skipped"] - counts["not_run"] or len(cells)
+    count = sum(counts[other] for other in FAILING) if status in FAILING else counts[status]
+    word: str = status
+    if count > counts[status]:
+        status, word = "fail", "failing"
+    seen = {cell.expectation for cell in cells if cell.expectation or cell.status in FAILING}
+    if "" in seen:  # a failure that nobody expected must not hide behind a known one
+        seen.discard("still_broken")
+    expectation: Expectation = next((name for name in EXPECTATIONS if name in seen), "")
+    prediction = next((cell.prediction for cell in cells if cell.status == "not_run"), None)
+    return Tally(status, word, count, total, prediction, expectation)
+
+
+def grouped(cells: Iterable[Result], key: Callable[[Result], _Key]) -> dict[_Key, list[Result]]:
+    groups: dict[_Key, list[Result]] = {}
+    for cell in cells:
+        groups.setdefault(key(cell), []).append(cell)
+    return groups
+
+
+def environments_in_order(cells: Sequence[Result]) -> dict[str, Result]:
+    """Each environment with one of its cells, by version; backends of one build are neighbours."""
+    samples = {cell.env: cell for cell in cells}
+    samples |= {cell.env: cell for cell in cells if cell.status in MEASURED}
+
+    def order(cell: Result) -> tuple[object, ...]:
+        versions = map(version_key, (cell.torch, cell.cuda, minor(cell.python)))
+        return *versions, cell.env.removesuffix(cell.backend), cell.backend
+
+    return {cell.env: cell for cell in sorted(samples.values(), key=order)}
+
+
+def column_names(cells: Sequence[Result]) -> dict[str, str]:
+    """The column that shows each GPU's cells.
+
+    Predictions for `H100` fill the gaps of a measured `NVIDIA H100 PCIe`, if it is the only H100.
+    """
+    by_gpu = grouped(cells, lambda cell: cell.gpu)
+    names = {gpu: gpu for gpu in by_gpu}
+    by_gpu.pop("cpu", None)
+    real = [gpu for gpu, own in by_gpu.items() if any(cell.status in MEASURED for cell in own)]
+    for gpu, own in by_gpu.items():
+        if gpu in real or gpu.startswith("sm_") or not real:
+            continue
+        from runner.catalog import gpu_matches
+
+        fits = [r for r in real if gpu_matches(gpu, r, by_gpu[r][0].arch)]
+        if len(fits) == 1:
+            taken = {c.env for other in by_gpu if names[other] == fits[0] for c in by_gpu[other]}
+            if taken.isdisjoint(cell.env for cell in own):
+                names[gpu] = fits[0]
+    return names
+
+
+def columns_in_order(cells: Sequence[Result], names: Mapping[str, str]) -> list[Column]:
+    """The CPU, the GPUs that were there by age, then the predicted ones."""
+    by_gpu = grouped(cells, lambda cell: names[cell.gpu])
+    short = {gpu: re.sub(r"^((NVIDIA|GeForce|Tesla) )+(?=.)", "", gpu) for gpu in by_gpu}
+    uses = Counter(short.values())
+    columns = []
+    for gpu, own in by_gpu.items():
+        statuses = {cell.status for cell in own}
+        columns.append(
+            Column(
+                gpu,
+                "CPU" if gpu == "cpu" else short[gpu] if uses[short[gpu]] == 1 else gpu,
+                next((cell.arch for cell in own if cell.arch), ""),
+                "not_run" in statuses and not statuses & MEASURED,
+            )
+        )
+    return sorted(columns, key=lambda c: (c.predicted, c.gpu != "cpu", version_key(c.arch), c.gpu))

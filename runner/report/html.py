@@ -1,0 +1,182 @@
+"""A run as one HTML file that needs no network. The scripts in page/ draw its grids."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from runner.analysis.axes import minor, release
+from runner.analysis.backend_pairs import twins
+from runner.files import show_size, write_atomically
+from runner.report import commands
+from runner.report.changes import TITLES
+from runner.report.marks import EXPECTATIONS, MARKS, PREDICTIONS
+from runner.report.summary import Summary, size_of, summarize_for_publishing
+from runner.report.text import counted, one_line, plain
+from runner.store.results import FAILING, STATUSES, Result, Run, Stack, show_scalar
+
+_PAGE = Path(__file__).with_name("page")
+_SCRIPTS = ("data.js", "grid.js", "panel.js", "filters.js")
+_MAX_MESSAGE = 2_000
+_STACK_FIRST = ("torch", "cuda", "cudnn", "arch_list", "gpu", "driver", "python", "libraries")
+_Value = TypeVar("_Value", bound=Hashable)
+
+
+def write_html(run: Run, path: Path) -> None:
+    write_atomically(path, render(summarize_for_publishing(run, None, with_logs=True)))
+
+
+def render(summary: Summary) -> str:
+    import jinja2
+
+    style, script = _read("page.css"), "".join(map(_read, _SCRIPTS))
+    positions = {id(cell): index for index, cell in enumerate(summary.run.cells)}
+    templates = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    templates.filters |= {"line": one_line, "counted": counted}
+    return templates.from_string(_read("page.html.j2")).render(
+        summary=summary,
+        latest=max((cell.finished for cell in summary.run.cells), default="")[:10],
+        position=lambda cell: positions[id(cell)],
+        size_of=size_of,
+        marks=MARKS,
+        statuses=STATUSES,
+        change_titles=TITLES,
+        style=style,
+        script=script,
+        policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}",
+        # With every `<` escaped, no text can end the script element or open a comment in it.
+        data=json.dumps(_data(summary), separators=(",", ":")).replace("<", "\\u003c"),
+    )
+
+
+def _read(name: str) -> str:
+    return (_PAGE / name).read_text(encoding="utf-8")
+
+
+def _hash(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+class _Pool(dict[_Value, int]):
+    """Numbers each distinct value, so that the page holds it once."""
+
+    def __missing__(self, value: _Value) -> int:
+        self[value] = len(self)
+        return self[value]
+
+
+def _data(summary: Summary) -> dict[str, Any]:
+    run = summary.run
+    envs = {name: number for number, name in enumerate(summary.environments)}
+    gpus = {column.gpu: number for number, column in enumerate(summary.columns)}
+    finding_of = {id(c): n for n, finding in enumerate(summary.findings) for c in finding.cells}
+    changes = summary.comparison.changes if summary.comparison else []
+    change_of = {id(c.after): f"{TITLES[c.kind]}: was {c.before.status}" for c in changes}
+    labels, texts, stacks = _Pool[tuple[str, str]](), _Pool({"": 0}), _Pool[str]()
+    cells = [
+        # data.js names these fields.
+        [
+            envs[cell.env],
+            gpus[summary.column_of[cell.gpu]],
+            labels[cell.case, cell.label],
+            texts[cell.status],
+            texts[cell.message[:_MAX_MESSAGE]],
+            texts[_prediction(cell)],
+            texts[cell.expectation],
+            texts[change_of.get(id(cell), "")],
+            texts[summary.logs.get(index, "")],
+            texts[_measurements(cell)],
+            stacks[cell.stack] if cell.stack in run.stacks else -1,
+            finding_of.get(id(cell), -1),
+            int(bool(cell.log)),
+            texts[commands.repeats_part(cell)],
+        ]
+        for index, cell in enumerate(run.cells)
+    ]
+    return {
+        "marks": {status: mark._asdict() for status, mark in MARKS.items()},
+        "failing": sorted(FAILING),
+        "predictions": {name: prediction._asdict() for name, prediction in PREDICTIONS.items()},
+        "expectations": EXPECTATIONS,
+        "envs": [_environment(run, cell) for cell in summary.environments.values()],
+        "rows": _rows(summary, envs),
+        "gpus": [
+            vars(column) | {"title": plain(column.title), "command": commands.gpu_part(column.gpu)}
+            for column in summary.columns
+        ],
+        "labels": [
+            {"case": plain(case), "label": plain(label), "command": commands.case_part(label)}
+            for case, label in labels
+        ],
+        "texts": list(texts),
+        "stacks": [_stack(run.stacks[key]) for key in stacks],
+        "cells": cells,
+    }
+
+
+def _prediction(cell: Result) -> str:
+    if cell.prediction in PREDICTIONS:
+        return str(cell.prediction)
+    return "unknown" if cell.status == "not_run" else ""
+
+
+def _measurements(cell: Result) -> str:
+    if not cell.seconds and not cell.values:
+        return ""
+    parts = [f"{cell.seconds:.2f} s"]
+    if cell.attempts[1:]:
+        counts = (f"{cell.attempts.count(s)} {s}" for s in dict.fromkeys(cell.attempts))
+        parts.append(f"repeats: {', '.join(counts)}")
+    return plain(" · ".join(parts + [f"{k} = {show_scalar(v)}" for k, v in cell.values.items()]))
+
+
+def _environment(run: Run, cell: Result) -> dict[str, Any]:
+    info = run.environments.get(cell.env)
+    cuda = "CPU build" if cell.cuda == "cpu" else cell.cuda and f"CUDA {cell.cuda}"
+    python = cell.python and f"Python {minor(cell.python)}"
+    return {
+        "name": plain(cell.env),
+        "backend": plain(cell.backend),
+        "title": plain(f"torch {release(cell.torch)}" if cell.torch else cell.env),
+        "build": plain(" · ".join(filter(None, [cuda, python]))),
+        "settings": [[name, _shown(v)] for name, v in info.settings.items()] if info else [],
+        "dockerfile": info.dockerfile if info else "",
+        "command": commands.env_part(run, cell.env),
+    }
+
+
+def _rows(summary: Summary, numbers: dict[str, int]) -> list[list[int]]:
+    """Environments that differ only by backend share a row."""
+    rows = []
+    for group in twins(summary.run):
+        row = sorted(numbers[env] for env in group)
+        if len({summary.environments[env].backend for env in group}) == len(group):
+            rows.append(row)
+        else:
+            rows += [[number] for number in row]
+    return sorted(rows)
+
+
+def _stack(stack: Stack) -> list[tuple[str, str]]:
+    return [
+        (name, show_size(value) if _is_size(name, value) else _shown(value))
+        for name, value in (dict.fromkeys(_STACK_FIRST) | stack).items()
+        if value not in (None, "", [], {})
+    ]
+
+
+def _is_size(name: str, value: object) -> bool:
+    return name in ("shm_size", "memory") and isinstance(value, int) and value >= 0
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, dict):
+        lines = [f"{name} {_shown(inner)}" for name, inner in value.items()]
+    elif isinstance(value, list):
+        lines = [_shown(inner) for inner in value]
+    else:
+        return plain(show_scalar(value))
+    short = ", ".join(lines)
+    return short if len(short) < 80 else "\n".join(lines)

@@ -1,0 +1,166 @@
+"""A run as Markdown that fits one GitHub comment."""
+
+import re
+from collections.abc import Iterator
+
+from runner.analysis.findings import Finding
+from runner.report.changes import TITLES, Comparison
+from runner.report.commands import repeat_command
+from runner.report.grid import grouped, tally
+from runner.report.marks import EXPECTATIONS, MARKS, prediction_of
+from runner.report.summary import Summary, size_of
+from runner.report.text import counted, one_line
+from runner.store.results import FAILING, Result
+
+#: GitHub's limit is in characters. Counting bytes is safe however those are counted.
+LIMIT = 65_536
+MAX_COLUMNS = 16
+
+# An underscore inside a word is no emphasis, and names are full of them.
+_MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]|(?<=\d)[.)](?= )")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+# GitHub finds mentions, references, emoji and links after it has undone escapes.
+_LINKED = re.compile(r"(@(?=\w)|#(?=\d)|:(?=//|[\w+-]+:)|\bwww(?=\.))")
+
+
+def render(summary: Summary) -> str:
+    """Each part has a share of the limit, so that a long one cannot push out the tables."""
+    parts = ["## PyTorch compatibility\n", f"{escape(summary.totals)}\n"]
+    if summary.comparison:
+        parts += _changes(summary.comparison)
+    parts.append("### Findings\n")
+    findings = (_finding(summary, finding) for finding in summary.findings)
+    parts.append(_within(findings, len(summary.findings), 20_000, "finding"))
+    if not summary.findings:
+        parts.append(f"{summary.no_failure_sentence}\n")
+    parts.append(_within(_notes(summary), len(list(_notes(summary))), 5_000, "note"))
+    if summary.run.cells:
+        parts += [
+            "### Environments\n",
+            _table(summary, summary.run.cells, 16_000),
+            _legend(summary),
+        ]
+    cases = grouped(summary.run.cells, lambda cell: cell.case)
+    if len(cases) > 1:
+        failing_first = sorted(cases.values(), key=lambda cells: not _failures(cells))
+        room = LIMIT - _size("\n".join(parts)) - 100
+        tables = (_case(summary, cells) for cells in failing_first)
+        parts += ["### Cases\n", _within(tables, len(cases), room, "case", joint="\n")]
+    return "\n".join(filter(None, parts))
+
+
+def escape(text: str, limit: int = 400) -> str:
+    line = _MARKUP.sub(r"\\\g<0>", one_line(text, limit)).translate(_ENTITIES)
+    return _LINKED.sub(r"\1&#8203;", line)
+
+
+def _code(text: str, limit: int = 400) -> str:
+    line = one_line(text, limit)
+    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
+    return f"{fence} {line} {fence}" if "`" in line else f"`{line or ' '}`"
+
+
+def _size(text: str) -> int:
+    return len(text.encode())
+
+
+def _within(blocks: Iterator[str], total: int, room: int, noun: str, joint: str = "") -> str:
+    """As many blocks as fit, and a line that counts the rest."""
+    kept: list[str] = []
+    room -= 100
+    for block in blocks:
+        room -= _size(block + joint)
+        if room < 0:
+            rest = counted(total - len(kept), f"more {noun}")
+            kept.append(f"\n_Left out for length: {rest}. The HTML report has all._\n")
+            break
+        kept.append(block)
+    return joint.join(kept)
+
+
+def _changes(comparison: Comparison) -> Iterator[str]:
+    yield f"### Changes\n\n{comparison.sentence}\n"
+    for kind, title in TITLES.items():
+        if changes := comparison.of_kind(kind):
+            lines = (f"- {escape(change.detail)}\n" for change in changes)
+            yield f"**{title}**\n\n{_within(lines, len(changes), 3_000, 'cell')}"
+
+
+def _finding(summary: Summary, finding: Finding) -> str:
+    details = [_code(finding.error)]
+    if explanation := summary.explanation(finding):
+        details.append(escape(f"{explanation.summary} {explanation.remedy}", 800))
+    details += [escape(text) for text in (finding.doubt, finding.advice) if text]
+    details.append(f"Repeat: {_code(repeat_command(summary.run, finding.example), 1000)}")
+    head = f"- **{escape(finding.sentence)}** ({size_of(finding)})\n"
+    return head + "".join(f"  - {detail}\n" for detail in details)
+
+
+def _notes(summary: Summary) -> Iterator[str]:
+    words, command = summary.backend_parts
+    if words:
+        yield f"- {escape(words)}{f'; run {_code(command)}.' if command else ''}\n"
+    for warning in summary.run.warnings:
+        yield f"- Warning: {escape(warning)}\n"
+    for remark in summary.remarks:
+        yield f"- {escape(remark.sentence)} {_code(remark.detail) if remark.detail else ''}\n"
+
+
+def _failures(cells: list[Result]) -> int:
+    return sum(cell.status in FAILING for cell in cells)
+
+
+def _case(summary: Summary, cells: list[Result]) -> str:
+    """Predictions are about builds, so the table of environments has said them already."""
+    failures = _failures(cells)
+    name = one_line(cells[0].case, 100).translate(_ENTITIES)
+    state = f"{counted(failures, 'failing cell')}" if failures else "no failure"
+    table = _table(summary, [cell for cell in cells if cell.status != "not_run"] or cells, 8_000)
+    return f"<details><summary><code>{name}</code>: {state}</summary>\n\n{table}\n</details>\n"
+
+
+def _table(summary: Summary, cells: list[Result], room: int) -> str:
+    groups = grouped(cells, lambda cell: (cell.env, summary.column_of[cell.gpu]))
+    envs, gpus = {env for env, _ in groups}, {gpu for _, gpu in groups}
+    columns = [column for column in summary.columns if column.gpu in gpus][:MAX_COLUMNS]
+    titles = [escape(c.title, 40) + (" (predicted)" if c.predicted else "") for c in columns]
+    head = _row(["Environment", *titles]) + _row(["---"] * (len(columns) + 1))
+    rows = (
+        _row(
+            [escape(summary.title(env), 100), *(_entry(groups.get((env, c.gpu))) for c in columns)]
+        )
+        for env in summary.environments
+        if env in envs
+    )
+    table = head + _within(rows, len(envs), room - _size(head), "environment")
+    if len(gpus) > len(columns):
+        table += f"\n_Left out for width: {counted(len(gpus) - len(columns), 'more GPU')}._\n"
+    return table
+
+
+def _row(entries: list[str]) -> str:
+    return f"| {' | '.join(entries)} |\n"
+
+
+def _entry(cells: list[Result] | None) -> str:
+    if not cells:
+        return ""
+    entry = tally(cells)
+    if entry.status == "not_run":
+        return f"_({prediction_of(entry.prediction).words})_"
+    words = f"{escape(MARKS[entry.status].sign)} {entry.word}"
+    if entry.count < entry.total:
+        words += f" {entry.count}/{entry.total}"
+    if entry.status in FAILING:
+        words = f"**{words}**"
+    return f"{words}, {EXPECTATIONS[entry.expectation]}" if entry.expectation else words
+
+
+def _legend(summary: Summary) -> str:
+    legend = "An entry shows the worst of its cells; 3/8 means 3 of 8 cells."
+    if summary.counts["not_run"]:
+        legend += (
+            " _(In brackets)_: predicted, not measured. A prediction says whether the build can"
+            " run on that GPU, never that a case passes."
+        )
+    return legend + "\n"

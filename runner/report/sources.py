@@ -1,0 +1,81 @@
+"""Reads what `matrix report` is given: run folders and stored JSON reports."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from runner.errors import InputError
+from runner.plan.shards import missing_shards
+from runner.report.document import CELL_FIELDS
+from runner.report.merge import MergedEnvironment, merge
+from runner.report.originals import Originals
+from runner.store.folder import read_run
+from runner.store.results import FORMAT_VERSION, Result, Run, Stack
+
+_REMEDY = "Name a folder of `matrix run --out`, or a file of `matrix report --format json`."
+
+
+def read_merged(paths: Sequence[Path]) -> Run:
+    return read_compared(paths, ())[0]
+
+
+def read_compared(paths: Sequence[Path], against: Sequence[Path]) -> tuple[Run, Run | None]:
+    """The merge of `paths`, and that of `against` if there are any."""
+    if not paths:
+        raise InputError("no run was named", _REMEDY)
+    sources = [(path.is_dir(), read_source(path)) for path in (*paths, *against)]
+    runs = [run for _, run in sources]
+    folders = [run for is_folder, run in sources if is_folder]
+    if 0 < len(folders) < len(runs):
+        originals = Originals(folders)
+        runs = [run if is_folder else originals.restore(run) for is_folder, run in sources]
+    return _merged(runs[: len(paths)]), _merged(runs[len(paths) :]) if against else None
+
+
+def _merged(runs: Sequence[Run]) -> Run:
+    merged = merge(runs)
+    if all(run.shards for run in runs):
+        merged.warnings += missing_shards([shard for run in runs for shard in run.shards])
+    return merged
+
+
+def read_source(path: Path) -> Run:
+    if not path.exists():
+        raise InputError(f"{path} does not exist", _REMEDY)
+    return read_run(path) if path.is_dir() else _read_report(path)
+
+
+def _read_report(path: Path) -> Run:
+    from pydantic import BaseModel, ValidationError
+
+    class Stored(BaseModel):
+        cells: list[Result]
+        environments: list[MergedEnvironment] = []
+        stacks: dict[str, Stack] = {}
+        matrix_file: str = "matrix.yaml"
+        warnings: list[str] = []
+
+    try:
+        document = json.loads(path.read_bytes())
+        if (version := document["format_version"]) > FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format version {version}; this release reads up to {FORMAT_VERSION}",
+                "Upgrade matrix.",
+            )
+        # Without `log` and `folder`, a stranger's report cannot name files to be read here.
+        document["cells"] = [
+            {name: cell[name] for name in CELL_FIELDS if name in cell} for cell in document["cells"]
+        ]
+        stored = Stored.model_validate(document)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise InputError(
+            f"{path} is not a valid report: {place}: {first['msg']}", _REMEDY
+        ) from None
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise InputError(f"{path} is not a JSON report", _REMEDY) from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}", _REMEDY) from None
+    environments = {info.name: info for info in stored.environments}
+    return Run(stored.cells, dict(environments), stored.stacks, stored.matrix_file, stored.warnings)

@@ -1,0 +1,177 @@
+"""A run with all that is concluded from it: what every format is written from."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from itertools import chain
+from typing import TYPE_CHECKING
+
+from runner.analysis.axes import release
+from runner.analysis.backend_pairs import BackendVerdict, compare_backends
+from runner.analysis.findings import Finding, find
+from runner.errors import InputError
+from runner.report.changes import Comparison, compare
+from runner.report.commands import diff_command
+from runner.report.grid import (
+    Column,
+    column_names,
+    columns_in_order,
+    environments_in_order,
+    grouped,
+)
+from runner.report.logs import log_tails
+from runner.report.marks import EXPECTATIONS
+from runner.report.scrub import Scrubber, texts_of
+from runner.report.text import counted
+from runner.store.results import MEASURED, RETRIED, STATUSES, Result, Run
+
+if TYPE_CHECKING:
+    from runner.analysis.diagnose import Explanation
+
+#: An explanation reads a log, so a run with thousands of signatures gets them for the first only.
+MAX_EXPLAINED = 100
+
+
+@dataclass(frozen=True)
+class Remark:
+    """Cells that are no failure of a case and still need the reader's eye."""
+
+    sentence: str
+    detail: str
+    example: Result
+
+
+@dataclass
+class Summary:
+    run: Run
+    earlier: Run | None = None
+    #: The end of a cell's log, by its position in the run.
+    logs: dict[int, str] = field(default_factory=dict)
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return find(self.run, published_builds)
+
+    @cached_property
+    def backends(self) -> BackendVerdict | None:
+        return compare_backends(self.run)
+
+    @cached_property
+    def comparison(self) -> Comparison | None:
+        return compare(self.run, self.earlier) if self.earlier else None
+
+    @cached_property
+    def environments(self) -> dict[str, Result]:
+        return environments_in_order(self.run.cells)
+
+    @cached_property
+    def column_of(self) -> dict[str, str]:
+        return column_names(self.run.cells)
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        return columns_in_order(self.run.cells, self.column_of)
+
+    @cached_property
+    def counts(self) -> Counter[str]:
+        return Counter(cell.status for cell in self.run.cells)
+
+    @property
+    def backend_parts(self) -> tuple[str, str]:
+        """The verdict on backends, and the command that looks into a difference, if any."""
+        if not self.backends:
+            return "", ""
+        if not self.backends.differences:
+            return f"{self.backends.verdict}.", ""
+        return self.backends.verdict, diff_command(self.run, *self.backends.differences[0])
+
+    @property
+    def no_failure_sentence(self) -> str:
+        """What stands in place of the findings where there are none."""
+        measured = sum(self.counts[status] for status in MEASURED)
+        if not measured:
+            return "No cell was measured."
+        return (
+            "The one cell measured passes."
+            if measured == 1
+            else f"All {measured:,} cells measured pass."
+        )
+
+    @property
+    def totals(self) -> str:
+        counts = [
+            f"{self.counts[status]:,} {'predicted' if status == 'not_run' else status}"
+            for status in STATUSES
+            if self.counts[status]
+        ]
+        total = counted(len(self.run.cells), "cell")
+        line = f"{total}: {', '.join(counts)}." if counts else f"{total}."
+        seen = Counter(cell.expectation for cell in self.run.cells)
+        expected = [f"{seen[name]:,} {words}" for name, words in EXPECTATIONS.items() if seen[name]]
+        return f"{line} Expected to fail: {', '.join(expected)}." if expected else line
+
+    @cached_property
+    def remarks(self) -> list[Remark]:
+        """Expected failures that are gone, then the cells that could not run."""
+        remarks = []
+        fixed = (cell for cell in self.run.cells if cell.expectation == "fixed")
+        for case, cells in grouped(fixed, lambda cell: cell.case).items():
+            sentence = f"{case} is fixed in {_places(cells)}: it was expected to fail, and passes."
+            remarks.append(Remark(sentence, "", cells[0]))
+        troubled = (cell for cell in self.run.cells if cell.status in RETRIED)
+        for (status, message), cells in grouped(troubled, lambda c: (c.status, c.message)).items():
+            what = "Unavailable" if status == "unavailable" else "The runner's own trouble"
+            sentence = f"{what}: {_places(cells)} ({counted(len(cells), 'cell')})."
+            remarks.append(Remark(sentence, message, cells[0]))
+        return remarks
+
+    def title(self, env: str) -> str:
+        """An environment's name, with its torch where the name does not say it."""
+        torch = release(self.environments[env].torch)
+        return env if torch in env else f"{env} (torch {torch})"
+
+    def explanation(self, finding: Finding) -> "Explanation | None":
+        if not any(finding is first for first in self.findings[:MAX_EXPLAINED]):
+            return None
+        from runner.analysis.diagnose import explain_cell
+
+        return explain_cell(finding.example, self.run.stacks.get(finding.example.stack, {}))
+
+
+@cache
+def published_builds(torch: str) -> list[tuple[str, str]]:
+    """The CUDA and Python of each wheel of a release, free-threaded ones aside."""
+    from runner.catalog import load
+
+    try:
+        builds = load().builds(torch)
+    except InputError:  # not a release
+        return []
+    return [(b.cuda, python) for b in builds for python in b.pythons if not python.endswith("t")]
+
+
+def size_of(finding: Finding) -> str:
+    """`3 cells, still broken as expected`."""
+    size = counted(len(finding.cells), "cell")
+    if finding.expected:
+        return f"{size}, still broken as expected"
+    seen = Counter(cell.expectation for cell in finding.cells)
+    notes = [f"{seen['still_broken']:,} still broken as expected"] if seen["still_broken"] else []
+    if seen["broken_otherwise"]:
+        notes.append(f"{seen['broken_otherwise']:,} broken otherwise than expected")
+    return ", ".join([size, *notes])
+
+
+def _places(cells: list[Result]) -> str:
+    envs = list(dict.fromkeys(cell.env for cell in cells))
+    return " and ".join(envs) if len(envs) < 3 else f"{envs[0]} and {len(envs) - 1} more"
+
+
+def summarize_for_publishing(run: Run, earlier: Run | None, with_logs: bool) -> Summary:
+    logs = log_tails(run.cells) if with_logs else {}
+    scrubber = Scrubber(chain(texts_of(run), texts_of(earlier or Run()), logs.values()))
+    return Summary(
+        scrubber.run(run),
+        scrubber.run(earlier) if earlier else None,
+        {index: scrubber.text(tail) for index, tail in logs.items()},
+    )

@@ -1,0 +1,269 @@
+"""A run on the terminal: the findings, then the tables. Its length does not grow with the run."""
+
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from runner.analysis.findings import Finding
+from runner.report.changes import TITLES, Comparison
+from runner.report.commands import repeat_command
+from runner.report.grid import Column, Tally, grouped, tally
+from runner.report.marks import EXPECTATIONS, MARKS, prediction_of
+from runner.report.summary import Summary, size_of
+from runner.report.text import counted, one_line
+from runner.store.results import FAILING, Result, Run, Status
+
+MAX_FINDINGS = 8
+MAX_LISTED = 6
+MAX_ROWS = 30
+MAX_COLUMNS = 12
+
+_STYLES: dict[Status, str] = {
+    "pass": "green",
+    "fail": "bold red",
+    "wrong": "bold magenta",
+    "crash": "bold red",
+    "timeout": "yellow",
+    "flaky": "yellow",
+    "error": "cyan",
+    "unavailable": "dim",
+    "skipped": "dim",
+    "not_run": "dim italic",
+}
+_SUFFIXES = {"still_broken": "*", "fixed": "^", "broken_otherwise": "#"}
+_GAP = 2
+_Item = TypeVar("_Item")
+
+
+def print_run(run: Run, console: Console, against: Run | None = None) -> None:
+    _Printer(Summary(run, against), console).print()
+
+
+class _Printer:
+    def __init__(self, summary: Summary, console: Console) -> None:
+        self.summary = summary
+        self.console = console
+        #: The entries of the legend, for the signs that were printed.
+        self.legend: dict[str, str] = {}
+
+    def print(self) -> None:
+        summary = self.summary
+        if summary.comparison:
+            self._changes(summary.comparison)
+        for finding in summary.findings[:MAX_FINDINGS]:
+            self._finding(finding)
+        if not summary.findings:
+            self._line(summary.no_failure_sentence, "bold")
+        self._more(len(summary.findings) - MAX_FINDINGS, "finding")
+        for remark in summary.remarks[:MAX_LISTED]:
+            self._line(remark.sentence, "bold")
+            self._line(one_line(remark.detail, 240), indent=2)
+        self._more(len(summary.remarks) - MAX_LISTED, "remark")
+        if summary.run.cells:
+            if not summary.findings or summary.remarks or summary.findings[MAX_FINDINGS:]:
+                self.console.print()
+            self._by_environment()
+            self._by_case()
+            self._legend()
+            words, command = summary.backend_parts
+            self._line(f"{words}; run" if command else words, "bold")
+            if command:
+                self._command(command)
+            self._line(summary.totals)
+        for warning in summary.run.warnings[:MAX_LISTED]:
+            self._line(f"Warning: {warning}", "yellow")
+
+    def _text(self, text: str, style: str = "", limit: int = 600) -> Text:
+        """Text objects are never read as markup."""
+        encoding = self.console.encoding
+        return Text(one_line(text, limit).encode(encoding, "replace").decode(encoding), style)
+
+    def _line(self, text: str, style: str = "", indent: int = 0) -> None:
+        if text:
+            for line in self._text(text, style).wrap(self.console, self.console.width - indent):
+                line.rstrip()
+                self.console.print(Text(" " * indent) + line, soft_wrap=True)
+
+    def _more(self, number: int, noun: str) -> None:
+        if number > 0:
+            self._line(f"... and {counted(number, f'more {noun}')} in the HTML report.", "dim")
+
+    def _changes(self, comparison: Comparison) -> None:
+        self._line(comparison.sentence, "bold")
+        for kind, title in TITLES.items():
+            if changes := comparison.of_kind(kind):
+                self._line(f"{title}:", "green" if kind == "newly_fixed" else "red")
+                for change in changes[:MAX_LISTED]:
+                    self._line(change.detail, indent=2)
+                self._more(len(changes) - MAX_LISTED, "cell")
+        self.console.print()
+
+    def _finding(self, finding: Finding) -> None:
+        self._line(f"{finding.sentence} ({size_of(finding)})", "bold")
+        self._line(one_line(finding.error, 230), "red", indent=2)
+        if explanation := self.summary.explanation(finding):
+            self._line(f"{explanation.summary} {explanation.remedy}", indent=2)
+        self._line(finding.doubt, indent=2)
+        self._line(finding.advice, "green", indent=2)
+        self._command(repeat_command(self.summary.run, finding.example))
+        self.console.print()
+
+    def _command(self, command: str) -> None:
+        """Breaks before an option, with a backslash, so that the command can still be pasted."""
+        head, *options = self._text(command, limit=2000).plain.split(" --")
+        lines = [f"  $ {head}"]
+        for option in options:
+            quoted = "".join(lines).replace("'\"'\"'", "").count("'") % 2
+            if len(lines[-1]) + len(option) + 5 > self.console.width and not quoted:
+                lines[-1] += " \\"
+                lines.append("     ")
+            lines[-1] += f" --{option}"
+        self.console.print(Text("\n".join(lines), "dim"), soft_wrap=True)
+
+    def _sign(self, status: Status) -> str:
+        mark = MARKS[status]
+        return mark.ascii if self.console.options.ascii_only else mark.sign
+
+    def _entry(self, cells: list[Result] | None, brief: bool = False) -> Text:
+        if not cells:
+            return Text("")
+        entry = tally(cells)
+        if entry.status == "not_run":
+            return Text(f"({prediction_of(entry.prediction).brief})", _STYLES["not_run"])
+        suffix = _SUFFIXES.get(entry.expectation, "")
+        if suffix:
+            self.legend[suffix] = EXPECTATIONS[entry.expectation]
+        return Text(self._words(entry, brief) + suffix, _STYLES[entry.status])
+
+    def _words(self, entry: Tally, brief: bool) -> str:
+        sign, partial = self._sign(entry.status), entry.count < entry.total
+        if brief or partial or entry.status == "unavailable":
+            self.legend[sign] = (
+                "fail, or mixed failures" if entry.status == "fail" else entry.status
+            )
+        if brief:
+            if partial:
+                self.legend[f"{self._sign('fail')}3:"] = "in 3 cells, not all"
+            return f"{sign}{entry.count}" if partial else sign
+        if partial:
+            self.legend["n/m:"] = "n of m cells"
+            return f"{sign} {entry.count}/{entry.total}"
+        return f"{sign} {'no env' if entry.status == 'unavailable' else entry.word}"
+
+    def _environments(self) -> list[str]:
+        """All of them or, where they are too many, those with failures first."""
+        envs = list(self.summary.environments)
+        failing = {cell.env for cell in self.summary.run.cells if cell.status in FAILING}
+        kept = set(sorted(envs, key=lambda env: env not in failing)[:MAX_ROWS])
+        return [env for env in envs if env in kept]
+
+    def _by_environment(self) -> None:
+        summary, envs = self.summary, self._environments()
+        groups = grouped(summary.run.cells, lambda cell: (cell.env, summary.column_of[cell.gpu]))
+        numbered = bool(self._case_rows())
+        names = [self._text(summary.title(env), limit=80) for env in envs]
+        if numbered:
+            digits = len(str(len(envs)))
+            names = [
+                Text.assemble((f"{n:>{digits}} ", "dim"), name) for n, name in enumerate(names, 1)
+            ]
+        columns = [
+            (self._heading(column), [self._entry(groups.get((env, column.gpu))) for env in envs])
+            for column in summary.columns[:MAX_COLUMNS]
+        ]
+        self._table(Text("Environment"), names, columns, _GAP)
+        self._more(len(summary.environments) - len(envs), "environment")
+        self._more(len(summary.columns) - MAX_COLUMNS, "GPU")
+
+    def _heading(self, column: Column) -> Text:
+        return self._text(column.title, "italic" if column.predicted else "", 40)
+
+    def _case_rows(self) -> dict[tuple[str, str], list[Result]]:
+        """The cells of each case, or of each combination if those are few, where any fails."""
+        cells = [cell for cell in self.summary.run.cells if cell.status != "not_run"]
+        if len({cell.label for cell in cells}) < 2:
+            return {}
+        failing = {cell.case for cell in cells if cell.status in FAILING}
+        cells = [cell for cell in cells if cell.case in failing]
+        rows = grouped(cells, lambda cell: (cell.gpu, cell.label))
+        if len(rows) > MAX_ROWS // 2 or any(len(label) > 44 for _, label in rows):
+            rows = grouped(cells, lambda cell: (cell.gpu, cell.case))
+            return {key: own for key, own in rows.items() if any(c.status in FAILING for c in own)}
+        return rows
+
+    def _by_case(self) -> None:
+        rows, envs = self._case_rows(), self._environments()
+        room = MAX_ROWS
+        for column in self.summary.columns:
+            alike: dict[tuple[str, ...], tuple[list[str], list[Text]]] = {}
+            for (gpu, name), cells in rows.items():
+                if gpu == column.gpu:
+                    by_env = grouped(cells, lambda cell: cell.env)
+                    entries = [self._entry(by_env.get(env), brief=True) for env in envs]
+                    key = (*(e.plain for e in entries), name if len(rows) <= MAX_ROWS // 2 else "")
+                    alike.setdefault(key, ([], entries))[0].append(name)
+            shown = list(alike.values())[: max(room, 0)]
+            room -= len(alike)
+            if shown:
+                names = [self._text(_and_more(own), limit=80) for own, _ in shown]
+                columns = [
+                    (Text(str(n + 1)), [row[n] for _, row in shown]) for n in range(len(envs))
+                ]
+                self._table(self._text(f"Cases on {column.title}", limit=60), names, columns, 1)
+        self._more(-room, "row")
+
+    def _table(
+        self, title: Text, names: list[Text], columns: list[tuple[Text, list[Text]]], gap: int
+    ) -> None:
+        """Columns that do not fit the terminal go into a further table."""
+        first = min(max(name.cell_len for name in [title, *names]), self.console.width * 11 // 20)
+        widths = [
+            max(
+                2,
+                *(e.cell_len for e in entries),
+                *(min(len(w), 14) for w in head.plain.split() or [""]),
+            )
+            for head, entries in columns
+        ]
+        sized = [(width + gap, (width, *c)) for width, c in zip(widths, columns, strict=True)]
+        for part in _fitted(sized, self.console.width - first):
+            table = Table(box=None, padding=(0, gap, 0, 0), pad_edge=False, header_style="bold")
+            table.add_column(title, width=first, overflow="fold")
+            for width, heading, _ in part:
+                table.add_column(heading, width=width, overflow="fold")
+            for row, name in enumerate(names):
+                table.add_row(name, *(entries[row] for *_, entries in part))
+            self.console.print(table)
+            self.console.print()
+
+    def _legend(self) -> None:
+        ordered = sorted(self.legend.items(), key=lambda item: item[0].endswith(":"))
+        entries = [f"{sign} {words}" for sign, words in ordered]
+        sized = [(len(entry) + 3, entry) for entry in entries]
+        for line in _fitted(sized, self.console.width):
+            self.console.print(Text("   ".join(line), "dim"))
+        if self.summary.counts["not_run"]:
+            self._line(
+                "(yes) (PTX) (no): predicted, not measured. Can the build run on that GPU?", "dim"
+            )
+
+
+def _and_more(names: list[str]) -> str:
+    return f"{names[0]} and {len(names) - 1} more" if names[1:] else names[0]
+
+
+def _fitted(sized: Sequence[tuple[int, _Item]], room: int) -> Iterator[list[_Item]]:
+    """The items in order, split into parts whose widths fit the room."""
+    part: list[_Item] = []
+    used = 0
+    for width, item in sized:
+        if part and used + width > room:
+            yield part
+            part, used = [], 0
+        part.append(item)
+        used += width
+    if part:
+        yield part

@@ -1,0 +1,1 @@
+"""The `matrix` command. Each module parses, calls and prints; the work is done elsewhere."""

@@ -1,0 +1,32 @@
+"""Options that several commands share, so that each has one spelling."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+MATRIX_FILE = Path("matrix.yaml")
+
+File = Annotated[Path, typer.Option("--file", "-f", help="The matrix file.")]
+Out = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Where results go.  [default: reports/ beside the file]"),
+]
+Gpus = Annotated[
+    str,
+    typer.Option(
+        "--gpu",
+        metavar="GPUS",
+        help="all (each kind present, and the CPU), none, or a list such as 0,1 or V100,cpu.",
+    ),
+]
+Envs = Annotated[
+    list[str] | None,
+    typer.Option("--env", metavar="GLOB", help="Only these environments. May be repeated."),
+]
+Cases = Annotated[
+    list[str] | None,
+    typer.Option("--case", metavar="GLOB", help="Only these cases. May be repeated."),
+]
+Shard = Annotated[str, typer.Option(metavar="I/N", help="Only part I of N, for CI.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]

@@ -1,0 +1,69 @@
+"""`matrix render`."""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from runner.cli import options as shared
+
+
+def render(
+    file: shared.File = shared.MATRIX_FILE,
+    env: shared.Envs = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="Where they go.  [default: reports/dockerfiles beside the file]"
+        ),
+    ] = None,
+) -> None:
+    """Write each environment's Dockerfile, in a folder that `docker build` takes as it is."""
+    from dataclasses import replace
+
+    from runner.backends.build_context import template_files, tool_files
+    from runner.backends.dockerfile import render_dockerfile
+    from runner.cancel import Cancel
+    from runner.errors import BuildError
+    from runner.files import write_atomically
+    from runner.plan.cells import select_environments
+    from runner.workspace import Workspace
+
+    workspace = Workspace(file, default_backend="docker")
+    settings = workspace.settings
+    root = out or workspace.default_out / "dockerfiles"
+    reachable = True
+    for name, why in workspace.expansion.dropped.items():
+        print(f"Dropped {name}: {why}.", file=sys.stderr)
+    for chosen in select_environments(workspace.expansion.environments, env or ()):
+        own = chosen.interpreter and not chosen.image
+        text = "" if own else render_dockerfile(replace(chosen, backend="docker"), settings)
+        if not text:
+            why = chosen.missing or "it is used as it is, so nothing is built"
+            print(f"No Dockerfile for {chosen.name}: {why}.", file=sys.stderr)
+            continue
+        folder = root / chosen.name
+        write_atomically(folder / "Dockerfile", text)
+        print(folder / "Dockerfile")
+        files = template_files(chosen, text)
+        try:
+            files |= tool_files(text, settings, Cancel(), "x86_64") if reachable else {}
+        except BuildError as error:
+            reachable = False
+            print(f"The folders lack micromamba, which builds need: {error}", file=sys.stderr)
+        for name, source in files.items():
+            if name != "Dockerfile" and (folder / name).resolve() != source.resolve():
+                _place(source, folder / name)
+
+
+def _place(source: Path, target: Path) -> None:
+    from runner.files import copy_entry
+
+    if not source.is_dir():
+        target.unlink(missing_ok=True)
+    if target.name == "micromamba":  # Large, and the same in every folder.
+        with suppress(OSError):
+            return target.hardlink_to(source)
+    return copy_entry(source, target)

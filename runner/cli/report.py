@@ -1,0 +1,88 @@
+"""`matrix report`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from runner.errors import InputError
+
+_SUFFIXES = {
+    ".json": "json",
+    ".md": "md",
+    ".markdown": "md",
+    ".html": "html",
+    ".htm": "html",
+    ".csv": "csv",
+    ".xml": "junit",
+}
+
+
+def report(
+    runs: Annotated[
+        list[Path], typer.Argument(metavar="DIR...", help="Run folders or JSON reports to merge.")
+    ],
+    format: Annotated[
+        str | None,
+        typer.Option(
+            metavar="json|md|html|csv|junit",
+            help="Default: by the suffix of --output, else a table for the terminal.",
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Default: standard output."),
+    ] = None,
+    against: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="EARLIER",
+            help="An earlier run: show what is newly broken or fixed. Repeat it to merge several.",
+        ),
+    ] = None,
+) -> None:
+    """Show, merge, compare or export the results of runs."""
+    from runner.report import render
+    from runner.report.sources import read_compared
+
+    if output and output.is_dir():
+        raise InputError(f"{output} is a folder", "Give --output the name of a file.")
+    if output and format is None:
+        format = _SUFFIXES.get(output.suffix.lower())
+        if format is None:
+            raise InputError(
+                f"the name {output} does not tell the format",
+                f"Add --format, or end the name in one of {', '.join(_SUFFIXES)}.",
+            )
+    run, earlier = read_compared(runs, against or ())
+    if format is None:
+        from rich.console import Console
+
+        from runner.report.terminal import print_run
+
+        print_run(run, Console(), earlier)
+        return
+    _write(render(run, format, earlier), output)
+    from runner.report.text import one_line
+
+    for warning in run.warnings:
+        print(f"matrix: warning: {one_line(warning)}", file=sys.stderr)
+
+
+def _write(text: str, output: Path | None) -> None:
+    from runner.files import write_atomically
+
+    if output is None:
+        sys.stdout.buffer.write(text.encode(errors="replace"))
+        sys.stdout.buffer.flush()
+        return
+    try:
+        if output.is_symlink() or (output.exists() and not output.is_file()):  # /dev/stdout
+            output.write_bytes(text.encode(errors="replace"))
+        else:
+            write_atomically(output, text)
+    except OSError as error:
+        raise InputError(
+            f"cannot write {output}: {error.strerror}", "Choose another --output."
+        ) from None

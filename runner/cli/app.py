@@ -1,17 +1,12 @@
-"""The entry point: the list of commands, and the one place where errors become exit statuses.
+"""The list of commands.
 
 A command's module imports only typer and light modules at its top, and the rest inside the
 function, so that `matrix --help` and `matrix check` start quickly.
 """
 
-import gc
 import importlib
-import os
-import sys
 
 import typer
-
-from runner.errors import MatrixError
 
 COMMANDS = (
     "run", "plan", "report", "check", "diagnose", "diff", "bisect", "render", "shell", "init",
@@ -46,18 +41,3 @@ def _root(
 
 for _name in COMMANDS:
     app.command(_name)(getattr(importlib.import_module(f"runner.cli.{_name}"), _name))
-
-
-def main() -> None:
-    gc.set_threshold(100_000)  # Nearly all that a command makes lives to its end.
-    try:
-        app(prog_name="matrix")
-    except MatrixError as error:
-        print(f"matrix: {error}", file=sys.stderr)
-        sys.exit(error.exit_code)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(141)
-    except OSError as error:
-        print(f"matrix: {error}", file=sys.stderr)
-        sys.exit(MatrixError.exit_code)

@@ -1,6 +1,5 @@
 """Shows a run as it goes: live on a terminal, and as plain lines anywhere else."""
 
-import signal
 import sys
 import threading
 from collections.abc import Iterator
@@ -108,10 +107,6 @@ class Live(Lines):
 
 @contextmanager
 def showing_progress() -> Iterator[Progress]:
-    """Within it, SIGTERM and a closed terminal interrupt the run as Ctrl-C does."""
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
-            signal.signal(number, signal.default_int_handler)
     if not sys.stderr.isatty():
         yield Lines()
         return

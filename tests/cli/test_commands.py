@@ -58,7 +58,7 @@ def test_json_is_all_of_standard_output(project, plain):
 def test_help_and_check_import_nothing_heavy():
     code = """
 import sys
-from runner.cli.app import main
+from runner.cli.main import main
 try: main()
 except SystemExit: pass
 assert not {"pandas", "pydantic", "docker", "jinja2", "rich", "torch"} & set(sys.modules)

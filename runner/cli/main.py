@@ -1,0 +1,57 @@
+"""The entry point, and the one place where errors and signals become exit statuses."""
+
+import gc
+import os
+import signal
+import sys
+
+from runner.errors import CancelledError, MatrixError
+
+
+class _Interrupts:
+    """SIGTERM and a closed terminal interrupt a command as Ctrl-C does."""
+
+    def __init__(self) -> None:
+        self.seen = False
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            under_nohup = number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN
+            if not under_nohup:
+                signal.signal(number, self._raise)
+        sys.unraisablehook = self._raise_later
+
+    def _raise(self, *_: object) -> None:
+        self.seen = True
+        raise KeyboardInterrupt
+
+    def _raise_later(self, lost: "sys.UnraisableHookArgs") -> None:
+        """Python drops an exception in a finalizer, and every import runs one."""
+        if lost.exc_type is KeyboardInterrupt:
+            signal.signal(signal.SIGALRM, self._raise)
+            signal.setitimer(signal.ITIMER_REAL, 0.01)
+        else:
+            sys.__unraisablehook__(lost)
+
+
+def main() -> None:
+    gc.set_threshold(100_000)  # Nearly all that a command makes lives to its end.
+    interrupts = None
+    try:
+        interrupts = _Interrupts()
+        from runner.cli.app import app
+
+        app(prog_name="matrix")
+    except KeyboardInterrupt:
+        sys.exit(CancelledError.exit_code)
+    except MatrixError as error:
+        print(f"matrix: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except OSError as error:
+        print(f"matrix: {error}", file=sys.stderr)
+        sys.exit(MatrixError.exit_code)
+    except Exception:
+        if interrupts and interrupts.seen:  # A library that is being imported may wrap it.
+            sys.exit(CancelledError.exit_code)
+        raise

@@ -41,4 +41,5 @@ def dataframe(*folders: str | os.PathLike[str]) -> "pandas.DataFrame":
     from runner.report.sources import read_merged
 
     run = read_merged([Path(folder) for folder in folders])
-    return pandas.DataFrame(rows(run.cells), columns=columns(run.cells))
+    table: pandas.DataFrame = pandas.DataFrame(rows(run.cells), columns=columns(run.cells))
+    return table

@@ -171,8 +171,9 @@ class _Reader:
                     f"(first at line {seen[key.value]})",
                     "Keep one, and put several values in a list.",
                 )
-            seen[key.value] = self.document.lines[(*place, key.value)] = line
-            own[key.value] = self.value(child, (*place, key.value))
+            inner = (*place, key.value)
+            seen[key.value] = self.document.lines[inner] = line
+            own[key.value] = self.value(child, inner)
         return merged | own
 
 

@@ -43,11 +43,13 @@ BARE_LOOP = """\
 import os, sys
 import torch
 
-for _ in range(int(sys.argv[1])):
-    if os.fork() == 0:
-        exec(sys.argv[2])
+cells, at_once = int(sys.argv[1]), int(sys.argv[2])
+for number in range(cells + at_once):
+    if number >= at_once:
+        assert os.wait()[1] == 0
+    if number < cells and os.fork() == 0:
+        exec(sys.argv[3])
         os._exit(0)
-    assert os.wait()[1] == 0
 """
 # One virtualenv for all cells, which is the quickest that either tool can be set up.
 TOX = """\
@@ -108,6 +110,11 @@ def docker_run(image, on_gpu, *arguments):
     return run
 
 
+def bare_loop(image, on_gpu, at_once=1):
+    """The least that forking can cost on this machine, so that runs on two machines compare."""
+    return lambda cells: docker_run(image, on_gpu, BARE_LOOP, str(cells), str(at_once), CELL)(1)
+
+
 def tool_peers(python, deps):
     from uv import find_uv_bin
 
@@ -166,16 +173,16 @@ def main():
         ways = {
             "matrix, docker": matrix({"image": image}, "--gpu=0"),
             "matrix, docker, --share-gpu 8": matrix({"image": image}, "--gpu=0", "--share-gpu=8"),
+            "bare fork loop, docker": bare_loop(image, True),
+            "bare fork loop, docker, 8 at once": bare_loop(image, True, 8),
         }
     else:
         ways = {
             "matrix, local": matrix({"interpreter": python}, "--gpu=none"),
             "matrix, local, --jobs 1": matrix({"interpreter": python}, "--gpu=none", "--jobs=1"),
             "matrix, docker": matrix({"image": image}, "--gpu=none"),
-            "bare fork loop, local": lambda n: call(python, "-c", BARE_LOOP, str(n), CELL),
-            "bare fork loop, docker": lambda n: docker_run(image, False, BARE_LOOP, str(n), CELL)(
-                1
-            ),
+            "bare fork loop, local": lambda n: call(python, "-c", BARE_LOOP, str(n), "1", CELL),
+            "bare fork loop, docker": bare_loop(image, False),
         }
 
     with tempfile.TemporaryDirectory() as folder:

@@ -13,18 +13,18 @@ import tempfile
 import types
 import weakref
 from contextlib import suppress
-from typing import Any, Callable, Dict
+from typing import Any, Callable, Dict, List
 
 _LIBC = ctypes.PyDLL(None)
 _SERVERS_MODULES: Dict[str, Any] = {}
 
 
-def run(script: str, before_exit: Callable[[], None]) -> None:
-    """Never returns."""
+def run(command: List[str], before_exit: Callable[[], None]) -> None:
+    """`command` is the script and its arguments. Never returns."""
     pid = os.getpid()
     _stop_exit_here()
     _forget_the_server()
-    code = _execute(script, _new_main(script))
+    code = _execute(command[0], _new_main(*command))
 
     # The first steps of Py_Finalize, which need all modules in place.
     modules: Any = sys.modules
@@ -113,7 +113,7 @@ def _forget_the_server() -> None:
         process.current_process().authkey = os.urandom(32)
 
 
-def _new_main(script: str) -> types.ModuleType:
+def _new_main(script: str, *arguments: str) -> types.ModuleType:
     main = types.ModuleType("__main__")
     vars(main).update(
         __file__=script,
@@ -126,9 +126,9 @@ def _new_main(script: str) -> types.ModuleType:
     sys.modules["__main__"] = main
     if "__mp_main__" in sys.modules:
         sys.modules["__mp_main__"] = main
-    sys.argv[:] = [script]
+    sys.argv[:] = [script, *arguments]
     if hasattr(sys, "orig_argv"):
-        sys.orig_argv = [sys.executable, script]
+        sys.orig_argv = [sys.executable, *sys.argv]
     if not os.environ.get("PYTHONSAFEPATH"):
         sys.path.insert(0, os.path.dirname(script))
     return main

@@ -48,7 +48,8 @@ class Cell:
         self.report = os.path.join(self.scratch, "loaded.json")
         source = os.path.join(root, request["tree"], request["folder"], request["script"])
         self.forked = can_fork and not request["fresh"] and startup.may_fork(source)
-        self.variables = {"TMPDIR": os.path.join(self.scratch, "tmp"), "PWD": self.folder}
+        start = os.path.join(self.scratch, workspace.WORK) if request["at_root"] else self.folder
+        self.variables = {"TMPDIR": os.path.join(self.scratch, "tmp"), "PWD": start}
         self.variables["MASTER_PORT"] = os.environ.get("MASTER_PORT") or _free_port()
         self.variables.update(request["variables"])
         self.log = Log()
@@ -78,7 +79,7 @@ class Cell:
         os.dup2(writer, 2)
         os.close(writer)
         os.close(self.output)
-        os.chdir(self.folder)
+        os.chdir(self.variables["PWD"])
         os.environ.update(self.variables)
         if self.request["tree"] == workspace.PROJECT:
             sys.path[:] = workspace.moved_into(self.scratch, self.root, sys.path)
@@ -86,10 +87,10 @@ class Cell:
             os.environ["PYTHONPATH"] = ":".join(
                 workspace.moved_into(self.scratch, self.root, paths)
             )
-        script = os.path.join(self.folder, self.request["script"])
+        command = [os.path.join(self.folder, self.request["script"]), *self.request["arguments"]]
         if not self.forked:
-            os.execv(sys.executable, [sys.executable, script])
-        as_main.run(script, self._write_report)
+            os.execv(sys.executable, [sys.executable, *command])
+        as_main.run(command, self._write_report)
 
     def _write_report(self) -> None:
         with suppress(Exception), open(self.report, "w") as stream:
@@ -152,7 +153,7 @@ class Cell:
             "out_of_memory": code != 0 and processes.oom_kills() > self.oom_kills,
             "disk_full": disk_full,
             "forked": self.forked,
-            "log": self.log.text().replace(self.folder + os.sep, ""),
+            "log": self.log.text().replace(self.variables["PWD"] + os.sep, ""),
             "loaded": loaded,
         }
 

@@ -1,7 +1,7 @@
 """Imports torch once, then starts each cell that the runner asks for and reports how it ended.
 
-A request is one JSON line: id, tree, folder, script, variables, timeout, fresh, helper.
-The replies are `ready`, with the stack, and then a `done` for each request.
+A request is one JSON line: id, tree, folder, script, arguments, at_root, variables, timeout, fresh,
+helper. The replies are `ready`, with the stack, and then a `done` for each request.
 """
 
 import json

@@ -21,6 +21,7 @@ from runner.plan.columns import Column
 from runner.plan.conditions import why_skipped
 from runner.plan.environment import Environment
 from runner.redact import public_variables
+from runner.spec.arguments import filled
 from runner.spec.cases import Case
 from runner.store.results import FAILING, MEASURED, Stack
 
@@ -110,6 +111,8 @@ class CellRunner:
             "tree": case.tree,
             "folder": case.folder,
             "script": case.script,
+            "arguments": filled(case.file.args, cell.params),
+            "at_root": case.starts_at_root,
             "helper": case.uses_helper,
             "timeout": case.timeout,
             "variables": variables,

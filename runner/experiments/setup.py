@@ -91,11 +91,7 @@ class Setup:
         return [(case, combination) for _, combination, _ in select_cases([case], patterns)]
 
     def _load(self, path: Path) -> Case:
-        if self.workspace is None:
-            return load_cases([path])[0]
-        spec = self.workspace.spec
-        project = spec.path(spec.file.project).resolve() if spec.file.project else None
-        return load_cases([path], spec.file.timeout, project, spec.document.path)[0]
+        return load_cases([path], self.workspace.spec if self.workspace else None)[0]
 
     def hosts(self, backends: Collection[str], gpu: str) -> tuple[list[Host], list[Column]]:
         """The hosts with the GPUs that `gpu` picks, and the columns that every backend has."""

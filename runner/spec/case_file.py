@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from runner.spec import fields as f
+from runner.spec.arguments import as_words
 from runner.spec.fields import Many, Section
 
 
@@ -49,6 +50,7 @@ class ExpectedFailure(Section):
 
 class CaseFile(Section):
     script: f.Text = ""
+    args: Annotated[list[f.Text], BeforeValidator(as_words)] = []
     description: f.Text = ""
     source: Many[f.Text] = []
     params: dict[f.Text, Annotated[Many[Any], AfterValidator(_distinct)]] = {}

@@ -13,6 +13,7 @@ from runner import shipped_files
 from runner.errors import InputError
 from runner.files import digest
 from runner.spec import snapshot
+from runner.spec.arguments import parameters_in
 from runner.spec.case_file import CaseFile
 from runner.spec.document import read_document, suggest
 from runner.spec.matrix_file import Spec
@@ -46,6 +47,8 @@ class Case:
     uses_helper: bool
     #: Words in its code that could be the names of variables that it reads.
     variables: frozenset[str]
+    #: Whether it starts in its tree's root, and not in its own folder.
+    starts_at_root: bool = False
 
     @property
     def size(self) -> int:
@@ -67,10 +70,7 @@ def find_cases(spec: Spec) -> list[Case]:
                 "List scripts, or folders with a case.yaml, under `cases`, relative to this file.",
             )
         paths |= dict.fromkeys(found)
-    project = spec.path(spec.file.project).resolve() if spec.file.project else None
-    if project and not project.is_dir():
-        raise spec.document.error(("project",), f"the folder {project} does not exist")
-    cases = load_cases(list(paths), spec.file.timeout, project, spec.document.path)
+    cases = load_cases(list(paths), spec)
     seen: dict[str, Path] = {}
     for case, path in zip(cases, paths, strict=True):
         if seen.setdefault(case.name, path) != path:
@@ -112,13 +112,20 @@ def paths_at(spec: Spec, pattern: str) -> list[Path]:
     return [p.parent.resolve() / p.name if p.is_file() else p.resolve() for p in paths]
 
 
-def load_cases(
-    paths: list[Path],
-    timeout: float | None = None,
-    project: Path | None = None,
-    matrix_file: Path | None = None,
-) -> list[Case]:
-    """Loads scripts and case folders, given by absolute path."""
+def _project(spec: Spec) -> Path | None:
+    if not spec.file.project:
+        if spec.file.workdir == "project":
+            raise spec.document.error(("workdir",), "there is no project", "Add `project: .`")
+        return None
+    project = spec.path(spec.file.project).resolve()
+    if not project.is_dir():
+        raise spec.document.error(("project",), f"the folder {project} does not exist")
+    return project
+
+
+def load_cases(paths: list[Path], spec: Spec | None = None) -> list[Case]:
+    """Loads scripts and case folders, given by absolute path, with what `spec` sets for them."""
+    project, timeout = (_project(spec), spec.file.timeout) if spec else (None, None)
     listing = cache(snapshot.list_folder)
     scripts = {path for path in paths if path.is_file()}
     cases = []
@@ -130,16 +137,21 @@ def load_cases(
             file, home = _read_case_file(path), path
             files = snapshot.files_under(path)
         cases.append(_case(path, file, home, files, timeout, project))
-    if project is None:
-        return cases
+    return _with_project(cases, paths, project, spec) if spec and project else cases
 
+
+def _with_project(cases: list[Case], paths: list[Path], project: Path, spec: Spec) -> list[Case]:
     everything = snapshot.files_under(project, gitignore=True)
     staged = {f"{PROJECT}/{name}": path for name, path in everything.items()}
     # Editing one case, or the matrix, must not make every other result stale.
-    apart = {*paths, *([matrix_file.resolve()] if matrix_file else [])} - {project}
+    apart = {*paths, spec.document.path.resolve()} - {project}
     own = {name: p for name, p in everything.items() if apart.isdisjoint((p, *p.parents))}
     version = snapshot.files_digest(own)
-    return [replace(c, files=staged | c.files, digest=digest(c.digest, version)) for c in cases]
+    cases = [replace(c, files=staged | c.files, digest=digest(c.digest, version)) for c in cases]
+    for index, case in enumerate(cases):
+        if spec.file.workdir == "project" and case.tree == PROJECT:
+            cases[index] = replace(case, starts_at_root=True, digest=digest(case.digest, PROJECT))
+    return cases
 
 
 def _read_case_file(folder: Path) -> CaseFile:
@@ -162,6 +174,10 @@ def _read_case_file(folder: Path) -> CaseFile:
         for name in expected.when.params.keys() - file.params.keys():
             place = ("expect", index, "when", "params", name)
             raise document.error(place, f"no parameter is {name!r}", suggest(name, [*file.params]))
+    for name in parameters_in(file.args):
+        if name not in file.params:
+            remedy = f"{suggest(name, [*file.params])} For the braces themselves: {{{{{name}}}}}"
+            raise document.error(("args",), f"no parameter is {name!r}", remedy)
     return file.model_copy(update={"script": Path(script).as_posix()})
 
 
@@ -179,6 +195,7 @@ def _case(
         tree, place = PROJECT, home.relative_to(project)
     script = place / file.script
     code = "".join(snapshot.read_code(p) for p in files.values() if p.suffix == ".py")
+    collides = bool(_COLLIDES.search(code + repr(file.args)))
     return Case(
         name=name,
         file=file,
@@ -194,7 +211,7 @@ def _case(
             ),
         ),
         timeout=file.timeout or timeout or DEFAULT_TIMEOUT,
-        exclusive=bool(_COLLIDES.search(code)) if file.exclusive is None else file.exclusive,
+        exclusive=collides if file.exclusive is None else file.exclusive,
         uses_helper="matrix_case" in code,
         variables=frozenset(_VARIABLE.findall(code)) - _SET_FOR_EACH_CELL,
     )

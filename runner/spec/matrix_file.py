@@ -101,6 +101,8 @@ class MatrixFile(Options):
     gpus: Many[f.GpuLabel] = []
     cases: Many[f.Text] = []
     project: f.Text = ""
+    #: Where a case that lies in the project starts.
+    workdir: Literal["script", "project"] = "script"
     timeout: f.Seconds | None = None
     catalog: f.Text = ""
     hosts: Many[f.Text] = []

@@ -1,5 +1,6 @@
 """The differential test: awkward scripts end the same forked as under plain `python`."""
 
+import json
 import os
 import re
 import signal
@@ -152,6 +153,27 @@ def test_awkward_scripts(project, torch_python):
         assert comparable(project.log(f"t_{name}")) == comparable(plain.stdout), name
         if plain.returncode > 1:
             assert cell["message"].startswith(f"exit status {plain.returncode}")
+
+
+@pytest.mark.parametrize("isolation", ["auto", "fresh"])
+def test_arguments_reach_the_script_as_text(project, torch_env, isolation):
+    code = "import json, sys, torch\nprint(json.dumps(sys.argv[1:]))"
+    words = """--amp={amp} {name} '{"a": 1}' {{name}} '$HOME; *' ''"""
+    project.case("a", code, args=words, params={"amp": [True], "name": ["a b {amp}"]})
+    project.matrix(torch_env)
+    project.call("run", "--gpu", "none", "--isolation", isolation, status=0)
+    expected = ["--amp=true", "a b {amp}", '{"a": 1}', "{name}", "$HOME; *", ""]
+    assert json.loads(project.log("a")) == expected
+
+
+def test_a_script_can_start_in_its_projects_root(project, torch_env):
+    project.write("configs/small.txt", "3")
+    project.case("a", "import torch\nassert open('configs/small.txt').read()\nopen('made', 'x')")
+    project.matrix(torch_env, project=".")
+    project.call("run", "--gpu", "none", status=1)
+    project.matrix(torch_env, project=".", workdir="project")
+    project.call("run", "--gpu", "none", "--repeat", "2", status=0)
+    assert not (project.folder / "made").exists()
 
 
 def test_forked_cells_draw_their_own_numbers(project, torch_env):

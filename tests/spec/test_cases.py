@@ -32,6 +32,8 @@ def test_parameters_have_types_but_words_stay_words(project):
         ("params: {a: []}", "at least one value"),
         ("needs: {gpus: two}", "valid integer"),
         ("needs: {torch: soon}", "not a range of versions"),
+        ("args: --lr {nope}", "no parameter is 'nope'"),
+        ("args: --name 'open", "no closing quotation"),
         ("expect: {when: {params: {nope: 1}}}", "no parameter is 'nope'"),
     ],
 )
@@ -79,6 +81,12 @@ def test_a_project_leaves_out_what_git_ignores_and_other_cases(project):
     assert load(project, project=".", gpus="V100")["a"].digest == before["a"].digest
     project.write("lib/x.py", "# edited")
     assert load(project, project=".")["a"].digest != before["a"].digest
+
+
+def test_starting_in_the_project_takes_a_project(project):
+    project.case("a", "")
+    with pytest.raises(InputError, match="there is no project"):
+        load(project, workdir="project")
 
 
 def test_two_cases_cannot_share_a_name(project):

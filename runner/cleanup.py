@@ -4,9 +4,9 @@ import os
 import shutil
 from collections.abc import Iterator
 
-from runner.backends.docker.container import remove_abandoned
 from runner.backends.docker.engine import Engine
 from runner.backends.docker.images import REPOSITORY
+from runner.backends.docker.unstarted import remove_abandoned
 from runner.backends.dockerfile import LABEL
 from runner.files import show_size
 from runner.settings import CACHE_MARK, Settings

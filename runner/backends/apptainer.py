@@ -17,6 +17,7 @@ from runner.backends.docker.engine import Engine
 from runner.backends.docker.images import Images
 from runner.backends.dockerfile import has_dockerfile
 from runner.backends.downloads import locked
+from runner.backends.janitor import Scratch
 from runner.backends.process import ProcessChannel, stage
 from runner.backends.programs import run_program
 from runner.backends.recipe import recipe_for
@@ -164,20 +165,21 @@ class ApptainerBackend:
         try:
             return subprocess.call([*start, *command], env=_own_variables(start[0]))
         finally:
-            shutil.rmtree(root, ignore_errors=True)
+            root.remove()
 
-    def _prepare(self, launch: Launch) -> tuple[list[str], Path]:
+    def _prepare(self, launch: Launch) -> tuple[list[str], Scratch]:
         """The start of a command that runs in the container, and the folder staged for it."""
         env, program = launch.env, find_program()
         flags = [*self._way(program, env), *(["--nv"] if launch.gpus else [])]
-        root = stage(launch.staged())
+        staged = stage(launch.staged())
+        root = staged.path
         (root / _VARIABLES).write_text(_exports(launch), encoding="utf-8")
         (root / ".work").mkdir()  # Holds /tmp and the home, which would otherwise have 64 MiB.
         flags += ["--workdir", str(root / ".work"), "--pwd", ROOT, *_mount(root, ROOT, True)]
         for mount in env.mounts:
             flags += _mount(mount.source, mount.target, mount.writable)
         enter = ["sh", "-c", f'. {ROOT}/{_VARIABLES} && exec "$@"', "sh"]
-        return [program, "--silent", "exec", *flags, str(self.image(env)), *enter], root
+        return [program, "--silent", "exec", *flags, str(self.image(env)), *enter], staged
 
     def _way(self, program: str, env: Environment) -> tuple[str, ...]:
         """The most contained flags that work on this machine."""

@@ -135,12 +135,12 @@ class LocalBackend:
 
     def start(self, launch: Launch) -> Channel:
         root = stage(launch.staged())
-        command = [str(self.python(launch.env)), *launch.agent_arguments(str(root))]
-        return ProcessChannel(command, self._variables(launch, root), root)
+        command = [str(self.python(launch.env)), *launch.agent_arguments(str(root.path))]
+        return ProcessChannel(command, self._variables(launch, root.path), root)
 
     def shell(self, launch: Launch, command: Sequence[str]) -> int:
         root = stage({n: path for n, path in launch.files.items() if n.startswith(PROJECT)})
-        variables = self._variables(launch, root)
+        variables = self._variables(launch, root.path)
         variables["PATH"] = f"{self.python(launch.env).parent}:{variables.get('PATH', '')}"
         if not command:
             # Start-up files are skipped: those of conda and pyenv put another Python first.
@@ -149,7 +149,7 @@ class LocalBackend:
         try:
             return subprocess.call(command, env=variables)
         finally:
-            shutil.rmtree(root, ignore_errors=True)
+            root.remove()
 
     def check(self) -> None:
         """This machine is always here."""

@@ -1,7 +1,6 @@
 """An agent that is a process of this machine, and the files that are staged for it."""
 
 import os
-import shutil
 import signal
 import subprocess
 import tempfile
@@ -10,19 +9,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from runner.backends.janitor import Scratch
 from runner.errors import MatrixError
 from runner.files import copy_entry
 
 
-def stage(files: Mapping[str, Path]) -> Path:
+def stage(files: Mapping[str, Path]) -> Scratch:
     """A copy: no cell can change the user's files, and no edit the cells still to come."""
-    root = Path(tempfile.mkdtemp(prefix="matrix-")).resolve()
+    root = Scratch()
     try:
         for name, source in files.items():
-            copy_entry(source, root / name)
+            copy_entry(source, root.path / name)
     except OSError as error:
-        shutil.rmtree(root, ignore_errors=True)
-        raise MatrixError(f"could not copy the cases to {root.parent}: {error}") from None
+        root.remove()
+        raise MatrixError(f"could not copy the cases to {root.path.parent}: {error}") from None
     return root
 
 
@@ -31,7 +31,7 @@ def merged(inherited: Mapping[str, str], changes: Mapping[str, str | None]) -> d
 
 
 class ProcessChannel:
-    def __init__(self, command: Sequence[str], variables: Mapping[str, str], root: Path) -> None:
+    def __init__(self, command: Sequence[str], variables: Mapping[str, str], root: Scratch) -> None:
         self._root = root
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         self._closing = threading.Lock()
@@ -41,12 +41,12 @@ class ProcessChannel:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._errors,
-                cwd=root,
+                cwd=root.path,
                 env=variables,
                 start_new_session=True,  # Ctrl-C is the runner's to handle.
             )
         except OSError as error:
-            shutil.rmtree(root, ignore_errors=True)
+            root.remove()
             raise MatrixError(f"cannot start {command[0]}: {error.strerror}") from None
 
     def send(self, data: bytes) -> None:
@@ -74,4 +74,4 @@ class ProcessChannel:
             except subprocess.TimeoutExpired:
                 os.killpg(self._process.pid, signal.SIGKILL)
                 self._process.wait()
-            shutil.rmtree(self._root, ignore_errors=True)
+            self._root.remove()

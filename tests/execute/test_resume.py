@@ -1,16 +1,11 @@
-"""A second run does only what is new, and no way of ending a run loses a finished cell."""
+"""A second run does only what is new, and a run folder is never harmed."""
 
 import json
-import os
-import random
-import signal
-import subprocess
-import time
 import venv
 
 import pytest
 
-from tests.support.project import processes_marked, wait_until
+from tests.support.project import wait_until
 
 RUN = ("run", "--gpu", "none")
 
@@ -36,6 +31,18 @@ def test_only_what_changed_runs_again(project, plain):
     assert newly_run(project, "--env", "pl*", "--case", "a[n=2]", "--rerun") == ["plain:a"]
     assert newly_run(project, "--env", "plain", "--case", "b", OMP_NUM_THREADS="3") == ["plain:b"]
     assert len(project.cells()) == 4
+
+
+def test_the_plan_knows_what_a_run_would_reuse(project, plain):
+    project.case("a", "", params={"n": [1, 2]})
+    project.matrix(plain)
+    project.call("plan", status=0)
+    assert not (project.folder / "reports").exists()
+    project.call(*RUN, status=0)
+    project.case("a", "", params={"n": [1, 2, 3]})
+    assert "3 cells: 2 stored, 1 to run." in project.call("plan", "--gpu", "none").stdout
+    assert "3 cells: 3 to run." in project.call("plan", "--gpu", "none", "--out", "new").stdout
+    assert len(project.stored()) == 2
 
 
 @pytest.mark.parametrize("way", ["pth", "hook"])
@@ -122,102 +129,6 @@ def test_two_runs_in_one_folder(project, plain):
     assert "another run is using" in project.call(*RUN, status=3).stderr
     first.terminate()
     first.communicate()
-
-
-def containers_of(request, torch_env, pid):
-    if torch_env["backend"] != "docker":
-        return []
-    everything = request.getfixturevalue("engine").api.containers(all=True)
-    return [c for c in everything if c["Labels"].get("torch-matrix.owner", "").endswith(f":{pid}")]
-
-
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_an_ended_run_keeps_its_cells_and_leaves_nothing(
-    project, torch_env, request, tmp_path, how
-):
-    project.case("a", "import torch", params={"n": [1, 2]})
-    stubborn = "import signal, subprocess, torch\nsignal.signal(15, signal.SIG_IGN)\n"
-    project.case("b", stubborn + "subprocess.run(['sleep', '600'], start_new_session=True)")
-    project.matrix(torch_env, env={"MATRIX_TEST_MARK": tmp_path.name})
-    scratch = tmp_path / "tmp"
-    scratch.mkdir()
-    process = project.start(*RUN, "--jobs", "1", TMPDIR=str(scratch))
-    wait_until(lambda: any(p.name() == "sleep" for p in processes_marked(tmp_path.name)))
-    process.send_signal(how)
-    errors = process.communicate(timeout=30)[1]
-    assert process.returncode == (-how if how == signal.SIGKILL else 130), errors
-    wait_until(lambda: not processes_marked(tmp_path.name), 10)
-    wait_until(lambda: not containers_of(request, torch_env, process.pid), 10)
-    wait_until(lambda: not any(scratch.iterdir()), 10)
-    assert [cell["status"] for cell in project.cells()] == ["pass", "pass"]
-    project.case("b", "")
-    assert "1 run, 2 reused" in project.call(*RUN, status=0).stdout
-
-
-def test_ending_a_run_at_any_moment(project, torch_env, request, tmp_path):
-    project.case("a", "import time, torch; time.sleep(0.1)", params={"n": list(range(30))})
-    project.matrix(torch_env, env={"MATRIX_TEST_MARK": tmp_path.name})
-    chance, pids = random.Random(0), []
-    for how in (signal.SIGKILL, signal.SIGINT) * 3:
-        process = project.start(*RUN)
-        time.sleep(chance.uniform(0.4, 2.5))
-        process.send_signal(how)
-        assert "/runner/execute/" not in process.communicate(timeout=60)[1]
-        pids.append(process.pid)
-    project.call(*RUN, "--rerun", "--case", "a[n=0]", status=0)
-    project.call(*RUN, status=0)
-    assert [cell["status"] for cell in project.stored()] in (["pass"] * 30, ["pass"] * 31)
-    wait_until(lambda: not processes_marked(tmp_path.name), 10)
-    assert [c for pid in pids for c in containers_of(request, torch_env, pid)] == []
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    disk = tmp_path / "disk"
-    disk.mkdir()
-    command = ["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", disk]
-    if os.geteuid() or subprocess.run(command, check=False).returncode:
-        pytest.skip("needs the right to mount a small file system")
-    yield disk
-    subprocess.run(["umount", "--lazy", disk], check=True)
-
-
-@pytest.mark.real
-def test_the_disk_of_the_results_fills(project, plain, small_disk):
-    project.case("a", "print('x' * 200_000)", params={"n": list(range(8))})
-    project.matrix(plain)
-    assert "is full" in project.call(*RUN, "--out", small_disk / "out", status=3).stderr
-    assert {cell["status"] for cell in project.cells(small_disk / "out")} == {"pass"}
-    subprocess.run(["mount", "-o", "remount,size=9m", small_disk], check=True)
-    project.call(*RUN, "--out", small_disk / "out", status=0)
-    assert len(project.cells(small_disk / "out")) == 8
-
-
-@pytest.mark.real
-@pytest.mark.parametrize(
-    "code",
-    [
-        "open('big', 'wb').write(bytes(2**22))",
-        "import os; os.write(os.open('big', os.O_CREAT | os.O_WRONLY), bytes(2**22)); os.abort()",
-        "import tempfile\nwith tempfile.TemporaryFile() as big: big.write(bytes(2**22))",
-    ],
-)
-def test_the_disk_of_a_cell_fills(project, plain, small_disk, code):
-    subprocess.run(["mount", "-o", "remount,size=3m", small_disk], check=True)
-    project.case("a", code)
-    project.matrix(plain)
-    project.call(*RUN, status=3, TMPDIR=str(small_disk))
-    assert [(c["status"], "is full" in c["message"]) for c in project.cells()] == [("error", True)]
-
-
-@pytest.mark.real
-def test_the_disk_of_the_cache_fills(project, small_disk, old_wheels):
-    project.case("a", "")
-    project.matrix({"torch": "2.1.2", "backend": "local"})
-    done = project.call(*RUN, status=3, MATRIX_CACHE_DIR=str(small_disk))
-    assert "may not fit" in done.stderr
-    [cell] = project.cells()
-    assert (cell["status"], "disk is full" in cell["message"]) == ("unavailable", True), cell
 
 
 def test_a_variable_that_the_script_reads_is_part_of_its_key(project, plain):

@@ -2,10 +2,12 @@
 
 It is made with `StdinOnce` and `AutoRemove`: when the runner's connection closes, for any reason,
 the process inside sees the end of its input and exits, and the engine removes the container.
+Until it has started, a janitor watches over it.
 """
 
 import io
 import os
+import secrets
 import socket
 import struct
 import tarfile
@@ -18,9 +20,10 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from runner.backends.docker.engine import Engine
+from runner.backends.docker.unstarted import OWNER, janitor_for
 from runner.backends.dockerfile import LABEL
+from runner.errors import MatrixError
 
-OWNER = f"{LABEL}.owner"
 _STDERR = 2
 
 
@@ -74,8 +77,15 @@ class Container:
                 "LogConfig": {"Type": "none"},
             },
         }
-        with engine.talking("create a container"):
-            self.id: str = engine.api.create_container_from_config(config)["Id"]
+        #: Its name, which is chosen here so that the janitor knows it before it exists.
+        self.id = f"matrix-{secrets.token_hex(8)}"
+        self._janitor = janitor_for(engine, self.id)
+        try:
+            with engine.talking("create a container"):
+                engine.api.create_container_from_config(config, self.id)
+        except MatrixError:
+            self._janitor.dismiss()
+            raise
         try:
             self.copy_in(files)
             with engine.talking("attach to a container"):
@@ -95,6 +105,7 @@ class Container:
         except BaseException:
             self.close()
             raise
+        self._janitor.dismiss()
         return self
 
     def copy_in(self, files: Mapping[str, Path | bytes]) -> None:
@@ -143,32 +154,9 @@ class Container:
                 for _ in range(400):
                     try:
                         self._engine.api.remove_container(self.id, force=True, v=True)
-                        return
+                        break
                     except APIError as error:
                         if error.status_code != 409:  # 409: the engine is removing it itself.
-                            return
+                            break
                         time.sleep(0.025)
-
-
-def remove_abandoned(engine: Engine) -> int:
-    """Removes containers whose runner, on this machine, died between making and starting them."""
-    removed = 0
-    with engine.talking("list containers"):
-        containers = engine.api.containers(all=True, filters={"label": OWNER})
-    for container in containers:
-        machine, _, pid = container["Labels"][OWNER].rpartition(":")
-        if machine == socket.gethostname() and container["State"] != "running" and _is_gone(pid):
-            with suppress(OSError):
-                engine.api.remove_container(container["Id"], force=True, v=True)
-                removed += 1
-    return removed
-
-
-def _is_gone(pid: str) -> bool:
-    try:
-        os.kill(int(pid), 0)
-    except ProcessLookupError:
-        return True
-    except (OSError, ValueError):
-        pass
-    return False
+            self._janitor.dismiss()

@@ -16,6 +16,7 @@ import threading
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from runner.backends.janitor import Scratch
 from runner.errors import HostError, InputError
 
 _OPTIONS = {
@@ -69,9 +70,9 @@ class Ssh:
     def relay(self) -> Path:
         """The path of a socket that leads to the engine."""
         if self._relay is None:
-            folder = tempfile.mkdtemp(prefix="matrix-ssh-")
-            atexit.register(shutil.rmtree, folder, ignore_errors=True)
-            self._relay = Path(folder, "docker.sock")
+            folder = Scratch()
+            atexit.register(folder.remove)
+            self._relay = folder.path / "docker.sock"
             listener = socket.socket(socket.AF_UNIX)
             listener.bind(str(self._relay))
             listener.listen(64)

@@ -1,0 +1,63 @@
+"""Removes containers that were made but never started: the engine itself removes only the others.
+
+As a program, it takes an engine's address and a container's name. A janitor runs it.
+"""
+
+import os
+import socket
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import runner
+from runner.backends.docker.engine import Engine
+from runner.backends.dockerfile import LABEL
+from runner.backends.janitor import Janitor
+
+OWNER = f"{LABEL}.owner"
+#: Seconds. The engine may still be making the container when its runner dies.
+_PATIENCE = 5
+
+
+def janitor_for(engine: Engine, name: str) -> Janitor:
+    """It starts beside this package, where no module of the user's can stand in for it."""
+    home = Path(runner.__file__).parent.parent
+    return Janitor(sys.executable, "-m", __name__, engine.address, name, folder=home)
+
+
+def remove_abandoned(engine: Engine) -> int:
+    """Those of this machine's dead runners that no janitor removed, as after a power cut."""
+    removed = 0
+    with engine.talking("list containers"):
+        containers = engine.api.containers(all=True, filters={"label": OWNER})
+    for container in containers:
+        machine, _, pid = container["Labels"][OWNER].rpartition(":")
+        if machine == socket.gethostname() and container["State"] != "running" and _is_gone(pid):
+            with suppress(OSError):
+                engine.api.remove_container(container["Id"], force=True, v=True)
+                removed += 1
+    return removed
+
+
+def _is_gone(pid: str) -> bool:
+    try:
+        os.kill(int(pid), 0)
+    except ProcessLookupError:
+        return True
+    except (OSError, ValueError):
+        pass
+    return False
+
+
+def _remove(address: str, name: str) -> None:
+    api, deadline = Engine(address).api, time.monotonic() + _PATIENCE
+    while time.monotonic() < deadline:
+        with suppress(OSError):
+            api.remove_container(name, force=True, v=True)
+            return
+        time.sleep(0.1)
+
+
+if __name__ == "__main__":
+    _remove(*sys.argv[1:])

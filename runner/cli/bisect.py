@@ -7,8 +7,6 @@ from typing import Annotated
 import typer
 
 from runner.cli import options as shared
-from runner.cli.diff import OptionalFile
-from runner.cli.run import Isolation
 from runner.errors import CancelledError, InputError
 
 
@@ -28,15 +26,13 @@ def bisect(
     python: Annotated[
         str, typer.Option(metavar="V", help="[default: one that each release has wheels for]")
     ] = "",
-    file: OptionalFile = None,
+    file: shared.OptionalFile = None,
     out: shared.Out = None,
     repeat: Annotated[
         int | None, typer.Option(min=1, max=1000, help="Run the case this often on each release.")
     ] = None,
-    rerun: Annotated[bool, typer.Option("--rerun", help="Ignore stored results.")] = False,
-    isolation: Annotated[
-        Isolation, typer.Option(help="fresh starts a new process for every cell.")
-    ] = Isolation.AUTO,
+    rerun: shared.Rerun = False,
+    isolation: shared.Isolation = shared.Process.AUTO,
     as_json: shared.Json = False,
 ) -> None:
     """Find the torch release that broke a case, or fixed it."""
@@ -57,7 +53,7 @@ def bisect(
     hosts, columns = setup.hosts({releases.backend}, gpu)
     subjects = [Subject(column, *one) for column in columns for one in cases]
 
-    options = Options(repeat=repeat, rerun=rerun, fresh=isolation is Isolation.FRESH)
+    options = Options(repeat=repeat, rerun=rerun, fresh=isolation is shared.Process.FRESH)
     # The folder's manifest is left alone, so that the table of a run there stays as it is.
     with Store(out or setup.default_out) as store:
         ledger = Ledger(store, setup.settings, setup.catalog, options)

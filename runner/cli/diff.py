@@ -1,18 +1,12 @@
 """`matrix diff`."""
 
 import json
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from runner.cli import options as shared
 from runner.errors import CancelledError, InputError
-
-OptionalFile = Annotated[
-    Path | None,
-    typer.Option("--file", "-f", help="The matrix file.  [default: matrix.yaml, if present]"),
-]
 
 
 def diff(
@@ -23,7 +17,7 @@ def diff(
             help="Two environments of the matrix file.  [default: your Python and its Docker twin]",
         ),
     ] = None,
-    file: OptionalFile = None,
+    file: shared.OptionalFile = None,
     out: shared.Out = None,
     gpu: shared.Gpus = "all",
     case: Annotated[

@@ -1,5 +1,6 @@
 """Options that several commands share, so that each has one spelling."""
 
+import enum
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +8,17 @@ import typer
 
 MATRIX_FILE = Path("matrix.yaml")
 
+
+class Process(str, enum.Enum):
+    AUTO = "auto"
+    FRESH = "fresh"
+
+
 File = Annotated[Path, typer.Option("--file", "-f", help="The matrix file.")]
+OptionalFile = Annotated[
+    Path | None,
+    typer.Option("--file", "-f", help="The matrix file.  [default: matrix.yaml, if present]"),
+]
 Out = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="Where results go.  [default: reports/ beside the file]"),
@@ -29,4 +40,6 @@ Cases = Annotated[
     typer.Option("--case", metavar="GLOB", help="Only these cases. May be repeated."),
 ]
 Shard = Annotated[str, typer.Option(metavar="I/N", help="Only part I of N, for CI.")]
+Isolation = Annotated[Process, typer.Option(help="fresh starts a new process for every cell.")]
+Rerun = Annotated[bool, typer.Option("--rerun", help="Ignore stored results.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]

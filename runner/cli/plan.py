@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -19,6 +20,7 @@ _MOST_CELLS_SHOWN = 200
 
 def plan(
     file: shared.File = shared.MATRIX_FILE,
+    out: shared.Out = None,
     gpu: shared.Gpus = "all",
     env: shared.Envs = None,
     case: shared.Cases = None,
@@ -35,12 +37,14 @@ def plan(
     planned = workspace.plan(gpu, env or (), case or (), shard)
     if github:
         print(json.dumps(_job_matrix(planned, env or [])))
-    elif as_json:
-        print(json.dumps(_document(workspace, planned), indent=1))
+        return
+    document = _document(workspace, planned, out or workspace.default_out)
+    if as_json:
+        print(json.dumps(document, indent=1))
     else:
         from runner.report.text import plain
 
-        print(plain("\n".join(_lines(_document(workspace, planned)))))
+        print(plain("\n".join(_lines(document))))
 
 
 def _job_matrix(planned: "Plan", patterns: list[str]) -> dict[str, Any]:
@@ -54,10 +58,15 @@ def _job_matrix(planned: "Plan", patterns: list[str]) -> dict[str, Any]:
     return {"include": [{"shard": f"{i}/{count}", "name": name} for i, name in names.items()]}
 
 
-def _document(workspace: "Workspace", planned: "Plan") -> dict[str, Any]:
+def _document(workspace: "Workspace", planned: "Plan", out: Path) -> dict[str, Any]:
     from runner.backends.recipe import disk_needed
-    from runner.execute.run import skip_reason, unbuilt
+    from runner.execute.ledger import Ledger
+    from runner.execute.options import Options
+    from runner.execute.run import skip_reason, stored_result, unbuilt
+    from runner.store.writer import DryStore
 
+    store = DryStore(out)
+    ledger = Ledger(store, workspace.settings, workspace.catalog, Options())
     to_build = {env for host in workspace.hosts for env in unbuilt(planned.selected, host)}
 
     def state(env: Any) -> str:
@@ -76,7 +85,9 @@ def _document(workspace: "Workspace", planned: "Plan") -> dict[str, Any]:
             return "unavailable"
         if not cell.column.present:
             return "predict"
-        return "skip" if skip_reason(cell, workspace.hosts) else "run"
+        if skip_reason(cell, workspace.hosts):
+            return "skip"
+        return "reuse" if store.results and stored_result(cell, workspace.hosts, ledger) else "run"
 
     return {
         "environments": [
@@ -123,7 +134,7 @@ def _lines(document: dict[str, Any]) -> list[str]:
         lines += ["", "Dropped", *(f"  {d['name']}: {d['reason']}" for d in document["dropped"])]
     if document["notes"]:
         lines += ["", *document["notes"]]
-    words = {"run": "to run", "skip": "skipped", "predict": "predicted"}
+    words = {"run": "to run", "reuse": "stored", "skip": "skipped", "predict": "predicted"}
     actions = Counter(words.get(cell["action"], cell["action"]) for cell in cells)
     counts = ", ".join(f"{count:,} {action}" for action, count in actions.items())
     builds = sum(env["state"] == "to build" for env in envs)

@@ -1,17 +1,11 @@
 """`matrix run`."""
 
-import enum
 import sys
 from typing import Annotated
 
 import typer
 
 from runner.cli import options as shared
-
-
-class Isolation(str, enum.Enum):
-    AUTO = "auto"
-    FRESH = "fresh"
 
 
 def run(
@@ -27,10 +21,8 @@ def run(
         int | None, typer.Option(min=1, max=1000, help="Run each cell this often.")
     ] = None,
     shard: shared.Shard = "",
-    rerun: Annotated[bool, typer.Option("--rerun", help="Ignore stored results.")] = False,
-    isolation: Annotated[
-        Isolation, typer.Option(help="fresh starts a new process for every cell.")
-    ] = Isolation.AUTO,
+    rerun: shared.Rerun = False,
+    isolation: shared.Isolation = shared.Process.AUTO,
     share_gpu: Annotated[
         int, typer.Option(min=1, max=64, metavar="N", help="Cells at once on each GPU.")
     ] = 1,
@@ -52,7 +44,7 @@ def run(
     from runner.store.writer import Store
     from runner.workspace import Workspace
 
-    options = Options(jobs, repeat, rerun, isolation is Isolation.FRESH, share_gpu)
+    options = Options(jobs, repeat, rerun, isolation is shared.Process.FRESH, share_gpu)
     workspace = Workspace(file)
     plan = workspace.plan(gpu, env or (), case or (), shard)
     if not plan.cases:

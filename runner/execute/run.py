@@ -67,7 +67,7 @@ def run_cells(
             continue
         elif reason := skip_reason(cell, hosts):
             tally.results[cell] = ledger.record(cell, Outcome("skipped", reason))
-        elif stored := _stored(cell, hosts, ledger):
+        elif stored := stored_result(cell, hosts, ledger):
             tally.results[cell] = stored
             tally.reused += stored.status in MEASURED
         else:
@@ -95,7 +95,7 @@ def skip_reason(cell: Cell, hosts: Sequence[Host]) -> str:
     return why_skipped(cell, gpus, env.torch, env.cuda)
 
 
-def _stored(cell: Cell, hosts: Sequence[Host], ledger: Ledger) -> Result | None:
+def stored_result(cell: Cell, hosts: Sequence[Host], ledger: Ledger) -> Result | None:
     backend = cell.env.backend
     for host in hosts:
         if (

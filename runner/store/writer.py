@@ -38,10 +38,7 @@ class Store:
         except OSError as error:
             raise self._cannot_write(error) from error
         try:
-            layout.read_manifest(self.folder)  # Refuses a folder of a later format.
-            self._journal = layout.read_journal(self.folder)
-            self._by_key = {result.key: result for result in self._journal.results}
-            self._shown = {(r.place, r.env_digest, r.case_digest): r for r in self._journal.results}
+            self._read()
             self._repair()
         except BaseException as error:
             self._lock.release()
@@ -57,6 +54,12 @@ class Store:
         trace: TracebackType | None,
     ) -> None:
         self._lock.release()
+
+    def _read(self) -> None:
+        layout.read_manifest(self.folder)  # Refuses a folder of a later format.
+        self._journal = layout.read_journal(self.folder)
+        self._by_key = {result.key: result for result in self._journal.results}
+        self._shown = {(r.place, r.env_digest, r.case_digest): r for r in self._journal.results}
 
     def _repair(self) -> None:
         """Drops damaged lines, so that the next one appended starts on a line of its own."""
@@ -145,3 +148,14 @@ class Store:
         return MatrixError(
             f"cannot write to {self.folder}: {error.strerror}", "Choose another --out."
         )
+
+
+class DryStore(Store):
+    """Answers as the folder's `Store` would, but takes no lock and writes nothing."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self._read()
+
+    def add(self, result: Result, log: str = "", stack: Stack | None = None) -> Result:
+        return result

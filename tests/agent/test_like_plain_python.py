@@ -1,11 +1,11 @@
 """The differential test: awkward scripts end the same forked as under plain `python`."""
 
 import json
-import os
 import re
-import signal
 import subprocess
 import textwrap
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -127,6 +127,17 @@ def comparable(output):
     return re.sub(r'File "[^"]*/', 'File "', said)
 
 
+def run_plainly(python, path):
+    return subprocess.run(
+        ["env", "--default-signal=INT", "PYTHONUNBUFFERED=1", python, path],  # As at a terminal.
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        check=False,
+    )
+
+
 @pytest.mark.real
 def test_awkward_scripts(project, torch_python):
     python = torch_python("1.7.1")
@@ -136,17 +147,9 @@ def test_awkward_scripts(project, torch_python):
     project.matrix({"interpreter": python})
     project.call("run", "--gpu", "none", status=1)
     cells = project.by_case()
-    for name, path in paths.items():
-        plain = subprocess.run(
-            [python, path],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env=os.environ | {"PYTHONUNBUFFERED": "1"},
-            text=True,
-            check=False,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # As at a terminal.
-        )
+    with ThreadPoolExecutor(2) as pool:
+        ends = list(pool.map(partial(run_plainly, python), paths.values()))
+    for name, plain in zip(paths, ends, strict=True):
         status = "pass" if plain.returncode == 0 else "fail" if plain.returncode > 0 else "crash"
         cell = cells[f"t_{name}"]
         assert (name, cell["status"]) == (name, status)

@@ -59,7 +59,7 @@ def engine(old_wheels):
     return found
 
 
-def _built(backend, name, torch):
+def built(backend, name, torch):
     env = environment_for(torch, name, catalog.load())
     if not backend.is_built(env):
         backend.build(env, lambda _: None, Cancel())
@@ -70,14 +70,14 @@ def _built(backend, name, torch):
 def torch_python(old_wheels):
     """torch_python("1.7.1") is an interpreter with that wheel, as the local backend builds it."""
     backend = LocalBackend(site_settings())
-    return cache(lambda torch: str(backend.python(_built(backend, "local", torch))))
+    return cache(lambda torch: str(backend.python(built(backend, "local", torch))))
 
 
 @pytest.fixture(scope="session")
 def torch_image(engine):
     """torch_image("1.7.1") is the tag of an image with that wheel."""
     backend = DockerBackend(engine, site_settings())
-    return cache(lambda torch: backend.images.tag(_built(backend, "docker", torch)))
+    return cache(lambda torch: backend.images.tag(built(backend, "docker", torch)))
 
 
 @pytest.fixture(

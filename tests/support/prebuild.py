@@ -1,0 +1,22 @@
+"""Builds the environments that many tests share, both backends at once, which saves CI minutes."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from runner.backends.docker.backend import DockerBackend
+from runner.backends.docker.engine import Engine
+from runner.backends.local import LocalBackend
+from tests.support.fixtures import built, site_settings
+
+RELEASES = ("1.7.1", "1.6.0", "1.5.1")
+
+
+def build_all(name, backend):
+    for release in RELEASES:
+        built(backend, name, release)
+
+
+if __name__ == "__main__":
+    settings = site_settings()
+    backends = {"local": LocalBackend(settings), "docker": DockerBackend(Engine(), settings)}
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(build_all, backends, backends.values()))

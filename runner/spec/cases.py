@@ -17,6 +17,7 @@ from runner.spec.arguments import parameters_in
 from runner.spec.case_file import CaseFile
 from runner.spec.document import read_document, suggest
 from runner.spec.matrix_file import Spec
+from runner.spec.own_output import is_report
 
 DEFAULT_TIMEOUT = 600.0
 MOST_COMBINATIONS = 100_000
@@ -143,10 +144,10 @@ def load_cases(paths: list[Path], spec: Spec | None = None) -> list[Case]:
 def _with_project(cases: list[Case], paths: list[Path], project: Path, spec: Spec) -> list[Case]:
     everything = snapshot.files_under(project, gitignore=True)
     staged = {f"{PROJECT}/{name}": path for name, path in everything.items()}
-    # Editing one case, or the matrix, must not make every other result stale.
+    # Editing one case or the matrix, or writing a report, must not make every result stale.
     apart = {*paths, spec.document.path.resolve()} - {project}
     own = {name: p for name, p in everything.items() if apart.isdisjoint((p, *p.parents))}
-    version = snapshot.files_digest(own)
+    version = snapshot.files_digest({n: p for n, p in own.items() if not is_report(p)})
     cases = [replace(c, files=staged | c.files, digest=digest(c.digest, version)) for c in cases]
     for index, case in enumerate(cases):
         if spec.file.workdir == "project" and case.tree == PROJECT:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from runner.errors import InputError
 from runner.files import digest, file_digest, show_size
-from runner.store.folder import LOGS, MANIFEST, PAGE, RESULTS
+from runner.spec.own_output import RUN_FILES, is_run_folder
 
 MOST_FILES = 20_000
 MOST_BYTES = 2 << 30
@@ -17,7 +17,6 @@ _LARGEST_READ = 8 << 20
 
 _NOISE = {"__pycache__", "node_modules", ".git"}
 _NOT_SOURCE = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
-_RUN_FILES = {MANIFEST, RESULTS, PAGE, LOGS, ".lock"}
 _OUTPUT_SUFFIXES = {".log", ".out", ".md", ".html", ".xml", ".json", ".csv", ".yaml", ".yml"}
 _LISTS_FOLDERS = re.compile(r"\b(r?glob|listdir|scandir|iterdir|os\.walk)\(")
 
@@ -25,14 +24,10 @@ _LISTS_FOLDERS = re.compile(r"\b(r?glob|listdir|scandir|iterdir|os\.walk)\(")
 Files = dict[str, Path]
 
 
-def _is_run_folder(folder: Path) -> bool:
-    return os.path.exists(folder / MANIFEST) and os.path.isdir(folder / LOGS)
-
-
 def _entries(folder: Path) -> Iterator[Path]:
     """A folder's entries, less caches, environments and the results of runs."""
     names = sorted(os.listdir(folder))
-    skipped = _NOISE | _RUN_FILES if _is_run_folder(folder) else _NOISE
+    skipped = _NOISE | RUN_FILES if is_run_folder(folder) else _NOISE
     for name in names:
         path = folder / name
         if name in skipped or not os.access(path, os.R_OK):
@@ -40,7 +35,7 @@ def _entries(folder: Path) -> Iterator[Path]:
         if path.is_file() or (
             path.is_dir()
             and not any(os.path.exists(path / marker) for marker in _NOT_SOURCE)
-            and not _is_run_folder(path)
+            and not is_run_folder(path)
             # A link to a folder above would never end.
             and not (path.is_symlink() and folder.resolve().is_relative_to(path.resolve()))
         ):

@@ -185,7 +185,10 @@ def read_run(folder: Path) -> Run:
     journal = read_journal(folder)
     if manifest is None:
         why = "is damaged" if (folder / MANIFEST).exists() else "is absent, as after a bisect alone"
-        journal.warnings.append(f"{MANIFEST} {why}, so cells of any matrix may show.")
+        journal.warnings.append(
+            f"{MANIFEST} {why}, so cells of any matrix may show. "
+            "A command that repeats a cell works only if matrix.yaml has that cell."
+        )
         manifest = _manifest_of(Run(journal.results))
     return assemble(manifest, journal)
 

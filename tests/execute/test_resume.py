@@ -33,6 +33,17 @@ def test_only_what_changed_runs_again(project, plain):
     assert len(project.cells()) == 4
 
 
+def test_a_report_written_into_the_project_runs_nothing_again(project, plain):
+    project.case("a", "")
+    project.matrix(plain, project=".")
+    project.call(*RUN, status=0)
+    for suffix in ("json", "md", "html", "csv", "xml"):
+        project.call("report", "reports", "-o", f"table.{suffix}", status=0)
+    assert "0 run, 1 reused" in project.call(*RUN, status=0).stdout
+    project.write("settings.json", '{"format_version": 1}')
+    assert "1 run, 0 reused" in project.call(*RUN, status=0).stdout
+
+
 def test_the_plan_knows_what_a_run_would_reuse(project, plain):
     project.case("a", "", params={"n": [1, 2]})
     project.matrix(plain)

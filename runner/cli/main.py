@@ -8,6 +8,10 @@ import sys
 from runner.errors import CancelledError, MatrixError
 
 
+class _Interrupt(KeyboardInterrupt):
+    """Once a plain one has left an `exec`, even if it is caught, `python -m` dies of SIGINT."""
+
+
 class _Interrupts:
     """SIGTERM and a closed terminal interrupt a command as Ctrl-C does."""
 
@@ -21,11 +25,11 @@ class _Interrupts:
 
     def _raise(self, *_: object) -> None:
         self.seen = True
-        raise KeyboardInterrupt
+        raise _Interrupt
 
     def _raise_later(self, lost: "sys.UnraisableHookArgs") -> None:
         """Python drops an exception in a finalizer, and every import runs one."""
-        if lost.exc_type is KeyboardInterrupt:
+        if lost.exc_type is _Interrupt:
             signal.signal(signal.SIGALRM, self._raise)
             signal.setitimer(signal.ITIMER_REAL, 0.01)
         else:

@@ -2,6 +2,9 @@
 
 import random
 import signal
+import subprocess
+import sys
+import textwrap
 import time
 from pathlib import Path
 
@@ -100,3 +103,14 @@ def test_a_run_that_is_interrupted_as_it_starts(project, plain, how):
             assert (process.returncode, "Traceback" in errors) == (130, False), errors
     finally:
         signal.signal(signal.SIGHUP, hangup)
+
+
+def test_an_interrupt_inside_exec_ends_as_any_other(project):
+    """Every dataclass and named tuple is made by `exec`, so early interrupts land there."""
+    probe = """
+        import signal, runner.cli.app, runner.cli.main
+        runner.cli.app.app = lambda **_: exec("signal.raise_signal(signal.SIGTERM)")
+        runner.cli.main.main()
+    """
+    project.write("probe.py", textwrap.dedent(probe))
+    assert subprocess.call([sys.executable, "-m", "probe"], cwd=project.folder) == 130

@@ -129,7 +129,7 @@ def comparable(output):
 
 def run_plainly(python, path):
     return subprocess.run(
-        ["env", "--default-signal=INT", "PYTHONUNBUFFERED=1", python, path],  # As at a terminal.
+        ["env", "PYTHONUNBUFFERED=1", python, path],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

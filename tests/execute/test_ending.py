@@ -90,19 +90,15 @@ def catches(pid, number):
 def test_a_run_that_is_interrupted_as_it_starts(project, plain, how):
     project.case("a", "import time; time.sleep(600)")
     project.matrix(plain)
-    hangup = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests may run under nohup.
-    try:
-        for delay in (0, 0.03, 0.1, 0.2, 0.3):
-            process = project.start(*RUN)
-            while not catches(process.pid, signal.SIGHUP):  # Python's own start is not ours.
-                assert process.poll() is None
-            assert not (project.folder / "reports").exists() or delay
-            time.sleep(delay)
-            process.send_signal(how)
-            errors = process.communicate(timeout=30)[1]
-            assert (process.returncode, "Traceback" in errors) == (130, False), errors
-    finally:
-        signal.signal(signal.SIGHUP, hangup)
+    for delay in (0, 0.03, 0.1, 0.2, 0.3):
+        process = project.start(*RUN)
+        while not catches(process.pid, signal.SIGHUP):  # Python's own start is not ours.
+            assert process.poll() is None
+        assert not (project.folder / "reports").exists() or delay
+        time.sleep(delay)
+        process.send_signal(how)
+        errors = process.communicate(timeout=30)[1]
+        assert (process.returncode, "Traceback" in errors) == (130, False), errors
 
 
 def test_an_interrupt_inside_exec_ends_as_any_other(project):

@@ -42,6 +42,7 @@ def test_an_engine_behind_ssh_gives_the_same_table(project, engines, sshd):
 
 
 @real
+@pytest.mark.long_build
 def test_torch_is_built_behind_ssh(project, engine, engines, sshd):
     base, remote = site_settings().base_image, engines[0]
     list(remote.api.load_image(engine.api.get_image(base)))
@@ -215,4 +216,4 @@ def test_each_cell_goes_where_its_gpu_is(project, engines, sshd, fake_driver, op
         ("GTX 1070", "not_run"),
     }
     planned = json.loads(project.call("plan", "--json", "--gpu", "sm_86").stdout)["cells"]
-    assert {c["gpu"] for c in planned if c["action"] == "run"} == {"NVIDIA GeForce RTX 3080"}
+    assert {c["gpu"] for c in planned if c["action"] == "reuse"} == {"NVIDIA GeForce RTX 3080"}

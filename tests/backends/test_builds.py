@@ -100,6 +100,7 @@ def test_a_wheel_with_another_cuda_is_refused(project, index):
 
 
 @pytest.mark.real
+@pytest.mark.long_build
 def test_a_build_from_pytorchs_own_index_on_both_backends(project, index, new_images, engine):
     """One download serves both; a new package leaves torch's layer; no credential lands."""
     own = Index()
@@ -130,6 +131,7 @@ def test_a_build_from_pytorchs_own_index_on_both_backends(project, index, new_im
 
 
 @pytest.mark.real
+@pytest.mark.long_build
 def test_releases_share_their_nvidia_layer(project, index, new_images, engine):
     index.add("nvidia-cublas-cu12", "12.1.3.1")
     for release in ("2.1.1", "2.1.2"):

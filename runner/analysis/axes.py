@@ -7,6 +7,7 @@ from typing import Any
 
 from runner.analysis.factors import Factor, Point
 from runner.store.results import Result, Run, show_scalar
+from runner.versions import minor, release
 
 #: The value of a setting or parameter that a cell lacks.
 UNSET = "unset"
@@ -22,16 +23,6 @@ def version_key(version: str) -> tuple[tuple[int, ...], bool, str]:
         return (), False, version
     rest = version[match.end() :].partition("+")[0]
     return tuple(map(int, match[0].split("."))), not rest, rest
-
-
-def release(torch: str) -> str:
-    """`2.1.2` of `2.1.2+cu121`."""
-    return torch.partition("+")[0]
-
-
-def minor(python: str) -> str:
-    """`3.8` of `3.8.18`."""
-    return ".".join(python.split(".")[:2])
 
 
 def points_of(

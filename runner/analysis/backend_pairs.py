@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
-from runner.analysis.axes import minor, release
 from runner.analysis.endings import mark
 from runner.store.results import MEASURED, Result, Run
+from runner.versions import minor, release
 
 #: Settings that belong to the backend, only choose where cells run, or give way to what loaded.
 _IGNORED = frozenset(

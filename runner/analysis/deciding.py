@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from runner.analysis.axes import minor, release, version_key
+from runner.analysis.axes import version_key
 from runner.analysis.factors import Clause, Evidence, Point, Term
 from runner.store.results import Result
+from runner.versions import minor, release
 
 #: The (CUDA, Python) pairs that a torch release was published for, oldest first; none if unknown.
 Published = Callable[[str], Sequence[tuple[str, str]]]

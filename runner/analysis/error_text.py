@@ -2,6 +2,8 @@
 
 import re
 
+from runner.versions import release
+
 LONGEST_MESSAGE = 1000
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _RANK = re.compile(r"(?m)^\[rank\d+\]: ?")
@@ -107,7 +109,7 @@ def signature(message: str) -> str:
 
 def without_release(mark: str, torch: str) -> str:
     """An error that names the release that it met is the same error on the next one."""
-    release = re.escape(torch.partition("+")[0])
-    if not release or _CODE.fullmatch(mark):
+    version = re.escape(release(torch))
+    if not version or _CODE.fullmatch(mark):
         return mark
-    return re.sub(rf"(?<![\d.]){release}(\+\w+)?(?!\.?\d)", "<version>", mark)
+    return re.sub(rf"(?<![\d.]){version}(\+\w+)?(?!\.?\d)", "<version>", mark)

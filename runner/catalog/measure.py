@@ -20,6 +20,7 @@ from runner.catalog.fatbin import Kernels
 from runner.catalog.model import Build
 from runner.catalog.versions import cudnn_from_int, parse_cuda, variant_of
 from runner.errors import InputError
+from runner.versions import three_parts
 
 #: Where torch's kernels have lived over the years.
 _LIBRARY = re.compile(r"(lib)?(torch(_cuda(_cu|_cpp)?)?|caffe2_gpu)\.(so(\.\d+)*|dll)")
@@ -68,7 +69,7 @@ def measure_environment(where: str) -> Build:
     build = _measure(package, _read(package / "version.py"), metadata, libraries)
     installed = f"{build.cudnn_package.replace('-', '_')}-*.dist-info"
     for folder in site.glob(installed) if build.cudnn_package else ():
-        build = replace(build, cudnn=_three_parts(folder.stem.partition("-")[2]))
+        build = replace(build, cudnn=three_parts(folder.stem.partition("-")[2]))
     return _as_conda(build, site.parent.parent.parent / "conda-meta")
 
 
@@ -97,7 +98,7 @@ def _measure(origin: Path, version_py: str, metadata: str, libraries: Iterable[P
         torch=torch,
         variant=variant_of(cuda),
         cuda=cuda,
-        cudnn=_three_parts(pin[2]) if pin else cudnn,
+        cudnn=three_parts(pin[2]) if pin else cudnn,
         cudnn_package=pin[1] if pin else "",
         sass=sass,
         ptx=ptx,
@@ -164,13 +165,9 @@ def _as_conda(build: Build, conda_meta: Path) -> Build:
         build = replace(build, source="conda", channel="defaults" if channel == "main" else channel)
         if any(str(name).startswith("cudnn ") for name in record.get("depends", ())):
             for cudnn in conda_meta.glob("cudnn-[0-9]*.json"):
-                version = _three_parts(cudnn.name.split("-")[1])
+                version = three_parts(cudnn.name.split("-")[1])
                 build = replace(build, cudnn=version, cudnn_package="cudnn")
     return build
-
-
-def _three_parts(version: str) -> str:
-    return ".".join(version.split(".")[:3])
 
 
 def _text(wheel: zipfile.ZipFile, name: str) -> str:

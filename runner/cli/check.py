@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from runner.errors import InputError
+from runner.versions import minor
 
 if TYPE_CHECKING:
     from runner.catalog import Build, Catalog, GpuModel
@@ -127,7 +128,7 @@ def _listed(catalog: "Catalog", torch: str, like: "Build") -> "Build":
         return build
     release, _, tag = catalog.resolve_release(torch).partition("+")
     if not catalog.builds(release):
-        newest = catalog.resolve_release(".".join(release.split(".")[:2]))
+        newest = catalog.resolve_release(minor(release))
         hint = f"Did you mean {newest}? " if catalog.builds(newest) else ""
         raise InputError(f"there is no torch {release}", f"{hint}Give a custom build with --wheel.")
     kind = "wheel" if like.source == "wheel" else f"{like.channel or 'official'} conda package"

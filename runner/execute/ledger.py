@@ -23,6 +23,7 @@ from runner.spec.snapshot import files_digest
 from runner.store.folder import Manifest, cell_name
 from runner.store.results import MEASURED, EnvironmentInfo, Result, Stack, case_label
 from runner.store.writer import Store
+from runner.versions import minor, release, three_parts
 
 
 class Ledger:
@@ -118,10 +119,10 @@ class Ledger:
             build = replace(build, cudnn=env.cudnn)
         if "torch" not in stack:
             return Build(build.torch, known=False) if env.is_given else build
-        cuda = ".".join(stack.get("cuda", "").split(".")[:2])
+        cuda = minor(stack.get("cuda", ""))
         if env.is_given or cuda != build.cuda:
             variant = rules.variant_of(cuda) if cuda else ""
-            build = Build(stack["torch"].partition("+")[0], variant, cuda=cuda, known=False)
+            build = Build(release(stack["torch"]), variant, cuda=cuda, known=False)
         if "arch_list" in stack:
             sass, ptx = rules.split_arch_list(stack["arch_list"])
             build = replace(build, sass=sass, ptx=ptx, known=True)
@@ -145,7 +146,7 @@ class Ledger:
             message=hide(outcome.message),
             seconds=outcome.seconds,
             cuda=build.cuda or env.cuda,
-            cudnn=".".join(build.cudnn.split(".")[:3]),
+            cudnn=three_parts(build.cudnn),
             python=stack.get("python", env.python),
             arch=column.arch,
             signature=hide(outcome.signature),

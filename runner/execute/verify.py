@@ -7,8 +7,8 @@ from packaging.version import InvalidVersion, Version
 from runner.errors import BuildError, MatrixError
 from runner.hardware import Gpu
 from runner.plan.environment import Environment
-from runner.plan.exclude import in_series
 from runner.store.results import Stack
+from runner.versions import in_series, three_parts
 
 NO_TORCH = "ModuleNotFoundError: No module named 'torch'"
 
@@ -31,7 +31,7 @@ def verify(env: Environment, stack: Stack, gpus: Sequence[Gpu]) -> list[str]:
     if not _same_release(stack["torch"], env.torch):
         raise BuildError(f"asked for torch {env.torch}, but it loaded {stack['torch']}")
     cudnn = stack.get("cudnn", "")
-    if env.cudnn and not in_series(cudnn, ".".join(env.cudnn.split(".")[:3])):
+    if env.cudnn and not in_series(cudnn, three_parts(env.cudnn)):
         raise BuildError(f"asked for cuDNN {env.cudnn}, but it loaded {cudnn or 'none'}")
     cuda = stack.get("cuda", "")
     if env.cuda and not in_series(cuda, env.cuda):

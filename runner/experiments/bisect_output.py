@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from runner.analysis.axes import minor
 from runner.analysis.wording import listed
 from runner.experiments.bisect import Bisection
 from runner.report.text import one_line
+from runner.versions import minor
 
 _WORDS = {True: "good", False: "bad", None: "unknown"}
 

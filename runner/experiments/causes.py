@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
 
-from runner.analysis.axes import minor
 from runner.analysis.differences import Difference, Side, differences
 from runner.analysis.endings import Ending, flipped
 from runner.analysis.narrowing import Narrowing
@@ -17,6 +16,7 @@ from runner.experiments.setup import Subject
 from runner.experiments.twin import installable, twin_of
 from runner.plan.environment import Environment
 from runner.report.text import counted, one_line
+from runner.versions import minor
 
 #: Runs in which a cause must flip the outcome again before it is believed.
 CONFIRMATIONS = 3

@@ -4,12 +4,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from runner.agent.variables import is_secret
-from runner.analysis.axes import minor
 from runner.analysis.differences import Difference, Side, comes_with_torch, is_public
 from runner.catalog import Catalog
 from runner.experiments.twin import pins, same_build
 from runner.plan.environment import Environment
 from runner.plan.options import COMPANIONS, package_name
+from runner.versions import minor
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS")
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from runner.analysis.axes import minor
 from runner.analysis.differences import Side
 from runner.backends.interpreter import current_python
 from runner.backends.recipe import link_pages, recipe_for
@@ -21,6 +20,7 @@ from runner.plan.environment import Environment
 from runner.plan.expand import environment_for
 from runner.settings import Settings
 from runner.spec.fields import requirement
+from runner.versions import minor
 
 
 def current_interpreter(given: str) -> Environment:

@@ -6,11 +6,7 @@ from fnmatch import fnmatchcase
 from runner.catalog import gpu_matches, parse_cuda
 from runner.plan.environment import Environment
 from runner.spec.matrix_file import Exclusion
-
-
-def in_series(version: str, series: str) -> bool:
-    """1.10.2 is in 1.10, and not in 1.1."""
-    return f"{version}.".startswith(f"{series}.")
+from runner.versions import in_series
 
 
 def globbed(name: str, patterns: Sequence[str]) -> bool:

@@ -18,6 +18,7 @@ from runner.plan.options import with_options
 from runner.spec.document import Place
 from runner.spec.fields import is_image_path
 from runner.spec.matrix_file import Entry, Spec
+from runner.versions import in_series, minor
 
 MOST_ENVIRONMENTS = 5_000
 _AXES = ("torch", "cuda", "cudnn", "python", "source", "backend")
@@ -129,14 +130,14 @@ def _resolve(
         notes[f"torch {build.label} is not in the catalogue; it is tried all the same."] = None
 
     env = replace(env, python=env.python or rules.default_python(build))
-    if build.pythons and ".".join(env.python.split(".")[:2]) not in build.pythons:
+    if build.pythons and minor(env.python) not in build.pythons:
         have = ", ".join(p for p in build.pythons if numbers(p) >= (3, 6) and p[-1] != "t")
         return replace(env, missing=f"torch {torch} has no build for Python {env.python}: {have}")
     return _with_cudnn(env, build, row["cudnn"]) if row["cudnn"] else env
 
 
 def _with_cudnn(env: Environment, build: Build, cudnn: str) -> Environment:
-    if f"{build.cudnn}.".startswith(f"{cudnn}."):
+    if in_series(build.cudnn, cudnn):
         return env
     env = replace(env, cudnn=cudnn)
     if build.cuda == "cpu":

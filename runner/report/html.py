@@ -7,7 +7,6 @@ from collections.abc import Hashable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from runner.analysis.axes import minor, release
 from runner.analysis.backend_pairs import twins
 from runner.files import show_size, write_atomically
 from runner.report import commands
@@ -16,6 +15,7 @@ from runner.report.marks import EXPECTATIONS, MARKS, PREDICTIONS
 from runner.report.summary import Summary, size_of, summarize_for_publishing
 from runner.report.text import counted, one_line, plain
 from runner.store.results import FAILING, STATUSES, Result, Run, Stack, show_scalar
+from runner.versions import minor, release
 
 _PAGE = Path(__file__).with_name("page")
 _SCRIPTS = ("data.js", "grid.js", "panel.js", "filters.js")

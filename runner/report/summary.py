@@ -6,7 +6,6 @@ from functools import cache, cached_property
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from runner.analysis.axes import release
 from runner.analysis.backend_pairs import BackendVerdict, compare_backends
 from runner.analysis.findings import Finding, find
 from runner.errors import InputError
@@ -24,6 +23,7 @@ from runner.report.marks import EXPECTATIONS
 from runner.report.scrub import Scrubber, texts_of
 from runner.report.text import counted
 from runner.store.results import MEASURED, RETRIED, STATUSES, Result, Run
+from runner.versions import release
 
 if TYPE_CHECKING:
     from runner.analysis.diagnose import Explanation

@@ -88,7 +88,7 @@ def gpu_label(text: str) -> str:
     if text.lower() in ("cpu", "none"):
         return "cpu"
     if arch := catalog.parse_arch(text):
-        return "sm_" + arch.replace(".", "")
+        return catalog.sm_name(arch)
     return _matching(r"\w[\w ().-]{0,79}", "a GPU", "Write it like V100, RTX 3080 or sm_86.")(text)
 
 

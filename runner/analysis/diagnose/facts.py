@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from runner.analysis.diagnose.text import Line, Paste
 from runner.analysis.diagnose.values import build_cuda, normalise
+from runner.versions import in_series
 
 
 class Trust(IntEnum):
@@ -114,4 +115,4 @@ class Facts:
 
 
 def same_release(one: str, other: str) -> bool:
-    return f"{one}.".startswith(f"{other}.") or f"{other}.".startswith(f"{one}.")
+    return in_series(one, other) or in_series(other, one)

@@ -8,6 +8,7 @@ from runner.analysis.diagnose.readers.wording import revises, says_cured, trust_
 from runner.analysis.diagnose.text import Line, Paste
 from runner.analysis.diagnose.values import DRIVER, NUMBER, VERSION, build_cuda, normalise
 from runner.catalog import Build, load
+from runner.versions import in_series
 
 _LABEL = (
     r"version(?:s|en)?|versi[oó]n|vers[aã]o|versione|wersja|ver\.?|版本号?|バージョン|버전|версия"
@@ -134,7 +135,7 @@ def _read_torch(paste: Paste, facts: Facts) -> set[int]:
 def _read_cuda(paste: Paste, facts: Facts, torch_lines: set[int]) -> None:
     """A CUDA is torch's if it is said to be, or stands by torch's and such a build exists."""
     torch = facts.value("torch")
-    builds = [b for b in load().all_builds if f"{b.torch}.".startswith(f"{torch}.")]
+    builds = [b for b in load().all_builds if in_series(b.torch, torch)]
     # A dump or a local version has settled it, and any other number belongs to the system.
     settled = (known := facts.get("cuda")) is not None and known.trust > Trust.WRITTEN
     without_cuda = paste.holding("not compiled with cuda")
@@ -177,7 +178,7 @@ def _read_cudnn(paste: Paste, facts: Facts, builds: list[Build], settled: bool) 
     for line, match in paste.scan("cudnn", _CUDNN):
         cudnn, trust = normalise("cudnn", match["value"]), _trust(line, match)
         printed = match["value"].isdigit()  # as only torch.backends.cudnn.version() writes it
-        fits = not bundled or any(f"{known}.".startswith(f"{cudnn}.") for known in bundled)
+        fits = not bundled or any(in_series(known, cudnn) for known in bundled)
         listed = (
             cuda_fact is not None and not settled and abs(cuda_fact.line.number - line.number) <= 5
         )

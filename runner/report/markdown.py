@@ -1,7 +1,7 @@
 """A run as Markdown that fits one GitHub comment."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from runner.analysis.findings import Finding
 from runner.report.changes import TITLES, Comparison
@@ -33,7 +33,8 @@ def render(summary: Summary) -> str:
     parts.append(_within(findings, len(summary.findings), 20_000, "finding"))
     if not summary.findings:
         parts.append(f"{summary.no_failure_sentence}\n")
-    parts.append(_within(_notes(summary), len(list(_notes(summary))), 5_000, "note"))
+    notes = list(_notes(summary))
+    parts.append(_within(notes, len(notes), 5_000, "note"))
     if summary.run.cells:
         parts += [
             "### Environments\n",
@@ -64,7 +65,7 @@ def _size(text: str) -> int:
     return len(text.encode())
 
 
-def _within(blocks: Iterator[str], total: int, room: int, noun: str, joint: str = "") -> str:
+def _within(blocks: Iterable[str], total: int, room: int, noun: str, joint: str = "") -> str:
     """As many blocks as fit, and a line that counts the rest."""
     kept: list[str] = []
     room -= 100

@@ -65,8 +65,9 @@ class _Printer:
         if summary.run.cells:
             if not summary.findings or summary.remarks or summary.findings[MAX_FINDINGS:]:
                 self.console.print()
-            self._by_environment()
-            self._by_case()
+            envs, rows = self._environments(), self._case_rows()
+            self._by_environment(envs, numbered=bool(rows))
+            self._by_case(envs, rows)
             self._legend()
             words, command = summary.backend_parts
             self._line(f"{words}; run" if command else words, "bold")
@@ -160,10 +161,9 @@ class _Printer:
         kept = set(sorted(envs, key=lambda env: env not in failing)[:MAX_ROWS])
         return [env for env in envs if env in kept]
 
-    def _by_environment(self) -> None:
-        summary, envs = self.summary, self._environments()
+    def _by_environment(self, envs: list[str], numbered: bool) -> None:
+        summary = self.summary
         groups = grouped(summary.run.cells, lambda cell: (cell.env, summary.column_of[cell.gpu]))
-        numbered = bool(self._case_rows())
         names = [self._text(summary.title(env), limit=80) for env in envs]
         if numbered:
             digits = len(str(len(envs)))
@@ -194,8 +194,7 @@ class _Printer:
             return {key: own for key, own in rows.items() if any(c.status in FAILING for c in own)}
         return rows
 
-    def _by_case(self) -> None:
-        rows, envs = self._case_rows(), self._environments()
+    def _by_case(self, envs: list[str], rows: dict[tuple[str, str], list[Result]]) -> None:
         room = MAX_ROWS
         for column in self.summary.columns:
             alike: dict[tuple[str, ...], tuple[list[str], list[Text]]] = {}

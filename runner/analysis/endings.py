@@ -1,11 +1,10 @@
 """How a cell ends over several runs, and whether two environments end it in the same way."""
 
 import math
-from collections import Counter
 from dataclasses import dataclass
 
 from runner.analysis.findings import signature_of
-from runner.store.results import MEASURED, Result
+from runner.store.results import MEASURED, Result, show_statuses
 
 RELATIVE_TOLERANCE = 1e-5
 ABSOLUTE_TOLERANCE = 1e-6
@@ -52,8 +51,7 @@ class Ending:
 
     @property
     def tally(self) -> str:
-        counts = Counter(result.status for result in self.results)
-        return ", ".join(f"{count} {status}" for status, count in counts.most_common())
+        return show_statuses(result.status for result in self.results)
 
 
 def values_apart(a: Ending, b: Ending) -> list[str]:

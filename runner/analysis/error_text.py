@@ -37,9 +37,13 @@ _VARYING = [
 ]
 
 
+def without_escapes(log: str) -> str:
+    return _ESCAPES.sub("", log)
+
+
 def last_exception(log: str) -> str:
     """The innermost words of the last traceback that ended a process; "" if there is none."""
-    lines = _RANK.sub("", _ESCAPES.sub("", log)).splitlines()
+    lines = _RANK.sub("", without_escapes(log)).splitlines()
     if failure := _pytest_failure(lines):
         return failure
     starts = [
@@ -90,7 +94,7 @@ def _with_its_next_lines(lines: list[str]) -> str:
 
 def last_line(log: str) -> str:
     """The last thing that the script itself said, before any dump of a fatal signal."""
-    said = _ESCAPES.sub("", log).partition("Fatal Python error: ")[0]
+    said = without_escapes(log).partition("Fatal Python error: ")[0]
     lines = (line.strip() for line in reversed(said.splitlines()))
     return next((line[:300] for line in lines if line and not line.startswith("::matrix::")), "")
 

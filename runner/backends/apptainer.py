@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 from runner.backends.base import Channel, Launch, Report
-from runner.backends.docker.backend import FIND_PYTHON, ROOT, SHELL
+from runner.backends.docker.backend import ROOT, SHELL, agent_command
 from runner.backends.docker.engine import Engine
 from runner.backends.docker.images import Images
 from runner.backends.dockerfile import has_dockerfile
@@ -153,10 +153,8 @@ class ApptainerBackend:
         find_program()
 
     def start(self, launch: Launch) -> Channel:
-        interpreter = launch.env.interpreter
-        python = [interpreter] if interpreter else ["sh", "-c", FIND_PYTHON, "sh"]
         command, root = self._prepare(launch)
-        command += [*python, *launch.agent_arguments(ROOT)]
+        command += agent_command(launch)
         return ProcessChannel(command, _own_variables(command[0]), root)
 
     def shell(self, launch: Launch, command: Sequence[str]) -> int:

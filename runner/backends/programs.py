@@ -9,11 +9,11 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from runner.analysis.error_text import without_escapes
 from runner.cancel import Cancel
 from runner.errors import BuildError
 
 _PR_SET_PDEATHSIG = 1
-_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 def dying_with_parent() -> Callable[[], object] | None:
@@ -57,7 +57,7 @@ def run_program(
 
 def build_failure(failure: str, log: str) -> BuildError:
     """Picks the cause out of a tool's output, and the setting that may mend it."""
-    log = _ESCAPES.sub("", log)
+    log = without_escapes(log)
     lines = [line.strip(" \t│├╰─▶×") for line in log.splitlines() if line.strip()]  # noqa: RUF001
     starts = [
         index

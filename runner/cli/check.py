@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from runner.cli import options as shared
 from runner.errors import InputError
 from runner.versions import minor
 
@@ -34,7 +35,7 @@ def check(
     python: Annotated[
         str, typer.Option(metavar="PATH", help="Read it from this interpreter or environment.")
     ] = "",
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
+    as_json: shared.Json = False,
 ) -> None:
     """Say whether a build of torch can run on a GPU, and what to install if not.
 

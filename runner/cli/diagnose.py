@@ -8,12 +8,13 @@ from typing import Annotated
 
 import typer
 
+from runner.cli import options as shared
 from runner.errors import InputError
 
 
 def diagnose(
     file: Annotated[str, typer.Argument(metavar="FILE", help="The report; - is standard input.")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
+    as_json: shared.Json = False,
     init: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Write a matrix.yaml and a case that test the verdict."),

@@ -8,16 +8,6 @@ import typer
 
 from runner.errors import InputError
 
-_SUFFIXES = {
-    ".json": "json",
-    ".md": "md",
-    ".markdown": "md",
-    ".html": "html",
-    ".htm": "html",
-    ".csv": "csv",
-    ".xml": "junit",
-}
-
 
 def report(
     runs: Annotated[
@@ -45,15 +35,16 @@ def report(
     """Show, merge, compare or export the results of runs."""
     from runner.report import render
     from runner.report.sources import read_compared
+    from runner.spec.own_output import REPORT_SUFFIXES
 
     if output and output.is_dir():
         raise InputError(f"{output} is a folder", "Give --output the name of a file.")
     if output and format is None:
-        format = _SUFFIXES.get(output.suffix.lower())
+        format = REPORT_SUFFIXES.get(output.suffix.lower())
         if format is None:
             raise InputError(
                 f"the name {output} does not tell the format",
-                f"Add --format, or end the name in one of {', '.join(_SUFFIXES)}.",
+                f"Add --format, or end the name in one of {', '.join(REPORT_SUFFIXES)}.",
             )
     run, earlier = read_compared(runs, against or ())
     if format is None:

@@ -60,7 +60,7 @@ class CellRunner:
         if reason := why_skipped(cell, gpus, *loaded):
             return Outcome("skipped", reason, stack=stack)
         repeats: list[Outcome] = []
-        for number in range(self._options.repeat or cell.case.file.repeat):
+        for number in range(self._options.repeats(cell.case)):
             # Forks share a hash seed and an address layout, which could hide that a case is flaky.
             repeats.append(self._attempt(cell, fresh=number > 0))
             if repeats[-1].status not in MEASURED:

@@ -86,7 +86,7 @@ class Ledger:
 
     def reuse(self, cell: Cell, host: Host) -> Result | None:
         result = None if self.options.rerun else self.store.reuse(self.key(cell, host))
-        repeats = self.options.repeat or cell.case.file.repeat
+        repeats = self.options.repeats(cell.case)
         if result is None or (result.status in MEASURED and len(result.attempts) < repeats):
             return None
         if result.stack:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from runner.spec.cases import Case
 from runner.store.results import Result
 
 
@@ -16,6 +17,9 @@ class Options:
     fresh: bool = False
     #: Cells at once on each GPU.
     share_gpu: int = 1
+
+    def repeats(self, case: Case) -> int:
+        return self.repeat or case.file.repeat
 
 
 class Progress:

@@ -3,14 +3,13 @@
 import math
 import re
 import signal
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from runner.analysis.error_text import LONGEST_MESSAGE, last_exception, last_line, signature
-from runner.store.results import FAILING, MEASURED, Stack, Status
+from runner.store.results import FAILING, MEASURED, Stack, Status, show_statuses
 
 _NOTE = re.compile(r"(?m)^::matrix::(skip|wrong|stage|value)\b ?(.*?)\r?$")
 _NO_SPACE = re.compile(r"No space left on device|Disk quota exceeded")
@@ -120,6 +119,5 @@ def combine(repeats: Sequence[Outcome]) -> Outcome:
     shown = next((repeat for repeat in repeats if repeat.status != "pass"), repeats[0])
     if len(set(attempts)) == 1:
         return replace(shown, attempts=attempts)
-    tally = ", ".join(f"{count} {status}" for status, count in Counter(attempts).most_common())
-    message = f"{tally} in {len(attempts)} runs: {shown.message}"
+    message = f"{show_statuses(attempts)} in {len(attempts)} runs: {shown.message}"
     return replace(shown, status="flaky", message=message, attempts=attempts)

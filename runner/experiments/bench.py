@@ -50,7 +50,5 @@ class Bench:
             if isinstance(backend, LocalBackend):
                 return backend.inherited(env)
             if isinstance(backend, DockerBackend) and backend.is_built(env):
-                image = backend.engine.image(backend.images.tag(env)) or {}
-                entries = image.get("Config", {}).get("Env") or []
-                return dict(entry.partition("=")[::2] for entry in entries)
+                return backend.engine.variables_of(backend.images.tag(env))
         return {}

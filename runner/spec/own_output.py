@@ -7,17 +7,22 @@ from pathlib import Path
 from runner.store.folder import LOGS, MANIFEST, PAGE, RESULTS
 
 RUN_FILES = {MANIFEST, RESULTS, PAGE, LOGS, ".lock"}
-_REPORT_STARTS = {
-    ".json": rb'\{\s*"format_version": \d+,\s*"matrix_file"',
-    ".md .markdown": rb"## PyTorch compatibility\n\n",
-    ".html .htm": rb"<!doctype html>.*<title>PyTorch compatibility",
-    ".csv": rb"env,torch,cuda,cudnn,python,backend,gpu,",
-    ".xml": rb'<\?xml [^>]*>\s*<testsuites name="matrix"',
+#: The format that a report's name stands for.
+REPORT_SUFFIXES = {
+    ".json": "json",
+    ".md": "md",
+    ".markdown": "md",
+    ".html": "html",
+    ".htm": "html",
+    ".csv": "csv",
+    ".xml": "junit",
 }
-_BY_SUFFIX = {
-    suffix: re.compile(start, re.DOTALL)
-    for suffixes, start in _REPORT_STARTS.items()
-    for suffix in suffixes.split()
+_REPORT_STARTS = {
+    "json": rb'\{\s*"format_version": \d+,\s*"matrix_file"',
+    "md": rb"## PyTorch compatibility\n\n",
+    "html": rb"<!doctype html>.*<title>PyTorch compatibility",
+    "csv": rb"env,torch,cuda,cudnn,python,backend,gpu,",
+    "junit": rb'<\?xml [^>]*>\s*<testsuites name="matrix"',
 }
 
 
@@ -26,8 +31,8 @@ def is_run_folder(folder: Path) -> bool:
 
 
 def is_report(path: Path) -> bool:
-    start = _BY_SUFFIX.get(path.suffix.lower())
-    if start is None or not path.is_file():
+    format = REPORT_SUFFIXES.get(path.suffix.lower())
+    if format is None or not path.is_file():
         return False
     with path.open("rb") as stream:
-        return bool(start.match(stream.read(1024)))
+        return bool(re.match(_REPORT_STARTS[format], stream.read(1024), re.DOTALL))

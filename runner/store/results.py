@@ -1,6 +1,8 @@
 """What a run leaves behind: the data that analysis and reports read."""
 
 import json
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -141,6 +143,11 @@ def show_scalar(value: Scalar) -> str:
     if isinstance(value, str):
         return value
     return str(value).lower() if isinstance(value, int) else json.dumps(value)
+
+
+def show_statuses(statuses: Iterable[Status]) -> str:
+    """`5 pass, 3 fail`."""
+    return ", ".join(f"{count} {status}" for status, count in Counter(statuses).most_common())
 
 
 def case_label(case: str, params: dict[str, Scalar]) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 from runner.backends.base import Channel, Launch, Report
 from runner.backends.docker import gpus, terminal
-from runner.backends.docker.container import Container
+from runner.backends.docker.container import Container, bind_mount
 from runner.backends.docker.engine import Engine
 from runner.backends.docker.images import Images
 from runner.backends.docker.unstarted import remove_abandoned
@@ -16,8 +16,15 @@ from runner.settings import Settings
 
 ROOT = "/matrix"
 #: For `sh -c`: runs the image's own Python with the arguments that follow.
-FIND_PYTHON = 'exec "$(command -v python3 || echo python)" "$@"'
+_FIND_PYTHON = 'exec "$(command -v python3 || echo python)" "$@"'
 SHELL = 'exec "$(command -v bash || echo sh)"'
+
+
+def agent_command(launch: Launch) -> list[str]:
+    """What starts the agent inside an image."""
+    interpreter = launch.env.interpreter
+    python = [interpreter] if interpreter else ["sh", "-c", _FIND_PYTHON, "sh"]
+    return python + launch.agent_arguments(ROOT)
 
 
 class DockerBackend:
@@ -42,9 +49,7 @@ class DockerBackend:
         self.engine.check()
 
     def start(self, launch: Launch) -> Channel:
-        interpreter = launch.env.interpreter
-        python = [interpreter] if interpreter else ["sh", "-c", FIND_PYTHON, "sh"]
-        return self._run(launch, {"Entrypoint": python + launch.agent_arguments(ROOT)})
+        return self._run(launch, {"Entrypoint": agent_command(launch)})
 
     def shell(self, launch: Launch, command: Sequence[str]) -> int:
         config = {"Entrypoint": [*command] or ["sh", "-c", SHELL], "Tty": terminal.is_terminal()}
@@ -85,21 +90,12 @@ class DockerBackend:
         """The container, in the words of the engine's API."""
         env = launch.env
         tag = self.images.tag(env)
-        image = self.engine.image(tag) or {}
-        own = dict(entry.partition("=")[::2] for entry in image.get("Config", {}).get("Env") or [])
+        own = self.engine.variables_of(tag)
         variables = launch.variables(ROOT, own) | attachment.variables
         if attachment.library_path:
             others = variables.get("LD_LIBRARY_PATH", own.get("LD_LIBRARY_PATH"))
             variables["LD_LIBRARY_PATH"] = ":".join(filter(None, [others, attachment.library_path]))
-        mounts = [
-            {
-                "Type": "bind",
-                "Source": str(m.source),
-                "Target": m.target,
-                "ReadOnly": not m.writable,
-            }
-            for m in env.mounts
-        ]
+        mounts = [bind_mount(m.source, m.target, m.writable) for m in env.mounts]
         host_config = {
             **attachment.host_config,
             "Mounts": mounts + attachment.host_config.get("Mounts", []),

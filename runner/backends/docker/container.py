@@ -54,6 +54,10 @@ def archive(files: Mapping[str, Path | bytes]) -> Iterator[IO[bytes]]:
         yield stream
 
 
+def bind_mount(source: Path | str, target: str, writable: bool = False) -> dict[str, Any]:
+    return {"Type": "bind", "Source": str(source), "Target": target, "ReadOnly": not writable}
+
+
 class Container:
     """A `Channel`. `config` is the engine's own description of a container."""
 

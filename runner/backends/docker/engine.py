@@ -140,6 +140,11 @@ class Engine:
             except NotFound:
                 return None
 
+    def variables_of(self, image: str) -> dict[str, str]:
+        """Those that an image sets; none if the engine does not have it."""
+        entries = (self.image(image) or {}).get("Config", {}).get("Env") or []
+        return dict(entry.partition("=")[::2] for entry in entries)
+
 
 def _context(name: str) -> dict[str, Any]:
     """The SDK finds no context without a config.json, which `docker context create` omits."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
 
-from runner.backends.docker.container import Container
+from runner.backends.docker.container import Container, bind_mount
 from runner.backends.docker.engine import Engine
 from runner.errors import HostError, MatrixError
 from runner.hardware import Gpu, local_gpus
@@ -115,12 +115,7 @@ def by_device_nodes(listing: str, gpus: Sequence[Gpu]) -> Attachment:
             for node in nodes
         ],
         "Mounts": [
-            {
-                "Type": "bind",
-                "Source": source,
-                "Target": str(PurePosixPath(DRIVER_FOLDER, name)),
-                "ReadOnly": True,
-            }
+            bind_mount(source, str(PurePosixPath(DRIVER_FOLDER, name)))
             for name, source in libraries
         ],
     }

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from runner import shipped_files
-from runner.backends.docker.container import Container
+from runner.backends.docker.container import Container, bind_mount
 from runner.backends.docker.engine import Engine
 from runner.errors import HostError, MatrixError
 from runner.settings import Settings
@@ -52,12 +52,7 @@ class WheelIndex:
 
     def _start(self, config: dict[str, Any]) -> Container:
         if self._engine.is_local:
-            mount = {
-                "Type": "bind",
-                "Source": str(self._cache),
-                "Target": _MOUNTED,
-                "ReadOnly": True,
-            }
+            mount = bind_mount(self._cache, _MOUNTED)
             mounted = {**config, "HostConfig": {**config["HostConfig"], "Mounts": [mount]}}
             try:
                 return Container(self._engine, mounted, {}).start()

@@ -104,7 +104,7 @@ class Dispatcher:
         return root
 
     def _key(self, cell: Cell) -> str:
-        repeats = self._ledger.options.repeat or cell.case.file.repeat
+        repeats = self._ledger.options.repeats(cell.case)
         return digest(self._ledger.key(cell, self._host), repeats)
 
     def _pick_up(self, cells: Sequence[Cell]) -> list[Cell]:

@@ -19,8 +19,11 @@ from tests.support import servers
 
 @pytest.fixture(scope="session")
 def open_folder():
-    """One that the ordinary user can enter, with a path short enough for sockets."""
-    folder = Path(tempfile.mkdtemp(prefix="mx-"))
+    """One that the ordinary user can enter, with a path short enough for sockets.
+
+    Its name is as awkward as any that mkdtemp draws, so that no run passes by luck.
+    """
+    folder = Path(tempfile.mkdtemp(prefix="mx-__", suffix="_"))
     folder.chmod(0o755)
     yield folder
     shutil.rmtree(folder)

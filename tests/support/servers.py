@@ -6,6 +6,7 @@ Each keeps all its state in a folder of its own and listens on loopback or on a 
 
 import os
 import pwd
+import secrets
 import shutil
 import signal
 import socket
@@ -74,6 +75,8 @@ class PrivateEngine:
     def __init__(self, folder):
         require("dockerd", "containerd", "unshare")
         self.folder, self.url = folder, f"unix://{folder}/docker.sock"
+        # Not the folder's name: containerd refuses some that mkdtemp draws, such as `a__b`.
+        self._namespace = f"matrix-{secrets.token_hex(6)}"
         folder.mkdir()
         (folder / "daemon.json").write_text("{}")
         (folder / "containerd.toml").write_text(
@@ -95,7 +98,7 @@ class PrivateEngine:
                 *(f"--config-file={folder}/daemon.json", f"--pidfile={folder}/pid"),
                 *(f"--data-root={folder}/data", f"--exec-root={folder}/run"),
                 f"--containerd={folder}/containerd.sock",
-                f"--containerd-namespace={folder.parent.name}-{folder.name}",
+                f"--containerd-namespace={self._namespace}",
                 *("--bridge=none", "--iptables=false", "--ip-forward=false", "--ip-masq=false"),
                 "--shutdown-timeout=2",
             ]

@@ -2,10 +2,10 @@
 
 import re
 
+from runner.escapes import without_escapes
 from runner.versions import release
 
 LONGEST_MESSAGE = 1000
-_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _RANK = re.compile(r"(?m)^\[rank\d+\]: ?")
 _HEADER = re.compile(r"(?:Original )?Traceback \(most recent call last\):$")
 _EXCEPTION = re.compile(r"[A-Za-z_][\w.<>]{0,200}(:|$)")
@@ -35,10 +35,6 @@ _VARYING = [
         (r"\s+", " "),
     )
 ]
-
-
-def without_escapes(log: str) -> str:
-    return _ESCAPES.sub("", log)
 
 
 def last_exception(log: str) -> str:

@@ -9,9 +9,9 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from runner.analysis.error_text import without_escapes
 from runner.cancel import Cancel
 from runner.errors import BuildError
+from runner.escapes import without_escapes
 
 _PR_SET_PDEATHSIG = 1
 

@@ -11,6 +11,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from runner.errors import InputError
+from runner.escapes import without_escapes
 
 MAX_BYTES = 64 << 20
 #: Longer lines are read in overlapping pieces, which bounds the work of any one pattern.
@@ -27,7 +28,6 @@ _NO_DIGITS = dict.fromkeys(b"0123456789abcdef")
 
 _NOT_TEXT = (b"\x89PNG", b"\xff\xd8\xff", b"PK\x03\x04", b"\x1f\x8b", b"%PDF", b"\x7fELF")
 _CONTROL_BYTES = re.compile(rb"[\x01-\x06\x0e-\x1a]")
-_ESCAPES = re.compile(r"\x1b(?:\[[0-?]{0,40}[ -/]?[@-~]|\][^\x07\x1b\n]{0,300}(?:\x07|\x1b\\))")
 _BREAKS = re.compile(r"<br ?/?>|(?:\\r)?\\n(?=[A-Z \[-])")
 _TAGS = re.compile(r"</?(?:b|i|p|em|strong|code|pre|td|tr|th|li|ul|div|span|details|summary)>")
 _ENTITIES = re.compile(r"&(?:[a-z]{2,6}|#\d{2,5});")
@@ -183,7 +183,7 @@ def _pieces(line: str) -> Iterator[str]:
 
 
 def _clean(line: str) -> str:
-    line = _TAGS.sub(" ", _ESCAPES.sub("", line))
+    line = _TAGS.sub(" ", without_escapes(line))
     line = _ENTITIES.sub(lambda entity: html.unescape(entity[0]), line)
     if not line.isascii():
         line = unicodedata.normalize("NFKC", line).replace("\u2019", "'")

@@ -6,6 +6,16 @@ from dataclasses import dataclass
 from itertools import product
 
 from runner.analysis.endings import mark
+from runner.analysis.findings import signature_of
+from runner.analysis.repeats import (
+    MAX_CASES,
+    Contrast,
+    Counts,
+    chance_of_split,
+    is_confirmed,
+    say_unconfirmed,
+)
+from runner.analysis.wording import some
 from runner.store.results import MEASURED, Result, Run
 from runner.versions import minor, release
 
@@ -14,6 +24,9 @@ _IGNORED = frozenset(
     {"name", "gpu", "backend", "image", "interpreter", "shm_size", "memory", "network", "mounts"}
     | {"torch", "cuda", "python"}
 )
+_STEADY = MEASURED - {"flaky"}
+
+Pair = tuple[Result, Result]
 
 
 @dataclass(frozen=True)
@@ -21,20 +34,29 @@ class BackendVerdict:
     #: How many pairs of cells were compared.
     pairs: int
     #: The pairs that ended differently: the container's cell, then the local one.
-    differences: tuple[tuple[Result, Result], ...]
+    differences: tuple[Pair, ...]
+    #: The cells whose repeats decide whether the differences are chance.
+    contrasts: tuple[Contrast, ...]
+    #: Cases with cells that could not be compared: flaky, or measured on one side only.
+    left_out: tuple[str, ...]
 
     @property
     def verdict(self) -> str:
+        rest = f"; not compared in full: {some(self.left_out)}" if self.left_out else ""
         if not self.differences:
             pairs = "1 pair" if self.pairs == 1 else f"{self.pairs} pairs"
+            if self.left_out:
+                return f"The container and local have the same outcomes in {pairs} of cells{rest}"
             return f"The container does not matter: the same outcomes in {pairs} of cells"
         inside = self.differences[0][0]
         cases = list(dict.fromkeys(cell.case for cell, _ in self.differences))
-        names = ", ".join(cases[:3]) + (f" and {len(cases) - 3} more" if cases[3:] else "")
-        return (
-            f"{inside.backend.capitalize()} and local differ on {names} "
+        verdict = (
+            f"{inside.backend.capitalize()} and local differ on {some(cases)} "
             f"({len(self.differences)} of {self.pairs} pairs of cells)"
         )
+        if caveat := say_unconfirmed(self.contrasts):
+            verdict += f", but {caveat}"
+        return verdict + rest
 
 
 def twins(run: Run) -> list[list[str]]:
@@ -53,21 +75,70 @@ def twins(run: Run) -> list[list[str]]:
 
 
 def compare_backends(run: Run) -> BackendVerdict | None:
-    """None where no cell was measured both in a container and outside one."""
-    pairs = list(_pairs(run))
-    if not pairs:
-        return None
-    return BackendVerdict(len(pairs), tuple(p for p in pairs if mark(p[0]) != mark(p[1])))
-
-
-def _pairs(run: Run) -> Iterator[tuple[Result, Result]]:
+    """Compare each container with its local twin. Return None where no pair can be compared."""
     if len({cell.backend for cell in run.cells}) < 2:
-        return
+        return None
     group_of = {env: number for number, group in enumerate(twins(run)) for env in group}
-    sides: dict[tuple[object, ...], tuple[list[Result], list[Result]]] = {}
+    cases: dict[str, list[Result]] = {}
     for cell in run.cells:
-        if cell.status in MEASURED and cell.status != "flaky":
-            key = group_of[cell.env], *cell.place[1:]
-            sides.setdefault(key, ([], []))[cell.backend == "local"].append(cell)
+        if cell.status != "not_run":
+            cases.setdefault(cell.case, []).append(cell)
+    compared = 0
+    differences: list[Pair] = []
+    contrasts: list[Contrast] = []
+    left_out = []
+    for case, cells in cases.items():
+        if all(cell.status == "skipped" for cell in cells):
+            continue
+        pairs = list(_pairs(cells, group_of))
+        steady = [pair for pair in pairs if all(cell.status in _STEADY for cell in pair)]
+        same = sum(mark(a) == mark(b) for a, b in steady)
+        found = _differences(steady, cells)
+        compared += same + len(found)
+        differences += [contrast.cells for contrast in found]
+        contrasts += found[:1]
+        if not pairs or same + len(found) < len(pairs):
+            left_out.append(case)
+    if not compared:
+        return None
+    # A case that is still open must not hide behind those that are confirmed.
+    if any(cell.status == "flaky" for cell in run.cells):
+        contrasts = [c for c in contrasts if not is_confirmed([c])][:1] or contrasts
+    return BackendVerdict(
+        compared, tuple(differences), tuple(contrasts[:MAX_CASES]), tuple(left_out)
+    )
+
+
+def _pairs(cells: list[Result], group_of: dict[str, int]) -> Iterator[Pair]:
+    """Pair the cells of one case, except where both are skipped."""
+    sides: dict[tuple[object, ...], tuple[list[Result], list[Result]]] = {}
+    for cell in cells:
+        key = group_of[cell.env], *cell.place[1:]
+        sides.setdefault(key, ([], []))[cell.backend == "local"].append(cell)
     for inside, outside in sides.values():
-        yield from product(inside, outside)
+        for a, b in product(inside, outside):
+            if (a.status, b.status) != ("skipped", "skipped"):
+                yield a, b
+
+
+def _differences(pairs: list[Pair], cells: list[Result]) -> list[Contrast]:
+    """Return the pairs of one case that end differently, less those that flakiness explains."""
+    alike: dict[str, list[Result]] = {}
+    for cell in cells:
+        if cell.status in MEASURED:
+            alike.setdefault(_outcome(cell), []).append(cell)
+    counts = {outcome: Counts.of(group) for outcome, group in alike.items()}
+    found = []
+    for pair in pairs:
+        if mark(pair[0]) == mark(pair[1]):
+            continue
+        other, failing = (counts[outcome] for outcome in sorted(map(_outcome, pair)))
+        contrast = Contrast(pair, chance_of_split(failing, other))
+        if is_confirmed([contrast]) or not (failing.flaky or other.flaky):
+            found.append(contrast)
+    return found
+
+
+def _outcome(cell: Result) -> str:
+    """Return the signature, which a flaky cell shares with failing ones; "" for a pass."""
+    return "" if cell.status == "pass" else signature_of(cell)

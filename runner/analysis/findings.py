@@ -1,12 +1,20 @@
 """What triggers each failure of a run, in sentences."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from runner.analysis.axes import points_of
 from runner.analysis.deciding import Published, deciding_point
 from runner.analysis.factors import Evidence, Separation
+from runner.analysis.repeats import (
+    MAX_CASES,
+    Contrast,
+    Counts,
+    chance_of_split,
+    is_confirmed,
+    say_unconfirmed,
+)
 from runner.analysis.wording import listed, say_change, say_condition, say_doubt
 from runner.store.results import FAILING, MEASURED, Result, Run, Status
 
@@ -29,21 +37,38 @@ class Finding:
     signature: str
     cases: tuple[str, ...]
     cells: tuple[Result, ...]
-    #: `only when ddp=true`; "" where nothing passes or no short condition fits.
-    condition: str
     #: The failing cell that is nearest to a passing one, else the first.
     example: Result
-    nearest: Result | None
-    #: What differs from `example` to `nearest`: `torch 1.12.1 in place of 1.12.0`.
-    change: str
-    #: Other explanations that fit as well, and the cell that would tell; "" where there are none.
-    doubt: str
-    #: How many cells of these cases pass, and how many were measured.
+    #: How many cells of these cases pass, how many were measured, and the passing ones' runs.
     passing: int
     measured: int
+    passing_runs: int
+    #: `only when ddp=true`; "" where nothing passes, no short condition fits, or it is flaky.
+    condition: str = ""
+    nearest: Result | None = None
+    #: What differs from `example` to `nearest`: `torch 1.12.1 in place of 1.12.0`.
+    change: str = ""
+    #: Other explanations that fit as well, and the cell that would tell; "" where there are none.
+    doubt: str = ""
+    #: The cells whose repeats decide whether this is chance; none where no pass is named.
+    contrasts: tuple[Contrast, ...] = ()
+    #: A cell both passed and failed, and chance could explain which cells fail. Nothing is named.
+    flaky: bool = False
+
+    @property
+    def confirmed(self) -> bool:
+        return is_confirmed(self.contrasts)
+
+    @property
+    def caveat(self) -> str:
+        """Say that chance is not ruled out; "" where it is, or nothing is named."""
+        clause = say_unconfirmed(self.contrasts)
+        return f"Not confirmed: {clause}." if clause else ""
 
     @property
     def status(self) -> Status:
+        if self.flaky:
+            return "flaky"
         return Counter(cell.status for cell in self.cells).most_common(1)[0][0]
 
     @property
@@ -60,6 +85,11 @@ class Finding:
         start = f"{listed(names, 'and')} {_VERBS[self.status][len(names) > 1]}"
         if failing + self.passing < self.measured:
             start += " this way"
+        if self.flaky:
+            counts = Counts.of(self.cells)
+            runs = counts.runs + self.passing_runs
+            where = "the one cell" if self.measured == 1 else f"{failing} of {self.measured} cells"
+            return f"{start}: {counts.failed} of {runs} runs failed, in {where}."
         if self.condition:
             return f"{start} {self.condition}."
         if failing == self.measured:
@@ -93,19 +123,43 @@ def find(run: Run, published: Published = lambda torch: ()) -> list[Finding]:
     for cell in run.cells:
         if cell.status in MEASURED:
             cases.setdefault(cell.case, []).append(cell)
-    by_signature: dict[str, dict[tuple[str, bool], list[Finding]]] = {}
+    by_signature: dict[str, list[Finding]] = {}
     for cells in cases.values():
         for finding in _find_in_case(cells, run, published):
-            alike = by_signature.setdefault(finding.signature, {})
-            alike.setdefault((finding.condition, bool(finding.passing)), []).append(finding)
+            by_signature.setdefault(finding.signature, []).append(finding)
     findings: list[Finding] = []
     attempts = 0
     for alike in by_signature.values():
-        parts = [_joined(same) for same in alike.values()]
+        if any(finding.flaky for finding in alike):
+            findings += _beside_flaky(alike)
+            continue
+        parts = _grouped(alike, lambda part: (part.condition, bool(part.passing)))
         if parts[1:] and (attempts := attempts + 1) <= _MAX_POOLED:
             parts = _pooled(parts, cases, run, published) or parts
         findings += parts
     return sorted(findings, key=lambda finding: (finding.expected, -len(finding.cells)))
+
+
+def _grouped(findings: list[Finding], key: Callable[[Finding], object]) -> list[Finding]:
+    groups: dict[object, list[Finding]] = {}
+    for finding in findings:
+        groups.setdefault(key(finding), []).append(finding)
+    return [_joined(group) for group in groups.values()]
+
+
+def _beside_flaky(alike: list[Finding]) -> list[Finding]:
+    """Group the cases of a signature that is flaky in some: there, no case vouches for another.
+
+    Of many flaky cases one will look steady by luck, so each needs that much more evidence.
+    """
+    tries = 1 + sum(finding.flaky for finding in alike)
+    parts = []
+    for finding in alike:
+        contrasts = tuple(replace(c, chance=min(c.chance * tries, 1)) for c in finding.contrasts)
+        parts.append(replace(finding, contrasts=contrasts))
+    open_parts = [part for part in parts if part.caveat]
+    settled = [part for part in parts if not part.caveat]
+    return open_parts + _grouped(settled, lambda p: (p.flaky, p.condition, bool(p.passing)))
 
 
 def _pooled(
@@ -134,6 +188,8 @@ def _joined(findings: list[Finding]) -> Finding:
         cells=tuple(cell for finding in findings for cell in finding.cells),
         passing=sum(finding.passing for finding in findings),
         measured=sum(finding.measured for finding in findings),
+        passing_runs=sum(finding.passing_runs for finding in findings),
+        contrasts=tuple(c for finding in findings for c in finding.contrasts)[:MAX_CASES],
     )
 
 
@@ -147,20 +203,37 @@ def _find_in_case(cells: list[Result], run: Run, published: Published) -> Iterab
     passing = [index for index, cell in enumerate(cells) if cell.status == "pass"]
     factors, points = points_of(cells, run)
     evidence = Evidence(factors, points, passing)
+    passes = Counts.of(cells[index] for index in passing)
     for signature, failing in groups.items():
-        separation = evidence.separate(failing)
-        pair = evidence.nearest(failing)
-        yield Finding(
+        unexplained = Finding(
             signature=signature,
             cases=(cells[0].case,),
             cells=tuple(cells[index] for index in failing),
-            condition=say_condition(separation.clauses, factors),
-            example=cells[pair[0] if pair else failing[0]],
-            nearest=cells[pair[1]] if pair else None,
-            change=say_change(points[pair[0]], points[pair[1]], factors) if pair else "",
-            doubt=_doubt(evidence, {n: cells[n] for n in failing}, separation, published),
+            example=cells[failing[0]],
             passing=len(passing),
             measured=len(cells),
+            passing_runs=passes.runs,
+        )
+        failures = Counts.of(unexplained.cells)
+        pair = evidence.nearest(failing)
+        if not pair:
+            yield replace(unexplained, flaky=failures.flaky)
+            continue
+        example, nearest = cells[pair[0]], cells[pair[1]]
+        contrasts = (Contrast((example, nearest), chance_of_split(failures, passes)),)
+        if failures.flaky and not is_confirmed(contrasts):
+            shown = max(unexplained.cells, key=lambda cell: cell.status == "flaky")
+            yield replace(unexplained, example=shown, flaky=True)
+            continue
+        separation = evidence.separate(failing)
+        yield replace(
+            unexplained,
+            condition=say_condition(separation.clauses, factors),
+            example=example,
+            nearest=nearest,
+            change=say_change(points[pair[0]], points[pair[1]], factors),
+            doubt=_doubt(evidence, {n: cells[n] for n in failing}, separation, published),
+            contrasts=contrasts,
         )
 
 

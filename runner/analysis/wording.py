@@ -23,6 +23,13 @@ def listed(words: Sequence[str], joint: str) -> str:
     return f"{', '.join(words[:-1])} {joint} {words[-1]}" if words[1:] else words[0]
 
 
+def some(words: Sequence[str], most: int = 3) -> str:
+    """List the first few words, and count the rest."""
+    if len(words) > most:
+        return f"{', '.join(words[:most])} and {len(words) - most} more"
+    return listed(words, "and")
+
+
 def _is_axis(factor: Factor) -> bool:
     return not factor.is_param and factor.name in _AXES
 

@@ -4,6 +4,7 @@ import re
 import shlex
 from functools import lru_cache
 
+from runner.analysis.repeats import MAX_RUNS
 from runner.report.merge import origin
 from runner.store.results import Result, Run
 
@@ -39,8 +40,14 @@ def gpu_part(gpu: str) -> str:
 
 
 def repeats_part(cell: Result) -> str:
-    """One run could not show that a cell is flaky, and would replace the result that does."""
-    return f" --repeat {len(cell.attempts)}" if len(cell.attempts) > 1 else ""
+    """Return `--repeat N` where one run could not show what the cell's N runs showed.
+
+    A steady cell that was repeated only to confirm a finding needs none.
+    """
+    runs = len(cell.attempts)
+    if runs > MAX_RUNS or (runs > 1 and cell.status == "flaky"):
+        return f" --repeat {runs}"
+    return ""
 
 
 def repeat_command(run: Run, cell: Result) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.analysis.findings import Finding
+from runner.analysis.repeats import is_confirmed
 from runner.report.changes import TITLES
 from runner.report.commands import repeat_command
 from runner.report.merge import origin
@@ -33,6 +34,8 @@ def render(summary: Summary) -> str:
         document["backends"] = {
             "sentence": f"{words}; run `{command}`." if command else words,
             "pairs": summary.backends.pairs,
+            "confirmed": is_confirmed(summary.backends.contrasts),
+            "left_out": summary.backends.left_out,
             "differences": [
                 [positions[id(c)] for c in pair] for pair in summary.backends.differences
             ],
@@ -87,6 +90,9 @@ def _finding(summary: Summary, finding: Finding, positions: dict[int, int]) -> d
         "cases": finding.cases,
         "condition": finding.condition,
         "doubt": finding.doubt,
+        "confirmed": finding.confirmed,
+        "flaky": finding.flaky,
+        "caveat": finding.caveat,
         "expected": finding.expected,
         "example": positions[id(finding.example)],
         "nearest_pass": finding.nearest

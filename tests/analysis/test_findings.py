@@ -10,6 +10,9 @@ from runner.report.summary import published_builds
 from tests.report.samples import H100, cell, run_of, wide_run
 
 RELEASES = ["1.8.1", "1.9.1", "1.10.2", "1.11.0", "1.12.0", "1.12.1"]
+LEFT_OUT = (
+    "The container and local have the same outcomes in 1 pair of cells; not compared in full: conv"
+)
 PARAMS = {"ddp": [False, True], "precision": ["fp32", "fp16", "bf16"], "size": [8, 64]}
 
 
@@ -124,8 +127,9 @@ def test_one_signature_in_many_cases_is_one_finding_and_known_ones_come_last():
     [
         ({}, {}, "The container does not matter: the same outcomes in 2 pairs of cells"),
         ({"status": "fail"}, {"status": "fail"}, "The container does not matter"),
-        ({"status": "flaky"}, {}, "The container does not matter: the same outcomes in 1 pair "),
-        ({"status": "error"}, {}, "The container does not matter: the same outcomes in 1 pair "),
+        ({"status": "flaky"}, {}, LEFT_OUT),
+        ({"status": "error"}, {}, LEFT_OUT),
+        ({}, {"status": "skipped"}, LEFT_OUT),
         ({"status": "crash"}, {}, "Docker and local differ on conv (1 of 2 pairs of cells)"),
         ({"status": "fail"}, {"status": "fail", "signature": "other"}, "Docker and local differ"),
     ],

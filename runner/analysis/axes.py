@@ -26,9 +26,12 @@ def version_key(version: str) -> tuple[tuple[int, ...], bool, str]:
 
 
 def points_of(
-    cells: Sequence[Result], run: Run, axes_only: bool = False
+    cells: Sequence[Result], run: Run, on_cpu: bool, axes_only: bool = False
 ) -> tuple[list[Factor], list[Point]]:
-    """The factors that vary over the cells, likeliest cause first, and a point for each cell."""
+    """Return the factors that vary over the cells, likeliest cause first, and each cell's point.
+
+    `on_cpu` leaves out CUDA, cuDNN and the driver, which cannot explain a failure on the CPU.
+    """
     columns: list[tuple[Factor, list[str]]] = []
 
     def add(factor: Factor, values: list[str]) -> None:
@@ -46,16 +49,20 @@ def points_of(
 
     add_versions("torch", [release(cell.torch) for cell in cells])
     add(Factor("gpu", costly=True), [cell.gpu for cell in cells])
-    add_versions("cuda", [cell.cuda for cell in cells])
-
-    # cuDNN that always comes with its build, or a driver with its GPU, is no second explanation.
-    loaded = {cell.env: cell.cudnn for cell in cells if cell.cudnn}
-    cudnn = [cell.cudnn or loaded.get(cell.env, "") for cell in cells]
-    if not _follows(cudnn, cells, lambda cell: (release(cell.torch), cell.cuda)):
-        add_versions("cudnn", cudnn)
-    drivers = [str(run.stacks.get(cell.stack, {}).get("driver") or "") for cell in cells]
-    if not _follows(drivers, cells, lambda cell: cell.gpu):
-        add_versions("driver", drivers)
+    if on_cpu:
+        builds = ["CPU" if cell.cuda == "cpu" else "CUDA" for cell in cells]
+        if not _follows(builds, cells, lambda cell: release(cell.torch)):
+            add(Factor("build"), builds)
+    else:
+        add_versions("cuda", [cell.cuda for cell in cells])
+        # cuDNN that comes with its build, or a driver with its GPU, is no second explanation.
+        loaded = {cell.env: cell.cudnn for cell in cells if cell.cudnn}
+        cudnn = [cell.cudnn or loaded.get(cell.env, "") for cell in cells]
+        if not _follows(cudnn, cells, lambda cell: (release(cell.torch), cell.cuda)):
+            add_versions("cudnn", cudnn)
+        drivers = [str(run.stacks.get(cell.stack, {}).get("driver") or "") for cell in cells]
+        if not _follows(drivers, cells, lambda cell: cell.gpu):
+            add_versions("driver", drivers)
 
     add_versions("python", [minor(cell.python) for cell in cells])
     add(Factor("backend"), [cell.backend for cell in cells])
@@ -66,12 +73,20 @@ def points_of(
         if name not in ("image", "interpreter") or not _follows(values, cells, _build):
             add(Factor(name), values)
 
-    if not axes_only and len(set(zip(*(values for _, values in columns), strict=True))) < len(
-        cells
-    ):
+    def points() -> list[Point]:
+        return list(zip(*(values for _, values in columns), strict=True)) or [()] * len(cells)
+
+    if not axes_only and _passes_and_fails_at_one_point(cells, points()):
         add(Factor("environment"), [cell.env for cell in cells])  # nothing else tells them apart
-    points = list(zip(*(values for _, values in columns), strict=True)) or [()] * len(cells)
-    return [factor for factor, _ in columns], points
+    return [factor for factor, _ in columns], points()
+
+
+def _passes_and_fails_at_one_point(cells: Sequence[Result], points: list[Point]) -> bool:
+    passing: set[Point] = set()
+    failing: set[Point] = set()
+    for cell, point in zip(cells, points, strict=True):
+        (passing if cell.status == "pass" else failing).add(point)
+    return not passing.isdisjoint(failing)
 
 
 def _build(cell: Result) -> tuple[str, ...]:

@@ -55,6 +55,8 @@ def _builds(
     if not free or not published(own["torch"]):
         return
     yield start
+    if cell.gpu == "cpu" and "cuda" not in axes:
+        own["cuda"] = ""  # Any will do.
     for torch in evidence.values(axes["torch"]) if "torch" in free else [own["torch"]]:
         for cuda, python in reversed(published(torch)):
             build = {"torch": torch, "cuda": cuda, "python": python}

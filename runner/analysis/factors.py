@@ -31,6 +31,7 @@ class Factor:
     scale: tuple[str, ...] = ()
     #: Changed only where no other change gives a passing point.
     costly: bool = False
+    is_package: bool = False
 
 
 @dataclass(frozen=True)

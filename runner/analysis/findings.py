@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
-from runner.analysis.axes import points_of
-from runner.analysis.deciding import Published, deciding_point
-from runner.analysis.factors import Evidence, Separation
+from runner.analysis.conditions import Conditions
+from runner.analysis.deciding import Published
 from runner.analysis.repeats import (
     MAX_CASES,
     Contrast,
@@ -15,7 +15,7 @@ from runner.analysis.repeats import (
     is_confirmed,
     say_unconfirmed,
 )
-from runner.analysis.wording import listed, say_change, say_condition, say_doubt
+from runner.analysis.wording import listed
 from runner.store.results import FAILING, MEASURED, Result, Run, Status
 
 _VERBS: dict[Status, tuple[str, str]] = {
@@ -172,13 +172,15 @@ def _pooled(
     if failing.keys() & passing.keys():
         return []
     cells = [*failing.values(), *passing.values()]
-    evidence = Evidence(*points_of(cells, run, axes_only=True), range(len(failing), len(cells)))
-    separation = evidence.separate(range(len(failing)))
-    if len(separation.clauses) != 1:
+    conditions = Conditions(cells, run, _on_cpu(whole.cells), axes_only=True)
+    condition = conditions.condition(range(len(failing)), published)
+    if condition.clauses != 1:
         return []
-    condition = say_condition(separation.clauses, evidence.factors)
-    doubt = _doubt(evidence, dict(enumerate(failing.values())), separation, published)
-    return [replace(whole, condition=condition, doubt=doubt)]
+    return [replace(whole, condition=condition.words, doubt=condition.doubt)]
+
+
+def _on_cpu(cells: Iterable[Result]) -> bool:
+    return any(cell.gpu == "cpu" for cell in cells)
 
 
 def _joined(findings: list[Finding]) -> Finding:
@@ -200,22 +202,21 @@ def _find_in_case(cells: list[Result], run: Run, published: Published) -> Iterab
             groups.setdefault(signature_of(cell), []).append(index)
     if not groups:
         return
-    passing = [index for index, cell in enumerate(cells) if cell.status == "pass"]
-    factors, points = points_of(cells, run)
-    evidence = Evidence(factors, points, passing)
-    passes = Counts.of(cells[index] for index in passing)
+    passes = Counts.of(cell for cell in cells if cell.status == "pass")
+    conditions_for = cache(partial(Conditions, cells, run))
     for signature, failing in groups.items():
         unexplained = Finding(
             signature=signature,
             cases=(cells[0].case,),
             cells=tuple(cells[index] for index in failing),
             example=cells[failing[0]],
-            passing=len(passing),
+            passing=passes.cells,
             measured=len(cells),
             passing_runs=passes.runs,
         )
         failures = Counts.of(unexplained.cells)
-        pair = evidence.nearest(failing)
+        conditions = conditions_for(_on_cpu(unexplained.cells))
+        pair = conditions.nearest(failing)
         if not pair:
             yield replace(unexplained, flaky=failures.flaky)
             continue
@@ -225,23 +226,13 @@ def _find_in_case(cells: list[Result], run: Run, published: Published) -> Iterab
             shown = max(unexplained.cells, key=lambda cell: cell.status == "flaky")
             yield replace(unexplained, example=shown, flaky=True)
             continue
-        separation = evidence.separate(failing)
+        condition = conditions.condition(failing, published)
         yield replace(
             unexplained,
-            condition=say_condition(separation.clauses, factors),
+            condition=condition.words,
             example=example,
             nearest=nearest,
-            change=say_change(points[pair[0]], points[pair[1]], factors),
-            doubt=_doubt(evidence, {n: cells[n] for n in failing}, separation, published),
+            change=conditions.change(pair, condition.suspects),
+            doubt=condition.doubt,
             contrasts=contrasts,
         )
-
-
-def _doubt(
-    evidence: Evidence, failing: dict[int, Result], separation: Separation, published: Published
-) -> str:
-    if not separation.rivals:
-        return ""
-    clause, rivals = separation.clauses[0], separation.rivals[:_MAX_NAMED]
-    point, told = deciding_point(evidence, failing, clause, rivals, published)
-    return say_doubt(clause, rivals, point, told, evidence.factors)

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 from runner.analysis.axes import UNSET
 from runner.analysis.factors import Clause, Factor, Point, Term
+from runner.analysis.packages import Suspect
 
 _AXES = {
     "torch": "torch {}",
     "gpu": "{}",
+    "build": "the {} build of torch",
     "cuda": "CUDA {}",
     "cudnn": "cuDNN {}",
     "driver": "driver {}",
@@ -31,10 +33,12 @@ def some(words: Sequence[str], most: int = 3) -> str:
 
 
 def _is_axis(factor: Factor) -> bool:
-    return not factor.is_param and factor.name in _AXES
+    return factor.is_package or (not factor.is_param and factor.name in _AXES)
 
 
 def _value(factor: Factor, value: str) -> str:
+    if factor.is_package:
+        return f"no {factor.name}" if value == UNSET else f"{factor.name} {value}"
     if not _is_axis(factor):
         return f"{factor.name} unset" if value == UNSET else f"{factor.name}={value}"
     return _SPECIAL.get((factor.name, value)) or _AXES[factor.name].format(value)
@@ -48,7 +52,7 @@ def _term(term: Term, factor: Factor) -> str:
     ]
     values = listed(words, "or")
     if not term.negated:
-        if factor.name == "gpu" and _is_axis(factor):
+        if (factor.name == "gpu" and _is_axis(factor)) or (factor.is_package and UNSET in words):
             return listed([_value(factor, word) for word in words], "or")
         return _value(factor, values)
     if not _is_axis(factor):
@@ -80,6 +84,18 @@ def say_change(old: Point, new: Point, factors: Sequence[Factor]) -> str:
     changed = [n for n in range(len(factors)) if old[n] != new[n]]
     now, before = ([_value(factors[n], point[n]) for n in changed] for point in (new, old))
     return f"{_together(now)} in place of {_together(before)}" if changed else "the same cell"
+
+
+def say_suspects(suspects: Sequence[Suspect]) -> str:
+    """Say that packages differ along with torch, and how to tell which of them matters."""
+    names = list(dict.fromkeys(suspect.name for suspect in suspects))
+    first = suspects[0]
+    verb = "differ" if names[1:] else "differs"
+    doubt = f"Besides torch, {some(names)} {verb}"
+    if first.in_error:
+        doubt += f"; the error names {first.name}"
+    package = _value(Factor(first.name, is_package=True), first.versions[0])
+    return f"{doubt}. To tell, run a torch that passes with {package}."
 
 
 def say_doubt(

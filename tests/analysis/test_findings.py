@@ -91,8 +91,59 @@ def test_the_named_cell_is_a_build_that_exists():
 
 
 def test_a_release_outside_the_catalogue_gets_a_cell_of_measured_values():
-    finding = only(cell("fail", "9.0.0", cuda="20.1"), cell("pass", "2.1.2", cuda="12.1"))
+    finding = only(cell("fail", "9.0.0", cuda="20.1", gpu=H100), cell(cuda="12.1", gpu=H100))
     assert finding.doubt.endswith("run torch 9.0.0 with CUDA 12.1.")
+
+
+@pytest.mark.parametrize("gpus", [["cpu"], ["cpu", H100]])
+def test_cuda_does_not_explain_a_failure_on_the_cpu(gpus):
+    old = [cell("fail", "1.7.1", cuda="10.2", cudnn="7.6.5", gpu=gpu) for gpu in gpus]
+    new = [cell(cuda="12.1", cudnn="8.9.2", gpu=gpu) for gpu in gpus]
+    finding = only(*old, *new, cell(cuda="11.8", env="other"))
+    assert (finding.condition, finding.doubt) == ("on torch 1.7.1 only", "")
+    assert finding.change == "torch 2.1.2 in place of torch 1.7.1"
+
+
+def test_two_builds_of_one_release_differ_on_the_cpu_as_builds():
+    failing = cell("fail", cuda="12.1", env="a")
+    assert only(failing, cell(cuda="cpu")).condition == "on the CUDA build of torch only"
+    assert only(failing, cell(cuda="11.8")).condition == "on the environment a only"
+
+
+def upgrade(message, settings, old, new):
+    """The finding where torch 2.4.1 with the packages `new` fails, and 2.1.2 with `old` passes."""
+    cells = cell("fail", "2.4.1", env="new", stack="new", message=message), cell(stack="old")
+    stacks = {"old": {"packages": old}, "new": {"packages": new}}
+    return only(*cells, stacks=stacks, settings={"new": settings})
+
+
+def test_packages_that_differ_along_with_torch_head_the_finding():
+    old = {"attrs": "1", "pillow": "9", "timm": "0.6", "sympy": "1", "triton": "2", "six": "1"}
+    new = {"attrs": "2", "pillow": "10", "timm": "1.0", "sympy": "2", "triton": "3", "six": "1"}
+    asked = {"packages": ["Pillow==10", "timm", "six"]}
+    finding = upgrade("ImportError: no name 'x' in 'timm.layers'", asked, old, new)
+    assert finding.condition == "on timm 1.0 with pillow 10, attrs 2 and torch 2.4.1 only"
+    assert finding.change.startswith("timm 0.6 with pillow 9, attrs 1 and torch 2.1.2 in place")
+    assert finding.doubt == (
+        "Besides torch, timm, pillow and attrs differ; the error names timm. "
+        "To tell, run a torch that passes with timm 1.0."
+    )
+
+
+def test_what_came_with_torch_is_no_suspect_unless_the_error_names_it():
+    old, new = {"numpy": "1.26"}, {"numpy": "2.1", "future": "1"}
+    assert upgrade("gone in a future release", {}, old, new).condition == "on torch 2.4.1 only"
+    for message, settings in (("NumPy is not there", {}), ("boom", {"image": "mine"})):
+        condition = upgrade(message, settings, old, new).condition
+        assert condition == "on numpy 2.1 with torch 2.4.1 only"
+
+
+def test_a_package_is_cleared_by_a_cell_that_passes_with_it():
+    settings = {"a": {"packages": ["timm==1.0"]}, "b": {"packages": ["timm==0.6"]}}
+    cells = cell("fail", "2.4.1", env="a"), cell(env="b")
+    assert only(*cells, settings=settings).condition == "on timm 1.0 with torch 2.4.1 only"
+    finding = only(*cells, cell(env="c"), settings=settings | {"c": settings["a"]})
+    assert (finding.condition, finding.doubt) == ("on torch 2.4.1 only", "")
 
 
 def test_settings_and_at_last_names_tell_environments_apart():

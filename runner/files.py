@@ -39,8 +39,12 @@ def show_size(size: float) -> str:
     return f"{size:.1f}".removesuffix(".0") + f" {unit}"
 
 
-def copy_entry(source: Path, target: Path) -> None:
-    """Copies a file, or makes the folder that `source` stands for."""
-    (target if source.is_dir() else target.parent).mkdir(parents=True, exist_ok=True)
-    if not source.is_dir():
+def copy_entry(source: Path | bytes, target: Path) -> None:
+    """Copy a file or some content, or make the folder that `source` stands for."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(source, bytes):
+        target.write_bytes(source)
+    elif source.is_dir():
+        target.mkdir(exist_ok=True)
+    else:
         shutil.copy(source, target)

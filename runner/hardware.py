@@ -1,4 +1,4 @@
-"""The GPUs of a machine, read through NVML."""
+"""This machine's processors, and its GPUs as NVML gives them."""
 
 import os
 from dataclasses import dataclass
@@ -16,6 +16,10 @@ class Gpu:
     driver: str
     #: N of /dev/nvidiaN; None where the driver does not say.
     minor: int | None = None
+
+
+def usable_cpus() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def local_gpus() -> list[Gpu]:

@@ -3,15 +3,20 @@
 A URL may hold them in three places: before the host, in the query, and as conda's `/t/TOKEN`.
 """
 
+import json
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import takewhile
+from typing import Any
 from urllib.parse import unquote
 
 from runner.agent.variables import is_secret
 
 HIDDEN = "***"
 _SHORTEST_SECRET = 8
+#: A start or an end of a secret that is this long is hidden too: a program may have cut it.
+_SHORTEST_PART = 12
 
 # `host:8080/a@b` and `user:pass/word@host` differ only in what follows the colon. A signature has
 # `N` for a port.
@@ -28,6 +33,11 @@ _LOGIN = re.compile(
 # A quote ends a URL in a message, unless it stands within a word.
 _QUERY = re.compile(r"""\?([\w.-]{1,80}=(?:[^\s'"<>#,)]|['",)](?=\w)(?!\w{1,20}://))*)""")
 _SIGNATURE = re.compile(r"(?i)(?:^|_)(?:sig|signature|pwd|jwt|accesskey\w*)$")
+# `pad_token` and `sort_key` are a model's settings.
+_PLAIN_PARAMETER = re.compile(
+    r"(?i)tokens|^(key|pass)$|(pad|[be]os|unk|mask|sep|cls|start|end|stop|special)_token"
+    r"|(sort|data|input|output|label|text|image|metric|model|state|dict|cache)_key|_pass$"
+)
 _SETTING = re.compile(r"(?i)\d{0,5}|true|false")
 # Forums have `/t/TITLE/NUMBER`.
 _CONDA_TOKEN = re.compile(
@@ -85,11 +95,43 @@ def public_variables(variables: Mapping[str, str]) -> dict[str, str]:
     }
 
 
+def secret_parameters(params: Mapping[str, Sequence[Any]]) -> list[str]:
+    """Return the values of the parameters that are named like secrets."""
+    return [
+        value
+        for name, values in params.items()
+        if is_secret(name.replace("-", "_")) and not _PLAIN_PARAMETER.search(name)
+        for value in values
+        if isinstance(value, str) and not value.startswith(("/", "<", "["))
+    ]
+
+
+def public_parameters(
+    params: Mapping[str, Sequence[Any]], variables: Mapping[str, str]
+) -> dict[str, dict[str, str]]:
+    """For each parameter, map the `repr` of each value that holds a secret to what is shown."""
+    hidden: dict[str, dict[str, str]] = {}
+    if not params:
+        return hidden
+    hide = Redactor(variables, secret_parameters(params))
+    for name, values in params.items():
+        for value in values:
+            text = value if isinstance(value, str) else json.dumps(value)
+            if hide(text) != text:
+                taken = hidden.setdefault(name, {})
+                # Values that differ must stay different, or their cells would be one.
+                number = f" ({len(taken) + 1})" if hide(text) in taken.values() else ""
+                taken[repr(value)] = hide(text) + number
+    return hidden
+
+
 class Redactor:
     """Hides credentials in URLs, and the secrets in this process's variables and those given."""
 
-    def __init__(self, variables: Mapping[str, str] | None = None) -> None:
-        secrets: set[str] = set()
+    def __init__(
+        self, variables: Mapping[str, str] | None = None, more: Iterable[str] = ()
+    ) -> None:
+        secrets = set(more)
 
         def learn(secret: str) -> str:
             secrets.update((secret, unquote(secret)))
@@ -97,7 +139,7 @@ class Redactor:
 
         for name, value in [*os.environ.items(), *(variables or {}).items()]:
             if is_secret(name) and not value.startswith("/"):
-                secrets.add(value)
+                secrets.update((value, repr(value)[1:-1], *value.splitlines()))
             _replace_credentials(value, learn)
         long_enough = (secret for secret in secrets if len(secret) >= _SHORTEST_SECRET)
         self._secrets = sorted(long_enough, key=len, reverse=True)
@@ -105,4 +147,19 @@ class Redactor:
     def __call__(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, HIDDEN)
+        for secret in self._secrets:
+            if secret[:_SHORTEST_PART] in text:
+                text = _without_starts(text, secret)
+            if secret[-_SHORTEST_PART:] in text:
+                text = _without_starts(text[::-1], secret[::-1])[::-1]
         return _replace_credentials(text, lambda _: HIDDEN)
+
+
+def _without_starts(text: str, secret: str) -> str:
+    """Hide each stretch of a text that the secret starts with, if it is long enough."""
+    kept, position = [], 0
+    while (start := text.find(secret[:_SHORTEST_PART], position)) >= 0:
+        kept.append(text[position:start])
+        pairs = zip(text[start : start + len(secret)], secret, strict=False)
+        position = start + len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+    return HIDDEN.join([*kept, text[position:]])

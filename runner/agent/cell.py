@@ -1,6 +1,8 @@
 """One running cell: its process, its deadline and its output."""
 
-import json
+import base64
+import glob
+import marshal
 import os
 import shutil
 import signal
@@ -9,159 +11,225 @@ import sys
 import time
 import traceback
 from contextlib import suppress
-from typing import Any, Callable, Dict, Set
+from typing import Any, Callable, Dict, List, Optional, Set, Union
 
-from . import as_main, leftovers, processes, stack, startup, workspace
+from . import forked, leftovers, observer, processes, recorders, startup, views
+from .output import Output
+from .protocol import MOST_KEPT_BYTES, Done, Observed, Request
+from .watch import Watch
 
-HEAD_BYTES = 64 << 10
-TAIL_BYTES = 192 << 10
 #: Seconds between SIGTERM at the deadline and SIGKILL.
 GRACE = 2.0
-
-
-class Log:
-    """The first and the last of any amount of output."""
-
-    def __init__(self) -> None:
-        self.head, self.tail, self.size = bytearray(), bytearray(), 0
-
-    def add(self, data: bytes) -> None:
-        self.size += len(data)
-        room = HEAD_BYTES - len(self.head)
-        self.head += data[:room]
-        self.tail += data[room:]
-        del self.tail[:-TAIL_BYTES]
-
-    def text(self) -> str:
-        dropped = self.size - len(self.head) - len(self.tail)
-        gap = f"\n[... {dropped} bytes left out ...]\n".encode() if dropped else b""
-        return (self.head + gap + self.tail).decode("utf-8", "replace")
+_HERE = os.path.dirname(os.path.abspath(__file__))
 
 
 class Cell:
+    """Made and read in the server. `start` forks the process that runs the command."""
+
     def __init__(
-        self, root: str, request: Dict[str, Any], can_fork: bool, leave_server: Callable[[], None]
+        self, root: str, request: Request, source: Union[views.Overlays, views.Copies], watch: Watch
     ) -> None:
-        self.root, self.request = root, request
-        self.scratch = os.path.join(root, "cells", str(request["id"]))
-        self.folder = workspace.prepare(root, self.scratch, request)
-        self.report = os.path.join(self.scratch, "loaded.json")
-        source = os.path.join(root, request["tree"], request["folder"], request["script"])
-        self.forked = can_fork and not request["fresh"] and startup.may_fork(source)
-        start = os.path.join(self.scratch, workspace.WORK) if request["at_root"] else self.folder
-        self.variables = {"TMPDIR": os.path.join(self.scratch, "tmp"), "PWD": start}
-        self.variables["MASTER_PORT"] = os.environ.get("MASTER_PORT") or _free_port()
-        self.variables.update(request["variables"])
-        self.log = Log()
-        self.libraries: Set[str] = set()
-        self.code, self.ended_at = 0, 0.0
-        self.timed_out = False
-        self.starved = None  # type: Any
-        self.oom_kills = processes.oom_kills()
-        self.output, writer = os.pipe()
-        self.began = time.monotonic()
-        self.deadline = self.began + request["timeout"]
-        self.next_look = min(self.began + 0.1, self.deadline)
+        self.request, self.watch = request, watch
+        self._root, self._views = root, source
+        self._found_changed = source.changed
+        self._scratch = os.path.join(root, "cells", str(request.id))
+        os.makedirs(os.path.join(self._scratch, "tmp"))
+        self._view = source.make(request)
+        self._output = Output()
+        self._libraries: Set[str] = set()
+        self._least_free = sys.maxsize
+        self._oom_kills = processes.oom_kills()
+        self._code, self.ended_at = 0, 0.0
+        self._timed_out = self._gave_way = False
+
+    def start(
+        self, can_fork: bool, folders: Optional[List[str]], leave_server: Callable[[], None]
+    ) -> None:
+        """Start the command. `folders` are those to watch for opened files."""
+        self.watch.reset()
+        self.pipe, writer = os.pipe()
+        self._began = time.monotonic()
+        self._deadline = self._began + self.request.timeout
+        self.next_check = min(self._began + 0.1, self._deadline)
         self.pid = os.fork()
         if self.pid == 0:
             try:
+                self._prepare_process(writer, folders)
                 leave_server()
-                self._become_script(writer)
+                self._run_command(can_fork)
             except BaseException:
                 traceback.print_exc()
             finally:
-                os._exit(1)
+                os._exit(127)
         os.close(writer)
-        os.set_blocking(self.output, False)
+        os.set_blocking(self.pipe, False)
+        self._crowding = processes.Crowding(self.pid)
 
-    def _become_script(self, writer: int) -> None:
+    def _prepare_process(self, writer: int, folders: Optional[List[str]]) -> None:
+        request, view = self.request, self._view
         os.setpgid(0, 0)
         leftovers.mark_descendants()
         os.dup2(writer, 1)
         os.dup2(writer, 2)
         os.close(writer)
-        os.close(self.output)
-        os.chdir(self.variables["PWD"])
-        os.environ.update(self.variables)
-        if self.request["tree"] == workspace.PROJECT:
-            sys.path[:] = workspace.moved_into(self.scratch, self.root, sys.path)
-            paths = os.environ.get("PYTHONPATH", "").split(":")
-            os.environ["PYTHONPATH"] = ":".join(
-                workspace.moved_into(self.scratch, self.root, paths)
-            )
-        command = [os.path.join(self.folder, self.request["script"]), *self.request["arguments"]]
-        if not self.forked:
-            os.execv(sys.executable, [sys.executable, *command])
-        as_main.run(command, self._write_report)
+        os.close(self.pipe)
+        self._views.enter(request, self._scratch)
+        os.chdir(view + request.folder)
+        if request.helper:
+            script = next((w for w in request.command if w.endswith(".py")), "")
+            helper = os.path.join(os.path.dirname(script), "matrix_case.py")
+            if not os.path.lexists(helper):
+                shutil.copyfile(os.path.join(_HERE, "matrix_case.py"), helper)
+        with open(os.path.join(self._scratch, "watched"), "wb") as stream:
+            marshal.dump(None if folders is None else self.watch.add(view, folders), stream)
 
-    def _write_report(self) -> None:
-        with suppress(Exception), open(self.report, "w") as stream:
-            stream.write(json.dumps(stack.at_exit()))
+        os.environ.update(TMPDIR=os.path.join(self._scratch, "tmp"), PWD=view + request.folder)
+        os.environ.update(request.variables)
+        if request.free_port and "MASTER_PORT" not in os.environ:
+            os.environ["MASTER_PORT"] = _free_port()
+        sys.path[:] = [self._views.moved(path, view, request) for path in sys.path]
+        if "PYTHONPATH" in os.environ:
+            paths = os.environ["PYTHONPATH"].split(":")
+            os.environ["PYTHONPATH"] = ":".join(self._views.moved(p, view, request) for p in paths)
+
+    def _run_command(self, can_fork: bool) -> None:
+        program, *arguments = self.request.command
+        if program != "python":
+            for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.
+                signal.signal(number, signal.SIG_DFL)
+            os.execvp(program, self.request.command)
+        if not arguments or (arguments[0].startswith("-") and arguments[0] != "-m"):
+            os.execv(sys.executable, [sys.executable, *arguments])
+        tests_file = os.path.join(self._scratch, "tests") if self.request.record_tests else ""
+        if arguments[0] != "-m":
+            arguments[0] = os.path.abspath(arguments[0])  # It may change folder, then spawn.
+        if can_fork and arguments[0] != "-m" and startup.may_fork(os.path.realpath(arguments[0])):
+            forked.run(arguments, self._scratch, tests_file)
+        launcher = os.path.join(_HERE, "fresh.py")
+        os.execv(sys.executable, [sys.executable, launcher, self._scratch, tests_file, *arguments])
 
     def read_output(self) -> bool:
         try:
-            data = os.read(self.output, 1 << 16)
+            data = os.read(self.pipe, 1 << 16)
         except BlockingIOError:
             return False
-        self.log.add(data)
+        self._output.add(data)
         if not data:
-            self._close_output()
+            self._close_pipe()
         return bool(data)
 
-    def _close_output(self) -> None:
-        if self.output >= 0:
-            os.close(self.output)
-            self.output = -1
+    def _close_pipe(self) -> None:
+        if self.pipe >= 0:
+            os.close(self.pipe)
+            self.pipe = -1
 
-    def look(self) -> None:
-        """Keeps the deadline, and notes the libraries of a process that may die without a word."""
+    def check(self) -> None:
+        """Keep the deadline, and note what a process that dies without a word could not tell."""
         now = time.monotonic()
-        if now < self.next_look:
+        if now < self.next_check:
             return
-        self.libraries.update(stack.libraries(self.pid))
-        if now >= self.deadline:
-            if self.timed_out:
+        self._libraries.update(observer.mapped_code(self.pid))
+        self._note_free_space()
+        self.watch.read()
+        if now >= self._deadline:
+            if self._timed_out:
                 processes.kill(self.pid)
             else:
-                self.starved = processes.seconds_starved(self.pid)
                 processes.signal_group(self.pid, signal.SIGTERM)
-            self.timed_out, self.deadline = True, now + GRACE
-        self.next_look = min(now + (0.1 if now - self.began < 20 else 0.5), self.deadline)
+            self._timed_out, self._deadline = True, now + GRACE
+        elif self.request.may_give_way and now - self._began < 30 and self._crowding.is_bad():
+            self._gave_way = True
+            processes.kill(self.pid)
+        self.next_check = min(now + (0.1 if now - self._began < 20 else 0.5), self._deadline)
+
+    def _note_free_space(self) -> None:
+        with suppress(OSError):
+            self._least_free = min(self._least_free, shutil.disk_usage(self._root).free)
 
     def end(self, code: int) -> None:
-        """Its own process is over."""
-        self.code, self.ended_at = code, time.monotonic()
+        """Note that the cell's own process is over, and kill the rest of its group."""
+        self._code, self.ended_at = code, time.monotonic()
         processes.signal_group(self.pid, signal.SIGKILL)
 
-    def finish(self) -> Dict[str, Any]:
+    def finish(self) -> Done:
+        """Gather the reply, and remove the cell's files."""
         for _ in range(32):  # More than a pipe holds; a stray child may still be writing.
-            if self.output < 0 or not self.read_output():
+            if self.pipe < 0 or not self.read_output():
                 break
-        self._close_output()
-        loaded: Dict[str, Any] = {}
-        with suppress(OSError, ValueError), open(self.report) as stream:
-            loaded = json.load(stream)
-        libraries = sorted(self.libraries.union(loaded.pop("libraries", ())))
-        if libraries:
-            loaded["libraries"] = libraries
-        disk_full = False
-        if self.code:
-            with suppress(OSError):
-                disk_full = shutil.disk_usage(self.scratch).free < 1 << 20
-        shutil.rmtree(self.scratch, ignore_errors=True)
-        return {
-            "event": "done",
-            "id": self.request["id"],
-            "code": self.code,
-            "seconds": self.ended_at - self.began,
-            "timed_out": self.timed_out,
-            "starved": self.starved,
-            "out_of_memory": self.code != 0 and processes.oom_kills() > self.oom_kills,
-            "disk_full": disk_full,
-            "forked": self.forked,
-            "log": self.log.text().replace(self.variables["PWD"] + os.sep, ""),
-            "loaded": loaded,
-        }
+        self._close_pipe()
+        self._note_free_space()
+        observed, tests = self._observed(), recorders.read(os.path.join(self._scratch, "tests"))
+        opened, written = self.watch.result(self._load("watched"))
+        kept = self._kept_files()
+        self._views.release(self._view, self.request, self._scratch, written)
+        views.remove(self._scratch)
+        for test in tests or ():
+            test["message"] = self._readable(test["message"])
+        return Done(
+            id=self.request.id,
+            code=self._code,
+            seconds=self.ended_at - self._began,
+            timed_out=self._timed_out,
+            gave_way=self._gave_way,
+            out_of_memory=self._code != 0 and processes.oom_kills() > self._oom_kills,
+            least_free_bytes=self._least_free,
+            log=self._readable(self._output.log()),
+            notes=self._output.notes(),
+            observed=observed,
+            tests=tests,
+            libraries=self._original_paths(self._libraries),
+            opened=opened,
+            found_changed=self._found_changed,
+            left_changed=self._views.changed,
+            kept=kept,
+        )
+
+    def _load(self, name: str) -> Any:
+        with suppress(OSError, ValueError, EOFError):  # noqa: SIM117
+            with open(os.path.join(self._scratch, name), "rb") as stream:
+                return marshal.loads(stream.read())
+        return None
+
+    def _observed(self) -> Optional[Observed]:
+        report = self._load(observer.REPORT)
+        if report is None:
+            return None
+        observed = Observed(**report)
+        return observed._replace(
+            exception=self._readable(observed.exception),
+            exit_text=self._readable(observed.exit_text),
+            files=self._original_paths(set(observed.files)),
+        )
+
+    def _readable(self, text: str) -> str:
+        """Show paths as the user knows them."""
+        return text.replace(self._view + self.request.folder + "/", "").replace(
+            self._view + "/", "/"
+        )
+
+    def _original_paths(self, paths: Set[str]) -> List[str]:
+        """Return the paths outside the view, and leave out the agent's own files."""
+        view = self._view + "/"
+        outside = (path[len(view) - 1 :] if path.startswith(view) else path for path in paths)
+        return sorted(path for path in outside if not path.startswith(self._root + "/"))
+
+    def _kept_files(self) -> Dict[str, Optional[str]]:
+        """Read the files that the request asks for. Through an overlay, only new ones show."""
+        is_overlay = isinstance(self._views, views.Overlays)
+        top = os.path.join(self._scratch, "writes") if is_overlay else self._view
+        folder, room = top + self.request.folder, MOST_KEPT_BYTES
+        kept: Dict[str, Optional[str]] = {}
+        for pattern in self.request.keep:
+            for path in sorted(glob.glob(f"{glob.escape(folder)}/{pattern}", recursive=True)):
+                name = os.path.relpath(path, folder)
+                if name in kept or os.path.islink(path) or not os.path.isfile(path):
+                    continue
+                kept[name] = None
+                if os.path.getsize(path) <= room:
+                    room -= os.path.getsize(path)
+                    with suppress(OSError), open(path, "rb") as stream:
+                        kept[name] = base64.b64encode(stream.read()).decode()
+        return kept
 
 
 def _free_port() -> str:

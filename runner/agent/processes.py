@@ -1,12 +1,14 @@
-"""Finding and ending the processes that cells leave behind."""
+"""Finds, measures and ends processes."""
 
 import ctypes
+import glob
+import json
 import os
 import signal
 import sys
 import time
 from contextlib import suppress
-from typing import List, Optional
+from typing import Any, Callable, Dict, List
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
@@ -83,7 +85,40 @@ def oom_kills() -> int:
     return int(rest.split()[0]) if rest else 0
 
 
-def seconds_starved(pid: int) -> Optional[float]:
-    """How long the main thread was ready to run but had no processor."""
-    fields = read(f"/proc/{pid}/schedstat").split()
-    return int(fields[1]) / 1e9 if fields else None
+class Crowding:
+    """Tells when a process's threads mostly wait for a processor.
+
+    OpenMP's threads spin while they wait for each other, so two threaded programs side by side can
+    each take hundreds of times as long as alone.
+    """
+
+    def __init__(self, pid: int) -> None:
+        self._pid, self._since, self._running, self._waiting = pid, time.monotonic(), 0.0, 0.0
+
+    def is_bad(self) -> bool:
+        """Judge the time since the last judgement, once that is half a second."""
+        passed = time.monotonic() - self._since
+        if passed < 0.5:
+            return False
+        stats = [read(path).split() for path in glob.glob(f"/proc/{self._pid}/task/*/schedstat")]
+        running, waiting = (sum(int(stat[n]) for stat in stats if stat) / 1e9 for n in (0, 1))
+        ran, waited = running - self._running, waiting - self._waiting
+        self._since, self._running, self._waiting = self._since + passed, running, waiting
+        return ran + waited > 1.5 * passed and waited > ran / 2
+
+
+def in_fork(question: Callable[[], Dict[str, Any]]) -> Dict[str, Any]:
+    """Return what a function returns in a forked process; {} if that process dies."""
+    reader, writer = os.pipe()
+    pid = os.fork()
+    if pid == 0:
+        try:
+            with open(writer, "w") as stream:
+                json.dump(question(), stream, default=str)
+        finally:
+            os._exit(0)
+    os.close(writer)
+    with open(reader) as stream:
+        answer = stream.read()
+    os.waitpid(pid, 0)
+    return dict(json.loads(answer or "{}"))

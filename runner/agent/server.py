@@ -1,20 +1,16 @@
-"""Imports torch once, then starts each cell that the runner asks for and reports how it ended.
+"""Imports torch once, then starts each cell that the runner asks for and reports how it ended."""
 
-A request is one JSON line: id, tree, folder, script, arguments, at_root, variables, timeout, fresh,
-helper. The replies are `ready`, with the stack, and then a `done` for each request.
-"""
-
-import json
 import os
 import select
 import signal
 import time
 import traceback
 from contextlib import suppress
-from typing import Any, Dict, List
+from typing import List, Optional
 
-from . import as_main, leftovers, processes, stack, workspace
+from . import forked, gpus, leftovers, observer, processes, protocol, stack, views
 from .cell import Cell
+from .watch import Watch
 
 #: A file whose presence tells the guardian that the server got as far as taking cells.
 STARTED = "started"
@@ -22,14 +18,15 @@ STARTED = "started"
 PATIENCE = 10.0
 
 
-def serve(root: str, preload: bool, requests: int, replies: int) -> None:
-    """Never returns."""
+def serve(root: str, setup: protocol.Setup, requests: int, replies: int) -> None:
+    """Take requests until the runner goes away, and exit."""
     try:
         processes.adopt_orphans()
-        if preload:
+        if setup.preload:
+            observer.record_variables()
             import torch  # noqa: F401
 
-        _Server(root, requests, replies, stack.describe()).run()
+        _Server(root, setup, requests, replies).run()
     except BaseException:
         traceback.print_exc()
         os._exit(1)
@@ -37,38 +34,49 @@ def serve(root: str, preload: bool, requests: int, replies: int) -> None:
 
 
 class _Server:
-    def __init__(self, root: str, requests: int, replies: int, loaded: Dict[str, Any]) -> None:
-        self.root, self.requests, self.replies = root, requests, replies
-        self.can_fork = bool(loaded.pop("can_fork", False))
+    def __init__(self, root: str, setup: protocol.Setup, requests: int, replies: int) -> None:
+        self.root, self.setup, self.requests, self.replies = root, setup, requests, replies
+        ready = self.describe()
+        self.can_fork = bool(ready.stack.pop("can_fork", False))
         self.cells: List[Cell] = []
         #: Over, but not yet reported.
         self.ended: List[Cell] = []
-        self.shared = workspace.Shared(root)
+        self.views = views.Overlays(root, setup) if setup.overlays else views.Copies(root, setup)
+        self.spare_watches: List[Watch] = []
         self.unread = b""
         self.woken, self.wake = os.pipe()
         os.set_blocking(self.wake, False)
         signal.set_wakeup_fd(self.wake)
         self.on_child = signal.signal(signal.SIGCHLD, lambda *_: None)
-        as_main.prepare_server()
+        forked.prepare_server()
         os.mkdir(os.path.join(root, STARTED))
-        self.send({"event": "ready", "stack": loaded})
+        self.send(ready)
 
-    def send(self, message: Dict[str, Any]) -> None:
-        data = b"\n" + json.dumps(message).encode() + b"\n"
+    def describe(self) -> protocol.Ready:
+        files = [*observer.module_files({}), *observer.mapped_code(os.getpid())]
+        files = [path for path in files if not views.is_within(path, self.root)]
+        loaded = processes.in_fork(stack.describe)  # It reads every variable; cells need not.
+        if self.setup.gpus:
+            loaded.update(gpus.describe(list(self.setup.gpus)))
+        problems = loaded.pop("problem", ""), loaded.pop("gpu_problem", "")
+        return protocol.Ready(loaded, files, *problems)
+
+    def send(self, message: protocol.Message) -> None:
+        data = memoryview(protocol.encode(message))
         while data:
             data = data[os.write(self.replies, data) :]
 
     def run(self) -> None:
         while True:
-            outputs = {cell.output: cell for cell in self.cells if cell.output >= 0}
-            due = [cell.next_look for cell in self.cells]
+            pipes = {cell.pipe: cell for cell in self.cells if cell.pipe >= 0}
+            due = [cell.next_check for cell in self.cells]
             due += [cell.ended_at + PATIENCE for cell in self.ended]
             wait = min(due, default=time.monotonic() + 60)
-            watched = [self.requests, self.woken, *outputs]
+            watched = [self.requests, self.woken, *pipes]
             ready = select.select(watched, [], [], max(0.0, wait - time.monotonic()))[0]
             for descriptor in ready:
-                if descriptor in outputs:
-                    outputs[descriptor].read_output()
+                if descriptor in pipes:
+                    pipes[descriptor].read_output()
             if self.woken in ready:
                 os.read(self.woken, 4096)
                 self.reap()
@@ -79,27 +87,55 @@ class _Server:
                     processes.kill(cell.pid)
                 return
             for cell in self.cells:
-                cell.look()
+                cell.check()
 
     def take_requests(self) -> bool:
+        """Start what the runner has asked for. Return False once it has gone away."""
         data = os.read(self.requests, 1 << 16)
         *lines, self.unread = (self.unread + data).split(b"\n")
-        for line in lines:
-            request = json.loads(line.decode())
-            request["found_changed"] = self.shared.before(request["tree"])
-            try:
-                self.cells.append(Cell(self.root, request, self.can_fork, self.leave))
-            except OSError as error:
-                self.send({"event": "done", "id": request["id"], "error": str(error)})
+        for request in map(protocol.decode, filter(None, lines)):
+            if isinstance(request, protocol.CheckGpus):
+                problem = gpus.describe(list(self.setup.gpus)).get("problem", "")
+                self.send(protocol.Answer(request.id, problem))
+            elif isinstance(request, protocol.Request):
+                try:
+                    self.start_cell(request)
+                except OSError as error:
+                    self.send(protocol.Answer(request.id, str(error)))
         return bool(data)
 
+    def start_cell(self, request: protocol.Request) -> None:
+        if request.gpus:
+            numbers = ",".join(str(self.setup.gpus[uuid]) for uuid in request.gpus)
+            request.variables["CUDA_VISIBLE_DEVICES"] = numbers
+        if not self.spare_watches:
+            self.spare_watches.append(Watch())
+        cell = Cell(self.root, request, self.views, self.spare_watches[-1])
+        cell.start(self.can_fork and not request.fresh, self.folders_of(request), self.leave)
+        self.spare_watches.pop()
+        self.cells.append(cell)
+
+    def folders_of(self, request: protocol.Request) -> Optional[List[str]]:
+        """Return the folders to watch for a cell, or None if they are too many."""
+        folders = []
+        for project in request.projects:
+            watched = self.setup.watched[project]
+            if watched is None:
+                return None
+            folders += watched
+        return folders
+
     def leave(self) -> None:
-        """Called in a new cell: drops all that belongs to the server."""
+        """Drop all that belongs to the server. Called in a new cell's process."""
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, self.on_child or signal.SIG_DFL)
-        others = [cell.output for cell in self.cells + self.ended if cell.output >= 0]
-        for descriptor in (self.requests, self.replies, self.woken, self.wake, *others):
-            os.close(descriptor)
+        descriptors = [self.requests, self.replies, self.woken, self.wake]
+        descriptors += [watch.descriptor for watch in self.spare_watches]
+        for cell in self.cells + self.ended:
+            descriptors += [cell.pipe, cell.watch.descriptor]
+        for descriptor in descriptors:
+            if descriptor >= 0:
+                os.close(descriptor)
 
     def reap(self) -> None:
         with suppress(ChildProcessError):
@@ -113,12 +149,10 @@ class _Server:
                     cell.end(processes.return_code(status))
 
     def report_ended(self) -> None:
-        """Waits for what they left: a killed process holds its GPU and ports until it is gone."""
+        """Reply for ended cells, once what they left is gone: it may hold a GPU or a port."""
         dying = leftovers.kill({cell.pid for cell in self.cells}, {cell.pid for cell in self.ended})
         for cell in list(self.ended):
             if not dying or time.monotonic() >= cell.ended_at + PATIENCE:
                 self.ended.remove(cell)
-                reply = cell.finish()
-                reply["found_changed"] = cell.request["found_changed"]
-                reply["left_changed"] = self.shared.look(cell.request["tree"])
-                self.send(reply)
+                self.send(cell.finish())
+                self.spare_watches.append(cell.watch)

@@ -1,17 +1,14 @@
 """What a process really loaded. The keys are those of `runner.store.results.Stack`."""
 
-import ctypes
-import json
 import os
 import platform
 import re
 import resource
 import sys
-import uuid
 from contextlib import suppress
-from typing import Any, Callable, Dict, List
+from typing import Any, Callable, Dict, Iterable, List
 
-from . import processes, variables
+from . import observer, processes, variables
 
 _LIBRARY = re.compile(
     r"/lib(cuda|cudnn|cublas|nccl|nvrtc|nvJitLink|nvidia-ptxjit|gomp|iomp|omp|mkl_rt|openblas"
@@ -21,7 +18,7 @@ _METADATA = re.compile(r"(.+?)-(\d[^-]*)(-py[\d.]+)?\.(dist-info|egg-info|egg)")
 
 
 def describe() -> Dict[str, Any]:
-    """Asked in forks, so that CUDA never starts in the process that cells are forked from."""
+    """Return the stack. torch is asked in a fork, so that CUDA never starts in the server."""
     found = {
         "python": platform.python_version(),
         "kernel": platform.release(),
@@ -33,36 +30,13 @@ def describe() -> Dict[str, Any]:
         },
     }
     found.update(_machine())
-    found.update(_in_fork(_torch))
-    if os.environ.get("CUDA_VISIBLE_DEVICES"):
-        found.update(_in_fork(_driver))
+    found.update(processes.in_fork(_torch))
     return found
 
 
-def at_exit() -> Dict[str, Any]:
-    return {"libraries": libraries(os.getpid()), "tf32": _tf32(sys.modules["torch"])}
-
-
-def libraries(pid: int) -> List[str]:
-    lines = processes.read(f"/proc/{pid}/maps").splitlines()
-    paths = {line[line.find("/") :] for line in lines if " r-xp " in line}
-    return sorted(path for path in paths if _LIBRARY.search(path))
-
-
-def _in_fork(question: Callable[[], Dict[str, Any]]) -> Dict[str, Any]:
-    reader, writer = os.pipe()
-    pid = os.fork()
-    if pid == 0:
-        try:
-            with open(writer, "w") as stream:
-                json.dump(question(), stream, default=str)
-        finally:
-            os._exit(0)
-    os.close(writer)
-    with open(reader) as stream:
-        answer = stream.read()
-    os.waitpid(pid, 0)
-    return dict(json.loads(answer or "{}"))
+def libraries_among(paths: Iterable[str]) -> List[str]:
+    """Return the CUDA, driver and math libraries among these files."""
+    return sorted({path for path in paths if "/lib" in path and _LIBRARY.search(path)})
 
 
 def _torch() -> Dict[str, Any]:
@@ -78,11 +52,13 @@ def _torch() -> Dict[str, Any]:
         "torch": lambda: str(torch.__version__),
         "cuda": lambda: torch.version.cuda or "cpu",
         "threads": lambda: torch.get_num_threads(),
-        "tf32": lambda: _tf32(torch),
+        "tf32": lambda: observer.tf32_flags(torch),
         "arch_list": lambda: torch._C._cuda_getArchFlags().split(),
         "cudnn": lambda: _cudnn(torch),
-        "libraries": lambda: libraries(os.getpid()),
+        "libraries": lambda: libraries_among(observer.mapped_code(os.getpid())),
     }
+    if os.environ.get("MATRIX_DEVICE") == "cuda":
+        questions["gpu_problem"] = lambda: observer.why_no_gpu(torch)
     for name, question in questions.items():
         with suppress(Exception):
             found[name] = question()
@@ -96,37 +72,6 @@ def _cudnn(torch: Any) -> str:
     except AttributeError:
         number = torch.backends.cudnn.version()
         return f"{number // 1000}.{number % 1000 // 100}.{number % 100}"
-
-
-def _tf32(torch: Any) -> Dict[str, bool]:
-    flags = {}
-    for name, getter in (("matmul", "_get_cublas_allow_tf32"), ("cudnn", "_get_cudnn_allow_tf32")):
-        with suppress(Exception):
-            flags[name] = bool(getattr(torch._C, getter)())
-    return flags
-
-
-def _driver() -> Dict[str, Any]:
-    """Asks the driver itself which GPUs arrived: an old torch may be unable to use one that did."""
-    try:
-        cuda = ctypes.CDLL("libcuda.so.1")
-    except OSError as error:
-        return {"gpu_error": str(error)}
-    status = cuda.cuInit(0)
-    if status:
-        words = ctypes.c_char_p()
-        cuda.cuGetErrorString(status, ctypes.byref(words))
-        return {"gpu_error": f"cuInit gave {status}: {(words.value or b'').decode()}"}
-    count, name, identity = ctypes.c_int(), ctypes.create_string_buffer(256), (ctypes.c_byte * 16)()
-    cuda.cuDeviceGetCount(ctypes.byref(count))
-    uuids = []
-    for device in range(count.value):
-        cuda.cuDeviceGetName(name, len(name), device)
-        cuda.cuDeviceGetUuid(identity, device)
-        uuids.append(f"GPU-{uuid.UUID(bytes=bytes(identity))}")
-    mapped = re.search(r"libcuda\.so\.(\d+\.[\d.]+)", " ".join(libraries(os.getpid())))
-    found = {"gpu": name.value.decode(), "gpu_uuids": uuids}
-    return dict(found, driver=mapped.group(1)) if mapped else found
 
 
 def _packages() -> Dict[str, str]:

@@ -5,7 +5,6 @@ The test is by what is known to be harmless, so any doubt costs time and never a
 """
 
 import ast
-import functools
 import os
 import sys
 import warnings
@@ -21,13 +20,12 @@ _HARMLESS_MODULES = frozenset(
 )
 
 
-@functools.lru_cache(maxsize=None)
 def may_fork(script: str) -> bool:
     try:
         with open(script, "rb") as stream, warnings.catch_warnings():
             warnings.simplefilter("ignore")
             body = ast.parse(stream.read()).body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
         return False
     beside = _modules_in(os.path.dirname(script))
     if beside.intersection(sys.modules) or beside & _HARMLESS_MODULES:

@@ -11,12 +11,20 @@ _HEADER = re.compile(r"(?:Original )?Traceback \(most recent call last\):$")
 _EXCEPTION = re.compile(r"[A-Za-z_][\w.<>]{0,200}(:|$)")
 _CODE = re.compile(r"[\w.<>]{1,201} in `.*`")
 _PYTEST_TOTALS = re.compile(r"=* ?(\d+ \w+, )*\d+ (failed|errors?)\b.{0,200} in [\d.]+ ?s")
+# Where a traceback starts if nothing caught its exception.
+_TOP_FRAME = re.compile(r'\s+File "(.*)", line \d+, in (<module>|_run_module_as_main|_bootstrap)\n')
 # What follows an exception's own words.
 _AFTERWORD = re.compile(
     r"Exception raised from|frame #|::matrix::|\[[WEI]\d* |Exception ignored|CUDA kernel errors"
     r"|Search for `cuda|You can try to repro|Error in atexit|\S+:\d+: \w*Warning"
 )
 
+# A number after one of these words says which error it is. Any other is a count.
+_AFTER_NO_CODE = "(?i)" + "".join(
+    f"(?<!{word}{joint})"
+    for word in ("status", "errno", "error", "code", "signal")
+    for joint in (" ", " -", "=", ": ", r" \(")
+)
 _VARYING = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
@@ -32,13 +40,16 @@ _VARYING = [
         (r"(?<![\w.])\d{1,20}\.\d+m?s\b", "<time>"),
         (r"\[\d+(?:, \d+){0,20}\]|\(\d+(?:, \d+){0,20},?\)|\b\d{1,20}(?:x\d+){1,20}\b", "<shape>"),
         (r"(?<![\w.])-?\d{1,20}(?:\.\d+(?:e[-+]?\d+)?|e[-+]\d+)(?![\w]|\.\d)", "<number>"),
+        (r"(?<![\w.])\d{1,20}(?:m?s|st|nd|rd|th)\b", "N"),
+        (r"(?i)\b(step|epoch|iter|iteration|batch|worker|sample)([_-]?)\d+\b", r"\1\2N"),
+        (rf"{_AFTER_NO_CODE}(?<![\w.])-?\d{{1,20}}(?:,\d{{3}})*(?!\w|\.\d)", "N"),
         (r"\s+", " "),
     )
 ]
 
 
 def last_exception(log: str) -> str:
-    """The innermost words of the last traceback that ended a process; "" if there is none."""
+    """Return the exception of the last traceback in a text; "" if there is none."""
     lines = _RANK.sub("", without_escapes(log)).splitlines()
     if failure := _pytest_failure(lines):
         return failure
@@ -56,6 +67,23 @@ def last_exception(log: str) -> str:
                 words = _with_its_next_lines(lines[index : index + 8])
                 return words if ":" in lines[index] else _with_its_code(lines[start : index + 1])
     return ""
+
+
+def ends_with_traceback(log: str) -> bool:
+    """Whether the last thing in a log is the exception of a traceback."""
+    line = _RANK.sub("", last_line(log))
+    exception = last_exception(log)
+    return bool(exception) and (line in exception or bool(_PYTEST_TOTALS.match(line)))
+
+
+def child_exception(log: str, script: str) -> str:
+    """Return the exception that ended a process which `script` started; "" if none shows."""
+    if ends_with_traceback(log):
+        return last_exception(log)
+    last = _RANK.sub("", without_escapes(log)).rpartition("Traceback (most recent call last):")[2]
+    top = _TOP_FRAME.match(last)
+    is_whole_process = top and not (top[2] == "<module>" and top[1].endswith(script))
+    return last_exception(log) if is_whole_process else ""
 
 
 def _pytest_failure(lines: list[str]) -> str:
@@ -96,7 +124,7 @@ def last_line(log: str) -> str:
 
 
 def signature(message: str) -> str:
-    """The first line, without paths, addresses, line numbers, process ids and measurements."""
+    """Return the first line, without paths, addresses, counts and measurements."""
     first, _, rest = message.partition("\n")
     text = f"{first} {rest.partition(chr(10))[0]}" if first.endswith(":") else first
     text = text[:LONGEST_MESSAGE]

@@ -11,13 +11,14 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from runner.backends.base import Channel, Launch, Report
+from runner.backends.base import Channel, Report
 from runner.backends.docker.backend import ROOT, SHELL, agent_command
 from runner.backends.docker.engine import Engine
 from runner.backends.docker.images import Images
 from runner.backends.dockerfile import has_dockerfile
 from runner.backends.downloads import locked
 from runner.backends.janitor import Scratch
+from runner.backends.launch import Launch
 from runner.backends.process import ProcessChannel, stage
 from runner.backends.programs import run_program
 from runner.backends.recipe import recipe_for

@@ -1,6 +1,8 @@
 """The local backend: a virtualenv made by uv, a conda prefix, or an interpreter of the user's."""
 
+import glob
 import os
+import resource
 import shutil
 import subprocess
 from collections.abc import Callable, Sequence
@@ -9,9 +11,10 @@ from pathlib import Path
 
 from runner.agent.variables import relevant
 from runner.backends import conda
-from runner.backends.base import Channel, Launch, Report
+from runner.backends.base import Channel, Report
 from runner.backends.downloads import locked
 from runner.backends.interpreter import installed_digest
+from runner.backends.launch import Launch
 from runner.backends.process import ProcessChannel, merged, stage
 from runner.backends.programs import run_program
 from runner.backends.recipe import Recipe, recipe_for
@@ -19,14 +22,15 @@ from runner.backends.wheels import gather_wheels, run_uv
 from runner.cancel import Cancel
 from runner.errors import BuildError
 from runner.files import digest
+from runner.hardware import probe_gpus, usable_cpus
 from runner.plan.environment import Environment
 from runner.settings import Settings
-from runner.spec.cases import PROJECT
 
 #: Written last. A folder without it is the remains of a build that did not end.
 READY = ".matrix-ready"
 # These would let the user's own packages into an environment that was built to be exact.
 _LEAKS = ("PYTHONPATH", "PYTHONHOME", "PYTHONSTARTUP", "PYTHONUSERBASE", "CONDA_PREFIX")
+_LIMITS = ("AS", "CPU", "DATA", "FSIZE", "MEMLOCK", "NOFILE", "NPROC", "STACK")
 
 
 class LocalBackend:
@@ -46,7 +50,7 @@ class LocalBackend:
         installed = ""
         if env.interpreter:
             installed = installed_digest(env.interpreter, variables.get("PYTHONPATH", ""))
-        return digest(relevant(variables), installed)
+        return digest(relevant(variables), installed, _inherited_state(variables))
 
     def is_built(self, env: Environment) -> bool:
         if env.interpreter:
@@ -131,7 +135,11 @@ class LocalBackend:
 
     def _variables(self, launch: Launch, root: Path) -> dict[str, str]:
         inherited = self.inherited(launch.env)
-        return merged(inherited, launch.variables(str(root), inherited))
+        variables = launch.variables(str(root), inherited)
+        if not launch.gpus and probe_gpus()[0]:
+            # Not "", which scripts that read it as numbers cannot parse.
+            variables["CUDA_VISIBLE_DEVICES"] = "-1"
+        return merged(inherited, variables)
 
     def start(self, launch: Launch) -> Channel:
         root = stage(launch.staged())
@@ -139,9 +147,11 @@ class LocalBackend:
         return ProcessChannel(command, self._variables(launch, root.path), root)
 
     def shell(self, launch: Launch, command: Sequence[str]) -> int:
-        root = stage({n: path for n, path in launch.files.items() if n.startswith(PROJECT)})
+        root = stage(launch.staged())
         variables = self._variables(launch, root.path)
         variables["PATH"] = f"{self.python(launch.env).parent}:{variables.get('PATH', '')}"
+        if launch.gpus:
+            variables["CUDA_VISIBLE_DEVICES"] = ",".join(str(gpu.index) for gpu in launch.gpus)
         if not command:
             # Start-up files are skipped: those of conda and pyenv put another Python first.
             command = ["bash", "--norc"] if shutil.which("bash") else ["sh"]
@@ -153,6 +163,17 @@ class LocalBackend:
 
     def check(self) -> None:
         """This machine is always here."""
+
+
+def _inherited_state(variables: dict[str, str]) -> object:
+    """Return what else a local process inherits: programs, libraries, limits and processors."""
+    libraries = [
+        sorted(glob.glob("*.so*", root_dir=folder))
+        for folder in variables.get("LD_LIBRARY_PATH", "").split(":")
+        if folder
+    ]
+    limits = {n: resource.getrlimit(getattr(resource, f"RLIMIT_{n}"))[0] for n in _LIMITS}
+    return variables.get("PATH"), variables.get("PYTHONPATH"), libraries, limits, usable_cpus()
 
 
 def _is_whole(prefix: Path) -> bool:

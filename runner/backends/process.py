@@ -14,8 +14,8 @@ from runner.errors import MatrixError
 from runner.files import copy_entry
 
 
-def stage(files: Mapping[str, Path]) -> Scratch:
-    """A copy: no cell can change the user's files, and no edit the cells still to come."""
+def stage(files: Mapping[str, Path | bytes]) -> Scratch:
+    """Copy files into a new temporary folder."""
     root = Scratch()
     try:
         for name, source in files.items():

@@ -12,6 +12,7 @@ from pathlib import Path
 from runner.cancel import Cancel
 from runner.errors import BuildError
 from runner.escapes import without_escapes
+from runner.redact import Redactor
 
 _PR_SET_PDEATHSIG = 1
 
@@ -57,7 +58,7 @@ def run_program(
 
 def build_failure(failure: str, log: str) -> BuildError:
     """Picks the cause out of a tool's output, and the setting that may mend it."""
-    log = without_escapes(log)
+    log = Redactor()(without_escapes(log))
     lines = [line.strip(" \t│├╰─▶×") for line in log.splitlines() if line.strip()]  # noqa: RUF001
     starts = [
         index

@@ -100,7 +100,7 @@ def _document(workspace: "Workspace", planned: "Plan", out: Path) -> dict[str, A
                 "env": cell.env.name,
                 "gpu": cell.column.name,
                 "case": cell.case.name,
-                "params": cell.params,
+                "params": cell.case.public(cell.params),
                 "label": cell.label,
                 "action": action(cell),
             }

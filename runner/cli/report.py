@@ -33,9 +33,9 @@ def report(
     ] = None,
 ) -> None:
     """Show, merge, compare or export the results of runs."""
+    from runner.project.own_output import REPORT_SUFFIXES
     from runner.report import render
     from runner.report.sources import read_compared
-    from runner.spec.own_output import REPORT_SUFFIXES
 
     if output and output.is_dir():
         raise InputError(f"{output} is a folder", "Give --output the name of a file.")

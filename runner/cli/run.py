@@ -1,6 +1,7 @@
 """`matrix run`."""
 
 import sys
+from contextlib import closing
 from typing import Annotated
 
 import typer
@@ -32,6 +33,7 @@ def run(
     from rich.console import Console
 
     from runner.cli.progress import showing_progress
+    from runner.execute.confirm import confirm
     from runner.execute.ledger import Ledger
     from runner.execute.options import Options
     from runner.execute.run import run_cells
@@ -40,7 +42,7 @@ def run(
     from runner.report.merge import merge
     from runner.report.terminal import print_run
     from runner.store.folder import PAGE
-    from runner.store.results import MEASURED
+    from runner.store.results import MEASURED, show_age
     from runner.store.writer import Store
     from runner.workspace import Workspace
 
@@ -49,7 +51,7 @@ def run(
     plan = workspace.plan(gpu, env or (), case or (), shard)
     if not plan.cases:
         raise workspace.spec.document.error(("cases",), "there are no cases", NO_CASES)
-    with Store(out or workspace.default_out) as store:
+    with Store(out or workspace.default_out) as store, closing(workspace.sessions):
         ledger = Ledger(store, workspace.settings, workspace.catalog, options)
         store.begin(ledger.manifest(plan, str(file)))
         try:
@@ -60,9 +62,11 @@ def run(
                 for note in (*store.warnings, *plan.notes, *dropped):
                     progress.note(note)
                 tally = run_cells(plan.cells, workspace.hosts, ledger, progress, workspace.dispatch)
+                if repeat is None and not workspace.spec.file.slurm:
+                    confirm(tally, workspace.hosts, ledger, progress, workspace.sessions)
         except KeyboardInterrupt:
             print("Interrupted. Finished cells are kept; run again to resume.", file=sys.stderr)
-            tally = None
+            tally, store.interrupted = None, True
         results = merge([store.run()])
         page = store.folder / PAGE
         if store.page_is_stale():
@@ -77,6 +81,10 @@ def run(
     elif results.cells:
         print_run(results, Console())
     summary = f"{tally.ran} run, {tally.reused} reused." if tally.measured else "No case ran."
+    if tally.reused:
+        newest, oldest = show_age(max(tally.reused_from)), show_age(min(tally.reused_from))
+        ages = oldest if newest == oldest else f"{newest} to {oldest}"
+        summary += f" Reused results are {ages} old; --rerun runs them again."
     if others := sum(cell.status in MEASURED for cell in results.cells) - tally.measured:
         summary += f" {others:,} more in the table are of earlier runs, and set no exit status."
     print(f"\n{summary} Report: {page}", file=sys.stderr if as_json else sys.stdout)

@@ -18,11 +18,10 @@ def shell(
     gpu: shared.Gpus = "all",
 ) -> None:
     """Open a shell inside an environment, building it first if need be."""
-    from runner.backends.base import Launch
+    from runner.backends.launch import Launch
     from runner.cancel import Cancel
     from runner.cli.progress import showing_progress
     from runner.errors import BuildError
-    from runner.spec.cases import PROJECT
     from runner.workspace import Workspace
 
     workspace = Workspace(file)
@@ -36,13 +35,20 @@ def shell(
     if not backend.is_built(chosen):
         with showing_progress() as progress:
             backend.build(chosen, lambda doing: progress.building(chosen.name, doing), Cancel())
-    files = {
-        name if name.startswith(PROJECT) else name.replace(case.tree, f"cases/{case.name}", 1): path
-        for case in workspace.cases
-        for name, path in case.files.items()
-    }
+    cases = workspace.cases
+    names = [(case.projects[0].root, "project") for case in cases[:1]]
+    for case in cases:
+        own = "" if case.path.is_dir() else case.path.name
+        names.append((case.path, f"cases/{case.name}/{own}"))
+    launch = Launch(
+        chosen,
+        list(dict.fromkeys(project for case in cases for project in case.projects)),
+        host.gpus,
+        python_path=cases[0].python_path if cases else (),
+        names=names,
+    )
     if not command:
         print(f"Inside {chosen.name}. `exit` leaves.", file=sys.stderr)
     if sys.stdin.isatty():
         signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C belongs to the shell.
-    raise typer.Exit(backend.shell(Launch(chosen, files, host.gpus), command or ()))
+    raise typer.Exit(backend.shell(launch, command or ()))

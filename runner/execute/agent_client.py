@@ -1,14 +1,12 @@
 """The runner's end of the conversation with one agent."""
 
 import itertools
-import json
 import threading
 from concurrent.futures import Future
 from concurrent.futures import TimeoutError as NoAnswer
-from typing import Any
 
+from runner.agent import protocol
 from runner.backends.base import Channel
-from runner.store.results import Stack
 
 #: Seconds for the first `import torch` from a cold disk, and for a reply after a cell's deadline.
 STARTUP = 600.0
@@ -22,7 +20,7 @@ class AgentLostError(Exception):
 
 
 class Agent:
-    """Safe to use from many threads. Each `run` is one cell."""
+    """A running agent. Safe to use from many threads."""
 
     def __init__(self, channel: Channel) -> None:
         self.channel = channel
@@ -31,30 +29,46 @@ class Agent:
         self._lock = threading.Lock()
         self._sending = threading.Lock()
         self._numbers = itertools.count(1)
-        self._ready: Future[dict[str, Any]] = Future()
+        self._ready: Future[protocol.Message] = Future()
         self._waiting = {0: self._ready}
         threading.Thread(target=self._listen, daemon=True).start()
 
-    def stack(self) -> Stack:
-        """Waits until the agent has started."""
-        return dict(self._await(self._ready, STARTUP)["stack"])
+    def ready(self) -> protocol.Ready:
+        """Wait until the agent has started."""
+        message = self._await(self._ready, STARTUP)
+        assert isinstance(message, protocol.Ready)
+        return message
 
-    def run(self, request: dict[str, Any]) -> dict[str, Any]:
-        reply: Future[dict[str, Any]] = Future()
+    def run(self, request: protocol.Request) -> protocol.Done | protocol.Answer:
+        """Run a command. An `Answer` says why it could not be started."""
+        message = self._ask(request, request.timeout + SLACK)
+        assert isinstance(message, protocol.Done | protocol.Answer)
+        return message
+
+    def driver_problem(self) -> str:
+        """Return why the driver no longer shows the agent's GPUs, or "" if it does."""
+        message = self._ask(protocol.CheckGpus(), STARTUP)
+        assert isinstance(message, protocol.Answer)
+        return message.problem
+
+    def _ask(
+        self, request: protocol.Request | protocol.CheckGpus, seconds: float
+    ) -> protocol.Message:
+        reply: Future[protocol.Message] = Future()
         with self._lock:
             if not self.alive:
                 raise AgentLostError(self._code)
             number = next(self._numbers)
             self._waiting[number] = reply
         with self._sending:
-            self.channel.send(json.dumps({**request, "id": number}).encode() + b"\n")
-        return self._await(reply, request["timeout"] + SLACK)
+            self.channel.send(protocol.encode(request._replace(id=number)))
+        return self._await(reply, seconds)
 
     def close(self) -> None:
         self.alive = False
         self.channel.close()
 
-    def _await(self, reply: "Future[dict[str, Any]]", seconds: float) -> dict[str, Any]:
+    def _await(self, reply: Future[protocol.Message], seconds: float) -> protocol.Message:
         try:
             return reply.result(min(seconds, threading.TIMEOUT_MAX))
         except NoAnswer:
@@ -65,14 +79,14 @@ class Agent:
         try:
             for line in self.channel.lines():
                 # Anything else is the image's or the interpreter's own talk as it starts.
-                if not line.startswith(b'{"event": '):
+                if not line.startswith(protocol.START):
                     continue
-                message = json.loads(line)
-                if message["event"] == "lost":
-                    self._code = message["code"]
+                message = protocol.decode(line)
+                if isinstance(message, protocol.Lost):
+                    self._code = message.code
                     break
                 with self._lock:
-                    self._waiting.pop(message.get("id", 0)).set_result(message)
+                    self._waiting.pop(getattr(message, "id", 0)).set_result(message)
         except (ValueError, KeyError, OSError):
             pass  # A reply cut short by the agent's death.
         finally:

@@ -1,31 +1,51 @@
-"""Runs the cells of one environment and one column, on one host, through one agent."""
+"""Runs the cells of one environment and one column on one host, and tries again where the first
+outcome may be our doing and not the case's.
+"""
 
-import json
+import re
 import threading
-from collections.abc import Mapping
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 
-from runner.analysis.error_text import last_exception, last_line, without_release
-from runner.backends.base import Launch
+from runner.agent.protocol import Answer, Done, Request
+from runner.agent.stack import libraries_among
+from runner.analysis.error_text import last_exception, without_release
+from runner.backends.launch import Launch
+from runner.backends.overlays import overlays_for
 from runner.cancel import Cancel
-from runner.errors import BuildError, MatrixError
+from runner.errors import BuildError
 from runner.execute.agent_client import Agent, AgentLostError
 from runner.execute.hosts import Host
-from runner.execute.leases import Lease, Leases
+from runner.execute.judge import asks_for_gpu, judge, signal_name, with_secrets_hidden
+from runner.execute.leases import Leases
 from runner.execute.options import Options, Progress
-from runner.execute.outcome import Outcome, combine, judge_exit, signal_name
-from runner.execute.verify import NO_TORCH, verify
+from runner.execute.outcome import Outcome, combine
+from runner.execute.requests import request_for, under_test_runner
+from runner.execute.sessions import Session, Sessions
+from runner.execute.verify import NO_TORCH
 from runner.plan.cells import Cell
 from runner.plan.columns import Column
 from runner.plan.conditions import why_skipped
 from runner.plan.environment import Environment
-from runner.redact import public_variables
-from runner.spec.arguments import filled
+from runner.project import left_out
+from runner.redact import Redactor, secret_parameters
 from runner.spec.cases import Case
-from runner.store.results import FAILING, MEASURED, Stack
+from runner.store.results import FAILING, HINT, MEASURED, Status
 
 _BAD_FORK = "Cannot re-initialize CUDA in forked subprocess"
+#: An overlay cannot rename every folder, link to another disk, or change other users' files.
+_OVERLAY_LIMIT = re.compile(r"Invalid cross-device link|Value too large for defined data type")
+
+
+@dataclass
+class _Needs:
+    """What the cells of one case turned out to need."""
+
+    alone: bool = False
+    copy: bool = False
+    free_port: bool = False
+    helper: bool = False
 
 
 class CellRunner:
@@ -34,35 +54,39 @@ class CellRunner:
         host: Host,
         env: Environment,
         column: Column,
-        files: Mapping[str, Path],
+        cases: Sequence[Case],
+        sessions: Sessions,
         leases: Leases,
         options: Options,
         progress: Progress,
         cancel: Cancel,
     ) -> None:
-        self._backend = host.backends[env.backend]
-        self._launch = Launch(env, files, host.gpus_of(column), preload=not options.fresh)
-        self._leases, self._options = leases, options
+        self._host, self._env, self._column, self._gpus = host, env, column, host.gpus_of(column)
+        self._projects = tuple(dict.fromkeys(p for case in cases for p in case.projects))
+        self._python_path = cases[0].python_path
+        self._idle, self._leases, self._options = sessions, leases, options
         self._progress, self._cancel = progress, cancel
-        self._starting = threading.Lock()
-        self._agent: Agent | None = None
-        self._refusal: MatrixError | None = None
-        #: The files that the agent's cells share are no longer as they were staged.
-        self._spoilt = False
-        self._writers: set[Case] = set()
-        self.stack: Stack = {}
+        self._lock = threading.Lock()
+        #: By whether its cells must get a copy of the project.
+        self._sessions: dict[bool, Session] = {}
+        self._needs = {case: _Needs(alone=case.file.exclusive) for case in cases}
+        self._redactor = cache(
+            lambda case: Redactor(env.set_variables, secret_parameters(case.file.params))
+        )
 
     def run(self, cell: Cell) -> Outcome:
-        """Raises HostError if the host is gone, another MatrixError if the cell cannot start."""
-        self._started()
-        stack, gpus = self.stack, len(self._launch.gpus)
+        """Raise HostError if the host is gone, another MatrixError if the cell cannot start."""
+        session = self._session(copy=False)
+        session.agent(self._progress, self._cancel)
+        stack = session.stack
         loaded = stack.get("torch", ""), stack.get("cuda", ""), stack["packages"]
-        if reason := why_skipped(cell, gpus, *loaded):
-            return Outcome("skipped", reason, stack=stack)
+        if reason := why_skipped(cell, len(self._gpus), *loaded):
+            return Outcome("skipped", reason, stack=stack, loaded=[], opened=[], variables=[])
         repeats: list[Outcome] = []
         for number in range(self._options.repeats(cell.case)):
             # Forks share a hash seed and an address layout, which could hide that a case is flaky.
-            repeats.append(self._attempt(cell, fresh=number > 0))
+            request = request_for(cell)._replace(fresh=number > 0 or self._options.fresh_cells)
+            repeats.append(self._run_script_or_tests(cell, request))
             if repeats[-1].status not in MEASURED:
                 break
         outcome = combine(repeats)
@@ -70,112 +94,191 @@ class CellRunner:
             raise BuildError(f"{cell.env.name} has no torch", log=outcome.log)
         return outcome
 
-    def close(self) -> None:
-        if self._agent is not None:
-            self._agent.close()
+    def release(self) -> None:
+        """Hand the agents back, to be kept warm or closed."""
+        with self._lock:
+            sessions, self._sessions = self._sessions, {}
+        for copy, session in sessions.items():
+            self._idle.put_back(self._key(copy), session)
 
-    def _attempt(self, cell: Cell, fresh: bool) -> Outcome:
-        """One repeat. An outcome that a neighbour may have caused is tried again alone."""
-        gpus, case = self._launch.gpus, cell.case.file
-        count = min(len(gpus), max(case.needs.gpus, case.max_gpus))
-        alone, retried = cell.case.exclusive, False
-        while True:
-            alone = alone or self._spoilt or cell.case in self._writers
-            with self._leases.hold(gpus, count, alone) as lease:
-                if alone and self._spoilt:
-                    with self._starting:
-                        self.close()  # The next agent gets the files anew.
-                        self._spoilt = False
-                outcome = self._once(cell, lease, fresh, blame=retried)
-            if outcome is None:
-                alone = True
-            elif _BAD_FORK in outcome.log and outcome.status in FAILING and not fresh:
-                fresh = True
-            elif not retried and (
-                (lease.shared_gpu and outcome.status in FAILING)
-                or (lease.had_company and outcome.maybe_crowded)
-                or outcome.status == "error"
-            ):
-                alone = retried = True
-            else:
+    def _key(self, copy: bool) -> Hashable:
+        place = self._host, self._env, tuple(self._gpus)
+        return *place, self._projects, self._python_path, self._options.fresh, copy
+
+    def _session(self, copy: bool) -> Session:
+        with self._lock:
+            if copy not in self._sessions:
+                self._sessions[copy] = self._idle.take(self._key(copy)) or self._new_session(copy)
+            return self._sessions[copy]
+
+    def _new_session(self, copy: bool) -> Session:
+        overlays = None
+        if self._env.backend == "local" and not copy:
+            overlays = overlays_for(self._projects)
+        preload = not self._options.fresh
+        launch = Launch(self._env, self._projects, self._gpus, preload, self._python_path, overlays)
+        return Session(self._host.backends[self._env.backend], launch)
+
+    def _run_script_or_tests(self, cell: Cell, request: Request) -> Outcome:
+        """Run the script. One that only defines tests must not pass by being imported."""
+        code = cell.case.outline
+        if code.has_main or not code.has_tests:
+            outcome, done = self._run_fairly(cell, request)
+            if outcome.status != "pass" or not done or not _left_tests_unrun(cell.case, done):
                 return outcome
+        stack = self._session(copy=False).stack
+        if tests := under_test_runner(request, cell.case, stack["packages"]):
+            return self._run_fairly(cell, tests)[0]
+        message = f"{cell.case.script.name} holds tests, and {cell.env.name} has no pytest"
+        return Outcome(
+            "unavailable", f"{message}\nInstall it, or add it to `packages`.", stack=stack
+        )
 
-    def _once(self, cell: Cell, lease: Lease, fresh: bool, blame: bool) -> Outcome | None:
-        """None where another cell may have changed this one's files."""
-        agent, case = self._started(), cell.case
-        variables = {
-            "MATRIX_PARAMS": json.dumps(cell.params),
-            "CUDA_VISIBLE_DEVICES": ",".join(gpu.uuid for gpu in lease.gpus),
-        }
-        request = {
-            "tree": case.tree,
-            "folder": case.folder,
-            "script": case.script,
-            "arguments": filled(case.file.args, cell.params),
-            "at_root": case.starts_at_root,
-            "helper": case.uses_helper,
-            "timeout": case.timeout,
-            "variables": variables,
-            "fresh": fresh,
-        }
-        try:
-            done = agent.run(request)
-        except AgentLostError as lost:
-            self._cancel.check()
-            self._backend.check()
-            return self._after_loss(lost, agent, blame)
-        self._cancel.check()
-        if done.get("left_changed"):
-            self._spoilt = True
-            if done["found_changed"] or lease.had_company:
-                return None
-            self._writers.add(case)
-        stack = self.stack | done.get("loaded", {})
-        outcome = judge_exit(done, case.timeout)
-        mark = without_release(outcome.signature, stack.get("torch", ""))
-        return replace(outcome, signature=mark, stack=stack)
+    def _run_fairly(self, cell: Cell, request: Request) -> tuple[Outcome, Done | None]:
+        """Run a request until its outcome is one that the user's own terminal would give."""
+        needs, file = self._needs[cell.case], cell.case.file
+        count = min(len(self._gpus), max(file.needs.gpus, file.max_gpus))
+        # A CPU cell keeps all its threads, so by default nothing runs beside it.
+        alone, retried = not self._gpus and self._options.jobs in (None, 1), False
+        may_have_company = (self._options.jobs or len(self._gpus) * self._options.share_gpu) > 1
+        while True:
+            session = self._session(needs.copy)
+            alone = alone or needs.alone or session.files_changed
+            with self._leases.hold(self._gpus, count, alone) as lease:
+                if alone and session.files_changed:
+                    session.close()  # The next agent gets the files anew.
+                crowded = may_have_company and not alone
+                request = request._replace(
+                    gpus=[gpu.uuid for gpu in lease.gpus],
+                    helper=request.helper or needs.helper,
+                    free_port=crowded or needs.free_port,
+                    may_give_way=crowded,
+                )
+                outcome, done = self._run_once(cell, session, request, retried)
 
-    def _after_loss(self, lost: AgentLostError, agent: Agent, blame: bool) -> Outcome:
-        """The case is to blame only on its second try, alone: a connection may just drop."""
-        log = agent.channel.errors()
-        if not blame or (lost.code or 0) > 0:
-            return Outcome("error", f"the agent stopped: {last_exception(log)}", log=log)
-        how = f" with {signal_name(-lost.code)}" if lost.code else ""
-        message = f"the case killed the agent{how}"
-        return Outcome("crash", message, message, log=log, stack=self.stack)
+            if done and done.left_changed:
+                session.files_changed = True
+                if done.found_changed or lease.had_company:
+                    alone = True
+                    continue
+                needs.alone = True
+            if done and done.gave_way:
+                needs.alone = True
+            elif outcome.status == "error" and not retried:
+                alone = retried = True
+            elif outcome.status not in FAILING:
+                return outcome, done
+            elif lease.had_company:
+                alone = retried = True
+            elif _BAD_FORK in outcome.message and not request.fresh:
+                request = request._replace(fresh=True)
+            elif not _found_a_need(needs, outcome, request, bool(session.launch.overlays)):
+                return outcome, done
 
-    def _started(self) -> Agent:
-        with self._starting:
-            self._cancel.check()
-            if self._refusal is not None:
-                raise self._refusal
-            if self._agent is None or not self._agent.alive:
-                self.close()
-                try:
-                    self._start()
-                except MatrixError as error:
-                    self._refusal = error
-                    self.close()
-                    raise
-            assert self._agent is not None
-            return self._agent
-
-    def _start(self) -> None:
-        env, gpus = self._launch.env, self._launch.gpus
-        self._agent = agent = Agent(self._backend.start(self._launch))
+    def _run_once(
+        self, cell: Cell, session: Session, request: Request, retried: bool
+    ) -> tuple[Outcome, Done | None]:
+        agent, hide = session.agent(self._progress, self._cancel), self._redactor(cell.case)
         try:
             with self._cancel.calling(agent.close):
-                stack = agent.stack()
-        except AgentLostError:
+                done = agent.run(request)
+                if isinstance(done, Answer):
+                    return Outcome("error", f"could not start the cell: {done.problem}"), None
+                done = with_secrets_hidden(done, hide)
+                outcome = self._with_device_checked(cell, session, agent, done)
+        except AgentLostError as lost:
             self._cancel.check()
-            self._backend.check()
-            log = agent.channel.errors()
-            cause = last_exception(log) or last_line(log) or "it gave no reason"
-            kind = BuildError if env.is_given else MatrixError
-            remedy = "It needs Python 3.6 or later, and an image needs `sh`." * env.is_given
-            raise kind(f"the agent did not start in {env.name}: {cause}", remedy) from None
-        for note in verify(env, stack, gpus):
-            self._progress.note(note)
-        stack.pop("gpu_uuids", None)
-        stack["variables"] = public_variables(stack["variables"])
-        self.stack = ({"driver": gpus[0].driver} if gpus else {}) | stack
+            session.backend.check()
+            return _after_loss(lost, hide(agent.channel.errors()), session, retried), None
+        self._cancel.check()
+        return _with_observations(outcome, done, cell, session), done
+
+    def _with_device_checked(
+        self, cell: Cell, session: Session, agent: Agent, done: Done
+    ) -> Outcome:
+        """Judge a reply, and make sure that it speaks for the device of its column."""
+        outcome, observed = judge(done, cell.case), done.observed
+
+        def instead(status: Status, message: str) -> Outcome:
+            return replace(outcome, status=status, message=message, signature="")
+
+        if not self._gpus:
+            is_expected = any(
+                e.signature and e.signature in outcome.message for e in cell.case.file.expect
+            )
+            if asks_for_gpu(done, outcome) and not is_expected:
+                return instead("skipped", f"needs a GPU: {outcome.message}")
+            if observed and observed.used_gpu and outcome.status in MEASURED:
+                return instead("skipped", "the script took a GPU for itself, so this is no CPU run")
+            return outcome
+
+        own_problem = observed.gpu_problem if observed else ""
+        is_doubtful = outcome.status in FAILING or own_problem or observed is None
+        if is_doubtful and not done.gave_way and (problem := agent.driver_problem()):
+            agent.close()  # A new container may get the GPU back.
+            return instead("error", f"the GPU was lost during the run: {problem}")
+        if outcome.status == "pass" and session.ready.torch_problem:
+            problem = session.ready.torch_problem
+            return instead(
+                "unavailable", f"torch cannot use this GPU, so nothing ran on it: {problem}"
+            )
+        if outcome.status == "pass" and own_problem:
+            return instead("skipped", f"the script left torch without a GPU: {own_problem}")
+        return outcome
+
+
+def _left_tests_unrun(case: Case, done: Done) -> bool:
+    if done.tests is not None:
+        return False
+    defined = done.observed.defined_tests if done.observed else {}
+    return case.outline.has_tests or any(
+        (is_sure or case.outline.named_as_tests) and name not in case.outline.used_names
+        for name, is_sure in defined.items()
+    )
+
+
+def _found_a_need(needs: _Needs, outcome: Outcome, request: Request, overlaid: bool) -> bool:
+    """Note what a failure shows its case to lack. Return whether another try could differ."""
+    if overlaid and _OVERLAY_LIMIT.search(outcome.log[-20_000:] + outcome.message):
+        needs.copy = True
+    elif not request.free_port and "MASTER_PORT" in outcome.log[-5000:]:
+        needs.free_port = True
+    elif not request.helper and "No module named 'matrix_case'" in outcome.log[-5000:]:
+        needs.helper = True
+    else:
+        return False
+    return True
+
+
+def _after_loss(lost: AgentLostError, log: str, session: Session, retried: bool) -> Outcome:
+    """Blame the case only on its second try, alone: a connection may just drop."""
+    if not retried or (lost.code or 0) > 0:
+        return Outcome("error", f"the agent stopped: {last_exception(log)}", log=log)
+    how = f" with {signal_name(-lost.code)}" if lost.code else ""
+    message = f"the case killed the agent{how}"
+    return Outcome("crash", message, message, log=log, stack=session.stack)
+
+
+def _with_observations(outcome: Outcome, done: Done, cell: Cell, session: Session) -> Outcome:
+    """Add what the cell loaded, and a hint if it failed for a file that was not brought."""
+    observed, stack = done.observed, dict(session.stack)
+    files = [*done.libraries, *(observed.files if observed else ())]
+    if libraries := libraries_among(files):
+        stack["libraries"] = libraries
+    if observed and observed.tf32:
+        stack["tf32"] = observed.tf32
+    message = outcome.message
+    if outcome.status == "fail" and not session.launch.overlays:
+        ending = observed.exception if observed else ""
+        error = "\n".join([message, *ending.splitlines()[2:]])  # With the line that raised it.
+        if hint := left_out.hint(error, cell.case.folder, cell.case.projects):
+            message += f"\n{HINT}{hint}"
+    return replace(
+        outcome,
+        message=message,
+        signature=without_release(outcome.signature, stack.get("torch", "")),
+        stack=stack,
+        loaded=[*session.ready.files, *files] if observed else None,
+        opened=done.opened,
+        variables=observed.variables if observed else None,
+    )

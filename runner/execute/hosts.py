@@ -1,6 +1,5 @@
 """The machines that a run may use: each with its backends and its GPUs."""
 
-import os
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -12,13 +11,11 @@ from runner.backends.docker.engine import Engine
 from runner.backends.docker.gpus import engine_gpus
 from runner.backends.local import LocalBackend
 from runner.errors import HostError, MatrixError
-from runner.hardware import Gpu, local_gpus
+from runner.hardware import Gpu, local_gpus, usable_cpus
 from runner.plan.columns import Column
 from runner.settings import Settings
 
 HERE = "this machine"
-#: Each cell keeps all the threads that plain `python` would have, so many at once gain little.
-MOST_JOBS_BY_DEFAULT = 4
 
 
 @dataclass(eq=False)
@@ -86,10 +83,6 @@ class Site:
         except HostError as error:
             host.down["docker"] = error
         return host
-
-
-def usable_cpus() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def gpus_by_backend(hosts: Sequence[Host]) -> dict[str, list[Gpu]]:

@@ -14,9 +14,8 @@ class Lease:
     count: int
     alone: bool
     gpus: list[Gpu] = field(default_factory=list)
-    #: At some time another cell ran on this host; on one of its GPUs.
+    #: At some time another cell ran on this host.
     had_company: bool = False
-    shared_gpu: bool = False
 
 
 class Leases:
@@ -36,8 +35,6 @@ class Leases:
             self._waiting.remove(lease)
             for other in self._held:
                 other.had_company = lease.had_company = True
-                if set(other.gpus) & set(lease.gpus):
-                    other.shared_gpu = lease.shared_gpu = True
             self._held.append(lease)
             self._changed.notify_all()
         try:

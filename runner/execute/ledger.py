@@ -1,28 +1,28 @@
 """Turns outcomes into stored results, and knows which stored results still hold."""
 
-import os
 from dataclasses import replace
-from datetime import datetime, timezone
 from functools import cache, partial
 
 from runner import catalog as rules
+from runner.analysis.error_text import signature
 from runner.backends.build_context import template_files
 from runner.backends.dockerfile import render_dockerfile
 from runner.backends.recipe import recipe_for
 from runner.catalog import Build, Catalog
 from runner.execute.hosts import Host
+from runner.execute.inputs import Inputs
 from runner.execute.options import Options
-from runner.execute.outcome import Outcome
+from runner.execute.outcome import Outcome, flaky_message
 from runner.files import digest
 from runner.plan.cells import Cell, Plan
-from runner.plan.conditions import expectation
+from runner.plan.conditions import expectation, failed_tests_not_expected
 from runner.plan.environment import Environment
 from runner.redact import Redactor
 from runner.settings import Settings
 from runner.spec.snapshot import files_digest
 from runner.store.folder import Manifest, cell_name
-from runner.store.results import MEASURED, EnvironmentInfo, Result, Stack, case_label
-from runner.store.writer import Store
+from runner.store.results import MEASURED, RETRIED, EnvironmentInfo, Result, Stack, test_message
+from runner.store.writer import Store, now
 from runner.versions import minor, release, three_parts
 
 
@@ -32,6 +32,7 @@ class Ledger:
     ) -> None:
         self.store, self.settings, self.catalog, self.options = store, settings, catalog, options
         self.describe = cache(self._describe)
+        self.inputs = Inputs(store, settings.cache_dir)
         self._redactor = cache(lambda env: Redactor(env.set_variables))
         self._judge = cache(partial(rules.judge, catalog=catalog))
         self._identities: dict[tuple[Host, Environment], str] = {}
@@ -52,20 +53,22 @@ class Ledger:
         return EnvironmentInfo(env.name, env.backend, content, env.settings(), dockerfile)
 
     def manifest(self, plan: Plan, matrix_file: str) -> Manifest:
+        latest = {result.place: result for result in self.store.results}.values()
         return Manifest(
             matrix_file,
             {env.name: self.describe(env) for env in plan.environments},
             {
-                case.name: (case.digest, [case_label(case.name, p) for p in case.combinations()])
+                case.name: (case.digest, [case.label(p) for p in case.combinations()])
                 for case in plan.cases
             },
             plan.predicted,
             sorted({cell_name(r) for r in self.store.results if plan.excludes(r)}),
             [f"{plan.shard.number}/{plan.shard.count}"] if plan.shard else [],
+            self.inputs.outdated(latest, plan.cases),
         )
 
     def key(self, cell: Cell, host: Host | None, detail: str = "") -> str:
-        """A digest of everything that could change the cell's outcome on this host."""
+        """Return a digest of what the cell is given on this host. `Inputs` has what it loads."""
         env, case = cell.env, cell.case
         where: object = None
         if host is not None:
@@ -73,9 +76,14 @@ class Ledger:
             wanted = max(case.file.needs.gpus, case.file.max_gpus)
             driver = gpus[0].driver if gpus else ""
             where = self._identity(host, env), driver, min(len(gpus), wanted), self.options.fresh
-            if env.backend == "local":  # It inherits this machine's variables.
-                detail = digest({name: os.environ.get(name) for name in case.variables})
-        what = env.name, self.describe(env).digest, case.name, case.digest, case.timeout
+        what = (
+            env.name,
+            self.describe(env).digest,
+            case.name,
+            case.digest,
+            case.timeout,
+            case.script,
+        )
         return digest(what, cell.label, cell.params, cell.column.name, where, detail)
 
     def _identity(self, host: Host, env: Environment) -> str:
@@ -85,10 +93,22 @@ class Ledger:
         return self._identities[host, env] + digest(self.settings.indexes * (not env.is_given))
 
     def reuse(self, cell: Cell, host: Host) -> Result | None:
-        result = None if self.options.rerun else self.store.reuse(self.key(cell, host))
-        repeats = self.options.repeats(cell.case)
-        if result is None or (result.status in MEASURED and len(result.attempts) < repeats):
+        """Return the cell's stored result, if it still holds.
+
+        An unexpected failure is kept only while a run resumes: its cause may be one that we do
+        not record.
+        """
+        result = None if self.options.rerun else self.store.find(self.key(cell, host))
+        if result is None:
             return None
+        if result.status in MEASURED and len(result.attempts) < self.options.repeats(cell.case):
+            return None
+        is_resumed = "" < self.store.resumed_since <= result.finished
+        if result.status != "pass" and not result.as_expected and not is_resumed:
+            return None
+        if not self.inputs.hold(result, cell):
+            return None
+        result = self.store.reuse(result)
         if result.stack:
             self._loaded[cell.env] = self.store.stack(result.stack)
         return result
@@ -98,11 +118,27 @@ class Ledger:
         if outcome.stack:
             self._loaded[cell.env] = outcome.stack
         key = self.key(cell, host, "" if host else outcome.message)
-        stored = None if host else self.store.reuse(key)
-        hide = self._redactor(cell.env)
-        return stored or self.store.add(
-            self._result(cell, outcome, key), hide(outcome.log), outcome.stack
-        )
+        if host is None and (stored := self.store.find(key)):
+            return self.store.reuse(stored)
+        result = self._result(cell, outcome, key)
+        if host is not None and outcome.status not in RETRIED:
+            result = replace(result, inputs=self.inputs.record(cell, outcome))
+        return self.store.add(result, self._redactor(cell.env)(outcome.log), outcome.stack)
+
+    def add_run(self, cell: Cell, earlier: Result, outcome: Outcome, host: Host | None) -> Result:
+        """Store one more run of a cell. A run that says nothing about the case is dropped."""
+        if host is None or outcome.status not in MEASURED:
+            return earlier
+        attempts, stack, log = earlier.attempts + outcome.attempts, earlier.stack, ""
+        if earlier.status == "pass" and outcome.status != "pass":
+            earlier, log = self._result(cell, outcome, earlier.key), outcome.log
+            earlier = replace(earlier, stack=stack)
+        result = replace(earlier, attempts=attempts)
+        if len(set(attempts)) > 1:
+            result = replace(
+                result, status="flaky", message=flaky_message(attempts, result.message)
+            )
+        return self.store.add(self._with_expectation(cell, result), log)
 
     def predict(self, cell: Cell) -> Result:
         """For a GPU that is absent. What the environment itself reported beats the catalogue."""
@@ -111,7 +147,9 @@ class Ledger:
         )
         key = self.key(cell, None, reason.reason)
         result = self._result(cell, Outcome("not_run", reason.reason), key)
-        return self.store.reuse(key) or self.store.add(replace(result, prediction=reason.verdict))
+        if stored := self.store.find(key):
+            return self.store.reuse(stored)
+        return self.store.add(replace(result, prediction=reason.verdict))
 
     def _build(self, env: Environment, stack: Stack) -> Build:
         build = env.build or Build("0", known=False)
@@ -141,7 +179,7 @@ class Ledger:
             backend=env.backend,
             gpu=column.name,
             case=cell.case.name,
-            params=cell.params,
+            params=cell.case.public(cell.params),
             status=outcome.status,
             message=hide(outcome.message),
             seconds=outcome.seconds,
@@ -153,9 +191,20 @@ class Ledger:
             prediction=prediction,
             values=outcome.values,
             attempts=outcome.attempts,
-            finished=datetime.now(timezone.utc).isoformat(timespec="milliseconds"),
+            tests=outcome.tests,
+            finished=now(),
             env_digest=self.describe(env).digest,
             case_digest=cell.case.digest,
             key=key,
         )
-        return replace(result, expectation=expectation(cell.case.file.expect, result))
+        return self._with_expectation(cell, result)
+
+    def _with_expectation(self, cell: Cell, result: Result) -> Result:
+        """Compare a result with its case's `expect`. A test that newly fails leads its message."""
+        expected, given = cell.case.file.expect, replace(result, params=cell.params)
+        result = replace(result, expectation=expectation(expected, given))
+        if result.expectation == "broken_otherwise" and result.status == "fail":
+            for test in failed_tests_not_expected(expected, given)[:1]:
+                message = test_message(test)
+                return replace(result, message=message, signature=signature(message))
+        return result

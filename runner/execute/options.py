@@ -8,7 +8,7 @@ from runner.store.results import Result
 
 @dataclass(frozen=True)
 class Options:
-    #: Cells at once on a host. None is a few on the CPU and one on each GPU.
+    #: Cells at once on a host. None is one on the CPU, or one on each GPU.
     jobs: int | None = None
     #: Overrides each case's own `repeat`.
     repeat: int | None = None
@@ -17,6 +17,8 @@ class Options:
     fresh: bool = False
     #: Cells at once on each GPU.
     share_gpu: int = 1
+    #: A new process for every cell, from agents that could also fork.
+    fresh_cells: bool = False
 
     def repeats(self, case: Case) -> int:
         return self.repeat or case.file.repeat

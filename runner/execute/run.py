@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Sequence
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 
 from runner.backends.recipe import disk_needed
@@ -11,6 +12,7 @@ from runner.execute.ledger import Ledger
 from runner.execute.options import Progress
 from runner.execute.outcome import Outcome
 from runner.execute.scheduler import Record, Scheduler
+from runner.execute.sessions import Sessions
 from runner.files import show_size
 from runner.plan.cells import Cell
 from runner.plan.conditions import why_skipped
@@ -27,7 +29,12 @@ class Tally:
 
     results: dict[Cell, Result] = field(default_factory=dict)
     ran: int = 0
-    reused: int = 0
+    #: When each result that was reused had finished.
+    reused_from: list[str] = field(default_factory=list)
+
+    @property
+    def reused(self) -> int:
+        return len(self.reused_from)
 
     @property
     def measured(self) -> int:
@@ -47,8 +54,11 @@ def on_hosts(
     progress: Progress,
     record: Record,
     cells: Sequence[Cell],
+    sessions: Sessions | None = None,
 ) -> None:
-    Scheduler(hosts, ledger.options, progress, record).run(cells)
+    """Run cells on these hosts. With `sessions`, their agents stay up for later cells."""
+    with nullcontext(sessions) if sessions else closing(Sessions()) as agents:
+        Scheduler(hosts, ledger.options, progress, record, agents).run(cells)
 
 
 def run_cells(
@@ -69,7 +79,8 @@ def run_cells(
             tally.results[cell] = ledger.record(cell, Outcome("skipped", reason))
         elif stored := stored_result(cell, hosts, ledger):
             tally.results[cell] = stored
-            tally.reused += stored.status in MEASURED
+            if stored.status in MEASURED:
+                tally.reused_from.append(stored.finished)
         else:
             waiting.append(cell)
 

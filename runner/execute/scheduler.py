@@ -16,10 +16,11 @@ from functools import partial
 from runner.cancel import Cancel
 from runner.errors import BuildError, CancelledError, HostError, MatrixError
 from runner.execute.cell_runner import CellRunner
-from runner.execute.hosts import MOST_JOBS_BY_DEFAULT, Host
+from runner.execute.hosts import Host
 from runner.execute.leases import Leases
 from runner.execute.options import Options, Progress
 from runner.execute.outcome import Outcome
+from runner.execute.sessions import Sessions
 from runner.plan.cells import Cell
 from runner.plan.columns import Column
 from runner.plan.environment import Environment
@@ -70,8 +71,14 @@ def outcome_of(error: MatrixError) -> Outcome:
 
 class Scheduler:
     def __init__(
-        self, hosts: Sequence[Host], options: Options, progress: Progress, record: Record
+        self,
+        hosts: Sequence[Host],
+        options: Options,
+        progress: Progress,
+        record: Record,
+        sessions: Sessions,
     ) -> None:
+        self._sessions = sessions
         self._hosts, self._options, self._progress, self._record = hosts, options, progress, record
         self._cancel = Cancel()
         self._changed = threading.Condition()
@@ -85,14 +92,13 @@ class Scheduler:
         self._fatal: BaseException | None = None
 
     def run(self, cells: Sequence[Cell]) -> None:
-        """Returns once every cell is recorded. However it ends, no agent is left running."""
+        """Returns once every cell is recorded. However it ends, no cell is left running."""
         batches: dict[tuple[Environment, Column, int], _Batch] = {}
         for cell in cells:
             key = cell.env, cell.column, cell.case.file.needs.gpus
             batches.setdefault(key, _Batch(*key)).cells.append(cell)
         self._batches, self._left = list(batches.values()), len(cells)
-        cases = dict.fromkeys(cell.case for cell in cells)
-        self._files = {name: path for case in cases for name, path in case.files.items()}
+        self._cases = list(dict.fromkeys(cell.case for cell in cells))
 
         tasks = [partial(self._build, host) for _ in range(BUILDS_AT_ONCE) for host in self._hosts]
         builders = len(tasks)
@@ -116,20 +122,19 @@ class Scheduler:
         self._cancel.set()
         with self._changed:
             self._changed.notify_all()
-            runners = list(self._runners.values())
-        for runner in runners:
-            runner.close()
         # A build may be deep in one silent step. It ends with this process, so it gets less time.
         for group, patience in ((workers, 30), (builders, 2)):
             deadline = time.monotonic() + patience
             for thread in group:
                 if thread.is_alive():
                     thread.join(max(0, deadline - time.monotonic()))
+        for runner in list(self._runners.values()):
+            runner.release()
 
     def _slots(self, host: Host, column: Column) -> int:
         if column.is_gpu:
             return len(host.gpus_of(column)) * self._options.share_gpu
-        return self._options.jobs or min(host.cpus, MOST_JOBS_BY_DEFAULT)
+        return self._options.jobs or 1
 
     def _guard(self, task: Callable[[], None]) -> None:
         try:
@@ -197,7 +202,8 @@ class Scheduler:
                         host,
                         batch.env,
                         column,
-                        self._files,
+                        self._cases,
+                        self._sessions,
                         self._leases[host],
                         self._options,
                         self._progress,
@@ -228,7 +234,7 @@ class Scheduler:
         return found
 
     def _release(self, place: _Place) -> None:
-        """Closes an agent as soon as nothing is left for it."""
+        """Let go of an agent as soon as nothing is left for it."""
         host, env, column = place
         with self._changed:
             self._busy[place] -= 1
@@ -240,7 +246,7 @@ class Scheduler:
                 return
             runner = self._runners.pop(place, None)
         if runner is not None:
-            runner.close()
+            runner.release()
 
     def _finish(self, cell: Cell, outcome: Outcome, host: Host | None) -> None:
         self._record(cell, outcome, host)

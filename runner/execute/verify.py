@@ -1,11 +1,8 @@
 """Checks that an environment loaded what was asked for. Another build is never used in silence."""
 
-from collections.abc import Sequence
-
 from packaging.version import InvalidVersion, Version
 
-from runner.errors import BuildError, MatrixError
-from runner.hardware import Gpu
+from runner.errors import BuildError
 from runner.plan.environment import Environment
 from runner.store.results import Stack
 from runner.versions import in_series, three_parts
@@ -13,15 +10,8 @@ from runner.versions import in_series, three_parts
 NO_TORCH = "ModuleNotFoundError: No module named 'torch'"
 
 
-def verify(env: Environment, stack: Stack, gpus: Sequence[Gpu]) -> list[str]:
-    """Raises for what was asked for and is not so; gives notes for what was only expected."""
-    absent = {gpu.uuid for gpu in gpus} - set(stack.get("gpu_uuids", ()))
-    if absent:
-        cause = stack.get("gpu_error") or f"the driver does not show {', '.join(sorted(absent))}"
-        raise MatrixError(
-            f"the GPU did not arrive in {env.name}: {cause}",
-            "`matrix doctor` checks the driver and the container toolkit.",
-        )
+def verify(env: Environment, stack: Stack) -> list[str]:
+    """Raise for what was asked for and is not so; return notes for what was only expected."""
     if env.python and not in_series(stack["python"], env.python):
         raise BuildError(f"asked for Python {env.python}, but it has {stack['python']}")
     if env.build and stack.get("import_error") == NO_TORCH:

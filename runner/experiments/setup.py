@@ -13,9 +13,9 @@ from runner.plan.columns import CPU, Column, GpuChoice, columns_of
 from runner.plan.environment import Environment
 from runner.plan.options import with_options
 from runner.settings import load_settings
-from runner.spec.cases import Case, load_cases, locate_case
+from runner.spec.case_paths import locate_case
+from runner.spec.cases import Case, load_cases
 from runner.spec.matrix_file import Entry
-from runner.store.results import case_label
 from runner.workspace import Workspace
 
 
@@ -32,7 +32,7 @@ class Subject:
 
     @property
     def label(self) -> str:
-        return case_label(self.case.name, self.params)
+        return self.case.label(self.params)
 
     @property
     def title(self) -> str:
@@ -64,12 +64,13 @@ class Setup:
         if env.interpreter:
             base = replace(base, packages=(), links=(), template=None)
         own = ("name", "backend", "build", "exact_cuda", "python", "interpreter", "missing")
-        return replace(base, **{name: getattr(env, name) for name in own})
+        env = replace(base, **{name: getattr(env, name) for name in own})
+        return self.workspace.with_pytest(env)
 
     def cases(self, texts: Sequence[str]) -> list[tuple[Case, dict[str, Any]]]:
         """Each text is a case of the matrix file, a path or a shipped case; none is every case."""
         if texts:
-            found = {case_label(c.name, p): (c, p) for t in texts for c, p in self._cases(t)}
+            found = {c.label(p): (c, p) for t in texts for c, p in self._cases(t)}
             return list(found.values())
         if self.workspace is None or not self.workspace.cases:
             raise InputError("there is no case to run", "Give --case SCRIPT, or a matrix file: -f.")

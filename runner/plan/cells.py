@@ -17,7 +17,7 @@ from runner.plan.shards import Shard
 from runner.spec.cases import Case
 from runner.spec.document import Place, suggest
 from runner.spec.matrix_file import Exclusion, Spec
-from runner.store.results import Result, case_label
+from runner.store.results import Result
 
 MOST_CELLS = 100_000
 NO_CASES = "Put scripts in cases/ beside the matrix file, or list them under `cases`."
@@ -32,7 +32,7 @@ class Cell:
 
     @property
     def label(self) -> str:
-        return case_label(self.case.name, self.params)
+        return self.case.label(self.params)
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def select_cases(
 ) -> list[tuple[Case, dict[str, Any], str]]:
     """Each selected combination of parameters, with its case and its label."""
     patterns = [Path(p).stem if p.endswith(".py") else p for p in patterns]
-    every = [(c, params, case_label(c.name, params)) for c in cases for params in c.combinations()]
+    every = [(c, params, c.label(params)) for c in cases for params in c.combinations()]
     for pattern in patterns:
         if not any(globbed(c.name, [pattern]) or globbed(text, [pattern]) for c, _, text in every):
             names = [case.name for case in cases]

@@ -9,7 +9,7 @@ from packaging.version import InvalidVersion, Version
 from runner.plan.cells import Cell
 from runner.plan.exclude import gpu_is
 from runner.spec.case_file import Condition, ExpectedFailure
-from runner.store.results import MEASURED, Expectation, Result, show_scalar
+from runner.store.results import MEASURED, Expectation, Result, failed_tests, show_scalar
 
 
 def in_range(version: str, wanted: str) -> bool:
@@ -54,12 +54,26 @@ def expectation(expected: list[ExpectedFailure], result: Result) -> Expectation:
         return ""
     if result.status == "pass":
         return "fixed"
+    if failed_tests(result.tests) and result.status == "fail":
+        return "broken_otherwise" if failed_tests_not_expected(due, result) else "still_broken"
     same = any(
         failure.status in (None, result.status)
         and (failure.signature in result.message or failure.signature in result.signature)
         for failure in due
     )
     return "still_broken" if same else "broken_otherwise"
+
+
+def failed_tests_not_expected(
+    expected: list[ExpectedFailure], result: Result
+) -> list[dict[str, str]]:
+    """Return the failed tests that no item of `expect` covers, so that a known one hides none."""
+    known = [f.signature for f in expected if _holds(f.when, result) and f.status in (None, "fail")]
+    return [
+        test
+        for test in failed_tests(result.tests)
+        if not any(part in f"{test['id']}: {test['message']}" for part in known)
+    ]
 
 
 def _holds(when: Condition, result: Result) -> bool:

@@ -16,7 +16,7 @@ from runner.store.results import FORMAT_VERSION, Result, Run, show_scalar
 
 SCHEMA = Path(__file__).with_name("report.schema.json")
 #: A log's path means nothing outside its run folder.
-CELL_FIELDS = tuple(f.name for f in fields(Result) if f.name not in ("folder", "log"))
+CELL_FIELDS = tuple(f.name for f in fields(Result) if f.name not in ("folder", "log", "inputs"))
 
 
 def render(summary: Summary) -> str:

@@ -56,8 +56,9 @@ class CaseFile(Section):
     params: dict[f.Text, Annotated[Many[Any], AfterValidator(_distinct)]] = {}
     timeout: f.Seconds | None = None
     repeat: int = Field(default=1, ge=1, le=1000)
-    #: None leaves it to a look at the script.
-    exclusive: bool | None = None
+    exclusive: bool = False
+    #: Whether a last printed loss that is NaN or infinite makes the cell `wrong`.
+    check_loss: bool = True
     needs: Needs = Field(default_factory=Needs)
     max_gpus: int = Field(default=1, ge=1)
     expect: Many[ExpectedFailure] = []

@@ -1,55 +1,52 @@
-"""Finds the cases that a matrix file names, with the files that each one needs."""
+"""Loads cases: what each one runs, where, and which of the user's folders it sees."""
 
-import glob
 import itertools
 import math
-import re
+import os
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from runner import shipped_files
-from runner.errors import InputError
-from runner.files import digest
-from runner.spec import snapshot
+from runner.files import digest, file_digest
+from runner.project.project import Project, project_around
+from runner.redact import public_parameters
 from runner.spec.arguments import parameters_in
 from runner.spec.case_file import CaseFile
+from runner.spec.case_paths import case_file_in, case_paths
 from runner.spec.document import read_document, suggest
 from runner.spec.matrix_file import Spec
-from runner.spec.own_output import is_report
+from runner.spec.outline import Outline, outline
+from runner.store.results import case_label
 
 DEFAULT_TIMEOUT = 600.0
 MOST_COMBINATIONS = 100_000
-PROJECT = "project"
-_CASE_FILES = ("case.yaml", "case.yml")
-_VARIABLE = re.compile(r"""(?:environ\[|environ\.get\(|getenv\(|(?=.[A-Z0-9_]{2,}['"]))['"](\w+)""")
-_SET_FOR_EACH_CELL = {"PWD", "TMPDIR", "CUDA_VISIBLE_DEVICES"}
-# A fixed port or a fixed file under /tmp would collide with the cell next door.
-_COLLIDES = re.compile(
-    r"""MASTER_PORT['"]\]\s*=\s*(str\()?['"]?\d|MASTER_PORT['"]\s*:\s*['"]\d|tcp://[\w.]+:\d"""
-    r"""|\.bind\(\([^,]*,\s*[1-9]|['"](file://)?/(tmp|dev/shm)/[\w.-]+['"]"""
-)
 
 
 @dataclass(frozen=True, eq=False)
 class Case:
+    """A script or a file of tests, with its settings. Paths are absolute."""
+
     name: str
     file: CaseFile
-    #: The staged tree that holds it, its folder within that tree, and its script within that.
-    tree: str
-    folder: str
-    script: str
-    #: Staged path -> the file on this machine; the project's files too.
-    files: snapshot.Files
+    #: Its folder, or the script itself where it has no case.yaml.
+    path: Path
+    script: Path
+    outline: Outline
+    #: Where it starts.
+    folder: Path
+    #: The folders that it sees; the one that holds it comes last.
+    projects: tuple[Project, ...]
+    #: What is put on PYTHONPATH for it.
+    python_path: tuple[Path, ...]
+    #: Changes with the script and with the meaning of case.yaml.
     digest: str
     timeout: float
-    exclusive: bool
     uses_helper: bool
-    #: Words in its code that could be the names of variables that it reads.
-    variables: frozenset[str]
-    #: Whether it starts in its tree's root, and not in its own folder.
-    starts_at_root: bool = False
+    #: For each parameter, what to show in place of a value that holds a secret.
+    hidden: dict[str, dict[str, str]]
 
     @property
     def size(self) -> int:
@@ -59,104 +56,127 @@ class Case:
         params = self.file.params
         return [dict(zip(params, row, strict=True)) for row in itertools.product(*params.values())]
 
+    def public(self, params: dict[str, Any]) -> dict[str, Any]:
+        """Return the parameters as they may be stored and shown."""
+        if not self.hidden:
+            return params
+        return {n: self.hidden.get(n, {}).get(repr(value), value) for n, value in params.items()}
+
+    def label(self, params: dict[str, Any]) -> str:
+        return case_label(self.name, self.public(params))
+
 
 def find_cases(spec: Spec) -> list[Case]:
-    paths: dict[Path, None] = {}
-    for index, pattern in enumerate(spec.file.cases or ["cases/*"]):
-        found = list(filter(is_case, paths_at(spec, pattern)))
-        if not found and spec.file.cases:
-            raise spec.document.error(
-                ("cases", index),
-                f"no case is at {pattern!r}",
-                "List scripts, or folders with a case.yaml, under `cases`, relative to this file.",
-            )
-        paths |= dict.fromkeys(found)
-    cases = load_cases(list(paths), spec)
+    """Load every case of a matrix file."""
+    cases = load_cases(case_paths(spec), spec)
+    uses = Counter(case.name for case in cases)
+    for index, case in enumerate(cases):
+        if uses[case.name] > 1 and case.outline.named_as_tests:  # As in unit/ and integration/.
+            name = os.path.relpath(case.path.with_suffix(""), spec.folder.resolve())
+            cases[index] = replace(case, name=name.replace("/", ".").lstrip("."))
     seen: dict[str, Path] = {}
-    for case, path in zip(cases, paths, strict=True):
-        if seen.setdefault(case.name, path) != path:
-            raise spec.document.error(
-                ("cases",), f"{seen[case.name]} and {path} are both {case.name!r}", "Rename one."
-            )
+    for case in cases:
+        if seen.setdefault(case.name, case.path) != case.path:
+            message = f"{seen[case.name]} and {case.path} are both {case.name!r}"
+            raise spec.document.error(("cases",), message, "Rename one.")
     return cases
-
-
-def locate_case(text: str) -> Path:
-    """A script, a case's folder, or the name of a case under cases/ or of one that ships."""
-    for path in (Path(text), Path("cases", text), shipped_files.CASES / text):
-        if path.is_file() or _case_file(path):
-            return (path.parent if path.name in _CASE_FILES else path).resolve()
-    shipped = sorted(path.name for path in shipped_files.CASES.iterdir() if _case_file(path))
-    raise InputError(f"no script, case folder or shipped case is {text!r}", suggest(text, shipped))
-
-
-def _case_file(folder: Path) -> Path | None:
-    return next((folder / name for name in _CASE_FILES if (folder / name).is_file()), None)
-
-
-def is_case(path: Path) -> bool:
-    script = path.is_file() and path.suffix == ".py" and path.stem != "__init__"
-    return script or _case_file(path) is not None
-
-
-def paths_at(spec: Spec, pattern: str) -> list[Path]:
-    if pattern.startswith("shipped:"):
-        paths = sorted(shipped_files.CASES.glob(pattern.removeprefix("shipped:").strip("/") or "*"))
-    elif (exact := spec.path(pattern)).exists():
-        paths = [exact]
-        if exact.is_dir() and not _case_file(exact):
-            paths = sorted(exact.iterdir())
-    else:
-        names = glob.glob(pattern, root_dir=spec.folder, recursive=True)
-        paths = [spec.folder / name for name in sorted(names)]
-    paths = [path.parent if path.name in _CASE_FILES else path for path in paths]
-    return [p.parent.resolve() / p.name if p.is_file() else p.resolve() for p in paths]
-
-
-def _project(spec: Spec) -> Path | None:
-    if not spec.file.project:
-        if spec.file.workdir == "project":
-            raise spec.document.error(("workdir",), "there is no project", "Add `project: .`")
-        return None
-    project = spec.path(spec.file.project).resolve()
-    if not project.is_dir():
-        raise spec.document.error(("project",), f"the folder {project} does not exist")
-    return project
 
 
 def load_cases(paths: list[Path], spec: Spec | None = None) -> list[Case]:
-    """Loads scripts and case folders, given by absolute path, with what `spec` sets for them."""
-    project, timeout = (_project(spec), spec.file.timeout) if spec else (None, None)
-    listing = cache(snapshot.list_folder)
-    scripts = {path for path in paths if path.is_file()}
-    cases = []
-    for path in paths:
-        if path in scripts:
-            file, home = CaseFile(script=path.name), path.parent
-            files = snapshot.files_beside(path, scripts, listing(home))
+    """Load scripts and case folders, given by absolute path, with what `spec` sets for them."""
+    loader = _Loader(spec, paths)
+    return [loader.load(path) for path in paths]
+
+
+class _Loader:
+    def __init__(self, spec: Spec | None, paths: list[Path]) -> None:
+        self._spec = spec
+        self._case_paths = {*map(str, paths), *map(str, case_paths(spec, False) if spec else ())}
+        self._project = cache(self._new_project)
+        self._mentions_helper = cache(_mentions_helper)
+        self._root = _project_root(spec) if spec else None
+        self._brought = _brought(spec) if spec else []
+
+    def _new_project(self, root: Path) -> Project:
+        matrix_file = str(self._spec.document.path.resolve()) if self._spec else ""
+        return Project(root, self._brought, self._case_paths, matrix_file)
+
+    def load(self, path: Path) -> Case:
+        spec, is_folder = self._spec, path.is_dir()
+        file = _read_case_file(path) if is_folder else CaseFile(script=path.name)
+        home = path if is_folder else path.parent
+        script, roots = home / file.script, self._roots(path)
+        code = outline(script)
+
+        folder = script.parent
+        is_loose_tests = code.has_tests and not code.has_main and not is_folder
+        if is_loose_tests or (spec and spec.file.workdir == "project" and roots[-1] == self._root):
+            folder = roots[-1]
+        python_path = []
+        if spec and spec.file.project:
+            python_path = [place for place in (roots[0], roots[0] / "src") if place.is_dir()]
+        # Left out, so that one more value of a parameter reruns no other combination.
+        unread = {"params", "description", "source", "repeat"}
+        return Case(
+            name=path.name if is_folder else path.stem,
+            file=file,
+            path=path,
+            script=script,
+            outline=code,
+            folder=folder,
+            projects=tuple(map(self._project, roots)),
+            python_path=tuple(python_path),
+            digest=digest(
+                file_digest(script),
+                file.model_dump(exclude=unread, exclude_defaults=True),
+                os.path.relpath(folder, home),
+                bool(python_path),
+            ),
+            timeout=file.timeout or (spec and spec.file.timeout) or DEFAULT_TIMEOUT,
+            uses_helper=self._mentions_helper(script.parent),
+            hidden=public_parameters(file.params, spec.variables if spec else {}),
+        )
+
+    def _roots(self, path: Path) -> list[Path]:
+        if self._root and path.is_relative_to(self._root):
+            return [self._root]
+        if self._spec or path.is_relative_to(shipped_files.CASES):
+            own = path if path.is_dir() else path.parent
         else:
-            file, home = _read_case_file(path), path
-            files = snapshot.files_under(path)
-        cases.append(_case(path, file, home, files, timeout, project))
-    return _with_project(cases, paths, project, spec) if spec and project else cases
+            own = project_around(path)
+        if self._root and self._spec and self._spec.file.project:
+            return [self._root, own]
+        return [own]
 
 
-def _with_project(cases: list[Case], paths: list[Path], project: Path, spec: Spec) -> list[Case]:
-    everything = snapshot.files_under(project, gitignore=True)
-    staged = {f"{PROJECT}/{name}": path for name, path in everything.items()}
-    # Editing one case or the matrix, or writing a report, must not make every result stale.
-    apart = {*paths, spec.document.path.resolve()} - {project}
-    own = {name: p for name, p in everything.items() if apart.isdisjoint((p, *p.parents))}
-    version = snapshot.files_digest({n: p for n, p in own.items() if not is_report(p)})
-    cases = [replace(c, files=staged | c.files, digest=digest(c.digest, version)) for c in cases]
-    for index, case in enumerate(cases):
-        if spec.file.workdir == "project" and case.tree == PROJECT:
-            cases[index] = replace(case, starts_at_root=True, digest=digest(case.digest, PROJECT))
-    return cases
+def _project_root(spec: Spec) -> Path:
+    root = spec.path(spec.file.project).resolve()
+    if not root.is_dir():
+        raise spec.document.error(("project",), f"the folder {root} does not exist")
+    return root
+
+
+def _brought(spec: Spec) -> list[str]:
+    paths = []
+    for index, text in enumerate(spec.file.bring):
+        path = Path(os.path.abspath(spec.folder.resolve() / os.path.expanduser(text)))
+        if not path.exists():
+            raise spec.document.error(("bring", index), f"{text!r} does not exist")
+        if not path.is_relative_to(_project_root(spec)):
+            message = f"{text!r} is outside the project"
+            raise spec.document.error(("bring", index), message, "List it under `mounts`.")
+        paths.append(str(path))
+    return paths
+
+
+def _mentions_helper(folder: Path) -> bool:
+    """Whether a script here may import matrix_case. Where this misses one, a retry brings it."""
+    files = (path for path in folder.glob("*.py") if path.is_file() and os.access(path, os.R_OK))
+    return any(b"matrix_case" in path.read_bytes() for path in files)
 
 
 def _read_case_file(folder: Path) -> CaseFile:
-    path = _case_file(folder)
+    path = case_file_in(folder)
     assert path is not None
     document = read_document(path)
     file = document.parse(CaseFile)
@@ -180,39 +200,3 @@ def _read_case_file(folder: Path) -> CaseFile:
             remedy = f"{suggest(name, [*file.params])} For the braces themselves: {{{{{name}}}}}"
             raise document.error(("args",), f"no parameter is {name!r}", remedy)
     return file.model_copy(update={"script": Path(script).as_posix()})
-
-
-def _case(
-    path: Path,
-    file: CaseFile,
-    home: Path,
-    files: snapshot.Files,
-    timeout: float | None,
-    project: Path | None,
-) -> Case:
-    name = path.stem if path.is_file() else path.name
-    tree, place = f"cases/{digest(str(path))}", Path()
-    if project and home.is_relative_to(project):
-        tree, place = PROJECT, home.relative_to(project)
-    script = place / file.script
-    code = "".join(snapshot.read_code(p) for p in files.values() if p.suffix == ".py")
-    collides = bool(_COLLIDES.search(code + repr(file.args)))
-    return Case(
-        name=name,
-        file=file,
-        tree=tree,
-        folder="/".join(script.parts[:-1]),
-        script=script.name,
-        files={(tree / place / relative).as_posix(): p for relative, p in files.items()},
-        # case.yaml counts by its meaning, so that one more value reruns no other combination.
-        digest=digest(
-            snapshot.files_digest({n: p for n, p in files.items() if n not in _CASE_FILES}),
-            file.model_dump(
-                exclude={"params", "description", "source", "repeat"}, exclude_defaults=True
-            ),
-        ),
-        timeout=file.timeout or timeout or DEFAULT_TIMEOUT,
-        exclusive=collides if file.exclusive is None else file.exclusive,
-        uses_helper="matrix_case" in code,
-        variables=frozenset(_VARIABLE.findall(code)) - _SET_FOR_EACH_CELL,
-    )

@@ -101,6 +101,8 @@ class MatrixFile(Options):
     gpus: Many[f.GpuLabel] = []
     cases: Many[f.Text] = []
     project: f.Text = ""
+    #: Paths in the project that are copied although they are secret, large or a tool's own.
+    bring: Many[f.Text] = []
     #: Where a case that lies in the project starts.
     workdir: Literal["script", "project"] = "script"
     timeout: f.Seconds | None = None
@@ -119,6 +121,13 @@ class Spec:
     @property
     def folder(self) -> Path:
         return self.document.path.absolute().parent
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """Every variable that the file sets. Names are numbered, since entries may share one."""
+        entries = [self.file, self.file.matrix or Entry(), *self.file.include]
+        pairs = [pair for entry in entries for pair in entry.env.items()]
+        return {f"{n}_{name}": value for n, (name, value) in enumerate(pairs) if value is not None}
 
     def path(self, text: str) -> Path:
         """A path as the file gives it: relative to the file, or under `~`."""

@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
 from runner.errors import InputError
 from runner.files import digest, file_digest, show_size
-from runner.spec.own_output import RUN_FILES, is_run_folder
+from runner.project.own_output import RUN_FILES, is_run_folder
 
 MOST_FILES = 20_000
 MOST_BYTES = 2 << 30
@@ -27,7 +27,7 @@ Files = dict[str, Path]
 def _entries(folder: Path) -> Iterator[Path]:
     """A folder's entries, less caches, environments and the results of runs."""
     names = sorted(os.listdir(folder))
-    skipped = _NOISE | RUN_FILES if is_run_folder(folder) else _NOISE
+    skipped = _NOISE | RUN_FILES if is_run_folder(names) else _NOISE
     for name in names:
         path = folder / name
         if name in skipped or not os.access(path, os.R_OK):
@@ -35,7 +35,7 @@ def _entries(folder: Path) -> Iterator[Path]:
         if path.is_file() or (
             path.is_dir()
             and not any(os.path.exists(path / marker) for marker in _NOT_SOURCE)
-            and not is_run_folder(path)
+            and not is_run_folder(os.listdir(path))
             # A link to a folder above would never end.
             and not (path.is_symlink() and folder.resolve().is_relative_to(path.resolve()))
         ):
@@ -72,52 +72,6 @@ def files_under(root: Path, *, gitignore: bool = False) -> Files:
                 "Give the case a folder of its own, or list data under `mounts`.",
             )
     return files
-
-
-def files_beside(script: Path, other_scripts: Collection[Path], listing: list[Path]) -> Files:
-    """What a loose script may use of its folder, whose entries are `listing`.
-
-    That folder may be a whole home or project, so some things come along only when the code
-    names them: folders, hidden and large files, other cases, and files that look like reports.
-    """
-    files = {script.name: script}
-    left = [path for path in listing if path != script]
-    code = ""
-    new = [script]
-    while new:
-        code += "".join(read_code(path) for path in new if path.suffix == ".py")
-        words = set(re.findall(r"\w+", code))
-        lists = bool(_LISTS_FOLDERS.search(code))
-        new, waiting = [], []
-        for path in left:
-            if path in other_scripts:
-                imported = rf"(import|from)\b.*\b{re.escape(path.stem)}\b"
-                wanted = path.name in code or (path.stem in words and re.search(imported, code))
-            elif path.is_dir():
-                wanted = path.name in words or (not path.name.isidentifier() and path.name in code)
-            elif path.name.startswith("."):
-                wanted = path.name in code
-            else:
-                ordinary = path.suffix not in _OUTPUT_SUFFIXES and path.stat().st_size < 1 << 20
-                by_suffix = path.suffix and re.search(re.escape(path.suffix) + "['\"]", code)
-                wanted = ordinary or lists or path.name in code or bool(by_suffix)
-            if not wanted:
-                waiting.append(path)
-                continue
-            inside = (files_under(path) if path.is_dir() else {}) or {"": path}
-            files |= {f"{path.name}/{name}".rstrip("/"): file for name, file in inside.items()}
-            new += inside.values()
-        left = waiting
-    return files
-
-
-def list_folder(folder: Path) -> list[Path]:
-    return list(_entries(folder))
-
-
-def read_code(path: Path) -> str:
-    with path.open(encoding="utf-8", errors="replace") as stream:
-        return stream.read(_LARGEST_READ)
 
 
 @lru_cache(maxsize=4096)

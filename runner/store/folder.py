@@ -3,7 +3,9 @@
 run.json        the current matrix: its environments, cases and predicted columns
 results.jsonl   one line for each finished cell and each distinct stack; appended to
 logs/           one file for each cell that printed anything
+inputs/         what cells loaded and were given, which tells whether their results still hold
 report.html
+.unfinished     while a run has not reached its end, the time at which it began
 """
 
 import json
@@ -20,6 +22,9 @@ MANIFEST = "run.json"
 RESULTS = "results.jsonl"
 LOGS = "logs"
 PAGE = "report.html"
+INPUTS = "inputs"
+LOCK = ".lock"
+UNFINISHED = ".unfinished"
 
 _PAGE_MARK = b"<title>PyTorchcompatibility"
 _STORED = tuple(f.name for f in fields(Result) if f.name != "folder")
@@ -38,6 +43,8 @@ class Manifest:
     #: Cells that have a result from before the matrix excluded them.
     excluded: list[str] = field(default_factory=list)
     shards: list[str] = field(default_factory=list)
+    #: The `inputs` of results for which a file has changed since.
+    outdated: list[str] = field(default_factory=list)
 
     def current(self, results: Iterable[Result]) -> list[Result]:
         """The latest result of each cell that this matrix has, in the matrix's order."""
@@ -56,7 +63,8 @@ class Manifest:
             and r.case_digest == self.cases.get(r.case, ("",))[0]
             and (r.status != "not_run" or r.gpu in self.predicted.get(r.env, ()))
         }
-        return [latest[place] for place in sorted(latest)]
+        outdated = set(self.outdated)
+        return [latest[place] for place in sorted(latest) if latest[place].inputs not in outdated]
 
     def write(self, folder: Path) -> None:
         document = {"format_version": FORMAT_VERSION, **asdict(self)}
@@ -142,6 +150,7 @@ def _result(cell: dict[str, Any], folder: Path) -> Result:
     if known["status"] not in STATUSES or not isinstance(known["params"], dict):
         raise ValueError("not a result")
     known["attempts"] = tuple(known.get("attempts", ()))
+    known["tests"] = tuple(known.get("tests", ()))
     return Result(**known, folder=folder)
 
 
@@ -158,6 +167,7 @@ def read_manifest(folder: Path) -> Manifest | None:
             document["predicted"],
             document.get("excluded", []),
             document.get("shards", []),
+            document.get("outdated", []),
         )
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return None

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -20,6 +21,9 @@ FAILING: frozenset[Status] = frozenset({"fail", "wrong", "crash", "timeout", "fl
 MEASURED: frozenset[Status] = FAILING | {"pass"}
 #: The trouble was not the case's, so the next run tries again.
 RETRIED: frozenset[Status] = frozenset({"unavailable", "error"})
+
+#: Starts a line that the runner adds to a failure's message.
+HINT = "matrix: "
 
 #: How a cell compares with the failure that its case expects there; "" where none is expected.
 Expectation = Literal["", "still_broken", "fixed", "broken_otherwise"]
@@ -80,6 +84,10 @@ class Result:
     env_digest: str = ""
     case_digest: str = ""
     key: str = ""
+    #: The outcome of each test, with `id`, `status` and `message`; empty for a plain script.
+    tests: tuple[dict[str, str], ...] = ()
+    #: Names the record of what the cell loaded and was given; "" where there is none.
+    inputs: str = ""
     #: The run folder that this was read from. Not stored.
     folder: Path | None = field(default=None, compare=False)
 
@@ -136,6 +144,24 @@ class Run:
     warnings: list[str] = field(default_factory=list)
     #: The shards, as `2/4`, that were run into its folder; none if the latest run was no shard.
     shards: list[str] = field(default_factory=list)
+
+
+def failed_tests(tests: Iterable[dict[str, str]]) -> list[dict[str, str]]:
+    return [test for test in tests if test["status"] in FAILING]
+
+
+def test_message(test: dict[str, str]) -> str:
+    """Return a test's name, without its file, and its error."""
+    return f"{test['id'].partition('::')[2] or test['id']}: {test['message']}"
+
+
+def show_age(finished: str) -> str:
+    """Return how long ago a cell finished: `40 s`, `3 min`, `5 h` or `2 days`."""
+    seconds = (datetime.now(timezone.utc) - datetime.fromisoformat(finished)).total_seconds()
+    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds // size:.0f} {unit}"
+    return f"{max(seconds, 0):.0f} s"
 
 
 def show_scalar(value: Scalar) -> str:

@@ -1,10 +1,13 @@
 """Writes to a run folder as cells end. One run holds a folder at a time."""
 
 import errno
+import json
 import threading
 from dataclasses import replace
+from datetime import datetime, timezone
 from pathlib import Path
 from types import TracebackType
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -14,11 +17,20 @@ from runner.store import folder as layout
 from runner.store.results import RETRIED, Result, Run, Stack
 
 
+def now() -> str:
+    """Return the time in the form that results store, which sorts as text."""
+    return datetime.now(timezone.utc).isoformat(timespec="milliseconds")
+
+
 class Store:
+    """A run folder, locked and open for writing."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        #: Set it to let the next run resume this one.
+        self.interrupted = False
         self._mutex = threading.Lock()
-        self._lock = FileLock(folder / ".lock", thread_local=False)
+        self._lock = FileLock(folder / layout.LOCK, thread_local=False)
 
     def __enter__(self) -> "Store":
         if self.folder.exists() and not self.folder.is_dir():
@@ -40,6 +52,8 @@ class Store:
         try:
             self._read()
             self._repair()
+            if not self.resumed_since:
+                (self.folder / layout.UNFINISHED).write_text(now())
         except BaseException as error:
             self._lock.release()
             if isinstance(error, OSError):
@@ -53,11 +67,16 @@ class Store:
         error: BaseException | None,
         trace: TracebackType | None,
     ) -> None:
+        if not self.interrupted and (error is None or isinstance(error, InputError)):
+            (self.folder / layout.UNFINISHED).unlink(missing_ok=True)
         self._lock.release()
 
     def _read(self) -> None:
         layout.read_manifest(self.folder)  # Refuses a folder of a later format.
         self._journal = layout.read_journal(self.folder)
+        marker = self.folder / layout.UNFINISHED
+        #: When the run began that this one resumes; "" if the last run reached its end.
+        self.resumed_since = marker.read_text() if marker.is_file() else ""
         self._by_key = {result.key: result for result in self._journal.results}
         self._shown = {(r.place, r.env_digest, r.case_digest): r for r in self._journal.results}
 
@@ -86,14 +105,31 @@ class Store:
             except OSError as error:
                 raise self._cannot_write(error) from error
 
-    def reuse(self, key: str) -> Result | None:
-        """The stored result for a cell whose inputs have this digest, unless it needs a retry."""
+    def find(self, key: str) -> Result | None:
+        """Return the latest result with this key, unless its trouble was the runner's."""
         result = self._by_key.get(key)
-        if result is None or result.status in RETRIED:
-            return None
-        if self._shown[result.place, result.env_digest, result.case_digest].key != key:
+        return None if result is None or result.status in RETRIED else result
+
+    def reuse(self, result: Result) -> Result:
+        """Make a stored result the one that its place in the table shows."""
+        if self._shown[result.place, result.env_digest, result.case_digest].key != result.key:
             return self.add(result)  # An earlier state is back, such as a driver rolled back.
         return result
+
+    def add_inputs(self, record: dict[str, Any]) -> str:
+        """Store what a cell loaded and was given, and return the record's name."""
+        name = digest(record)
+        try:
+            write_atomically(self.folder / layout.INPUTS / f"{name}.json", json.dumps(record))
+        except OSError as error:
+            raise self._cannot_write(error) from error
+        return name
+
+    def inputs(self, name: str) -> dict[str, Any] | None:
+        try:
+            return dict(json.loads((self.folder / layout.INPUTS / f"{name}.json").read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return None
 
     @property
     def results(self) -> list[Result]:

@@ -153,14 +153,13 @@ def test_the_command_that_repeats_a_cell_works_where_the_run_began(project, plai
     project.call(*shlex.split(command), status=1)
 
 
-def test_cases_that_would_test_nothing_are_named(project, plain):
+def test_a_folder_of_scripts_that_is_no_case_is_named(project, plain):
     project.write("cases/forgotten/repro.py", "1 / 0")
-    project.write("cases/helpers/tools.py", "")
-    project.case("idle", "import helpers.tools\ndef test_a():\n    assert False")
-    project.case("busy", "def test_a():\n    pass\ntest_a()")
+    project.write("cases/helpers/tools.py", "def tool(): pass")
+    project.case("a", "import helpers.tools")
     project.matrix(plain)
     notes = json.loads(project.call("plan", "--gpu", "none", "--json").stdout)["notes"]
-    assert [note.split()[0] for note in notes] == ["forgotten", "idle"]
+    assert [note.split()[0] for note in notes] == ["forgotten"]
 
 
 def test_a_part_of_a_matrix_is_not_taken_for_the_whole(project, plain):

@@ -68,9 +68,9 @@ def test_each_kind_is_a_column_and_twins_share_the_work(project, machine):
     assert [cell["gpu"] for cell in cells].count(V100) == 5
     pair = {cell["gpu"]: cell["status"] for cell in cells if cell["case"] == "pair"}
     assert pair == {"cpu": "skipped", V100: "pass", RTX: "skipped"}
-    both = f"{gpu(0).uuid},{gpu(1).uuid}"
-    assert {span[0] for span in machine()} == {"", both, *(gpu(n).uuid for n in range(3))}
-    together = [(a, b) for a, b in overlapping(machine()) if a and b]
+    assert {span[0] for span in machine()} == {"-1", "0,1", "0", "1", "2"}
+    together = overlapping(machine())
+    assert not any("-1" in pair for pair in together)
     assert together and not any(set(a.split(",")) & set(b.split(",")) for a, b in together)
 
 
@@ -79,7 +79,7 @@ def test_one_gpu_by_number_and_a_new_driver(project, machine):
     project.call("run", "--gpu", "1", status=0)
     assert "0 run, 2 reused" in project.call("run", "--gpu", "1", status=0).stdout
     project.call("run", "--gpu", "1", status=0, TEST_DRIVER="590.1")
-    assert [span[0] for span in machine()] == [gpu(1).uuid] * 4
+    assert [span[0] for span in machine()] == ["1"] * 4
 
 
 def test_a_failure_while_sharing_is_run_again_alone(project, machine):

@@ -35,7 +35,7 @@ UNRULY = {
         "print(); raise KeyError('last words')",
         "KeyError: 'last words'",
     ),
-    "forges": ("fail", """print('{"event": "lost", "code": 1}'); 1 / 0""", "ZeroDivisionError"),
+    "forges": ("fail", """print('{"message": ["Lost", 1]}'); 1 / 0""", "ZeroDivisionError"),
 }
 
 
@@ -76,8 +76,6 @@ def test_repeats_that_disagree_are_flaky(project, plain, tmp_path):
     project.call("run", "--gpu", "none", "--repeat", "3", status=1)
     [cell] = project.cells()
     assert (cell["status"], cell["attempts"]) == ("flaky", ["pass", "fail", "pass"])
-    project.call("run", "--gpu", "none", status=1)
-    assert len(project.stored()) == 1
 
 
 @pytest.mark.parametrize(
@@ -197,7 +195,7 @@ def test_pytest_files(project, plain):
     project.matrix(plain)
     project.call("run", "--gpu", "none", status=1)
     fails, skips = project.cells()
-    assert (fails["signature"], skips["status"]) == ("test_a: assert (1 + 1) == 3", "skipped")
+    assert (fails["signature"], skips["status"]) == ("test_a: assert (N + N) == N", "skipped")
 
 
 def test_a_value_that_turns_to_nan_does_not_keep_its_last_number(project, plain):

@@ -111,7 +111,7 @@ def sshd(open_folder, project, tmp_path):
 
 @pytest.fixture(scope="session")
 def fake_driver(open_folder):
-    """A folder with a libcuda that shows the GPUs in CUDA_VISIBLE_DEVICES, and runs nothing."""
+    """A folder with a libcuda that shows the GPUs in TEST_GPU_UUIDS, and runs nothing."""
     servers.require("gcc")
     folder = open_folder / "driver"
     folder.mkdir()

@@ -8,7 +8,7 @@ enum { ENTRY = 41 }; /* "GPU-", a UUID and a comma */
 int cuInit(unsigned flags) { return 0; }
 
 int cuDeviceGetCount(int *count) {
-  *count = (strlen(getenv("CUDA_VISIBLE_DEVICES")) + 1) / ENTRY;
+  *count = (strlen(getenv("TEST_GPU_UUIDS")) + 1) / ENTRY;
   return 0;
 }
 
@@ -18,7 +18,7 @@ int cuDeviceGetName(char *name, int size, int device) {
 }
 
 int cuDeviceGetUuid(unsigned char *bytes, int device) {
-  const char *text = getenv("CUDA_VISIBLE_DEVICES") + device * ENTRY + 4;
+  const char *text = getenv("TEST_GPU_UUIDS") + device * ENTRY + 4;
   for (int i = 0; i < 16; i++, text += 2) {
     text += *text == '-';
     sscanf(text, "%2hhx", bytes + i);

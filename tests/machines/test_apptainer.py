@@ -10,7 +10,15 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.machines.helpers import SMALL, USUAL, add_usual_cases, fake_nvml, statuses, table
+from tests.machines.helpers import (
+    SMALL,
+    USUAL,
+    add_usual_cases,
+    fake_nvml,
+    gpu_uuid,
+    statuses,
+    table,
+)
 from tests.support import servers
 from tests.support.fixtures import site_settings
 from tests.support.project import processes_marked, wait_until
@@ -151,7 +159,8 @@ def test_only_gpu_cells_get_the_driver(user, small_root, fake_driver):
     user.variables["PATH"] = f"{ldconfig.parent}:{user.variables['PATH']}"
     user.variables["PYTHONPATH"] = fake_nvml(user.home / "nvml", ("NVIDIA A10", 8, 6))
     user.case("loads", "import ctypes; ctypes.CDLL('libcuda.so.1')")
-    user.matrix({"image": str(small_root), "env": {"LD_LIBRARY_PATH": "/opt/lib"}})
+    variables = {"LD_LIBRARY_PATH": "/opt/lib", "TEST_GPU_UUIDS": gpu_uuid(0)}
+    user.matrix({"image": str(small_root), "env": variables})
     user.call("run")
     assert table(user, keys=("gpu", "status")) == [("NVIDIA A10", "pass"), ("cpu", "fail")]
 

@@ -203,9 +203,11 @@ def test_each_cell_goes_where_its_gpu_is(project, engines, sshd, fake_driver, op
         path = f"{tools}:/usr/local/bin:/usr/bin:/bin"
         hosts.append(sshd(engines[number], PATH=path, LD_LIBRARY_PATH=fake_driver).url)
         marked = engines[number].api.create_container(SMALL, "sh")["Id"]
-        engines[number].api.commit(marked, "marked", changes=[f"ENV OWN_GPU={gpu_uuid(number)}"])
+        engines[number].api.commit(
+            marked, "marked", changes=[f"ENV TEST_GPU_UUIDS={gpu_uuid(number)}"]
+        )
         engines[number].api.remove_container(marked)
-    check = "from os import environ; assert environ['CUDA_VISIBLE_DEVICES'] == environ['OWN_GPU']"
+    check = "from os import environ; assert environ['CUDA_VISIBLE_DEVICES'] == '0'"
     project.case("where", check, needs={"gpus": 1}, params={"n": [1, 2, 3]})
     project.matrix({"image": "marked"}, hosts=hosts, gpus=["V100", "GTX 1070"])
 

@@ -168,6 +168,7 @@ def test_a_job_has_the_gpus_that_slurm_gave_it_and_no_other_kind(project, slurm,
     v100 = ("Tesla V100-SXM2-16GB", 7, 0)
     project.variables["PYTHONPATH"] = fake_nvml(project.home / "nvml", v100, v100)
     project.variables["LD_LIBRARY_PATH"] += f":{fake_driver}"
+    project.variables["TEST_GPU_UUIDS"] = f"{gpu_uuid(0)},{gpu_uuid(1)}"
     slurm.call("sbatch", "--gres=gpu:1", "--output=/dev/null", "--wrap=sleep 300")
     wait_until(lambda: slurm.jobs("running"))  # It holds the first GPU.
     project.case("shows", "import os; print(os.environ['CUDA_VISIBLE_DEVICES'])", needs={"gpus": 1})
@@ -181,6 +182,6 @@ def test_a_job_has_the_gpus_that_slurm_gave_it_and_no_other_kind(project, slurm,
         "A100": "error",
         "RTX 3080": "not_run",
     }
-    assert (project.folder / "reports" / cells["V100"]["log"]).read_text().strip() == gpu_uuid(1)
+    assert (project.folder / "reports" / cells["V100"]["log"]).read_text().strip() == "1"
     assert "Slurm gave it Tesla V100" in cells["A100"]["message"]
     assert "0 run, 1 reused" in project.call("run", "--gpu", "V100", status=0).stdout

@@ -45,48 +45,50 @@ def test_faults_in_case_yaml(project, text, words):
     assert words in str(raised.value)
 
 
+def test_starting_in_the_project_needs_no_project_key(project):
+    project.case("a", "")
+    assert load(project)["a"].folder == project.folder / "cases"
+    assert load(project, workdir="project")["a"].folder == project.folder
+
+
+def test_a_folder_of_tests_gives_its_files_of_tests_at_any_depth(project):
+    test = "def test_a(): pass"
+    for name in ("test_top.py", "unit/test_same.py", "slow/test_same.py", "slow/io_test.py"):
+        project.write(f"tests/{name}", test)
+    project.write("tests/conftest.py", "import pytest")
+    project.write("tests/tools.py", "import os\nSIZE = 1\ndef build(): pass")
+    project.write("tests/smoke.py", "print(1)")
+    assert set(load(project, cases="tests")) == {
+        "smoke", "test_top", "io_test", "tests.unit.test_same", "tests.slow.test_same",
+    }  # fmt: skip
+
+
 @pytest.mark.parametrize(
-    ("changed", "stale"),
+    ("name", "code", "has_tests"),
     [
-        ("a.py", {"a"}),
-        ("b.py", {"b"}),
-        ("helper.py", {"a", "b"}),
-        ("settings.json", {"a"}),
-        ("models/net.py", {"a"}),
-        ("unrelated/x.py", set()),
-        ("run.log", set()),
-        (".env", set()),
+        ("test_a.py", "def test_x(tmp_path): pass", True),
+        ("checks.py", "def test_x(): pass", True),
+        (
+            "checks.py",
+            "from unittest import TestCase as T\nclass TestA(T):\n def test_a(s): 1",
+            True,
+        ),
+        ("test_model.py", "def test(model): pass\nprint(test(1))", False),
+        ("train.py", "def test_epoch(model): pass\nprint(1)", False),
+        ("train.py", "class TestSet(list):\n    def __len__(self): pass", False),
     ],
 )
-def test_what_makes_a_loose_script_stale(project, changed, stale):
-    project.write("a.py", "import helper, models.net\nopen('settings.json')\n")
-    project.write("b.py", "a = 1\n")
-    for name in ("helper.py", "settings.json", "models/net.py", "unrelated/x.py"):
-        project.write(name, "")
-    before = load(project, cases=["a.py", "b.py"])
-    with (project.folder / changed).open("a") as stream:
-        stream.write("# more")
-    after = load(project, cases=["a.py", "b.py"])
-    assert {name for name in before if before[name].digest != after[name].digest} == stale
+def test_tests_are_told_from_scripts(project, name, code, has_tests):
+    project.write(name, code)
+    [case] = load(project, cases=name).values()
+    assert case.outline.has_tests is has_tests
 
 
-def test_a_project_leaves_out_what_git_ignores_and_other_cases(project):
-    project.write(".gitignore", "data/\n")
-    for name in ("lib/x.py", "data/big.bin", ".venv/a.py", "cases/a.py", "cases/b.py"):
-        project.write(name, "")
-    before = load(project, project=".")
-    assert {"project/lib/x.py", "project/cases/a.py"} <= set(before["a"].files)
-    assert not any("big.bin" in name or ".venv" in name for name in before["a"].files)
-    project.write("cases/b.py", "# edited")
-    assert load(project, project=".", gpus="V100")["a"].digest == before["a"].digest
-    project.write("lib/x.py", "# edited")
-    assert load(project, project=".")["a"].digest != before["a"].digest
-
-
-def test_starting_in_the_project_takes_a_project(project):
+@pytest.mark.parametrize(("path", "words"), [("nope", "does not exist"), ("..", "outside the")])
+def test_what_is_brought_must_be_in_the_project(project, path, words):
     project.case("a", "")
-    with pytest.raises(InputError, match="there is no project"):
-        load(project, workdir="project")
+    with pytest.raises(InputError, match=words):
+        load(project, bring=path)
 
 
 def test_two_cases_cannot_share_a_name(project):
@@ -94,18 +96,3 @@ def test_two_cases_cannot_share_a_name(project):
     project.write("y/a.py", "")
     with pytest.raises(InputError, match="both 'a'"):
         load(project, cases=["x/*", "y/*"])
-
-
-@pytest.mark.parametrize(
-    ("code", "exclusive"),
-    [
-        ("os.environ['MASTER_PORT'] = '29500'", True),
-        ("init_process_group('gloo', init_method='tcp://127.0.0.1:2345')", True),
-        ("torch.save(x, '/tmp/model.pt')", True),
-        ("sock.bind(('', 0))", False),
-        ("os.environ.setdefault('MASTER_PORT', '29500')", False),
-    ],
-)
-def test_a_fixed_port_or_file_runs_alone(project, code, exclusive):
-    project.case("a", code)
-    assert load(project)["a"].exclusive is exclusive

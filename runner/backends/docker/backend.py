@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from runner.backends.base import Channel, Launch, Report
+from runner.backends.base import Channel, Report
 from runner.backends.docker import gpus, terminal
 from runner.backends.docker.container import Container, bind_mount
 from runner.backends.docker.engine import Engine
 from runner.backends.docker.images import Images
 from runner.backends.docker.unstarted import remove_abandoned
+from runner.backends.launch import Launch
 from runner.cancel import Cancel
 from runner.errors import HostError, MatrixError
 from runner.plan.environment import Environment

@@ -105,7 +105,8 @@ class Dispatcher:
 
     def _key(self, cell: Cell) -> str:
         repeats = self._ledger.options.repeats(cell.case)
-        return digest(self._ledger.key(cell, self._host), repeats)
+        files = self._ledger.inputs.project_state(cell.case, whole=True)
+        return digest(self._ledger.key(cell, self._host), repeats, files)
 
     def _pick_up(self, cells: Sequence[Cell]) -> list[Cell]:
         """Takes over the jobs of a runner that was killed, and gives the cells that have none."""

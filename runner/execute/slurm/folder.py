@@ -47,11 +47,15 @@ class JobFolder:
     def with_copies(self, cells: Sequence[Cell]) -> list[Cell]:
         """The cells with files of their own: a case may be edited while its job waits."""
         cases = dict.fromkeys(cell.case for cell in cells)
-        sources = {name: path for case in cases for name, path in case.files.items()}
-        copies = {name: self.path / "cases" / name for name in sources}
-        for name, copy in copies.items():
-            copy_entry(sources[name], copy)
-        moved = {c: replace(c, files={name: copies[name] for name in c.files}) for c in cases}
+        copies = {}
+        for project in dict.fromkeys(project for case in cases for project in case.projects):
+            files = {path: self.path / f"cases{path}" for path in project.copy.files}
+            for path, target in files.items():
+                copy_entry(project.copy.files[path], target)
+            copies[project] = replace(project, only_copy=True)
+            copies[project].listing = project.listing
+            copies[project].copy = replace(project.copy, files=files)
+        moved = {c: replace(c, projects=tuple(copies[p] for p in c.projects)) for c in cases}
         return [replace(cell, case=moved[cell.case]) for cell in cells]
 
     def send(self, key: str, message: Outcome | str) -> None:
@@ -69,7 +73,7 @@ class JobFolder:
                     key, body = json.loads((folder / name).read_bytes())
                     self._read.add(name)
                     if not isinstance(body, str):
-                        body = Outcome(**body | {"attempts": tuple(body["attempts"])})
+                        body = Outcome(**body | {n: tuple(body[n]) for n in ("attempts", "tests")})
                     yield key, body
 
     def mark_recorded(self, key: str) -> None:

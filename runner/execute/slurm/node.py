@@ -5,18 +5,20 @@ import signal
 import socket
 import threading
 import time
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from runner.backends.apptainer import ApptainerBackend
 from runner.backends.local import LocalBackend
 from runner.errors import MatrixError
-from runner.execute.hosts import Host, usable_cpus
+from runner.execute.hosts import Host
 from runner.execute.options import Options, Progress
 from runner.execute.outcome import Outcome
 from runner.execute.scheduler import Scheduler, outcome_of
+from runner.execute.sessions import Sessions
 from runner.execute.slurm.folder import JobFolder
-from runner.hardware import Gpu, local_gpus
+from runner.hardware import Gpu, local_gpus, usable_cpus
 from runner.plan.cells import Cell
 from runner.plan.columns import Column
 from runner.plan.exclude import gpu_is
@@ -55,7 +57,8 @@ class Work:
             for cell in self.cells:
                 record(cell, outcome_of(error), None)
         else:
-            Scheduler([host], self.options, outbox, record).run(list(self.cells))
+            with closing(Sessions()) as sessions:
+                Scheduler([host], self.options, outbox, record, sessions).run(list(self.cells))
         outbox.drain()
 
     def _host(self) -> Host:

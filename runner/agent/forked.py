@@ -1,30 +1,30 @@
-"""Runs a script in a forked process as `python script.py` would, from its start to its exit."""
+"""Makes a fork of the server start and exit as a new `python` process would."""
 
 import atexit
-import builtins
 import ctypes
 import gc
-import importlib.machinery
 import os
 import random
 import signal
 import sys
 import tempfile
-import types
 import weakref
 from contextlib import suppress
-from typing import Any, Callable, Dict, List
+from typing import Any, Dict, List
+
+from . import script
+from .observer import Observer
 
 _LIBC = ctypes.PyDLL(None)
 _SERVERS_MODULES: Dict[str, Any] = {}
 
 
-def run(command: List[str], before_exit: Callable[[], None]) -> None:
-    """`command` is the script and its arguments. Never returns."""
-    pid = os.getpid()
+def run(arguments: List[str], scratch: str, tests_file: str) -> None:
+    """Run what follows `python` in a command, and exit."""
     _stop_exit_here()
     _forget_the_server()
-    code = _execute(command[0], _new_main(*command))
+    observer = Observer(scratch, _SERVERS_MODULES)
+    code = script.execute(arguments, observer, tests_file)
 
     # The first steps of Py_Finalize, which need all modules in place.
     modules: Any = sys.modules
@@ -32,9 +32,8 @@ def run(command: List[str], before_exit: Callable[[], None]) -> None:
         with suppress(Exception):
             modules["threading"]._shutdown()
     atexit._run_exitfuncs()
-    if os.getpid() == pid:
-        before_exit()
-    if code == -signal.SIGINT:
+    observer.write_report()
+    if code == script.INTERRUPTED:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         _LIBC["__cxa_atexit"](_LIBC["raise"], ctypes.c_void_p(int(signal.SIGINT)), None)
     _finalize(code & 0xFF)
@@ -111,52 +110,3 @@ def _forget_the_server() -> None:
         process = modules["multiprocessing.process"]
         process.ORIGINAL_DIR = os.getcwd()
         process.current_process().authkey = os.urandom(32)
-
-
-def _new_main(script: str, *arguments: str) -> types.ModuleType:
-    main = types.ModuleType("__main__")
-    vars(main).update(
-        __file__=script,
-        __cached__=None,
-        __builtins__=builtins,
-        __loader__=importlib.machinery.SourceFileLoader("__main__", script),
-    )
-    if sys.version_info < (3, 14):
-        main.__annotations__ = {}
-    sys.modules["__main__"] = main
-    if "__mp_main__" in sys.modules:
-        sys.modules["__mp_main__"] = main
-    sys.argv[:] = [script, *arguments]
-    if hasattr(sys, "orig_argv"):
-        sys.orig_argv = [sys.executable, *sys.argv]
-    if not os.environ.get("PYTHONSAFEPATH"):
-        sys.path.insert(0, os.path.dirname(script))
-    return main
-
-
-def _execute(script: str, main: types.ModuleType) -> int:
-    try:
-        with open(script, "rb") as stream:
-            compiled = compile(stream.read(), script, "exec", dont_inherit=True)
-        exec(compiled, vars(main))
-    except SystemExit as request:
-        return _exit_status(request)
-    except BaseException as error:
-        trace = error.__traceback__.tb_next if error.__traceback__ else None
-        try:
-            sys.excepthook(type(error), error.with_traceback(trace), trace)
-        except SystemExit as request:
-            return _exit_status(request)
-        except BaseException:
-            sys.__excepthook__(type(error), error, trace)
-        interrupted = isinstance(error, KeyboardInterrupt) and sys.version_info >= (3, 8)
-        return -signal.SIGINT if interrupted else 1
-    return 0
-
-
-def _exit_status(request: SystemExit) -> int:
-    if request.code is None or isinstance(request.code, int):
-        return (request.code or 0) & 0xFF
-    with suppress(Exception):
-        print(request.code, file=sys.stderr)
-    return 1

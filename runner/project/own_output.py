@@ -1,12 +1,12 @@
 """Tells what matrix wrote from the user's files, so that writing it makes no result stale."""
 
-import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 
-from runner.store.folder import LOGS, MANIFEST, PAGE, RESULTS
+from runner.store.folder import INPUTS, LOCK, LOGS, MANIFEST, PAGE, RESULTS, UNFINISHED
 
-RUN_FILES = {MANIFEST, RESULTS, PAGE, LOGS, ".lock"}
+RUN_FILES = {MANIFEST, RESULTS, PAGE, LOGS, INPUTS, LOCK, UNFINISHED}
 #: The format that a report's name stands for.
 REPORT_SUFFIXES = {
     ".json": "json",
@@ -26,8 +26,9 @@ _REPORT_STARTS = {
 }
 
 
-def is_run_folder(folder: Path) -> bool:
-    return os.path.exists(folder / MANIFEST) and os.path.isdir(folder / LOGS)
+def is_run_folder(names: Collection[str]) -> bool:
+    """Whether a folder with these entries holds the results of runs."""
+    return LOGS in names and (MANIFEST in names or LOCK in names)
 
 
 def is_report(path: Path) -> bool:

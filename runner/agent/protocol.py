@@ -1,0 +1,170 @@
+"""The messages between the runner and an agent. Each travels as one line of JSON.
+
+Paths are those of the runner's machine, wherever the agent keeps the files.
+"""
+
+import json
+from typing import Any, Dict, List, NamedTuple, Optional, Union
+
+#: Under the agent's root: its `Setup`, and the copied files at their original paths.
+SETUP_FILE = "setup.json"
+COPIES = "files"
+#: The most that one cell can send back under `Request.keep`.
+MOST_KEPT_BYTES = 32 << 20
+
+
+class Setup(NamedTuple):
+    """What an agent is told once, as it starts."""
+
+    #: Whether to import torch, so that cells can be forked.
+    preload: bool
+    #: Soft limits by name, such as `nofile`.
+    limits: Dict[str, int]
+    #: The UUID of each GPU, and the number that nvidia-smi gives it.
+    gpus: Dict[str, int]
+    #: For each project, the folders in which to watch for opened files; None if too many.
+    watched: Dict[str, Optional[List[str]]]
+    #: Folders that each cell sees through an overlay. If there are none, it gets a copy.
+    overlays: List[str]
+    #: Symbolic links to make in each cell's view, and where they lead.
+    links: Dict[str, str]
+
+
+class Request(NamedTuple):
+    """Asks the agent to run one command."""
+
+    #: `python SCRIPT ...` and `python -m MODULE ...` run in the environment's own Python.
+    command: List[str]
+    #: Where the command starts.
+    folder: str
+    #: The projects that it sees, as keys of `Setup.watched`.
+    projects: List[str]
+    timeout: float
+    variables: Dict[str, str]
+    gpus: List[str]
+    #: Globs, from `folder`, of the files to send back.
+    keep: List[str]
+    #: Start a new interpreter even where a fork would do.
+    fresh: bool = False
+    #: Put matrix_case.py beside the script.
+    helper: bool = False
+    #: Set MASTER_PORT to a free port.
+    free_port: bool = False
+    #: Record the outcome of each pytest or unittest test.
+    record_tests: bool = False
+    #: Stop the command if its threads mostly wait for a processor.
+    may_give_way: bool = False
+    id: int = 0
+
+
+class CheckGpus(NamedTuple):
+    """Asks whether the driver still shows the agent's GPUs."""
+
+    id: int = 0
+
+
+class Answer(NamedTuple):
+    """Answers `CheckGpus`, or a `Request` whose command could not be started."""
+
+    id: int
+    #: "" if all is well.
+    problem: str
+
+
+class Ready(NamedTuple):
+    """The agent has started."""
+
+    stack: Dict[str, Any]
+    #: The modules and libraries that every forked cell inherits.
+    files: List[str]
+    #: Why the driver does not show a GPU, and why torch cannot use one that it shows.
+    driver_problem: str
+    torch_problem: str
+    id: int = 0
+
+
+class Notes(NamedTuple):
+    """What was picked out of the whole output, before the log was shortened."""
+
+    wrong: Optional[str]
+    skip: Optional[str]
+    stage: Optional[str]
+    values: Dict[str, str]
+    #: The last printed loss, if it is NaN or infinite.
+    bad_loss: str
+
+
+class Observed(NamedTuple):
+    """What a Python process saw of itself, as it exited."""
+
+    #: The end of the traceback of the exception that ended it, or that it exited while handling.
+    exception: str
+    #: The text given to `sys.exit`.
+    exit_text: str
+    had_children: bool
+    files: List[str]
+    #: The variables that it read; None if it may have read any.
+    variables: Optional[List[str]]
+    #: Names in the script that pytest would collect; True where that is surely meant.
+    defined_tests: Dict[str, bool]
+    tf32: Dict[str, bool]
+    used_gpu: bool
+    #: Why torch had no GPU in a cell that was given one.
+    gpu_problem: str
+
+
+class Done(NamedTuple):
+    """A command has ended."""
+
+    id: int
+    #: The exit status; negative for a signal.
+    code: int
+    seconds: float
+    timed_out: bool
+    gave_way: bool
+    out_of_memory: bool
+    #: The least free space seen on the disk that takes the cell's writes.
+    least_free_bytes: int
+    log: str
+    notes: Notes
+    #: None if the process died before it could tell, or was not Python.
+    observed: Optional[Observed]
+    #: Each has `id`, `status` and `message`. None if no test runner started.
+    tests: Optional[List[Dict[str, str]]]
+    libraries: List[str]
+    #: The project's files that any process of the cell opened; None if that is not known.
+    opened: Optional[List[str]]
+    #: Whether copies that cells share were changed before this one began, and when it ended.
+    found_changed: bool
+    left_changed: bool
+    #: The files under `Request.keep`, in base64. One past the limit is None.
+    kept: Dict[str, Optional[str]]
+
+
+class Lost(NamedTuple):
+    """The server died. Its guardian sends this."""
+
+    code: int
+
+
+Message = Union[Setup, Request, CheckGpus, Answer, Ready, Done, Lost]
+_KINDS: Dict[str, Any] = {
+    kind.__name__: kind for kind in (Setup, Request, CheckGpus, Answer, Ready, Done, Lost)
+}
+#: Tells a message from what an image or an interpreter prints as it starts.
+START = b'{"message": '
+
+
+def encode(message: Message) -> bytes:
+    """Return the message as a line of its own. Both ends always run the same version."""
+    return b"\n" + json.dumps({"message": [type(message).__name__, *message]}).encode() + b"\n"
+
+
+def decode(line: bytes) -> Message:
+    """Return the message in a line that `encode` wrote."""
+    kind, *values = json.loads(line.decode())["message"]
+    message: Message = _KINDS[kind](*values)
+    if isinstance(message, Done):
+        observed = None if message.observed is None else Observed(*message.observed)
+        return message._replace(notes=Notes(*message.notes), observed=observed)
+    return message

@@ -1,0 +1,71 @@
+"""Decides which of this machine's folders local cells see through an overlay, with no copy."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from runner import shipped_files
+from runner.agent.views import remove
+from runner.project.listing import is_within
+from runner.project.project import Project, ancestors
+
+
+@dataclass(frozen=True)
+class Overlays:
+    #: The folders to mount, each before those within it.
+    folders: list[str]
+    #: The projects' absolute symbolic links, which must be led back into the view.
+    links: dict[str, str]
+
+
+def overlays_for(projects: Sequence[Project]) -> Overlays | None:
+    """Return how to show these projects, or None where they must be copied."""
+    if sys.platform != "linux" or not projects or any(p.only_copy for p in projects):
+        return None
+    tops, links = {str(project.root) for project in projects}, {}
+    for path in (path for project in projects for path in project.listing.links):
+        target = os.path.realpath(path)
+        tops.add(target if os.path.isdir(target) else os.path.dirname(target))
+        place = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+        if os.path.normpath(os.path.join(place, "..", os.readlink(path))) != target:
+            links[place] = target  # It leads through another link.
+        elif os.path.isabs(os.readlink(path)):
+            links[place] = target
+    mounts = _mount_points()
+    folders = {_widest_around(top, mounts) for top in tops}
+    folders |= {mount for mount in mounts for top in folders if is_within(mount, top)}
+    if "/" in folders or not _can_mount(tuple(sorted(folders))):
+        return None
+    return Overlays(sorted(folders), links)
+
+
+def _mount_points() -> list[str]:
+    lines = os.fsdecode(Path("/proc/self/mountinfo").read_bytes()).split("\n")
+    escaped = (line.split(" ")[4] for line in lines if line)
+    return [re.sub(r"\\(\d{3})", lambda code: chr(int(code[1], 8)), path) for path in escaped]
+
+
+def _widest_around(folder: str, mounts: list[str]) -> str:
+    """Return the highest folder above this one that holds no other mount, so that `..` works."""
+    for above in ancestors(folder)[1:]:
+        if any(mount != above and is_within(mount, above) for mount in mounts):
+            break
+        folder = above
+    return folder
+
+
+@cache
+def _can_mount(folders: tuple[str, ...]) -> bool:
+    """Try it: the kernel, the file system and the user's rights all have a say."""
+    scratch = tempfile.mkdtemp(prefix="matrix-")
+    try:
+        command = [sys.executable, "-I", "-S", str(shipped_files.AGENT / "overlay.py"), scratch]
+        return subprocess.run([*command, *folders], capture_output=True).returncode == 0
+    finally:
+        remove(scratch)

@@ -1,0 +1,162 @@
+"""From what the agent saw of a process to a status, a message and a signature."""
+
+import math
+import re
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+
+from runner.agent.protocol import Done
+from runner.analysis import error_text
+from runner.analysis.error_text import LONGEST_MESSAGE, last_exception, last_line, signature
+from runner.execute.outcome import Outcome
+from runner.spec.cases import Case
+from runner.store.results import Status, failed_tests, test_message
+
+_NO_SPACE = re.compile(r"No space left on device|Disk quota exceeded|file write failed")
+#: A small /dev/shm is the environment's own fault, and a finding.
+_SHARED_MEMORY = re.compile(r"(?i)\bshm\b|</torch_|shared.memory|SemLock|/multiprocessing/heap")
+_ALL_SKIPPED = re.compile(r"=* ?\d+ skipped(, \d+ (warnings?|deselected))* in [\d.]+s.*")
+# torch's words where there is no GPU, and then those of a script that checks for itself.
+_ASKS_FOR_GPU = re.compile(
+    r"Torch not compiled with CUDA|Found no NVIDIA driver|No CUDA GPUs are available"
+    r"|no CUDA-capable device|CUDA driver version is insufficient|deserialize object on a CUDA"
+    r"|ProcessGroupNCCL is only supported with GPUs|doesn't have NCCL|Cannot access accelerator"
+    r"|No supported gpu backend|no attribute '_cuda_\w+'|0 active drivers|Invalid device id"
+    r"|assert (torch\.)?cuda\.(is_available|device_count)\(\)"
+    r"|(?i:\b(needs?|requires?|no) (an? |any |at least \w+ )?(nvidia |cuda )?(gpus?|cuda)"
+    r"( devices?)?( (was |is )?(found|available|detected))?(\.?$|[,;!]|\. | to )"
+    r"|\b(gpu|cuda)( device)? (is )?(not available|unavailable|required|not found))",
+    re.MULTILINE,
+)
+
+
+def with_secrets_hidden(done: Done, hide: Callable[[str], str]) -> Done:
+    """Hide secrets in every text of a reply. This must come before any of them is cut."""
+    notes, observed = done.notes, done.observed
+    notes = notes._replace(
+        wrong=notes.wrong and hide(notes.wrong),
+        skip=notes.skip and hide(notes.skip),
+        stage=notes.stage and hide(notes.stage),
+        values={hide(name): number for name, number in notes.values.items()},
+    )
+    if observed:
+        observed = observed._replace(
+            exception=hide(observed.exception), exit_text=hide(observed.exit_text)
+        )
+    tests = done.tests and [{key: hide(text) for key, text in t.items()} for t in done.tests]
+    return done._replace(log=hide(done.log), notes=notes, observed=observed, tests=tests)
+
+
+def judge(done: Done, case: Case) -> Outcome:
+    """Return the outcome that a reply stands for."""
+    status, message, mark = _killed(done, case.timeout) or _exited(done, case)
+    if done.code and not done.timed_out and _disk_is_full(done, message):
+        status, message, mark = "error", "the disk that holds the cell's files is full", ""
+    return Outcome(
+        status,
+        message[:LONGEST_MESSAGE],
+        mark,
+        round(done.seconds, 3),
+        done.log,
+        _values(done.notes.values),
+        tests=tuple(t | {"message": t["message"][:LONGEST_MESSAGE]} for t in done.tests or ()),
+    )
+
+
+def _killed(done: Done, timeout: float) -> tuple[Status, str, str] | None:
+    stage = done.notes.stage
+    for test in done.tests or ():
+        if test["status"] == "crash":
+            stage = test["id"]
+    during = "" if stage is None else f" during: {stage}"
+    if done.timed_out:
+        return "timeout", f"no end after {timeout:g} s{during}", signature(f"timeout{during}")
+    if done.code == -signal.SIGKILL and done.out_of_memory:
+        return "crash", f"killed for memory (SIGKILL){during}", "killed for memory"
+    if done.code < 0:
+        cause, words = f"killed by {signal_name(-done.code)}", last_line(done.log)
+        # The allocator words one corruption in many ways, so only the signal is the signature.
+        return "crash", f"{cause}{during} ({words})" if words else f"{cause}{during}", cause
+    return None
+
+
+def _exited(done: Done, case: Case) -> tuple[Status, str, str]:
+    notes, tests = done.notes, done.tests
+    if notes.wrong is not None:
+        return "wrong", notes.wrong, signature(notes.wrong)
+    if failed := failed_tests(tests or ()):
+        message = test_message(failed[0])
+        return "fail", message, signature(message)
+    if done.code == 0 and notes.skip is not None:
+        return "skipped", notes.skip, ""
+    if tests == [] and done.code in (0, 5):
+        return "fail", "no test was collected", "no test was collected"
+    if tests and done.code in (0, 5) and all(test["status"] == "skipped" for test in tests):
+        return "skipped", f"every test was skipped: {tests[0]['message']}", ""
+    if done.code:
+        message = _error(done, case.script.name)
+        return "fail", message, signature(message)
+    if _ALL_SKIPPED.fullmatch(last_line(done.log)):
+        return "skipped", "every test was skipped", ""
+    if notes.bad_loss and case.file.check_loss and tests is None:
+        message = f"the last printed {notes.bad_loss}"
+        return "wrong", message, "the last printed loss is not finite"
+    return "pass", "", ""
+
+
+def _error(done: Done, script: str) -> str:
+    """Return the error that ended the process, and never one that it caught."""
+    observed, status = done.observed, f"exit status {done.code}"
+    if observed and observed.exit_text:
+        return f"{status}: {observed.exit_text.strip()}"
+    exception = ""
+    if observed and observed.exception:
+        exception = last_exception(observed.exception)
+    elif observed is None or observed.had_children:
+        exception = error_text.child_exception(done.log, script)
+    if exception:
+        return exception if done.code == 1 else f"{status}: {exception}"
+    if error_text.ends_with_traceback(done.log):
+        return f"{status}, after an exception that it caught and printed"
+    words = last_line(done.log)
+    return f"{status}: {words}" if words else status
+
+
+def _disk_is_full(done: Done, message: str) -> bool:
+    """Go by the disk itself. A script may have freed some of it on its way out."""
+    if done.least_free_bytes < 1 << 20:
+        return True
+    says_so = _NO_SPACE.search(message) and not _SHARED_MEMORY.search(done.log[-20_000:])
+    return bool(says_so) and done.least_free_bytes < 1 << 30
+
+
+def asks_for_gpu(done: Done, outcome: Outcome) -> bool:
+    """Whether a cell failed for nothing else than that it has no GPU."""
+    if outcome.status != "fail":
+        return False
+    errors = [test["message"] for test in failed_tests(outcome.tests)]
+    if not errors:
+        ending = done.observed.exception if done.observed else ""
+        assertion = re.search(r"(?m)^ +(assert .*)\n(?: +[~^]+\n)?AssertionError", ending)
+        errors = [f"{outcome.message}\n{assertion[1] if assertion else ''}"]
+    return all(
+        _ASKS_FOR_GPU.search(error) or "= <function is_available" in error for error in errors
+    )
+
+
+def signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"
+
+
+def _values(texts: dict[str, str]) -> dict[str, float]:
+    """Return the recorded numbers. JSON has no NaN, so one that ends so is left out."""
+    values = {}
+    for name, text in texts.items():
+        with suppress(ValueError):
+            if name.strip() and math.isfinite(float(text)):
+                values[name.strip()[:200]] = float(text)
+    return values

@@ -1,0 +1,40 @@
+"""Turns a cell into the request that its agent gets."""
+
+import json
+import os
+from collections.abc import Collection
+
+from runner.agent.protocol import Request
+from runner.plan.cells import Cell
+from runner.spec.arguments import filled
+from runner.spec.cases import Case
+
+
+def request_for(cell: Cell) -> Request:
+    """Return the request that runs a cell's script."""
+    case = cell.case
+    script = os.path.relpath(case.script, case.folder)
+    return Request(
+        command=["python", f"./{script}", *filled(case.file.args, cell.params)],
+        folder=str(case.folder),
+        projects=[str(project.root) for project in case.projects],
+        timeout=case.timeout,
+        variables={"MATRIX_PARAMS": json.dumps(cell.params)},
+        gpus=[],
+        keep=[],
+        helper=case.uses_helper,
+        record_tests=case.outline.imports_runner,
+    )
+
+
+def under_test_runner(request: Request, case: Case, packages: Collection[str]) -> Request | None:
+    """Return the request that runs the script's tests; None if that takes a missing pytest."""
+    _, script, *arguments = request.command
+    if "pytest" in packages:
+        command = ["python", "-m", "pytest", script, *arguments]
+    elif case.outline.imports_runner and not case.outline.needs_pytest:
+        folder, name = os.path.split(script)
+        command = ["python", "-m", "unittest", "discover", "-s", folder, "-p", name, *arguments]
+    else:
+        return None
+    return request._replace(command=command, record_tests=True)

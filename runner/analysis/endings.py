@@ -20,9 +20,11 @@ def mark(result: Result) -> tuple[str, str]:
 class Ending:
     #: One for each run of the same cell.
     results: tuple[Result, ...]
+    #: The output of some of those runs.
+    logs: tuple[str, ...] = ()
 
     def __add__(self, more: "Ending") -> "Ending":
-        return Ending(self.results + more.results)
+        return Ending(self.results + more.results, self.logs + more.logs)
 
     @property
     def trouble(self) -> Result | None:
@@ -64,10 +66,10 @@ def _apart(a: Ending, b: Ending, name: str) -> bool:
     if not low:  # A NaN is not recorded.
         return len(high) == len((a if a.values(name) else b).results)
     gap, spread = min(high) - max(low), max(max(low) - min(low), max(high) - min(high))
-    return gap > spread and not _close(max(low), min(high))
+    return gap > spread and not is_close(max(low), min(high))
 
 
-def _close(a: float, b: float) -> bool:
+def is_close(a: float, b: float) -> bool:
     return math.isclose(a, b, rel_tol=RELATIVE_TOLERANCE, abs_tol=ABSOLUTE_TOLERANCE)
 
 
@@ -95,6 +97,6 @@ def _among(probe: Ending, side: Ending, name: str) -> bool:
         return not found and not known
     margin = (max(known) - min(known)) / 2
     return all(
-        min(known) - margin <= value <= max(known) + margin or _close(value, known[0])
+        min(known) - margin <= value <= max(known) + margin or is_close(value, known[0])
         for value in found
     )

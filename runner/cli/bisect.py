@@ -40,6 +40,7 @@ def bisect(
     from runner.execute.ledger import Ledger
     from runner.execute.options import Options
     from runner.experiments import bisect_output
+    from runner.experiments.bench import Bench
     from runner.experiments.bisect import Bisect
     from runner.experiments.releases import Releases
     from runner.experiments.setup import Setup, Subject
@@ -55,19 +56,21 @@ def bisect(
 
     options = Options(repeat=repeat, rerun=rerun, fresh=isolation is shared.Process.FRESH)
     # The folder's manifest is left alone, so that the table of a run there stays as it is.
-    with Store(out or setup.default_out) as store:
+    # For the same reason, repeats have a folder of their own.
+    with Store(out or setup.default_out) as store, Store(store.folder / "bisect") as repeats:
         ledger = Ledger(store, setup.settings, setup.catalog, options)
         try:
             with showing_progress() as progress:
-                search = Bisect(releases.environment, hosts, ledger, progress)
+                bench = Bench(setup, hosts, repeats, progress)
+                search = Bisect(releases.environment, hosts, ledger, bench)
                 found = search.run(releases.names, subjects)
         except KeyboardInterrupt:
             raise CancelledError("interrupted; run again to resume") from None
 
     subject = found.subject
     flags = {
-        "--good": found.boundary.good,
-        "--bad": found.boundary.bad,
+        "--good": found.boundary.good if found.boundary else releases.names[0],
+        "--bad": found.boundary.bad if found.boundary else releases.names[-1],
         "--backend": releases.backend,
         "--gpu": subject.column.name if subject.column.is_gpu else "none",
         "--cuda": releases.cuda,

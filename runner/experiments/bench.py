@@ -1,4 +1,4 @@
-"""Runs the cells of a diff, each anew and one at a time, and sees what they ran on."""
+"""Runs the cells of an experiment, each anew and one at a time, and sees what they ran on."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -36,7 +36,12 @@ class Bench:
         every = [cell for repeats in cells.values() for cell in repeats]
         tally = run_cells(every, self._hosts, ledger, self.progress)
         self.runs += tally.ran
-        return {s: Ending(tuple(tally.results[c] for c in repeats)) for s, repeats in cells.items()}
+        endings = {}
+        for subject, repeats in cells.items():
+            results = tuple(tally.results[cell] for cell in repeats)
+            # The repeats of a cell share one log file, which the next run overwrites.
+            endings[subject] = Ending(results, (results[-1].read_log(),))
+        return endings
 
     def side(self, env: Environment, ending: Ending) -> Side:
         stack = self._store.stack(ending.results[0].stack)

@@ -1,17 +1,21 @@
 """A bisect, step by step: check both ends, then follow the bad end's signature between them."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
 
 from packaging.version import Version
 
 from runner.analysis.findings import signature_of
-from runner.analysis.release_search import Boundary, find_boundary
+from runner.analysis.release_search import Boundary
+from runner.analysis.release_trials import ReleaseTrials, Runs
+from runner.analysis.repeats import MAX_RUNS, MAX_SECONDS, attempts_of
 from runner.errors import InputError, MatrixError
 from runner.execute.hosts import Host
 from runner.execute.ledger import Ledger
-from runner.execute.options import Progress
 from runner.execute.run import run_cells
+from runner.experiments.bench import Bench
 from runner.experiments.setup import Subject
 from runner.plan.environment import Environment
 from runner.report.text import one_line
@@ -21,75 +25,140 @@ from runner.store.results import FAILING, MEASURED, RETRIED, Result
 @dataclass(frozen=True)
 class Step:
     release: str
+    #: One that failed as the bad end does, else the first.
     result: Result
-    #: None where it neither passed nor failed as the bad end does.
-    good: bool | None
+    runs: Runs
 
 
 @dataclass
 class Bisection:
     subject: Subject
     signature: str
-    boundary: Boundary
+    is_fix: bool
+    #: None where the failure is intermittent and the runs do not show where it starts.
+    boundary: Boundary | None
+    #: Repeats rule out that the boundary is chance.
+    confirmed: bool
     #: In the order of release.
     steps: list[Step]
     #: Further cells that pass at the good end and fail at the bad one.
-    others: list[Subject] = field(default_factory=list)
-    ran: int = 0
-    reused: int = 0
-
-    @property
-    def is_fix(self) -> bool:
-        return Version(self.boundary.good) > Version(self.boundary.bad)
+    others: list[Subject]
+    ran: int
+    reused: int
+    repeats: int
 
 
 class Bisect:
+    """A release's first run goes to the `ledger`, which may have it. Repeats go to the `bench`."""
+
     def __init__(
         self,
         environment: Callable[[str], Environment],
         hosts: Sequence[Host],
         ledger: Ledger,
-        progress: Progress,
+        bench: Bench,
     ) -> None:
-        self._environment, self._hosts = environment, hosts
-        self._ledger, self._progress = ledger, progress
+        self._environment, self._hosts = cache(environment), hosts
+        self._ledger, self._bench = ledger, bench
         self._ran = self._reused = 0
+        self._results: dict[tuple[Subject, str], list[Result]] = {}
+        self._seconds_left: float = MAX_SECONDS
 
     def run(self, releases: Sequence[str], subjects: Sequence[Subject]) -> Bisection:
         """`releases` lead from the good end to the bad one."""
         good, bad = releases[0], releases[-1]
-        ends = dict(zip(subjects, self._measure([good, bad], subjects), strict=True))
-        changing = [s for s, (a, b) in ends.items() if a.status == "pass" and b.status in FAILING]
-        if not changing:
-            raise _not_as_stated(good, bad, ends)
-        subject, *others = changing
-        signature = signature_of(ends[subject][1])
-        steps = [Step(good, ends[subject][0], True), Step(bad, ends[subject][1], False)]
+        subject, *others = self._changing(good, bad, subjects)
+        signature = signature_of(_first_failure(self._results[subject, bad]))
 
-        def is_good(release: str) -> bool | None:
-            [[result]] = self._measure([release], [subject])
-            if result.status == "error":  # Not this release's trouble: the next would have it too.
-                raise MatrixError(
-                    f"could not run torch {release}: {result.message}",
-                    "What was measured is kept; run again to resume.",
-                )
-            same = result.status in FAILING and signature_of(result) == signature
-            steps.append(Step(release, result, False if same else result.status == "pass" or None))
-            return steps[-1].good
+        def first(release: str) -> Runs:
+            if (subject, release) not in self._results:
+                self._measure([release], [subject])
+            return _runs(release, self._results[subject, release], signature)
 
-        boundary = find_boundary(releases, is_good)
-        steps.sort(key=lambda step: Version(step.release))
-        return Bisection(subject, signature, boundary, steps, others, self._ran, self._reused)
+        def again(times: Mapping[str, int]) -> dict[str, Runs]:
+            more = self._repeat(subject, times)
+            return {release: _runs(release, more[release], signature) for release in more}
 
-    def _measure(self, releases: list[str], subjects: Sequence[Subject]) -> list[list[Result]]:
-        """For each subject, its result on each release."""
-        envs = list(map(self._environment, releases))
-        rows = [[subject.cell(env) for env in envs] for subject in subjects]
-        cells = [cell for row in rows for cell in row]
-        tally = run_cells(cells, self._hosts, self._ledger, self._progress)
+        trials = ReleaseTrials(releases, first, again)
+        answer = trials.search()
+        steps = []
+        for release in sorted(trials.runs, key=Version):
+            results = self._results[subject, release]
+            shown = next((result for result in results if _shows(result, signature)), results[0])
+            steps.append(Step(release, shown, trials.runs[release]))
+        return Bisection(
+            subject=subject,
+            signature=signature,
+            is_fix=Version(good) > Version(bad),
+            boundary=answer.boundary,
+            confirmed=answer.confirmed,
+            steps=steps,
+            others=others,
+            ran=self._ran,
+            reused=self._reused,
+            repeats=self._bench.runs,
+        )
+
+    def _changing(self, good: str, bad: str, subjects: Sequence[Subject]) -> list[Subject]:
+        """Return the subjects that pass on the good end and ever fail on the bad one."""
+        self._measure([good, bad], subjects)
+        ends = {s: [self._results[s, good][0], self._results[s, bad][0]] for s in subjects}
+        passing = [subject for subject in subjects if ends[subject][0].status == "pass"]
+        if changing := [subject for subject in passing if ends[subject][1].status in FAILING]:
+            return changing
+        for subject in passing:
+            result = ends[subject][1]
+            times = MAX_RUNS - len(attempts_of(result))
+            if result.status == "pass" and times > 0:
+                self._repeat(subject, {bad: times})
+                if _first_failure(self._results[subject, bad]).status in FAILING:
+                    return [subject]
+        raise _not_as_stated(good, bad, ends)
+
+    def _measure(self, releases: list[str], subjects: Sequence[Subject]) -> None:
+        cells = {(s, r): s.cell(self._environment(r)) for s in subjects for r in releases}
+        tally = run_cells(list(cells.values()), self._hosts, self._ledger, self._bench.progress)
         self._ran += tally.ran
         self._reused += tally.reused
-        return [[tally.results[cell] for cell in row] for row in rows]
+        self._results |= {key: [tally.results[cell]] for key, cell in cells.items()}
+
+    def _repeat(self, subject: Subject, times: Mapping[str, int]) -> dict[str, Sequence[Result]]:
+        """Run releases so many more times, in new processes; none where time does not allow all."""
+        needed = sum(n * self._results[subject, r][-1].seconds for r, n in times.items())
+        if needed > self._seconds_left:
+            return {}
+        began = time.monotonic()
+        more: dict[str, Sequence[Result]] = {}
+        for release, count in times.items():
+            endings = self._bench.run(self._environment(release), [subject], count)
+            more[release] = endings[subject].results
+            self._results[subject, release] += more[release]
+        self._seconds_left -= time.monotonic() - began
+        return more
+
+
+def _first_failure(results: Sequence[Result]) -> Result:
+    return next((result for result in results if result.status in FAILING), results[0])
+
+
+def _shows(result: Result, signature: str) -> bool:
+    return result.status in FAILING and signature_of(result) == signature
+
+
+def _runs(release: str, results: Sequence[Result], signature: str) -> Runs:
+    """Judge each run as `git bisect` does. An unrelated failure tells nothing."""
+    runs: Runs = []
+    for result in results:
+        if result.status == "error":  # Not this release's trouble: the next would have it too.
+            raise MatrixError(
+                f"could not run torch {release}: {result.message}",
+                "What was measured is kept; run again to resume.",
+            )
+        if result.status == "pass" or _shows(result, signature):
+            runs += [status == "pass" for status in attempts_of(result)]
+        else:
+            runs.append(None)
+    return runs
 
 
 def _not_as_stated(good: str, bad: str, ends: dict[Subject, list[Result]]) -> MatrixError:

@@ -1,5 +1,6 @@
 """Finds by experiment what makes one cell end differently on the two sides of a diff."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -21,6 +22,8 @@ from runner.versions import minor
 #: Runs in which a cause must flip the outcome again before it is believed.
 CONFIRMATIONS = 3
 _GIB = 1 << 30
+#: Differences that cannot explain a cell on the CPU.
+_GPU_ONLY = re.compile(r"cuda|cudnn|driver|tf32|lib(cu|nv|nccl).*|(nvidia|cuda)-.*")
 
 Endings = Mapping[Subject, tuple[Ending, Ending]]
 
@@ -75,7 +78,10 @@ class Search:
                 answer = replace(answer, subjects=explained, changes=causes, moved=way.index)
                 return replace(answer, enough_shm=self._enough_shm(way, answer, env))
             self._note(f"{_describe(causes)} flipped {subject.title} once, and not every time.")
-        return replace(answer, remaining=[d for d in found if d not in self._ruled_out])
+        remaining = [d for d in found if d not in self._ruled_out]
+        if not subject.column.is_gpu:
+            remaining = [d for d in remaining if not _GPU_ONLY.fullmatch(d.name)]
+        return replace(answer, remaining=remaining)
 
     def _stages(
         self, subject: Subject, sides: tuple[Side, Side], found: list[Difference], ailing: int

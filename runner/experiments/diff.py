@@ -2,25 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from runner.analysis.differences import Difference, Side, differences
 from runner.analysis.endings import Ending, differ
+from runner.analysis.printed import Printed
 from runner.errors import InputError, MatrixError
 from runner.experiments.bench import Bench
 from runner.experiments.causes import Explanation, Search
+from runner.experiments.sampling import Pair, is_compared, is_confirmed, printed, sample
 from runner.experiments.setup import Subject
 from runner.experiments.twin import twin_of
 from runner.plan.environment import Environment
 from runner.store.results import RETRIED
 
-#: Runs of every cell on each side. Only cells that then differ get the rest of `repeat`.
-FIRST_RUNS = 3
-
 
 @dataclass
 class Diff:
     sides: tuple[Side, Side]
-    endings: dict[Subject, tuple[Ending, Ending]]
+    endings: dict[Subject, Pair]
     differences: list[Difference]
     #: The second side was built to match the first.
     is_twin: bool
@@ -33,6 +33,43 @@ class Diff:
         """What a twin was meant to share with its interpreter, and does not."""
         return [d for d in self.differences if self.is_twin and d.kind in ("build", "package")]
 
+    @cached_property
+    def printed(self) -> dict[Subject, Printed]:
+        return {subject: printed(*pair) for subject, pair in self.endings.items()}
+
+    @cached_property
+    def flaky(self) -> list[Subject]:
+        return [
+            s for s, (a, b) in self.endings.items() if is_compared(a, b) and (a.flaky or b.flaky)
+        ]
+
+    @cached_property
+    def flaky_on_one_side(self) -> list[Subject]:
+        """The flaky cells whose other side stayed steady for too long to be chance."""
+        return [subject for subject in self.flaky if is_confirmed(subject, self.endings)]
+
+    @cached_property
+    def not_compared(self) -> list[Subject]:
+        """The cells that a side did not measure. One that both skip counts if its whole case is."""
+        cases = {s.case.name for s, pair in self.endings.items() if is_compared(*pair)}
+        missed = []
+        for subject, pair in self.endings.items():
+            skipped = all(e.trouble and e.trouble.status == "skipped" for e in pair)
+            if not is_compared(*pair) and not (skipped and subject.case.name in cases):
+                missed.append(subject)
+        return missed
+
+    @property
+    def matters(self) -> bool:
+        numbers_differ = any(output.numbers for output in self.printed.values())
+        return bool(self.explanations or self.flaky_on_one_side or numbers_differ)
+
+    @property
+    def unconfirmed(self) -> list[Subject]:
+        """The cells that differ, in too few runs to rule out chance."""
+        found = [s for s, pair in self.endings.items() if differ(*pair) or self.printed[s].differs]
+        return [subject for subject in found if not is_confirmed(subject, self.endings)]
+
 
 def run_diff(
     bench: Bench, a: Environment, b: Environment | None, subjects: Sequence[Subject], repeat: int
@@ -42,19 +79,15 @@ def run_diff(
     ours = _first_run(bench, a, subjects, is_own=b is None)
     other = b or _twin(bench, a, ours)
     theirs = _first_run(bench, other, subjects)
-    endings = {subject: (ours[subject], theirs[subject]) for subject in subjects}
 
-    def run_again(some: list[Subject], times: int) -> None:
-        if some and times > 0:
-            more = [bench.run(env, some, times) for env in (a, other)]
-            for s in some:
-                endings[s] = endings[s][0] + more[0][s], endings[s][1] + more[1][s]
+    def run_both(some: list[Subject], times: int) -> dict[Subject, Pair]:
+        here, there = (bench.run(env, some, times) for env in (a, other))
+        return {subject: (here[subject], there[subject]) for subject in some}
 
     def sides_of(subject: Subject) -> tuple[Side, Side]:
         return bench.side(a, endings[subject][0]), bench.side(other, endings[subject][1])
 
-    run_again(_compared(endings), min(repeat, FIRST_RUNS) - 1)
-    run_again([s for s in subjects if differ(*endings[s])], repeat - FIRST_RUNS)
+    endings = sample({s: (ours[s], theirs[s]) for s in subjects}, run_both, repeat)
     compared = _compared(endings)
     unexplained = [subject for subject in compared if differ(*endings[subject])]
     # A cell on a GPU has loaded the most.
@@ -96,8 +129,8 @@ def _no_torch(env: Environment) -> InputError:
     )
 
 
-def _compared(endings: dict[Subject, tuple[Ending, Ending]]) -> list[Subject]:
-    compared = [s for s, (a, b) in endings.items() if not a.trouble and not b.trouble]
+def _compared(endings: dict[Subject, Pair]) -> list[Subject]:
+    compared = [s for s, (a, b) in endings.items() if is_compared(a, b)]
     if not compared:
         trouble = next(e.trouble for pair in endings.values() for e in pair if e.trouble)
         raise MatrixError(f"no case ran on both sides; in {trouble.env}: {trouble.message}")

@@ -4,6 +4,7 @@ from typing import Any
 
 from runner.analysis.differences import Difference
 from runner.analysis.endings import Ending, differ, values_apart
+from runner.analysis.printed import Printed
 from runner.experiments import verdict
 from runner.experiments.diff import Diff
 from runner.redact import Redactor
@@ -34,16 +35,18 @@ def document(diff: Diff) -> dict[str, Any]:
             {
                 "case": subject.label,
                 "gpu": subject.column.name,
-                "comparison": _comparison(a, b),
+                "comparison": _comparison(a, b, diff.printed[subject]),
                 "outcomes": [_outcome(a), _outcome(b)],
                 "values_apart": values_apart(a, b) if differ(a, b) and a.marks & b.marks else [],
+                "printed_apart": [public(line) for line in diff.printed[subject].numbers or ()],
                 "causes": list(dict.fromkeys(change.name for change in changes)),
                 "moved": found.sides[found.moved].env.name if found and changes else None,
             }
         )
     remaining = dict.fromkeys(d for found in diff.explanations for d in found.remaining)
     return {
-        "matters": bool(diff.explanations),
+        "matters": diff.matters,
+        "confirmed": diff.matters and not diff.unconfirmed,
         "causes": list(dict.fromkeys(change.name for change in verdict.causes(diff))),
         "container": verdict.is_the_container(diff),
         "verdict": public(verdict.verdict(diff)),
@@ -58,10 +61,14 @@ def document(diff: Diff) -> dict[str, Any]:
     }
 
 
-def _comparison(a: Ending, b: Ending) -> str:
+def _comparison(a: Ending, b: Ending, printed: Printed) -> str:
     if a.trouble or b.trouble:
         return "not_compared"
-    return "flaky" if a.flaky or b.flaky else "different" if differ(a, b) else "same"
+    if a.flaky or b.flaky:
+        return "flaky"
+    if differ(a, b):
+        return "different"
+    return "different_output" if printed.differs else "same"
 
 
 def _outcome(ending: Ending) -> dict[str, Any]:

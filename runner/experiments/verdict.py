@@ -4,12 +4,14 @@ import shlex
 
 from runner.analysis.differences import ABSENT, Difference, Side, is_public
 from runner.analysis.endings import Ending
-from runner.analysis.wording import listed
+from runner.analysis.wording import listed, some
 from runner.experiments.causes import Explanation
 from runner.experiments.diff import Diff
 from runner.experiments.moves import THREAD_VARIABLES, Change, entries
+from runner.experiments.sampling import is_compared
+from runner.experiments.setup import Subject
 from runner.redact import without_credentials
-from runner.report.text import counted
+from runner.report.text import counted, one_line
 
 _NAMES = {"cuda": "CUDA", "python": "Python", "shm_size": "/dev/shm", "network": "the network"}
 
@@ -30,36 +32,84 @@ def is_the_container(diff: Diff) -> bool | None:
         return True
     if diff.explanations:
         return False if all(found.changes for found in diff.explanations) else None
-    return None if _flaky(diff) else False
+    return False if _all_alike(diff) else None
 
 
-def _flaky(diff: Diff) -> list[str]:
-    return [subject.title for subject, (a, b) in diff.endings.items() if a.flaky or b.flaky]
+def _all_alike(diff: Diff) -> bool:
+    """Return whether every cell was compared, and none differs in any way."""
+    other_output = any(output.differs for output in diff.printed.values())
+    return not (diff.explanations or diff.flaky or diff.not_compared or other_output)
 
 
 def verdict(diff: Diff) -> str:
-    missed = [
-        subject.title
-        for subject, pair in diff.endings.items()
-        if {ending.trouble and ending.trouble.status for ending in pair}
-        not in ({None}, {"skipped"})
-    ]
-    return _finding(diff) + (f" {_some(missed)} could not be compared." if missed else "")
+    """Say what differs, then what is still open."""
+    sentences = [*_steady_differences(diff), *_flaky_on_one_side(diff), *_other_output(diff)]
+    flaky = [subject for subject in diff.flaky if subject not in diff.flaky_on_one_side]
+    if flaky:
+        sentences.append(_flaky(diff, flaky, alone=not sentences))
+    if not sentences:
+        sentences.append(_no_difference(diff))
+    if diff.unconfirmed:
+        runs = counted(min(len(diff.endings[s][0].results) for s in diff.unconfirmed), "run")
+        sentences.append(f"With {runs} a side, chance is not ruled out: raise --repeat.")
+    if diff.not_compared:
+        sentences.append(f"{_titles(diff.not_compared)} could not be compared.")
+    return " ".join(sentences)
 
 
-def _finding(diff: Diff) -> str:
+def _no_difference(diff: Diff) -> str:
+    numbers = any(output.compared for output in diff.printed.values())
+    values = any(a.names and is_compared(a, b) for a, b in diff.endings.values())
+    same = f"the same outcomes in {_runs(diff)} a side"
+    if diff.not_compared:
+        only = "" if numbers or values else " (only statuses were compared)"
+        return f"The cells that ran on both sides end alike{only}: {same}."
     across = diff.sides[0].in_container != diff.sides[1].in_container
-    lopsided = _flaky_on_one_side(diff)
-    if not diff.explanations:
-        if lopsided:
-            return f"{lopsided} No steady case differs, so no cause was looked for."
-        if flaky := _flaky(diff):
-            verb = "are" if flaky[1:] else "is"
-            return f"Nothing is to blame: {_some(flaky)} {verb} flaky, and no steady case differs."
-        what = "container" if across else "environment"
-        number = counted(len(visible(diff.differences)), "difference")
-        return f"The {what} does not matter: {number}, the same outcomes in {_runs(diff)} a side."
+    what = "container" if across else "environment"
+    number = counted(len(visible(diff.differences)), "difference")
+    sentence = f"The {what} does not matter: {number}, {same}."
+    if numbers:
+        return f"{sentence} The printed numbers that repeat from run to run are the same too."
+    if values:
+        return f"{sentence} Only statuses and recorded values were compared."
+    return f"{sentence} Only statuses were compared, and no numbers."
 
+
+def _flaky(diff: Diff, subjects: list[Subject], alone: bool) -> str:
+    """Say that cells are flaky, without naming a side."""
+    flaky = f"{_titles(subjects)} {'are' if subjects[1:] else 'is'} flaky"
+    if not all(ending.flaky for subject in subjects for ending in diff.endings[subject]):
+        return f"{flaky}, in too few runs to tell a side from chance: raise --repeat."
+    if alone:
+        return f"Nothing is to blame: {flaky} on both sides, and no steady case differs."
+    return f"{flaky} on both sides."
+
+
+def _other_output(diff: Diff) -> list[str]:
+    sentences = []
+    numbers = {
+        subject: output.numbers for subject, output in diff.printed.items() if output.numbers
+    }
+    if numbers:
+        lines = next(iter(numbers.values()))
+        a, b = (
+            f'"{one_line(line, 100)}" in {side.env.name}'
+            for line, side in zip(lines, diff.sides, strict=True)
+        )
+        sentences.append(
+            f"Both sides pass {_titles(list(numbers))}, but the printed numbers differ: "
+            f"{a}, against {b}."
+        )
+    if text := [s for s, output in diff.printed.items() if output.differs and s not in numbers]:
+        sentences.append(f"Both sides pass {_titles(text)}, but the printed text differs.")
+    return sentences
+
+
+def _titles(subjects: list[Subject]) -> str:
+    return some([subject.title for subject in subjects])
+
+
+def _steady_differences(diff: Diff) -> list[str]:
     sentences = []
     facts = dict.fromkeys(_fact(c, found) for found in diff.explanations for c in found.changes)
     if facts:
@@ -68,45 +118,42 @@ def _finding(diff: Diff) -> str:
         opening = "The environment matters" if container is None else lead[container]
         sentences.append(f"{opening}: {listed(list(facts), 'and')}.")
     if unexplained := [found for found in diff.explanations if not found.changes]:
-        titles = [subject.title for found in unexplained for subject in found.subjects]
+        titles = _titles([subject for found in unexplained for subject in found.subjects])
         names = list(dict.fromkeys(d.name for f in unexplained for d in visible(f.remaining)))
-        left = f"What remains: {_some(names, 8)}." if names else "No recorded difference remains."
+        left = f"What remains: {some(names, 8)}." if names else "No recorded difference remains."
         sentences.append(
-            f"The outcomes of {_some(titles)} differ, and nothing that could be moved flips them. "
-            + left
+            f"The outcomes of {titles} differ, and nothing that could be moved flips them. " + left
         )
-    return " ".join(filter(None, [*sentences, lopsided]))
+    return sentences
 
 
 def _runs(diff: Diff) -> str:
     """How often each cell that was compared ran."""
-    pairs = (pair for pair in diff.endings.values() if not any(e.trouble for e in pair))
+    pairs = (pair for pair in diff.endings.values() if is_compared(*pair))
     counts = {len(ending.results) for pair in pairs for ending in pair}
     return "at least " * (len(counts) > 1) + counted(min(counts), "run")
 
 
-def _flaky_on_one_side(diff: Diff, most: int = 3) -> str:
+def _flaky_on_one_side(diff: Diff, most: int = 3) -> list[str]:
     sentences = []
-    for subject, pair in diff.endings.items():
-        if pair[0].flaky != pair[1].flaky and not any(ending.trouble for ending in pair):
-            here, there = (0, 1) if pair[0].flaky else (1, 0)
-            sentences.append(
-                f"{subject.title} is flaky in {diff.sides[here].env.name} only: it failed "
-                f"{_failed(pair[here])} runs there, and {_failed(pair[there])} in "
-                f"{diff.sides[there].env.name}."
-            )
+    for subject in diff.flaky_on_one_side:
+        pair = diff.endings[subject]
+        here, there = (0, 1) if pair[0].flaky else (1, 0)
+        sentences.append(
+            f"{subject.title} is flaky in {diff.sides[here].env.name} only: it failed "
+            f"{_failed(pair[here])} runs there, and {_failed(pair[there])} in "
+            f"{diff.sides[there].env.name}."
+        )
     if rest := len(sentences[most:]):
         verb = "is" if rest == 1 else "are"
         sentences[most:] = [f"{counted(rest, 'more cell')} {verb} flaky on one side only."]
-    return " ".join(sentences)
+    if sentences and not diff.explanations:
+        sentences.append("No steady case differs, so no cause was looked for.")
+    return sentences
 
 
 def _failed(ending: Ending) -> str:
     return f"{sum(result.status != 'pass' for result in ending.results)} of {len(ending.results)}"
-
-
-def _some(names: list[str], most: int = 3) -> str:
-    return listed(names[:most] + [f"{len(names) - most} more"] * (len(names) > most), "and")
 
 
 def _fact(change: Change, found: Explanation) -> str:
@@ -116,6 +163,9 @@ def _fact(change: Change, found: Explanation) -> str:
     if change.entry:
         has = "holds" if change.entry in entries(change.name, side) else "lacks"
         return f"{name} {has} {without_credentials(change.entry)} in {here}"
+    if (change.name, change.kind) == ("cuda", "build") and not found.subjects[0].column.is_gpu:
+        builds = ["the CPU" if cuda == "cpu" else f"CUDA {cuda}" for cuda in (ours, theirs)]
+        return f"{here} has another build of torch (for {builds[0]}, against {builds[1]})"
     if change.kind in ("build", "package"):
         if ABSENT in (ours, theirs):
             return f"only {there if ours == ABSENT else here} has {name}"

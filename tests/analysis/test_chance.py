@@ -11,19 +11,12 @@ from runner.analysis.findings import find
 from runner.report import render
 from tests.report.samples import cell, run_of
 from tests.report.test_formats import terminal
-from tests.support.simulate import grid, run_and_repeat
+from tests.support.simulate import grid, names_anything, run_and_repeat
 
 
 def ran(failed, passed, **fields):
     attempts = ("fail",) * failed + ("pass",) * passed
     return cell("flaky" if failed and passed else attempts[0], attempts=attempts, **fields)
-
-
-def names_anything(run):
-    backends = compare_backends(run)
-    return any(f.condition or f.nearest for f in find(run)) or bool(
-        backends and backends.differences
-    )
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5, 0.9])

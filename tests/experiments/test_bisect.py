@@ -45,6 +45,7 @@ def test_a_break_is_found_from_what_a_run_stored(project, built):
     answer = bisect(project, "integer-division", "1.5.1", "1.6.0")
     assert (answer["good"], answer["bad"], answer["change"]) == ("1.5.1", "1.6.0", "break")
     assert (answer["ran"], answer["reused"]) == (0, 2)
+    assert (answer["confirmed"], answer["repeats"]) == (True, 8)
 
     answer = bisect(project, "integer-division", "1.7.1", "1.6.0")
     assert (answer["good"], answer["bad"], answer["change"]) == ("1.7.0", "1.6.0", "fix")
@@ -53,6 +54,22 @@ def test_a_break_is_found_from_what_a_run_stored(project, built):
     again = project.call(*shlex.split(answer["command"])[1:], status=0).stdout
     assert "2 run, 0 reused" in again
     assert "was fixed in torch 1.7.0" in again
+
+
+@pytest.mark.real
+def test_a_case_that_also_fails_on_the_good_end_names_no_release(project, built, tmp_path):
+    script = project.case(
+        "race",
+        f"""
+        import torch
+        with open({str(tmp_path)!r} + "/" + torch.__version__, "a") as count:
+            count.write("x")
+            assert count.tell() != 3
+        """,
+    )
+    answer = bisect(project, script, "1.5.1", "1.6.0")
+    assert (answer["good"], answer["bad"], answer["confirmed"]) == (None, None, False)
+    assert answer["verdict"].endswith("1 of 5 runs on 1.5.1, which was given as good.")
 
 
 @pytest.mark.real

@@ -39,6 +39,8 @@ def test_two_causes_among_many_variables(project):
     assert cells["steady"]["comparison"] == "same"
     assert "In a, unset V2 and unset V9." in answer["remedy"]
     assert answer["runs"] < 60
+    assert answer["confirmed"] is False
+    assert "With 2 runs a side, chance is not ruled out" in answer["verdict"]
 
 
 def test_a_path_is_narrowed_by_its_entries(project):
@@ -67,7 +69,7 @@ def test_another_error_and_another_number_are_differences(project):
     assert "For the outcome of b in a, set NUMBER=2." in answer["remedy"]
 
 
-def test_nothing_is_blamed_for_a_flaky_case_or_for_noise(project, tmp_path):
+def test_a_case_that_is_flaky_on_one_side_is_found_and_noise_is_not(project, tmp_path):
     two(project, {"IDLE": "1"}, {})
     project.case(
         "flaky",
@@ -76,17 +78,37 @@ def test_nothing_is_blamed_for_a_flaky_case_or_for_noise(project, tmp_path):
         with open({str(tmp_path / "count")!r}, "a") as count:
             if "IDLE" in os.environ:
                 count.write("x")
-                assert count.tell() > 4
+                assert count.tell() % 2
         """,
     )
     project.case("timed", "import os; print('::matrix::value a_seconds=%d' % len(os.environ))")
     project.case("noisy", "import random; print('::matrix::value x=%f' % random.random())")
     answer = diff(project, "a", "b")
-    assert (answer["matters"], answer["causes"]) == (False, [])
+    assert (answer["matters"], answer["confirmed"], answer["causes"]) == (True, True, [])
     assert [cell["comparison"] for cell in answer["cells"]] == ["flaky", "same", "same"]
     assert answer["verdict"].startswith(
-        "flaky is flaky in a only: it failed 4 of 8 runs there, and 0 of 8 in b."
+        "flaky is flaky in a only: it failed 8 of 16 runs there, and 0 of 16 in b."
     )
+    verdict = diff(project, "a", "b", "--case", "flaky", "--repeat", 3)["verdict"]
+    assert verdict.startswith("flaky is flaky, in too few runs to tell a side from chance")
+
+
+def test_other_printed_numbers_are_a_difference(project):
+    two(project, {"RATE": "0.5"}, {"RATE": "0.25"})
+    project.case("fit", "import os; print('pid', os.getpid()); print('loss', os.environ['RATE'])")
+    project.case("seeded", "import random; print('loss 0.5, noise', random.random())")
+    project.case("silent", "pass")
+    answer = diff(project, "a", "b", "--case", "fit")
+    assert (answer["matters"], answer["confirmed"]) == (True, True)
+    assert answer["verdict"] == (
+        'Both sides pass fit, but the printed numbers differ: "loss 0.5" in a, '
+        'against "loss 0.25" in b.'
+    )
+    verdict = diff(project, "a", "b", "--case", "seeded", "--repeat", 2)["verdict"]
+    assert verdict.startswith("The environment does not matter")
+    assert verdict.endswith("are the same too.")
+    verdict = diff(project, "a", "b", "--case", "silent", "--repeat", 1)["verdict"]
+    assert "Only statuses were compared" in verdict
 
 
 def test_a_case_that_is_flaky_on_both_sides_blames_neither(project, tmp_path):
@@ -109,6 +131,7 @@ def test_a_case_that_one_side_skips_is_no_evidence(project):
     project.case("half", "import os; print('::matrix::skip no' * ('SKIP' in os.environ))")
     answer = diff(project, "a", "b", "--repeat", 1)
     assert answer["matters"] is False
+    assert "does not matter" not in answer["verdict"]
     assert answer["verdict"].endswith(
         "the same outcomes in 1 run a side. half could not be compared."
     )

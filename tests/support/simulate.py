@@ -2,7 +2,12 @@
 
 from dataclasses import replace
 
+from runner.analysis.backend_pairs import compare_backends
 from runner.analysis.chance import cells_to_repeat
+from runner.analysis.endings import Ending, differ
+from runner.analysis.findings import find
+from runner.analysis.release_trials import ReleaseTrials
+from runner.experiments.sampling import is_confirmed, sample
 from tests.report.samples import cell, run_of
 
 
@@ -36,3 +41,47 @@ def run_and_repeat(places, rate, random):
             n = positions[result.place]
             run.cells[n] = measure(places[n], result.attempts)
     return run, extra
+
+
+def names_anything(run):
+    backends = compare_backends(run)
+    if backends and backends.differences:
+        return True
+    return any(finding.condition or finding.nearest for finding in find(run))
+
+
+def diff(rates, random, cells=1, repeat=8, seconds=0.1):
+    """Return whether a diff of two sides with these failure rates names one, and its runs."""
+
+    def ending(rate, times):
+        statuses = ["fail" if random.random() < rate else "pass" for _ in range(times)]
+        return Ending(tuple(cell(status, seconds=seconds) for status in statuses), ("",))
+
+    def run(subjects, times):
+        return {s: (ending(rates[0], times), ending(rates[1], times)) for s in subjects}
+
+    endings = sample(run(range(cells), 1), run, repeat)
+    named = any(differ(*pair) or is_confirmed(s, endings) for s, pair in endings.items())
+    return named, sum(len(side.results) for pair in endings.values() for side in pair)
+
+
+def bisect(rates, random, budget=1000):
+    """Return the answer of a bisect over releases "0", "1", ... with these rates, and its runs.
+
+    The ends are as stated in their first runs. `budget` is how many repeats there is time for.
+    """
+    releases = [str(number) for number in range(len(rates))]
+    ends = {releases[0]: True, releases[-1]: False}
+
+    def run(release, times):
+        return [random.random() >= rates[int(release)] for _ in range(times)]
+
+    def again(times):
+        nonlocal budget
+        if sum(times.values()) > budget:
+            return {}
+        budget -= sum(times.values())
+        return {release: run(release, count) for release, count in times.items()}
+
+    trials = ReleaseTrials(releases, lambda r: [ends[r]] if r in ends else run(r, 1), again)
+    return trials.search(), sum(map(len, trials.runs.values()))

@@ -1,8 +1,17 @@
+import hashlib
 import time
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from runner.redact import Redactor, has_credentials, public_variables, without_credentials
+from runner.redact import (
+    Redactor,
+    has_credentials,
+    public_parameters,
+    public_variables,
+    without_credentials,
+)
 
 
 @pytest.mark.parametrize(
@@ -71,3 +80,20 @@ def test_a_long_line_is_quick(piece):
     start = time.process_time()
     Redactor()(piece * 20_000 + " @")
     assert time.process_time() - start < 3
+
+
+@given(st.integers(12, 60), st.integers(12, 60))
+def test_the_start_or_end_of_a_secret_is_hidden_too(start, end):
+    secret = "".join(hashlib.sha256(bytes([n])).hexdigest() for n in range(3))
+    hide = Redactor({"JOB_TOKEN": secret})
+    assert hide(f"got '{secret[:start]}...{secret[-end:]}'") == "got '***...***'"
+
+
+def test_parameters_that_hold_secrets_stay_apart():
+    params = {"api_key": ["first-key-1234", "other-key-5678"], "eos_token": ["endoftext"], "n": [1]}
+    params["url"] = ["https://ann:hunter2hunter2@h.test/a", "in-a-variable-99"]
+    shown = public_parameters(params, {"MY_SECRET": "in-a-variable-99"})
+    assert {name: list(values.values()) for name, values in shown.items()} == {
+        "api_key": ["***", "*** (2)"],
+        "url": ["https://***@h.test/a", "***"],
+    }

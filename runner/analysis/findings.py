@@ -16,7 +16,7 @@ from runner.analysis.repeats import (
     say_unconfirmed,
 )
 from runner.analysis.wording import listed
-from runner.store.results import FAILING, MEASURED, Result, Run, Status
+from runner.store.results import FAILING, HINT, MEASURED, Result, Run, Status
 
 _VERBS: dict[Status, tuple[str, str]] = {
     "fail": ("fails", "fail"),
@@ -103,6 +103,11 @@ class Finding:
         """The example's own words, which have the numbers that the signature leaves out."""
         first = self.example.message.strip().partition("\n")[0]
         return self.signature if not first or first.endswith(":") else first
+
+    @property
+    def hint(self) -> str:
+        """What the runner added to the example's message, such as how to bring a missing file."""
+        return self.example.message.partition(f"\n{HINT}")[2]
 
     @property
     def advice(self) -> str:

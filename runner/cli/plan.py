@@ -63,6 +63,7 @@ def _document(workspace: "Workspace", planned: "Plan", out: Path) -> dict[str, A
     from runner.execute.ledger import Ledger
     from runner.execute.options import Options
     from runner.execute.run import skip_reason, stored_result, unbuilt
+    from runner.store.results import show_age
     from runner.store.writer import DryStore
 
     store = DryStore(out)
@@ -80,6 +81,8 @@ def _document(workspace: "Workspace", planned: "Plan", out: Path) -> dict[str, A
             "unavailable: no such interpreter" if env.interpreter and not env.image else "to build"
         )
 
+    ages = {}
+
     def action(cell: Any) -> str:
         if cell.env.missing:
             return "unavailable"
@@ -87,7 +90,10 @@ def _document(workspace: "Workspace", planned: "Plan", out: Path) -> dict[str, A
             return "predict"
         if skip_reason(cell, workspace.hosts):
             return "skip"
-        return "reuse" if store.results and stored_result(cell, workspace.hosts, ledger) else "run"
+        if store.results and (stored := stored_result(cell, workspace.hosts, ledger)):
+            ages[cell] = show_age(stored.finished)
+            return "reuse"
+        return "run"
 
     return {
         "environments": [
@@ -103,6 +109,7 @@ def _document(workspace: "Workspace", planned: "Plan", out: Path) -> dict[str, A
                 "params": cell.case.public(cell.params),
                 "label": cell.label,
                 "action": action(cell),
+                "age": ages.get(cell),
             }
             for cell in planned.cells
         ],

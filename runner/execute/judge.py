@@ -11,7 +11,7 @@ from runner.analysis import error_text
 from runner.analysis.error_text import LONGEST_MESSAGE, last_exception, last_line, signature
 from runner.execute.outcome import Outcome
 from runner.spec.cases import Case
-from runner.store.results import Status, failed_tests, test_message
+from runner.store.results import HINT, Status, failed_tests, test_message
 
 _NO_SPACE = re.compile(r"No space left on device|Disk quota exceeded|file write failed")
 #: A small /dev/shm is the environment's own fault, and a finding.
@@ -86,8 +86,9 @@ def _exited(done: Done, case: Case) -> tuple[Status, str, str]:
     if notes.wrong is not None:
         return "wrong", notes.wrong, signature(notes.wrong)
     if failed := failed_tests(tests or ()):
-        message = test_message(failed[0])
-        return "fail", message, signature(message)
+        message = test_message(failed[0])[: LONGEST_MESSAGE - 100]
+        count = f"\n{HINT}{len(failed)} of {len(tests or ())} tests fail." if failed[1:] else ""
+        return "fail", message + count, signature(message)
     if done.code == 0 and notes.skip is not None:
         return "skipped", notes.skip, ""
     if tests == [] and done.code in (0, 5):
@@ -100,7 +101,8 @@ def _exited(done: Done, case: Case) -> tuple[Status, str, str]:
     if _ALL_SKIPPED.fullmatch(last_line(done.log)):
         return "skipped", "every test was skipped", ""
     if notes.bad_loss and case.file.check_loss and tests is None:
-        message = f"the last printed {notes.bad_loss}"
+        remedy = "If that is as it should be, set `check_loss: false` in its case.yaml."
+        message = f"the last printed {notes.bad_loss}\n{HINT}{remedy}"
         return "wrong", message, "the last printed loss is not finite"
     return "pass", "", ""
 

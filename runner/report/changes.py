@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from runner.analysis.error_text import signature
 from runner.analysis.findings import signature_of
 from runner.report.accounts import could_stand_for
 from runner.report.text import counted
-from runner.store.results import MEASURED, Result, Run
+from runner.store.results import MEASURED, Result, Run, failed_tests
 
 Kind = Literal["newly_broken", "newly_fixed", "fails_differently", "no_longer_measured"]
 TITLES: dict[Kind, str] = {
@@ -28,10 +29,11 @@ class Change:
         cell = self.after
         upgraded = self.before.torch != cell.torch and cell.status in MEASURED
         moved = f" (torch was {self.before.torch})" if upgraded else ""
-        return (
-            f"{cell.label} in {cell.env} on {cell.gpu}: "
-            f"{self.before.status} -> {cell.status}{moved}"
-        )
+        change = f"{self.before.status} -> {cell.status}"
+        if tests := _newly_failing_tests(self.before, cell):
+            change = f"{tests[0]} passed, and now fails"
+            change += f", as do {len(tests) - 1} more" if tests[1:] else ""
+        return f"{cell.label} in {cell.env} on {cell.gpu}: {change}{moved}"
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,11 @@ def compare(run: Run, earlier: Run) -> Comparison:
     return Comparison(compared, changes, len(before) - len(pairs))
 
 
+def _newly_failing_tests(old: Result, new: Result) -> list[str]:
+    passed = {test["id"] for test in old.tests if test["status"] == "pass"}
+    return [test["id"] for test in failed_tests(new.tests) if test["id"] in passed]
+
+
 def _kind(old: Result, new: Result) -> Kind | None:
     if new.status not in MEASURED:
         return "no_longer_measured"
@@ -87,5 +94,8 @@ def _kind(old: Result, new: Result) -> Kind | None:
         return None if new.status == "pass" else "newly_broken"
     if new.status == "pass":
         return "newly_fixed"
-    a, b = signature_of(old), signature_of(new)
+    if _newly_failing_tests(old, new):
+        return "newly_broken"
+    # Made again, since an earlier release kept counts in its signatures.
+    a, b = signature(signature_of(old)), signature(signature_of(new))
     return None if a == b or could_stand_for(a, b) or could_stand_for(b, a) else "fails_differently"

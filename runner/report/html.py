@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Hashable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,7 +15,7 @@ from runner.report.changes import TITLES
 from runner.report.marks import EXPECTATIONS, MARKS, PREDICTIONS
 from runner.report.summary import Summary, size_of, summarize_for_publishing
 from runner.report.text import counted, one_line, plain
-from runner.store.results import FAILING, STATUSES, Result, Run, Stack, show_scalar
+from runner.store.results import FAILING, STATUSES, Result, Run, Stack, show_scalar, show_statuses
 from runner.versions import minor, release
 
 _PAGE = Path(__file__).with_name("page")
@@ -126,9 +127,13 @@ def _measurements(cell: Result) -> str:
     if not cell.seconds and not cell.values:
         return ""
     parts = [f"{cell.seconds:.2f} s"]
+    if cell.finished:
+        parts.append(f"ran {cell.finished[:16].replace('T', ' ')} UTC")
+    if cell.tests:
+        counts = Counter(test["status"] for test in cell.tests)
+        parts.append("tests: " + ", ".join(f"{n} {status}" for status, n in counts.items()))
     if cell.attempts[1:]:
-        counts = (f"{cell.attempts.count(s)} {s}" for s in dict.fromkeys(cell.attempts))
-        parts.append(f"repeats: {', '.join(counts)}")
+        parts.append(f"repeats: {show_statuses(cell.attempts)}")
     return plain(" · ".join(parts + [f"{k} = {show_scalar(v)}" for k, v in cell.values.items()]))
 
 

@@ -91,7 +91,8 @@ def _finding(summary: Summary, finding: Finding) -> str:
     details = [_code(finding.error)]
     if explanation := summary.explanation(finding):
         details.append(escape(f"{explanation.summary} {explanation.remedy}", 800))
-    details += [escape(text) for text in (finding.caveat, finding.doubt, finding.advice) if text]
+    remarks = (finding.hint, finding.caveat, finding.doubt, finding.advice)
+    details += [escape(text) for text in remarks if text]
     details.append(f"Repeat: {_code(repeat_command(summary.run, finding.example), 1000)}")
     head = f"- **{escape(finding.sentence)}** ({size_of(finding)})\n"
     return head + "".join(f"  - {detail}\n" for detail in details)

@@ -86,9 +86,10 @@ class Scrubber:
     def _cell(self, cell: Result, published: dict[str, str]) -> Result:
         message, signature = self.text(cell.message), self.text(cell.signature)
         params = {k: published[v] if isinstance(v, str) else v for k, v in cell.params.items()}
-        if (message, signature, params) == (cell.message, cell.signature, cell.params):
+        tests = tuple(map(self.data, cell.tests))
+        if (message, signature, params, tests) == (cell.message, cell.signature, cell.params, ()):
             return cell
-        return replace(cell, message=message, signature=signature, params=params)
+        return replace(cell, message=message, signature=signature, params=params, tests=tests)
 
     def params(self, cells: Iterable[Result]) -> dict[str, str]:
         """What each parameter's text becomes, whatever the order of the cells."""

@@ -107,6 +107,7 @@ class _Printer:
         self._line(one_line(finding.error, 230), "red", indent=2)
         if explanation := self.summary.explanation(finding):
             self._line(f"{explanation.summary} {explanation.remedy}", indent=2)
+        self._line(finding.hint, "yellow", indent=2)
         self._line(finding.caveat, "yellow", indent=2)
         self._line(finding.doubt, indent=2)
         self._line(finding.advice, "green", indent=2)

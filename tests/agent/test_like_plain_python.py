@@ -6,10 +6,12 @@ import subprocess
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import pytest
 
 from runner.agent.startup import may_fork
+from tests.support.fixtures import CURRENT_TORCH
 
 SCRIPTS = {
     "main": """
@@ -105,6 +107,32 @@ SCRIPTS = {
     """,
     "seeded": "torch.manual_seed(1); print(torch.rand(2), torch.get_num_threads())",
     "source": "import inspect\ndef f(x): return x + 1\nprint(torch.jit.script(f)(torch.ones(1)))",
+    "caught": """
+        import logging
+        try: 1 / 0
+        except ZeroDivisionError: logging.exception("going on")
+        raise SystemExit("gave up")
+    """,
+    "devices": """
+        import os
+        print([os.environ.get(n) for n in ("CUDA_VISIBLE_DEVICES", "MASTER_PORT", "PYTHONPATH")])
+    """,
+    "child_python": """
+        import subprocess
+        subprocess.check_call("python -c 'import torch; print(torch.__version__)'", shell=True)
+    """,
+    "parent_folder": """
+        import os, sys
+        sys.path.append(os.path.join(os.path.dirname(os.path.abspath(__file__)), ".."))
+        import mylib
+        print(sorted(os.listdir("../mylib/data")), open("../.settings").read())
+    """,
+    "compiled": """
+        import os
+        def f(x): return x + int(os.environ.get("NO_SUCH_NAME", "1"))
+        if hasattr(torch, "compile"): f = torch.compile(f, backend="eager", fullgraph=True)
+        print(f(torch.ones(1)))
+    """,
     "futures": """
         from concurrent.futures import ThreadPoolExecutor
         ThreadPoolExecutor().submit(print, "left running")
@@ -118,6 +146,9 @@ FRESH = {
         print(torch.get_num_threads())
     """,
     "no_torch": "import sys; print('torch' in sys.modules)",
+    "fresh_main": "import sys; print(sorted(globals()), sys.path[1:], 'json' in sys.modules)",
+    "fresh_interrupt": "import atexit; atexit.register(print, 1); raise KeyboardInterrupt",
+    "fresh_finalizer": "class A:\n    def __del__(self): print('last')\na = A()\n1 / 0",
     "syntax": "import torch\n(",
 }
 
@@ -129,7 +160,8 @@ def comparable(output):
 
 def run_plainly(python, path):
     return subprocess.run(
-        ["env", "PYTHONUNBUFFERED=1", python, path],
+        ["env", "PYTHONUNBUFFERED=1", f"PATH={Path(python).parent}:/usr/bin:/bin", python, path],
+        cwd=path.parent,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -139,8 +171,12 @@ def run_plainly(python, path):
 
 
 @pytest.mark.real
-def test_awkward_scripts(project, torch_python):
-    python = torch_python("1.7.1")
+@pytest.mark.parametrize("release", ["1.7.1", CURRENT_TORCH])
+def test_awkward_scripts(project, torch_python, release):
+    python = torch_python(release)
+    for name in ("mylib/__init__.py", "mylib/data/a.log", ".settings"):
+        project.write(name, "# kept")
+    project.write(".gitignore", "*.log\n.settings\n")
     scripts = {name: "import torch\n" + textwrap.dedent(code) for name, code in SCRIPTS.items()}
     paths = {name: project.case(f"t_{name}", code) for name, code in (scripts | FRESH).items()}
     assert [name for name in SCRIPTS if not may_fork(str(paths[name]))] == []
@@ -172,7 +208,7 @@ def test_arguments_reach_the_script_as_text(project, torch_env, isolation):
 def test_a_script_can_start_in_its_projects_root(project, torch_env):
     project.write("configs/small.txt", "3")
     project.case("a", "import torch\nassert open('configs/small.txt').read()\nopen('made', 'x')")
-    project.matrix(torch_env, project=".")
+    project.matrix(torch_env)
     project.call("run", "--gpu", "none", status=1)
     project.matrix(torch_env, project=".", workdir="project")
     project.call("run", "--gpu", "none", "--repeat", "2", status=0)
@@ -185,7 +221,7 @@ def test_forked_cells_draw_their_own_numbers(project, torch_env):
         print("::matrix::value torch=%r" % torch.rand(1, dtype=torch.float64).item())
         print("::matrix::value numpy=%r" % numpy.random.rand())
         print("::matrix::value random=%r" % random.random())
-        assert "_matrix_agent" in open("/proc/self/cmdline").read(), "not forked"
+        assert "guardian" in open("/proc/self/cmdline").read(), "not forked"
     """
     project.case("a", code, params={"n": [1, 2, 3]})
     project.matrix(torch_env)

@@ -28,7 +28,14 @@ def test_one_error_has_one_signature_wherever_it_happens(parts, number, address,
 
 @pytest.mark.parametrize(
     "text",
-    ["CUDNN_STATUS_BAD_PARAM on sm_86", "use div or / or // here", "needs 9.19.0", "exit status 3"],
+    [
+        "CUDNN_STATUS_BAD_PARAM on sm_86",
+        "use div or / or // here",
+        "needs 9.19.0",
+        "exit status 3",
+        "cuda runtime error (38)",
+        "Float16 in conv2d",
+    ],
 )
 def test_what_tells_errors_apart_is_kept(text):
     assert signature(text) == text
@@ -57,6 +64,13 @@ def test_sizes_durations_and_the_release_do_not_split_an_error(n, torch):
     assert without_release(signature(message), torch) == (
         "E: size <shape> of <shape> and <shape> after <time> on <version>, not 1.6.01"
     )
+
+
+@given(st.integers(-5, 10**7), st.integers(0, 10**7))
+def test_steps_and_counts_do_not_split_an_error(a, b):
+    message = f"E: Mismatched: {a} / {b:,} at step={b}, in epoch_{b} (the {b}th, {b}ms) [Errno 2]"
+    expected = "E: Mismatched: N / N at step=N, in epoch_N (the N, N) [Errno 2]"
+    assert signature(message) == signature(expected) == expected
 
 
 @pytest.mark.parametrize("unit", ["a/", "1", "1.", "/", "Traceback (most recent call last):\n"])

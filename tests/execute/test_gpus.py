@@ -23,8 +23,10 @@ nvmlDeviceGetName = lambda i: GPUS[i][0]
 nvmlDeviceGetCudaComputeCapability = lambda i: GPUS[i][1]
 """
 DRIVER = """
+#include <stdlib.h>
 #include <string.h>
-int cuInit(int flags) { return 0; }
+#include <unistd.h>
+int cuInit(int flags) { return getenv("TEST_LOST") && !access(getenv("TEST_LOST"), F_OK) ? 100 : 0; }
 int cuDeviceGetCount(int *count) { *count = 3; return 0; }
 int cuDeviceGetName(char *name, int size, int device) { strcpy(name, "stand-in"); return 0; }
 int cuDeviceGetUuid(char *id, int device) { memset(id, 0, 16); id[3] = device; return 0; }
@@ -117,6 +119,26 @@ def test_a_gpu_that_the_process_cannot_see_is_an_error(project, machine, plain):
     project.call("run", "--gpu", "2", status=3)
     [cell] = project.cells()
     assert (cell["status"], "did not arrive" in cell["message"]) == ("error", True)
+
+
+def test_a_gpu_that_is_lost_in_mid_run_is_no_failure_of_the_case(project, machine, tmp_path):
+    project.case("a", "import os; open(os.environ['TEST_LOST'], 'w'); raise OSError('unknown')")
+    project.case("b", "")
+    project.call("run", "--gpu", "2", status=3, TEST_LOST=str(tmp_path / "lost"))
+    assert [cell["status"] for cell in project.cells()] == ["error", "error"]
+
+
+@pytest.mark.real
+def test_a_script_that_falls_back_to_the_cpu_is_no_pass_on_the_gpu(project, machine, torch_python):
+    """The stand-in driver starts, and is of no use to a real torch, as one that is too old."""
+    project.case(
+        "a", "import torch; torch.ones(1, device='cuda' if torch.cuda.is_available() else 'cpu')"
+    )
+    project.matrix({"interpreter": torch_python("1.7.1")})
+    project.call("run", "--gpu", "2,cpu", status=3)
+    cpu, card = project.cells()
+    assert (cpu["status"], card["status"]) == ("pass", "unavailable")
+    assert "torch cannot use this GPU" in card["message"] and "driver" in card["message"]
 
 
 @pytest.mark.parametrize(

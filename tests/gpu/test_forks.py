@@ -10,7 +10,7 @@ pytestmark = NEEDS_A_GPU
 START = """\
 import os, sys, torch
 def say(*words): print("said:", *words)
-if __name__ == "__main__": print("forked:", "_matrix_agent" in open("/proc/self/cmdline").read())
+if __name__ == "__main__": print("forked:", "guardian" in open("/proc/self/cmdline").read())
 """
 #: name: (status, script)
 SCRIPTS = {

@@ -22,6 +22,7 @@ from runner.settings import load_settings
 from tests.support.project import Project
 
 CACHE = Path(os.environ.get("MATRIX_CACHE_DIR") or Path.home() / ".cache/matrix-tests")
+CURRENT_TORCH = "2.16.0"
 SITE = {"MATRIX_CACHE_DIR": str(CACHE), "COLUMNS": "80"}
 
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from runner.backends.docker.backend import DockerBackend
 from runner.backends.docker.engine import Engine
 from runner.backends.local import LocalBackend
-from tests.support.fixtures import built, site_settings
+from tests.support.fixtures import CURRENT_TORCH, built, site_settings
 
 RELEASES = ("1.7.1", "1.6.0", "1.5.1")
 
@@ -13,6 +13,8 @@ RELEASES = ("1.7.1", "1.6.0", "1.5.1")
 def build_all(name, backend):
     for release in RELEASES:
         built(backend, name, release)
+    if name == "local":
+        built(backend, name, CURRENT_TORCH)
 
 
 if __name__ == "__main__":

@@ -5,12 +5,20 @@ import json
 import os
 import shutil
 import threading
-from pathlib import Path
+from pathlib import Path, PurePath
 
 
 def digest(*parts: object) -> str:
-    """A short, stable name for JSON-like data."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:16]
+    """Return a short, stable name for JSON data, which may also hold paths."""
+    text = json.dumps(parts, sort_keys=True, default=_path_text)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _path_text(value: object) -> str:
+    # Any other object would count by its repr, which changes whenever its class gains a field.
+    if not isinstance(value, PurePath):
+        raise TypeError(f"cannot digest a {type(value).__name__}; spell out its fields")
+    return str(value)
 
 
 def file_digest(path: Path) -> str:

@@ -7,7 +7,6 @@ import subprocess
 import sys
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -17,13 +16,13 @@ from runner.backends.docker.engine import Engine
 from runner.backends.docker.images import Images
 from runner.backends.dockerfile import has_dockerfile
 from runner.backends.downloads import locked
+from runner.backends.fingerprint import apptainer_fingerprint
 from runner.backends.janitor import Scratch
 from runner.backends.process import ProcessChannel, stage
 from runner.backends.programs import run_program
-from runner.backends.recipe import recipe_for
 from runner.cancel import Cancel
 from runner.errors import BuildError, HostError, MatrixError
-from runner.files import digest, file_digest
+from runner.files import digest
 from runner.plan.environment import Environment
 from runner.settings import Settings
 
@@ -54,8 +53,7 @@ class ApptainerImages:
         """The name has two digests: of what was asked for, and of what this site made of it."""
         if env.image.startswith("/"):
             return Path(env.image)
-        recipe = replace(recipe_for(env, self.settings), links=env.links)
-        asked = digest(recipe, env.image, env.template and file_digest(env.template))
+        asked = apptainer_fingerprint(env, self.settings)
         folder, stem = self.settings.cache_dir / "apptainer", f"{env.torch or 'own'}-{asked}"
         if self._docker is not None:
             try:

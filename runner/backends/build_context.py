@@ -1,121 +1,142 @@
-"""The files that a Dockerfile copies in: a template's own, and matrix's tools."""
+"""Collects a build's context: files from the template's folder, and matrix's own tools."""
 
-import json
+import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
+from functools import lru_cache
 from pathlib import Path
 
 from runner.backends import conda
 from runner.cancel import Cancel
 from runner.errors import InputError
+from runner.files import digest, file_digest, show_size
 from runner.plan.environment import Environment
 from runner.settings import Settings
-from runner.spec.snapshot import Files, files_under
+from runner.spec.own_output import RUN_FILES, is_run_folder
 
-#: In a build's context without being in the template's folder.
-_PROVIDED = ("micromamba", "ca.pem", "Dockerfile")
-_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::-([^}]*))?\})")
+MOST_FILES = 20_000
+MOST_BYTES = 2 << 30
+#: A larger file is identified by its size and time, not by its content.
+_LARGEST_READ = 8 << 20
+_GENERATED_NAMES = {"__pycache__", "node_modules", ".git"}
+_GENERATED_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
+
+#: Path in the context -> the file, or the empty folder, on this machine.
+Files = dict[str, Path]
 
 
 def template_files(env: Environment, dockerfile: str) -> Files:
-    """What a user's template copies from its own folder."""
-    files: Files = {}
+    """Return the template's folder, less its .dockerignore and what no COPY or ADD could read.
+
+    The folder is often a whole project, whose data and secrets must not go to the engine, and
+    whose cases must not count towards the image's tag.
+    """
     if env.template is None:
-        return files
+        return {}
     folder = env.template.parent
-    for instruction, sources in _copies(dockerfile):
-        try:
-            paths = [path for source in sources for path in _matches(folder, source)]
-            if not paths and not any(source in _PROVIDED for source in sources):
-                raise InputError(f"nothing in {folder} matches")
-        except InputError as error:
-            message = f"{env.template}: {instruction:.200}: {error.message}"
-            raise InputError(message, error.remedy) from None
-        for path in paths:
-            inside = files_under(path).values() if path.is_dir() else [path]
-            files |= {file.relative_to(folder).as_posix(): file for file in inside}
+    is_ignored = _read_dockerignore(folder)
+    files: Files = {}
+    size = 0
+    for pattern in _source_patterns(dockerfile):
+        for path in _walk(folder, pattern, is_ignored):
+            name = path.relative_to(folder).as_posix()
+            if name in files or path == folder:
+                continue
+            files[name] = path
+            if path != folder.joinpath(*pattern):  # One file that is named may have any size.
+                size += path.stat().st_size
+            if len(files) > MOST_FILES or size > MOST_BYTES:
+                raise InputError(
+                    f"{env.template} may copy more than {MOST_FILES:,} files or "
+                    f"{show_size(MOST_BYTES)}, among them {name}",
+                    f"List what the image does not need in {folder / '.dockerignore'}.",
+                )
     return files
 
 
-def _instructions(dockerfile: str) -> Iterator[tuple[str, str]]:
-    """Each instruction's name and arguments, its continued lines joined as Docker does."""
-    escape = "`" if re.match(r"(?i)(?:#.*=.*\n)*#\s*escape\s*=\s*`", dockerfile) else "\\"
-    lines = iter(dockerfile.split("\n"))
-    text = ""
-    for line in map(str.rstrip, lines):
-        if not line or line.lstrip().startswith("#"):
+def context_digest(env: Environment, dockerfile: str) -> str:
+    """Return a digest that changes when a file that the template copies does."""
+    contents = {}
+    for name, path in template_files(env, dockerfile).items():
+        status = path.stat()
+        contents[name] = _content_id(path, status.st_size, status.st_mtime_ns)
+    return digest(contents)
+
+
+@lru_cache(maxsize=4096)
+def _content_id(path: Path, size: int, modified: int) -> str:
+    if path.is_dir():
+        return "folder"
+    return file_digest(path) if size <= _LARGEST_READ else f"{size}:{modified}"
+
+
+def _source_patterns(dockerfile: str) -> Iterator[list[str]]:
+    """Yield the words of COPY and ADD lines as wildcards, each split at its slashes.
+
+    Docker judges the lines. This only narrows the context, and so it errs towards more: from a
+    variable on, a word matches anything.
+    """
+    text = re.sub(r"(?m)^[ \t]*(#.*)?\n", "", dockerfile)
+    for line in re.findall(r"(?im)^[ \t]*(?:COPY|ADD)\b((?:.*[\\`][ \t]*\n)*.*)", text):
+        if "--from=" in line:
             continue
-        text += line.removesuffix(escape)
-        if line.endswith(escape):
-            continue
-        name, arguments, *_ = [*text.split(maxsplit=1), "", ""]
-        yield name.upper(), arguments
-        for end in re.findall(r"""(?<!\S)<<-?['"]?([A-Za-z_]\w*)""", text):
-            if re.search(rf"(?m)^\s*{end}\s*$", dockerfile):  # A here-document: skip its body.
-                next((line for line in lines if line.strip() == end), None)
-        text = ""
+        line = re.sub(r"[\\`][ \t]*\n", "", line).strip()
+        words = re.findall(r'"([^"]*)"', line) if line.endswith("]") else line.split()
+        for word in words[:-1]:
+            pattern = re.sub(r"\$.*", "*", word.strip("'\"")).replace("[^", "[!")
+            yield [part for part in posixpath.normpath(pattern).split("/") if part not in ("", ".")]
 
 
-def _copies(dockerfile: str) -> Iterator[tuple[str, list[str]]]:
-    """Each COPY and ADD that reads the build's context, with its sources."""
-    variables: dict[str, str] = {}
-
-    def value(match: re.Match[str]) -> str:
-        return variables.get(match[1] or match[2]) or (match[0] if match[3] is None else match[3])
-
-    for name, arguments in _instructions(dockerfile):
-        if name in ("ARG", "ENV"):
-            pairs = re.sub(r"^(\w+)\s+([^=]*)$", r'\1="\2"', arguments)
-            for key, text in re.findall(r"""(\w+)=("[^"]*"|'[^']*'|\S*)""", pairs):
-                variables[key] = _VARIABLE.sub(value, text.strip("'\""))
-        elif name in ("COPY", "ADD"):
-            rest = re.sub(r"^(?:--\S+\s+)*", "", arguments)
-            if "--from" in arguments.removesuffix(rest):
-                continue
-            sources = [
-                _VARIABLE.sub(value, word)
-                for word in _words(rest)[:-1]
-                if not re.match(r"<<|\w+://|git@", word)
-            ]
-            if sources := [source for source in sources if "://" not in source]:
-                yield " ".join([name, *arguments.split()]), sources
+def _walk(path: Path, pattern: list[str], is_ignored: Callable[[Path], bool]) -> Iterator[Path]:
+    """Yield the files and empty folders that match `pattern`, or lie in a folder that does."""
+    if is_ignored(path) or not os.access(path, os.R_OK):
+        return
+    if not path.is_dir():
+        if path.is_file() and not pattern:
+            yield path
+        return
+    children = sorted(path.iterdir())
+    if not children and not pattern:
+        yield path
+    wanted = pattern[0] if pattern else "*"
+    for child in children:
+        if child.name == wanted or (fnmatchcase(child.name, wanted) and not _is_generated(child)):
+            yield from _walk(child, pattern[1:], is_ignored)
 
 
-def _words(arguments: str) -> list[str]:
-    try:
-        words = json.loads(arguments)
-    except (ValueError, RecursionError):
-        words = None
-    if isinstance(words, list) and all(isinstance(word, str) for word in words):
-        return words
-    return [word.strip("'\"") for word in arguments.split()]
+def _is_generated(path: Path) -> bool:
+    """Return whether `path` is a cache, an environment, a run's results or a link in a circle."""
+    if path.name in _GENERATED_NAMES or (path.name in RUN_FILES and is_run_folder(path.parent)):
+        return True
+    if path.is_symlink() and path.parent.resolve().is_relative_to(os.path.realpath(path)):
+        return True
+    return is_run_folder(path) or any(os.path.exists(path / name) for name in _GENERATED_MARKERS)
 
 
-def _matches(folder: Path, source: str) -> list[Path]:
-    name = posixpath.normpath(source.lstrip("/"))
-    parts = name.split("/")
-    if parts[0] == "..":
-        raise InputError(f"{source} is outside the template's folder", f"Move it into {folder}.")
-    if any("**" in part and part != "**" for part in parts):
-        raise InputError("** cannot be part of a name", "Write * for any characters.")
-    try:
-        if re.search(r"[*?\[]", name):
-            return [path for path in folder.glob(name.replace("[^", "[!")) if path.exists()]
-        if (folder / name).exists():
-            return [folder / name]
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot read {source:.200}: {error}") from None
-    if source in _PROVIDED:
-        return []
-    remedy = 'A name with a space needs the form COPY ["my file", "/opt/"].'
-    if "$" in source:
-        remedy = "Give the variable a value with ARG or ENV."
-    raise InputError(f"{source} is not in {folder}", remedy)
+def _read_dockerignore(folder: Path) -> Callable[[Path], bool]:
+    """Return a test for whether a path, with everything under it, is left out."""
+    file = folder / ".dockerignore"
+    if not file.is_file():
+        return lambda _: False
+    from docker.utils.build import PatternMatcher
+
+    lines = [line.strip() for line in file.read_text("utf-8-sig", "replace").splitlines()]
+    matcher = PatternMatcher([line for line in lines if not line.startswith("#")])
+    exceptions = [p.cleaned_pattern for p in matcher.patterns if p.exclusion]
+
+    def is_ignored(path: Path) -> bool:
+        name = path.relative_to(folder).as_posix()
+        if path == folder or any(exception.startswith(f"{name}/") for exception in exceptions):
+            return False
+        return matcher.matches(name)  # type: ignore[arg-type]  # The stub wants a Path.
+
+    return is_ignored
 
 
 def tool_files(dockerfile: str, settings: Settings, cancel: Cancel, machine: str) -> Files:
-    """The programs and certificates that the shipped templates copy in."""
+    """Return the programs and certificates that the shipped templates copy in."""
     import certifi
 
     files: Files = {}

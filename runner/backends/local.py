@@ -4,13 +4,13 @@ import os
 import shutil
 import subprocess
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from pathlib import Path
 
 from runner.agent.variables import relevant
 from runner.backends import conda
 from runner.backends.base import Channel, Launch, Report
 from runner.backends.downloads import locked
+from runner.backends.fingerprint import local_fingerprint
 from runner.backends.interpreter import installed_digest
 from runner.backends.process import ProcessChannel, merged, stage
 from runner.backends.programs import run_program
@@ -34,8 +34,7 @@ class LocalBackend:
         self.settings = settings
 
     def prefix(self, env: Environment) -> Path:
-        recipe = asdict(recipe_for(env, self.settings))
-        key = digest(recipe, self.settings.indexes)
+        key = local_fingerprint(env, self.settings)
         return self.settings.cache_dir / "environments" / f"torch{env.torch}-{key}"
 
     def python(self, env: Environment) -> Path:

@@ -6,9 +6,8 @@ from datetime import datetime, timezone
 from functools import cache, partial
 
 from runner import catalog as rules
-from runner.backends.build_context import template_files
 from runner.backends.dockerfile import render_dockerfile
-from runner.backends.recipe import recipe_for
+from runner.backends.fingerprint import environment_fingerprint
 from runner.catalog import Build, Catalog
 from runner.execute.hosts import Host
 from runner.execute.options import Options
@@ -19,7 +18,6 @@ from runner.plan.conditions import expectation
 from runner.plan.environment import Environment
 from runner.redact import Redactor
 from runner.settings import Settings
-from runner.spec.snapshot import files_digest
 from runner.store.folder import Manifest, cell_name
 from runner.store.results import MEASURED, EnvironmentInfo, Result, Stack, case_label
 from runner.store.writer import Store
@@ -40,15 +38,7 @@ class Ledger:
 
     def _describe(self, env: Environment) -> EnvironmentInfo:
         dockerfile = render_dockerfile(env, self.settings)
-        content = digest(
-            env.backend,
-            env.settings(),
-            env.variables,
-            env.mounts,
-            env.missing,
-            None if env.missing else recipe_for(env, self.settings),
-            env.template and (dockerfile, files_digest(template_files(env, dockerfile))),
-        )
+        content = environment_fingerprint(env, self.settings, dockerfile)
         return EnvironmentInfo(env.name, env.backend, content, env.settings(), dockerfile)
 
     def manifest(self, plan: Plan, matrix_file: str) -> Manifest:

@@ -148,7 +148,10 @@ def copied(folder, lines):
         ('COPY --chown=1:1 ["my file.txt", "/opt/"]', ["my file.txt"]),
         ("add /a.txt ./conf/ /opt/", ["a.txt", "conf/c"]),
         ("COPY a.* optional* /opt/", ["a.txt"]),
-        ("ARG NAME=a\nENV END .txt\nCOPY ${NAME}$END /opt/", ["a.txt"]),
+        ("ARG END=.txt\nCOPY a${END} /opt/", ["a.txt"]),
+        ("COPY a.txt .\nRUN ls conf . *", ["a.txt"]),
+        ("RUN echo `date`\nCOPY conf/* /opt/", ["conf/c"]),
+        ("COPY ../matrix.yaml gone.txt /opt/", []),
         ("COPY --chown=1 --from=interpreter /x /x\nADD https://h.test/x /x", []),
         ("RUN echo \\\n  copy this there", []),
         ("COPY <<END /x\ncopy this there\nEND\nCOPY a.txt /", ["a.txt"]),
@@ -162,10 +165,6 @@ def test_what_a_template_copies(tmp_path, lines, files):
 @pytest.mark.parametrize(
     ("lines", "message"),
     [
-        ("COPY a.txt gone.txt /x/", ": COPY a.txt gone.txt /x/: gone.txt is not in "),
-        ("COPY *.cfg /x/", ": COPY *.cfg /x/: nothing in "),
-        ("COPY ../matrix.yaml /x/", ": COPY ../matrix.yaml /x/: ../matrix.yaml is outside"),
-        ("COPY **.txt /x/", ": COPY **.txt /x/: ** cannot"),
         ("RUN {{ 1/0 }}", ":3: ZeroDivisionError"),
         ('RUN {{ torch.index("z") }}', ":3: ValueError"),
         ("RUN {{ nothing }}", ":3: UndefinedError"),
@@ -177,3 +176,33 @@ def test_what_a_template_copies(tmp_path, lines, files):
 def test_a_templates_mistake_names_the_file(tmp_path, lines, message):
     with pytest.raises(InputError, match=re.escape(f"t/D.j2{message}")):
         copied(tmp_path, lines)
+
+
+@pytest.mark.parametrize("source", [".", "*", "$ANYTHING"])
+def test_a_whole_folder_goes_without_what_is_ignored_or_generated(tmp_path, source):
+    left_out = [
+        ".git/HEAD",
+        ".venv/pyvenv.cfg",
+        "out/run.json",
+        "out/logs/a",
+        "data/big",
+        "keys/a.key",
+    ]
+    for name in [*left_out, "data/labels"]:
+        (tmp_path / "t" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "t" / name).touch()
+    (tmp_path / "t/loop").symlink_to(".")
+    (tmp_path / "t/.dockerignore").write_text("# why\ndata\n!data/labels\n**/*.key\n\n*.txt\n")
+    files = copied(tmp_path, f"COPY {source} /src")
+    assert files == [".dockerignore", "D.j2", "conf/c", "data/labels"]
+
+
+def test_too_much_to_copy_is_refused_and_data_that_is_not_copied_is_no_matter(tmp_path):
+    for name in ("some", "all"):
+        (tmp_path / name / "t").mkdir(parents=True)
+        with (tmp_path / name / "t/data.bin").open("wb") as sparse:
+            sparse.truncate(3 << 30)
+    assert copied(tmp_path / "some", "COPY a.txt /") == ["a.txt"]
+    with pytest.raises(InputError, match=r"among them data\.bin") as refusal:
+        copied(tmp_path / "all", "COPY . /")
+    assert ".dockerignore" in refusal.value.remedy

@@ -12,6 +12,7 @@ from runner.backends.docker.container import archive
 from runner.backends.docker.engine import Engine
 from runner.backends.dockerfile import LABEL, render_dockerfile
 from runner.backends.downloads import locked
+from runner.backends.fingerprint import image_fingerprint
 from runner.backends.programs import build_failure
 from runner.backends.recipe import recipe_for
 from runner.backends.wheels import gather_wheels
@@ -21,7 +22,6 @@ from runner.files import digest
 from runner.plan.environment import Environment
 from runner.redact import has_credentials
 from runner.settings import Settings
-from runner.spec.snapshot import files_digest
 
 REPOSITORY = "torch-matrix"
 _FIRST_STAGE = re.compile(r"(?im)^FROM \S+ AS interpreter$")
@@ -40,9 +40,7 @@ class Images:
         dockerfile = render_dockerfile(env, self.settings)
         if not dockerfile:
             return env.image
-        content = digest(
-            dockerfile, files_digest(template_files(env, dockerfile)), self.base_id(env)
-        )
+        content = image_fingerprint(env, dockerfile, self.base_id(env))
         return f"{REPOSITORY}:{env.torch or 'own'}-{content}"
 
     def make(self, env: Environment, report: Report, cancel: Cancel) -> None:

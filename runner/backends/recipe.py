@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from packaging.requirements import Requirement
 
 from runner import catalog
-from runner.catalog.versions import numbers
 from runner.plan.environment import Environment
 from runner.plan.options import package_name
 from runner.redact import without_credentials
 from runner.settings import Settings
+from runner.versions import numbers
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,14 @@
 """Builds of torch, CUDA, cuDNN and GPUs as data, and the rules for what runs on what."""
 
 from runner.catalog.catalog import Catalog
+from runner.catalog.cuda_names import (
+    cudnn_from_int,
+    parse_arch,
+    parse_cuda,
+    sm_name,
+    split_arch_list,
+    variant_of,
+)
 from runner.catalog.gpu_names import gpu_matches
 from runner.catalog.install import (
     TORCH_INDEX,
@@ -15,14 +23,6 @@ from runner.catalog.install import (
 from runner.catalog.model import Build, Cudnn, GpuModel, Toolkit
 from runner.catalog.rules import Judgement, Verdict, judge, smallest_change, working_builds
 from runner.catalog.tables import load
-from runner.catalog.versions import (
-    cudnn_from_int,
-    parse_arch,
-    parse_cuda,
-    sm_name,
-    split_arch_list,
-    variant_of,
-)
 
 __all__ = [
     "TORCH_INDEX", "Build", "Catalog", "Cudnn", "GpuModel", "Judgement", "Toolkit", "Verdict",

@@ -6,10 +6,11 @@ from functools import cache
 
 from packaging.version import InvalidVersion, Version
 
+from runner.catalog.cuda_names import parse_cuda, variant_of
 from runner.catalog.gpu_names import find_model
 from runner.catalog.model import Build, Cudnn, GpuModel, Source, Toolkit
-from runner.catalog.versions import numbers, parse_cuda, variant_of
 from runner.errors import InputError
+from runner.versions import numbers
 
 #: PyTorch's own conda channels. They are closed, and the catalogue lists all of their builds.
 OFFICIAL_CHANNELS = ("pytorch", "pytorch-lts")

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from mmap import mmap
 
+from runner.catalog.cuda_names import split_arch_list
 from runner.catalog.elf import spans
-from runner.catalog.versions import split_arch_list
 
 _MAGIC = struct.pack("<IHH", 0xBA55ED50, 1, 16)  # with its version and the header's length
 _HEADER = struct.Struct("<8xQ")  # length of the entries

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+from runner.catalog.cuda_names import parse_arch, sm_name
 from runner.catalog.model import GpuModel
-from runner.catalog.versions import parse_arch, sm_name
 
 _NOISE = {"nvidia", "geforce", "tesla", "quadro", "grid", "rtx", "gtx", "gt", "gpu", "generation"}
 _EDITIONS = {"ti", "super", "ada", "pro", "titan", "x", "xp", "v", "pascal"}

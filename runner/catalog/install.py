@@ -5,7 +5,7 @@ from shlex import join
 
 from runner.catalog.catalog import OFFICIAL_CHANNELS
 from runner.catalog.model import Build
-from runner.catalog.versions import numbers
+from runner.versions import numbers
 
 TORCH_INDEX = "https://download.pytorch.org/whl"
 

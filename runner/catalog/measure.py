@@ -15,10 +15,10 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
+from runner.catalog.cuda_names import cudnn_from_int, parse_cuda, variant_of
 from runner.catalog.elf import returned_constant
 from runner.catalog.fatbin import Kernels
 from runner.catalog.model import Build
-from runner.catalog.versions import cudnn_from_int, parse_cuda, variant_of
 from runner.errors import InputError
 from runner.versions import three_parts
 

@@ -19,9 +19,9 @@ from runner.catalog.install import default_python
 from runner.catalog.measure import measure_wheel
 from runner.catalog.model import Build
 from runner.catalog.tables import DATA, columns_of, load
-from runner.catalog.versions import numbers
 from runner.errors import InputError, MatrixError
 from runner.files import write_atomically
+from runner.versions import numbers
 
 _PLATFORMS = ("manylinux1", "manylinux2014", "manylinux_2_28", "manylinux_2_34")
 
@@ -80,7 +80,9 @@ def record(build: Build, folder: Path) -> list[str]:
         if build.default and row["torch"] == build.torch:
             row["default"] = ""
     rows.append(old | found | {"evidence": "measured"})
-    rows.sort(key=lambda row: (Version(row["torch"]), numbers(row.get("variant", ""))))
+    rows.sort(
+        key=lambda row: (Version(row["torch"]), numbers(row.get("variant", "").removeprefix("cu")))
+    )
     text = io.StringIO()
     writer = csv.DictWriter(text, columns_of("wheels.csv"), lineterminator="\n")
     writer.writeheader()

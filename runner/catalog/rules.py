@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from runner.catalog.catalog import Catalog
+from runner.catalog.cuda_names import parse_arch, sm_name
 from runner.catalog.model import Build, Cudnn, Toolkit
 from runner.catalog.tables import load
-from runner.catalog.versions import numbers, parse_arch, sm_name
+from runner.versions import numbers
 
 Verdict = Literal["native", "jit", "unsupported", "driver_too_old", "cpu_only", "unknown"]
 

@@ -12,8 +12,8 @@ from typing import TypeVar
 from packaging.version import Version
 
 from runner.catalog.catalog import Catalog
+from runner.catalog.cuda_names import parse_arch, parse_cuda, sort_archs, variant_of
 from runner.catalog.model import Build, Cudnn, GpuModel, Toolkit
-from runner.catalog.versions import parse_arch, parse_cuda, sort_archs, variant_of
 from runner.errors import InputError
 
 DATA = Path(__file__).parent / "data"

@@ -10,7 +10,6 @@ from typing import Any
 from runner import catalog as rules
 from runner.catalog import Build, Catalog
 from runner.catalog.model import Source
-from runner.catalog.versions import numbers
 from runner.files import digest
 from runner.plan.environment import Environment
 from runner.plan.exclude import excludes_environment
@@ -18,7 +17,7 @@ from runner.plan.options import with_options
 from runner.spec.document import Place
 from runner.spec.fields import is_image_path
 from runner.spec.matrix_file import Entry, Spec
-from runner.versions import in_series, minor
+from runner.versions import in_series, minor, numbers
 
 MOST_ENVIRONMENTS = 5_000
 _AXES = ("torch", "cuda", "cudnn", "python", "source", "backend")

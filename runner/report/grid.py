@@ -6,10 +6,9 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from runner.analysis.axes import version_key
 from runner.report.marks import EXPECTATIONS, MARKS
 from runner.store.results import FAILING, MEASURED, Expectation, Result, Status
-from runner.versions import minor
+from runner.versions import minor, version_key
 
 _Key = TypeVar("_Key", bound=Hashable)
 

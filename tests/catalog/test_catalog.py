@@ -2,8 +2,8 @@ import pytest
 
 from runner.catalog import load
 from runner.catalog.refresh import unmeasured
-from runner.catalog.versions import numbers
 from runner.errors import InputError
+from runner.versions import numbers
 
 
 @pytest.mark.parametrize(

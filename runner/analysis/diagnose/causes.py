@@ -19,7 +19,7 @@ from runner.analysis.diagnose.text import Line, Paste
 from runner.analysis.diagnose.without_gpu import without_gpu
 from runner.catalog import Build, install_line, smallest_change, split_arch_list
 from runner.catalog.rules import ptx_serves, sass_serves
-from runner.catalog.versions import numbers
+from runner.versions import numbers
 
 _POSSIBLE = LIKELY - 10
 _AMPLE_SHM_GIB = 32

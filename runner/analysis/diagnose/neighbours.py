@@ -13,7 +13,7 @@ from runner.analysis.diagnose.diagnosis import Diagnosis
 from runner.analysis.diagnose.setup import Setup
 from runner.analysis.diagnose.signatures import Signature
 from runner.catalog import Build, judge, smallest_change
-from runner.catalog.versions import numbers
+from runner.versions import numbers
 
 Settings = dict[str, str | list[str]]
 

@@ -6,8 +6,9 @@ from packaging.version import Version
 
 from runner.analysis.diagnose.facts import Facts, Trust, same_release
 from runner.catalog import Build, Catalog, Judgement, judge, parse_arch, sm_name, split_arch_list
+from runner.catalog.cuda_names import variant_of
 from runner.catalog.rules import driver_reaches
-from runner.catalog.versions import numbers, variant_of
+from runner.versions import numbers
 
 #: These run NVIDIA's own ARM builds, which the catalogue does not describe.
 _JETSONS = ("sm_53", "sm_62", "sm_72", "sm_87")

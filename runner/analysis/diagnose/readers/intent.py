@@ -4,7 +4,7 @@ import re
 
 from runner.analysis.diagnose.facts import Facts, Trust
 from runner.analysis.diagnose.text import Line, Paste
-from runner.catalog.versions import numbers
+from runner.versions import numbers
 
 _I = r"\b(?:i|we)(?:'m|'re|'d| am| are| would)?"
 _A_GPU = (

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
+
+from runner.versions import numbers
 
 _CUDA = re.compile(
     r"(?:cuda|cu)[ -]?([1-9]\d?)(\d)|(?:cuda[ -]?|cu)?([1-9]\d?)\.(\d)(?:\.\d+){0,2}", re.ASCII
@@ -11,12 +12,6 @@ _ARCH = re.compile(
     r"(?:(sm|compute)[_ -]?([1-9]\d?)\.?|([1-9]\d?)\.)(\d)([af]?)(\+ptx)?",
     re.ASCII,
 )
-
-
-@lru_cache(maxsize=4096)
-def numbers(version: str) -> tuple[int, ...]:
-    """`9.0a` -> (9, 0): a key by which plain dotted versions compare."""
-    return tuple(int(part) for part in re.findall(r"[0-9]{1,9}", version))
 
 
 def parse_cuda(text: str) -> str:

@@ -3,7 +3,6 @@
 Scalars stay text (`1.10` is never `1.1`); only a case's parameters take YAML 1.2's types.
 """
 
-import codecs
 import difflib
 import re
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
+from charset_normalizer import from_bytes
 from pydantic import BaseModel, ValidationError
 
 from runner.errors import InputError
@@ -71,6 +71,7 @@ def suggest(word: str, known: list[str]) -> str:
 
 
 def read_text(path: Path) -> str:
+    """Return the text of a small file, however an editor saved it as Unicode."""
     try:
         with path.open("rb") as stream:
             data = stream.read(LARGEST_FILE + 1)
@@ -78,14 +79,13 @@ def read_text(path: Path) -> str:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     if len(data) > LARGEST_FILE:
         raise InputError(f"{path} is larger than 1 MiB, the most that is read")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data[: error.start].count(b"\n") + 1
-        raise InputError(f"{path}:{line}: this is not UTF-8", "Save the file as UTF-8.") from None
+    # A guess at a legacy code page would change a value in silence, so only Unicode is read.
+    text = from_bytes(data, cp_isolation=["ascii", "utf_8", "utf_16", "utf_32"]).best()
+    if text is None:
+        line = data.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
+        raise InputError(f"{path}:{line}: this is not UTF-8", "Save the file as UTF-8.")
     # Text copied from a web page brings no-break spaces; DOS editors leave Ctrl-Z.
-    return text.replace("\u00a0", " ").rstrip("\x1a")
+    return str(text).replace("\u00a0", " ").rstrip("\x1a")
 
 
 def read_document(path: Path) -> Document:
@@ -115,11 +115,13 @@ def read_document(path: Path) -> Document:
 
 
 def _check_nesting(text: str, path: Path) -> None:
-    """Done on events, since composing a deep document would overflow the stack."""
+    """Refuse a deep document before composing it, which would overflow the stack."""
     depth = 0
     for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
         if depth > DEEPEST:
             line = event.start_mark.line + 1 if event.start_mark else 1
             raise InputError(f"{path}:{line}: nested too deeply")

@@ -1,4 +1,4 @@
-"""A project's requirements file, read into checked requirements."""
+"""Reads a project's requirements file as pip does."""
 
 import re
 from dataclasses import dataclass, field
@@ -20,32 +20,38 @@ class Requirements:
 
 
 def read_requirements(path: Path, found: Requirements, within: tuple[Path, ...] = ()) -> None:
+    """Add the contents of a file, and of the files that it includes, to `found`."""
+    import pip_requirements_parser as pip
+
     if path.resolve() in within:
         raise InputError(f"{path} includes itself")
-    held = ""
-    for number, raw in enumerate([*read_text(path).splitlines(), ""], 1):
-        held += re.sub(r"(^|\s)#.*", "", raw)
-        if held.endswith("\\"):
-            held = held[:-1]
+    parse_line = pip.get_line_parser()
+    for line in pip.preprocess(read_text(path).expandtabs(1)):
+        if isinstance(line, pip.CommentLine):
             continue
-        line, held = re.sub(r"\s--hash[= ]\S+", "", held).strip(), ""
-        option = re.fullmatch(r"(--[\w-]+|-\w)[ =]*(.*)", line)
-        flag, value = option.groups() if option else ("", line)
-        where = f"{path.name}:{number}"
-        if flag in ("-r", "--requirement"):
-            read_requirements(path.parent / value, found, (*within, path.resolve()))
-        elif flag in ("-f", "--find-links") and _is_plain_url(value):
-            found.links.append(value)
-        elif flag in ("", "-e", "--editable") and re.fullmatch(r"\./?(\[.*\])?", value):
+        where = f"{path.name}:{line.line_number}"
+        try:
+            package, options, words = parse_line(line.line)
+        except (pip.OptionParsingError, ValueError):  # Perhaps an option that only uv has.
+            package, options, words = parse_line("")
+            if not line.line.startswith("-"):
+                package = line.line
+        if re.fullmatch(r"\./?(\[.*\])?", package or "".join(options.editables)):
             found.notes.append(f"{where}: the project is not installed; `project:` imports it.")
-        elif flag:
-            found.notes.append(f"{where}: {flag} is left out; indexes are site settings.")
-        elif line:
+        elif package:
             try:
-                found.packages.append(requirement(line))
+                found.packages.append(requirement(package))
             except ValueError as error:
                 message, _, remedy = str(error).partition("\n")
-                raise InputError(f"{path}:{number}: {message}", remedy) from None
+                raise InputError(f"{path}:{line.line_number}: {message}", remedy) from None
+        elif options.requirements:
+            name = " ".join([options.requirements[0].lstrip("="), *words])
+            read_requirements(path.parent / name, found, (*within, path.resolve()))
+        elif options.find_links and all(map(_is_plain_url, options.find_links)):
+            found.links += options.find_links
+        else:
+            flag = re.findall(r"--[\w-]*|-\w?", line.line)[0]  # Its value may hold a password.
+            found.notes.append(f"{where}: {flag} is left out; indexes are site settings.")
 
 
 def _is_plain_url(text: str) -> bool:

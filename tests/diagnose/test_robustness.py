@@ -1,5 +1,6 @@
 """Messy, hostile and huge input."""
 
+import gzip
 import json
 import time
 
@@ -46,6 +47,24 @@ def test_encodings(encoding):
 
 
 @pytest.mark.parametrize(
+    ("sentence", "encodings"),
+    [
+        ("Обучение падает на первой итерации, драйвер 470.57", ["cp1251", "koi8_r"]),
+        ("学習を始めるとエラーが出ます。ドライバは 470.57 です。", ["cp932", "euc_jp"]),
+        ("학습을 시작하면 오류가 발생합니다. 드라이버 버전은 470.57 입니다.", ["cp949"]),
+        ("训练的时候报错了。显卡驱动是 470.57", ["gb18030"]),
+        ("\x1b[31m✗\x1b[0m 9%|█▏  |\r" * 50 + "# coding: latin1, driver 470.57", []),
+    ],
+    ids=["Russian", "Japanese", "Korean", "Chinese", "terminal"],
+)
+def test_languages_in_their_code_pages(sentence, encodings):
+    text = f"{sentence}\n{REPORT.partition(':')[2]}"
+    for encoding in [*encodings, "utf-8", "utf-16"]:
+        assert decode(text.encode(encoding), "report") == text
+    assert reading(text)[0]["driver"] == "470.57"
+
+
+@pytest.mark.parametrize(
     "form",
     ["> {}", "- **{}**", "app_1  | 2024-01-02T03:04:05Z {}", "\x1b[1;31m{}\x1b[0m", "<p>{}</p>"],
 )
@@ -60,7 +79,7 @@ def test_decorated_lines(form):
     [
         (b"", "empty"),
         (b" \r\n", "empty"),
-        (b"\x89PNG\r\n", "not text"),
+        (gzip.compress(REPORT.encode(), mtime=0), "not text"),
         (bytes(range(256)), "not text"),
     ],
 )

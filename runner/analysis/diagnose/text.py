@@ -1,6 +1,5 @@
 """Turns the bytes of a paste into clean, numbered lines, in time linear in their size."""
 
-import codecs
 import html
 import re
 import unicodedata
@@ -9,6 +8,8 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import accumulate
 from typing import NamedTuple
+
+from charset_normalizer import from_bytes
 
 from runner.errors import InputError
 from runner.escapes import without_escapes
@@ -26,8 +27,11 @@ _TELLING = re.compile(
 _LONGEST_COMMAND = 30
 _NO_DIGITS = dict.fromkeys(b"0123456789abcdef")
 
-_NOT_TEXT = (b"\x89PNG", b"\xff\xd8\xff", b"PK\x03\x04", b"\x1f\x8b", b"%PDF", b"\x7fELF")
-_CONTROL_BYTES = re.compile(rb"[\x01-\x06\x0e-\x1a]")
+#: With every code page allowed, a mostly ASCII report is often taken for an obscure one.
+_ENCODINGS = [
+    "ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32",
+    "cp1252", "cp1251", "koi8_r", "cp866", "cp932", "euc_jp", "cp949", "gb18030",
+]  # fmt: skip
 _BREAKS = re.compile(r"<br ?/?>|(?:\\r)?\\n(?=[A-Z \[-])")
 _TAGS = re.compile(r"</?(?:b|i|p|em|strong|code|pre|td|tr|th|li|ul|div|span|details|summary)>")
 _ENTITIES = re.compile(r"&(?:[a-z]{2,6}|#\d{2,5});")
@@ -111,31 +115,15 @@ def decode(data: bytes, name: str) -> str:
             f"{name} is larger than the limit of {MAX_BYTES >> 20} MiB.",
             "Keep the environment dump and the end of the log.",
         )
-    head = data[:4096]
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        text = data.decode("utf-32", "replace")
-    elif head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", "replace")
-    elif head[1::2].count(0) > len(head) / 4 > head[::2].count(0):
-        text = data.decode("utf-16-le", "replace")
-    elif head[::2].count(0) > len(head) / 4 > head[1::2].count(0):
-        text = data.decode("utf-16-be", "replace")
-    elif head.startswith(_NOT_TEXT) or len(_CONTROL_BYTES.findall(head)) > len(head) / 20:
-        raise InputError(f"{name} is not text.", "Unpack it, or paste the report's text.")
-    else:
-        text = _decode_bytes(data)
+    match = from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    if match is None:
+        raise InputError(
+            f"{name} is not text, or its encoding is damaged.",
+            "Unpack an archive. Repair a log with: iconv -c -f utf-8 -t utf-8 FILE",
+        )
+    text = str(match)
     if not text.strip("\ufeff \t\r\n\0"):
         raise InputError(f"{name} is empty.", "Give the report's text: its error and its versions.")
-    return text
-
-
-def _decode_bytes(data: bytes) -> str:
-    text = data.decode("utf-8", "replace")
-    broken = text.count("\ufffd")
-    if broken and broken * 2 > len(text) - len(text.encode("ascii", "ignore")):
-        # Most of what is not ASCII is not UTF-8 either. Chinese comes in runs of high bytes.
-        chinese = re.search(rb"[\xb0-\xf7][\xa1-\xfe]{3}", data)
-        return data.decode("gb18030" if chinese else "cp1252", "replace")
     return text
 
 

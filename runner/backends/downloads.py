@@ -1,4 +1,4 @@
-"""The cache of downloaded files. Each is fetched once, whole and checked, for every backend."""
+"""Caches downloaded files. Each is fetched once, whole and checked, for every backend."""
 
 import hashlib
 from collections.abc import Callable, Iterator
@@ -16,7 +16,7 @@ from runner.files import digest
 from runner.redact import without_credentials
 from runner.settings import Settings
 
-_TRIES = 3
+_RETRIES = 2
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Download:
 
 @contextmanager
 def locked(path: Path, cancel: Cancel) -> Iterator[None]:
-    """Keeps other threads and other runs out of one part of the cache."""
+    """Keep other threads and other runs out of one part of the cache."""
     lock = FileLock(path.with_name(f"{path.name}.lock"))
     while True:
         try:
@@ -50,9 +50,10 @@ def locked(path: Path, cancel: Cancel) -> Iterator[None]:
 def fetch(
     download: Download, settings: Settings, cancel: Cancel, received: Callable[[int], None]
 ) -> Path:
-    """`received` is told how many bytes of this file are here so far."""
-    import requests
+    """Return the file's path in the cache, after downloading it if it is not there.
 
+    `received` is told how many bytes of this file have arrived so far.
+    """
     key = download.sha256[:24] or digest(without_credentials(download.url))
     folder = settings.cache("wheels") / key
     path = folder / download.name
@@ -62,22 +63,16 @@ def fetch(
         folder.mkdir(exist_ok=True)
         draft = folder.with_suffix(".part")
         try:
-            for _ in range(_TRIES):
-                try:
-                    _transfer(download, draft, settings, cancel, received)
-                    draft.replace(path)
-                    return path
-                except requests.RequestException as error:
-                    stalled = "timed out" in str(error)
-                    cause = f"it stalled for {settings.stall_timeout} s" if stalled else str(error)
-                    remedy = remedy_for(str(error))
-                    if error.response is not None and error.response.status_code < 500:
-                        break
-        except OSError as error:
-            cause, remedy = str(error.strerror or error), remedy_for(str(error))
+            _transfer(download, draft, settings, cancel, received)
+            return draft.replace(path)
+        except OSError as error:  # The errors of requests are among these.
+            cause = str(error.strerror or error)
+            if "timed out" in cause:
+                cause = f"it stalled for {settings.stall_timeout} s"
+            message = f"could not download {download.name}: {cause}"
+            raise BuildError(message, remedy_for(str(error))) from None
         finally:
             draft.unlink(missing_ok=True)
-    raise BuildError(f"could not download {download.name}: {cause}", remedy)
 
 
 def _transfer(
@@ -88,10 +83,23 @@ def _transfer(
     received: Callable[[int], None],
 ) -> None:
     import requests
+    from requests.adapters import HTTPAdapter
+    from urllib3 import Retry
 
+    retry = Retry(
+        _RETRIES,
+        status_forcelist=[429, *range(500, 600)],
+        backoff_factor=0.5,
+        respect_retry_after_header=False,  # Ctrl-C could not end a long wait.
+        raise_on_status=False,
+    )
+    session = requests.Session()
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, HTTPAdapter(max_retries=retry))
     sha = hashlib.sha256()
     with (
-        requests.get(
+        session,
+        session.get(
             download.url,
             stream=True,
             timeout=settings.stall_timeout,
@@ -107,11 +115,11 @@ def _transfer(
             sha.update(chunk)
             received(stream.tell())
     if download.sha256 and sha.hexdigest() != download.sha256:
-        raise requests.RequestException("its checksum is not the one that the index gives")
+        raise OSError("its checksum is not the one that the index gives")
 
 
 def _credentials(url: str, settings: Settings) -> tuple[str, str] | None:
-    """Those of a configured index on the very same server."""
+    """Return the credentials of a configured index on the very same server."""
     wanted = urlsplit(url)
     for index in map(urlsplit, settings.source_urls):
         server = (index.scheme, index.hostname, index.port)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from runner.analysis.findings import signature_of
-from runner.report.accounts import could_stand_for
+from runner.report.scrub import could_stand_for
 from runner.report.text import counted
 from runner.store.results import MEASURED, Result, Run
 

@@ -1,22 +1,21 @@
 """Makes a stored report, which is scrubbed, agree with the run folders that it is read with."""
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import chain
 
-from runner.report.accounts import STAND_IN, could_stand_for
 from runner.report.document import finite
-from runner.report.scrub import Scrubber, texts_of
+from runner.report.scrub import Scrubber, could_stand_for
 from runner.store.results import EnvironmentInfo, Result, Run, Scalar
 
 
 class Originals:
-    """What the folders hold, found by the form that it takes in a report."""
+    """Finds the text in run folders that a report's scrubbed text stands for."""
 
     def __init__(self, folders: Sequence[Run]) -> None:
         self._folders = folders
-        self._scrubber = Scrubber(chain.from_iterable(map(texts_of, folders)))
+        self._scrubber = Scrubber()
         cells = [cell for run in folders for cell in run.cells]
         self._failures = {cell.place: cell for cell in cells if cell.signature or cell.message}
         self._signatures = self._by_scrubbed(cell.signature for cell in cells)
@@ -32,6 +31,7 @@ class Originals:
         self._param = cache(self._find_param)
 
     def restore(self, report: Run) -> Run:
+        """Return the report with the folders' own text wherever they have it."""
         return replace(
             report,
             cells=[self._cell(cell) for cell in report.cells],
@@ -43,11 +43,15 @@ class Originals:
     def _by_scrubbed(self, texts: Iterable[str]) -> dict[str, str]:
         return {self._scrubber.text(text): text for text in sorted(set(texts))}
 
+    def _matches(self, published: str, original: str) -> bool:
+        # The report's machine may not have hidden this user's name, so both are scrubbed here.
+        return could_stand_for(self._scrubber.text(published), self._scrubber.text(original))
+
     def _find_param(self, case: str, name: str, shown: str) -> Scalar:
         known = self._params.get((case, name), {})
-        if shown in known or STAND_IN not in shown:
-            return known.get(shown, shown)
-        fitting = [value for text, value in known.items() if could_stand_for(shown, text)]
+        if shown in known:
+            return known[shown]
+        fitting = [value for text, value in known.items() if self._matches(shown, text)]
         return fitting[0] if len(fitting) == 1 else shown
 
     def _cell(self, cell: Result) -> Result:
@@ -61,9 +65,9 @@ class Originals:
             return cell
         signature, message = self._signatures.get(cell.signature, cell.signature), cell.message
         if twin := self._failures.get(cell.place):
-            if could_stand_for(cell.signature, self._scrubber.text(twin.signature)):
+            if self._matches(cell.signature, twin.signature):
                 signature = twin.signature
-            if could_stand_for(message, self._scrubber.text(twin.message)):
+            if self._matches(message, twin.message):
                 message = twin.message
         if (signature, message) == (cell.signature, cell.message):
             return cell
@@ -72,6 +76,9 @@ class Originals:
     def _environment(self, info: EnvironmentInfo) -> EnvironmentInfo:
         for run in self._folders:
             own = run.environments.get(info.name)
-            if own and self._scrubber.data(own.settings) == info.settings:
+            if own and self._matches(self._as_text(info), self._as_text(own)):
                 return replace(info, settings=own.settings)
         return info
+
+    def _as_text(self, info: EnvironmentInfo) -> str:
+        return json.dumps(self._scrubber.data(info.settings), sort_keys=True, ensure_ascii=False)

@@ -1,57 +1,57 @@
-"""Takes home folders and user names out of what is meant to be published.
-
-A report is often made on another machine than its run, so the names are learnt from the home
-folders in the run's own text, as well as from this machine.
-"""
+"""Hides home folders and the current user's name in what is meant to be published."""
 
 import getpass
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 from runner.redact import without_credentials
-from runner.report.accounts import STAND_IN, Accounts
 from runner.report.text import plain
 from runner.store.results import Result, Run
 
+STAND_IN = "USER"
+
+#: Account names that identify nobody, and that logs are full of as ordinary words.
+_GENERIC_ACCOUNTS = frozenset({
+    "admin", "app", "build", "data", "default", "dev", "docker", "gpu", "max", "nvidia", "python",
+    "pytorch", "root", "runner", "test", "torch", "ubuntu", "user", "worker",
+})  # fmt: skip
 _NAME = r"\w(?:[\w.@-]{0,62}\w)?"
 # Not inside a URL or a relative path; `-I/home/me` and `file:///home/me` are paths. Each pattern
 # starts with a literal, which makes the search several times faster.
 _HOME = re.compile(
     r"/(?:(?<![\w.~/-]/)|(?<=-[IL]/)|(?<=file:///))"
-    rf"(?:(?:[\w.-]{{1,40}}/){{0,3}}?(?:home\d*|homes|[Uu]sers)/({_NAME})|root(?![\w-]))"
+    rf"(?:(?:[\w.-]{{1,40}}/){{0,3}}?(?:home\d*|homes|[Uu]sers)/{_NAME}|root(?![\w-]))"
 )
-_WINDOWS_HOME = re.compile(rf"C:\\{{1,2}}Users\\{{1,2}}({_NAME})")
-_NAMED_FOLDER = re.compile(r"(pytest-of-|torchinductor_)(\w(?:[\w.-]{0,62}\w)?)")
+_WINDOWS_HOME = re.compile(rf"C:\\{{1,2}}Users\\{{1,2}}{_NAME}")
+_NAMED_FOLDER = re.compile(r"(pytest-of-|torchinductor_)\w(?:[\w.-]{0,62}\w)?")
 
 
 class Scrubber:
-    def __init__(self, texts: Iterable[str]) -> None:
-        names: set[str] = set()
-        own, self._own_home = "", None
-        with suppress(KeyError, OSError, RuntimeError):  # a uid without an account
-            own = getpass.getuser()
-        with suppress(RuntimeError):
+    """Replaces home folders with `~` and the user's name with USER, and drops credentials."""
+
+    def __init__(self) -> None:
+        self._rules = [(_HOME, "~"), (_WINDOWS_HOME, "~"), (_NAMED_FOLDER, rf"\1{STAND_IN}")]
+        with suppress(KeyError, OSError, RuntimeError):  # A uid without an account.
             if len(Path.home().parts) > 2:
-                self._own_home = re.compile(rf"{re.escape(str(Path.home()))}(?![\w-])")
-        for text in map(plain, set(texts)):
-            names.update(
-                name or "root" for name in _HOME.findall(text) + _WINDOWS_HOME.findall(text)
-            )
-            names.update(match[2] for match in _NAMED_FOLDER.finditer(text))
-        self._accounts = Accounts(own, names)
+                self._rules.insert(0, (re.compile(rf"{re.escape(str(Path.home()))}(?![\w-])"), "~"))
+        with suppress(KeyError, OSError):
+            user = getpass.getuser()
+            if len(user) > 2 and user.lower() not in _GENERIC_ACCOUNTS:
+                name = re.escape(user)
+                self._rules.append((re.compile(rf"{name}(?<![^\W_]{name})(?![^\W_])"), STAND_IN))
         self._known: dict[str, str] = {}
         self._params: dict[str, str] = {}
 
     def text(self, text: str) -> str:
         if text not in self._known:
             clean = without_credentials(plain(text))
-            clean = self._own_home.sub("~", clean) if self._own_home else clean
-            clean = _WINDOWS_HOME.sub("~", _HOME.sub("~", clean))
-            self._known[text] = self._accounts.hide(_NAMED_FOLDER.sub(rf"\1{STAND_IN}", clean))
+            for pattern, replacement in self._rules:
+                clean = pattern.sub(replacement, clean)
+            self._known[text] = clean
         return self._known[text]
 
     def data(self, value: Any) -> Any:
@@ -62,7 +62,7 @@ class Scrubber:
         return self.text(value) if isinstance(value, str) else value
 
     def run(self, run: Run) -> Run:
-        """The same cells in the same order. Environments and cases keep their names."""
+        """Scrub a run. Cells keep their order, and environments and cases their names."""
         environments = {
             name: replace(
                 info,
@@ -91,13 +91,13 @@ class Scrubber:
         return replace(cell, message=message, signature=signature, params=params)
 
     def params(self, cells: Iterable[Result]) -> dict[str, str]:
-        """What each parameter's text becomes, whatever the order of the cells."""
+        """Return what each parameter's text becomes, whatever the order of the cells."""
         values = {v for cell in cells for v in cell.params.values() if isinstance(v, str)}
         unchanged_first = sorted(values, key=lambda value: (self.text(value) != value, value))
         return {value: self._param(value) for value in unchanged_first}
 
     def _param(self, value: str) -> str:
-        """Values that differ stay different, or their cells would share one place."""
+        """Scrub a value, and number it if another became the same: cells must stay apart."""
         clean = candidate = self.text(value)
         number = 1
         while self._params.setdefault(candidate, value) != value:
@@ -106,19 +106,13 @@ class Scrubber:
         return candidate
 
 
-def texts_of(run: Run) -> Iterator[str]:
-    """Every string of a run that may hold a path."""
-    for cell in run.cells:
-        yield cell.message
-        yield cell.signature
-        yield from (value for value in cell.params.values() if isinstance(value, str))
-    environments = [vars(info) for info in run.environments.values()]
-    yield from _strings([environments, run.stacks, run.matrix_file, run.warnings])
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list | tuple):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _strings(inner)
+def could_stand_for(published: str, text: str) -> bool:
+    """Return whether `published` is `text` with names hidden. Each machine hides its own user."""
+    if STAND_IN not in published:
+        return published == text
+    first, *parts = map(re.escape, published.split(STAND_IN))
+    if not parts[-1]:
+        parts[-1] = r"\Z"
+    # Atomic groups, as Python 3.10 can spell them: a stranger's report must not make this slow.
+    groups = (rf"(?=(?P<g{n}>[\w.@-]{{1,64}}?{part}))(?P=g{n})" for n, part in enumerate(parts))
+    return bool(re.fullmatch(first + "".join(groups), text))

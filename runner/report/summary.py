@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from itertools import chain
 from typing import TYPE_CHECKING
 
 from runner.analysis.backend_pairs import BackendVerdict, compare_backends
@@ -20,7 +19,7 @@ from runner.report.grid import (
 )
 from runner.report.logs import log_tails
 from runner.report.marks import EXPECTATIONS
-from runner.report.scrub import Scrubber, texts_of
+from runner.report.scrub import Scrubber
 from runner.report.text import counted
 from runner.store.results import MEASURED, RETRIED, STATUSES, Result, Run
 from runner.versions import release
@@ -169,7 +168,7 @@ def _places(cells: list[Result]) -> str:
 
 def summarize_for_publishing(run: Run, earlier: Run | None, with_logs: bool) -> Summary:
     logs = log_tails(run.cells) if with_logs else {}
-    scrubber = Scrubber(chain(texts_of(run), texts_of(earlier or Run()), logs.values()))
+    scrubber = Scrubber()
     return Summary(
         scrubber.run(run),
         scrubber.run(earlier) if earlier else None,

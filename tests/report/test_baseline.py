@@ -22,7 +22,8 @@ def failures(error="no file /home/alice/x for alice or jdoe"):
 
 
 @pytest.fixture
-def both(tmp_path):
+def both(tmp_path, monkeypatch):
+    monkeypatch.setenv("LOGNAME", "jdoe")
     folder, report = tmp_path / "run", tmp_path / "base.json"
     write_run(folder, failures())
     report.write_text(render(read_merged([folder]), "json"))
@@ -53,6 +54,20 @@ def test_a_report_from_a_machine_that_knew_more_names(both, monkeypatch):
         patch.setenv("LOGNAME", "alice")
         report.write_text(render(read_merged([folder]), "json"))
     assert "alice" not in report.read_text()
+    assert compare(*read_compared([folder], [report])).changes == []
+
+
+@pytest.mark.parametrize(("writer", "reader"), [("jdoe", "rroe"), ("rroe", "jdoe")])
+def test_a_report_meets_its_folder_whoever_wrote_it(tmp_path, monkeypatch, writer, reader):
+    path = "/scratch/jdoe/x"
+    failed = cell("fail", env="e", params={"p": path}, message=path, signature=path)
+    folder, report = tmp_path / "run", tmp_path / "base.json"
+    write_run(folder, run_of(failed, settings={"e": {"interpreter": path}}))
+    monkeypatch.setenv("LOGNAME", writer)
+    report.write_text(render(read_merged([folder]), "json"))
+    monkeypatch.setenv("LOGNAME", reader)
+    merged = read_merged([report, folder])
+    assert [(c.env, c.params, c.message) for c in merged.cells] == [("e", {"p": path}, path)]
     assert compare(*read_compared([folder], [report])).changes == []
 
 

@@ -17,36 +17,36 @@ from tests.report.samples import cell, run_of
         ("/home/jdoe: /scratch/jdoe/x by jdoe", "~: /scratch/USER/x by USER"),
         ("/tmp/torchinductor_jdoe/x", "/tmp/torchinductor_USER/x"),
         ("https://me:token@example.org/simple", "https://example.org/simple"),
-        ("/home/test/a: the test in /src/test/b", "~/a: the test in /src/test/b"),
-        ("/root/a: root cause, root@box, USER=root", "~/a: root cause, USER@box, USER=USER"),
-        ("/data/users/input/a.pt: 4-dimensional input", "~/a.pt: 4-dimensional input"),
+        ("/root/a: root cause", "~/a: root cause"),
         ("/home/weight/x: weight in /nn/weight_norm.py", "~/x: weight in /nn/weight_norm.py"),
-        ("/api/users/list: bad user list, a dict/list", "~: bad user list, a dict/list"),
-        ("/data/users/fp16/a /data/users/train_set/b fp16 train_set", "~/a ~/b fp16 train_set"),
-        ("/home/alice /scratch/alice/x /tmp/ray-alice", "~ /scratch/USER/x /tmp/ray-USER"),
-        ("/home/alice alice@box ~alice/x uid=7(alice)", "~ USER@box ~USER/x uid=7(USER)"),
-        ("/home/alice {'user': 'alice'} owned by alice", "~ {'user': 'USER'} owned by USER"),
-        ("/home/ab123 /home/ann.lee: ab123, ann.lee", "~ ~: USER, USER"),
+        (
+            "jdoe@box ~jdoe/x /tmp/ray_jdoe ajdoe jdoe2",
+            "USER@box ~USER/x /tmp/ray_USER ajdoe jdoe2",
+        ),
+        ("/tmp/pytest-of-rroe/x", "/tmp/pytest-of-USER/x"),
         ("postgres://u:pw/x@h/db?password=abc", "postgres://h/db"),
-        ("/home/alice -I/opt/alice/x ../runs/alice/y", "~ -I/opt/USER/x ../runs/USER/y"),
-        ("/home/ann/a: channel cannot", "~/a: channel cannot"),
         ("https://example.org/users/guide /rootfs", "https://example.org/users/guide /rootfs"),
     ],
 )
-def test_text(text, clean):
-    assert Scrubber([text]).text(text) == clean
+def test_text(text, clean, monkeypatch):
+    monkeypatch.setenv("LOGNAME", "jdoe")
+    assert Scrubber().text(text) == clean
+
+
+def test_a_generic_account_name_stays_a_word(monkeypatch):
+    monkeypatch.setenv("LOGNAME", "test")
+    assert Scrubber().text("/home/test/a: the test failed") == "~/a: the test failed"
 
 
 def test_this_machines_home_and_user_go_wherever_they_are(monkeypatch):
     monkeypatch.setenv("HOME", "/srv/people/x17")
     monkeypatch.setenv("LOGNAME", "jdoe")
-    assert (
-        Scrubber([]).text("/srv/people/x17/a /srv/people/x170 jdoe") == "~/a /srv/people/x170 USER"
-    )
+    assert Scrubber().text("/srv/people/x17/a /srv/people/x170 jdoe") == "~/a /srv/people/x170 USER"
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_no_format_names_the_user_of_another_machine(format, tmp_path):
+def test_no_format_names_the_user(format, tmp_path, monkeypatch):
+    monkeypatch.setenv("LOGNAME", "jdoe")
     path = "/home/jdoe/project"
     (tmp_path / "a.log").write_text("x" * 5000 + f"{path}\n" * 400 + "owner: jdoe")
     fields = {"message": f"{path} of jdoe", "signature": path, "params": {"data": path}}

@@ -21,10 +21,10 @@ def diagnose(
     ] = None,
 ) -> None:
     """Read a bug report's environment, and rank the causes of its error."""
-    from runner.analysis.diagnose.diagnosis import diagnose_text
-    from runner.analysis.diagnose.experiment import write_experiment
-    from runner.analysis.diagnose.output import as_data, as_text
-    from runner.analysis.diagnose.text import MAX_BYTES, decode
+    from runner.diagnose.diagnosis import diagnose_text
+    from runner.diagnose.experiment import write_experiment
+    from runner.diagnose.output import as_data, as_text
+    from runner.diagnose.text import MAX_BYTES, decode
 
     name = "standard input" if file == "-" else file
     diagnosis = diagnose_text(decode(_read(file, MAX_BYTES + 1), name))

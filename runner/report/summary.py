@@ -25,7 +25,7 @@ from runner.store.results import MEASURED, RETRIED, STATUSES, Result, Run
 from runner.versions import release
 
 if TYPE_CHECKING:
-    from runner.analysis.diagnose import Explanation
+    from runner.diagnose import Explanation
 
 #: An explanation reads a log, so a run with thousands of signatures gets them for the first only.
 MAX_EXPLAINED = 100
@@ -132,7 +132,7 @@ class Summary:
     def explanation(self, finding: Finding) -> "Explanation | None":
         if not any(finding is first for first in self.findings[:MAX_EXPLAINED]):
             return None
-        from runner.analysis.diagnose import explain_cell
+        from runner.diagnose import explain_cell
 
         return explain_cell(finding.example, self.run.stacks.get(finding.example.stack, {}))
 

@@ -5,10 +5,10 @@ from typing import get_args
 
 import pytest
 
-from runner.analysis.diagnose import explain_cell
-from runner.analysis.diagnose.diagnosis import diagnose_text
-from runner.analysis.diagnose.findings import Cause
-from runner.analysis.diagnose.signatures import load_signatures
+from runner.diagnose import explain_cell
+from runner.diagnose.diagnosis import diagnose_text
+from runner.diagnose.findings import Cause
+from runner.diagnose.signatures import load_signatures
 from runner.shipped_files import CASES
 from runner.store.results import Result
 

@@ -8,8 +8,8 @@ import sys
 import pytest
 import yaml
 
-from runner.analysis.diagnose.diagnosis import diagnose_text
-from runner.analysis.diagnose.experiment import matching_case, matrix_text, write_experiment
+from runner.diagnose.diagnosis import diagnose_text
+from runner.diagnose.experiment import matching_case, matrix_text, write_experiment
 
 REPORT = "torch 1.9.0+cu102, Python 3.8, RTX 3090\nCUDA error: no kernel image is available\n"
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from runner.analysis.diagnose.diagnosis import diagnose_text
-from runner.analysis.diagnose.output import as_data
+from runner.diagnose.diagnosis import diagnose_text
+from runner.diagnose.output import as_data
 
 TWO = "GPU 0: Tesla K40c\nGPU 1: Tesla T4\n"
 NO_CUDA = "AssertionError: Torch not compiled with CUDA enabled\n"

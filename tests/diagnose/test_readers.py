@@ -2,8 +2,8 @@
 
 import pytest
 
-from runner.analysis.diagnose.diagnosis import diagnose_text
-from runner.analysis.diagnose.output import as_data
+from runner.diagnose.diagnosis import diagnose_text
+from runner.diagnose.output import as_data
 
 READINGS = {
     "collect_env": (

@@ -9,10 +9,10 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runner.analysis.diagnose.diagnosis import diagnose_text
-from runner.analysis.diagnose.experiment import matrix_text
-from runner.analysis.diagnose.output import as_data, as_text
-from runner.analysis.diagnose.text import MAX_BYTES, Paste, decode
+from runner.diagnose.diagnosis import diagnose_text
+from runner.diagnose.experiment import matrix_text
+from runner.diagnose.output import as_data, as_text
+from runner.diagnose.text import MAX_BYTES, Paste, decode
 from runner.errors import InputError
 from runner.spec.matrix_file import MatrixFile
 

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from runner.analysis.diagnose.facts import Facts, Trust
-from runner.analysis.diagnose.readers.gpu_choice import listed_indexes, most_trust, selected_indexes
-from runner.analysis.diagnose.readers.wording import trust_in
-from runner.analysis.diagnose.text import Line, Paste
 from runner.catalog import load
+from runner.diagnose.facts import Facts, Trust
+from runner.diagnose.readers.gpu_choice import listed_indexes, most_trust, selected_indexes
+from runner.diagnose.readers.wording import trust_in
+from runner.diagnose.text import Line, Paste
 
 _EDITION = r"(?: ?(?:ti|super)(?![a-z]))*(?: (?:laptop|mobile))?"
 _NAME = re.compile(

@@ -11,11 +11,11 @@ from typing import Literal, NamedTuple
 import yaml
 from packaging.version import Version
 
-from runner.analysis.diagnose.facts import Facts
-from runner.analysis.diagnose.findings import Cause
-from runner.analysis.diagnose.history import Cure
-from runner.analysis.diagnose.mentions import Standing, standing
-from runner.analysis.diagnose.text import Line, Paste
+from runner.diagnose.facts import Facts
+from runner.diagnose.findings import Cause
+from runner.diagnose.history import Cure
+from runner.diagnose.mentions import Standing, standing
+from runner.diagnose.text import Line, Paste
 
 Symptom = Literal["", "kernel", "no_gpu", "worker"]
 

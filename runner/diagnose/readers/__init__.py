@@ -1,9 +1,9 @@
 """One reader for each family of formats. All of them see the whole paste, which may mix formats."""
 
-from runner.analysis.diagnose.facts import Facts
-from runner.analysis.diagnose.readers import containers, dumps, gpus, intent, logs, packages, prose
-from runner.analysis.diagnose.readers.wording import working_environment
-from runner.analysis.diagnose.text import Paste
+from runner.diagnose.facts import Facts
+from runner.diagnose.readers import containers, dumps, gpus, intent, logs, packages, prose
+from runner.diagnose.readers.wording import working_environment
+from runner.diagnose.text import Paste
 
 
 def read_facts(paste: Paste) -> Facts:

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from runner.analysis.diagnose.diagnosis import weigh
-from runner.analysis.diagnose.facts import Facts, Trust
-from runner.analysis.diagnose.findings import Cause
-from runner.analysis.diagnose.text import Line, Paste
+from runner.diagnose.diagnosis import weigh
+from runner.diagnose.facts import Facts, Trust
+from runner.diagnose.findings import Cause
+from runner.diagnose.text import Line, Paste
 from runner.store.results import FAILING, Result, Stack
 
 _LOG_TAIL = 20_000

@@ -2,9 +2,9 @@
 
 import re
 
-from runner.analysis.diagnose.facts import Facts, Rule, Trust
-from runner.analysis.diagnose.text import Paste
-from runner.analysis.diagnose.values import NUMBER
+from runner.diagnose.facts import Facts, Rule, Trust
+from runner.diagnose.text import Paste
+from runner.diagnose.values import NUMBER
 
 _TAG = r"[\w][\w.-]{0,80}(?<![.-])"
 _GPU_FLAGS = r"--gpus|--runtime[= ]nvidia|nvidia-docker|--device|--nv\b"

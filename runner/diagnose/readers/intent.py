@@ -2,8 +2,8 @@
 
 import re
 
-from runner.analysis.diagnose.facts import Facts, Trust
-from runner.analysis.diagnose.text import Line, Paste
+from runner.diagnose.facts import Facts, Trust
+from runner.diagnose.text import Line, Paste
 from runner.versions import numbers
 
 _I = r"\b(?:i|we)(?:'m|'re|'d| am| are| would)?"

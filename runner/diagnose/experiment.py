@@ -5,8 +5,8 @@ from pathlib import Path
 
 import yaml
 
-from runner.analysis.diagnose.diagnosis import Diagnosis
-from runner.analysis.diagnose.neighbours import neighbours, suspect_companions
+from runner.diagnose.diagnosis import Diagnosis
+from runner.diagnose.neighbours import neighbours, suspect_companions
 from runner.errors import InputError
 from runner.shipped_files import CASES
 

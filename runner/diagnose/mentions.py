@@ -3,7 +3,7 @@
 import re
 from enum import IntEnum
 
-from runner.analysis.diagnose.text import Paste
+from runner.diagnose.text import Paste
 
 
 class Standing(IntEnum):

@@ -2,12 +2,12 @@
 
 import re
 
-from runner.analysis.diagnose.facts import Facts, Trust
-from runner.analysis.diagnose.readers.packages import is_command
-from runner.analysis.diagnose.readers.wording import revises, says_cured, trust_in
-from runner.analysis.diagnose.text import Line, Paste
-from runner.analysis.diagnose.values import DRIVER, NUMBER, VERSION, build_cuda, normalise
 from runner.catalog import Build, load
+from runner.diagnose.facts import Facts, Trust
+from runner.diagnose.readers.packages import is_command
+from runner.diagnose.readers.wording import revises, says_cured, trust_in
+from runner.diagnose.text import Line, Paste
+from runner.diagnose.values import DRIVER, NUMBER, VERSION, build_cuda, normalise
 from runner.versions import in_series
 
 _LABEL = (

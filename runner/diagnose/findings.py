@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from runner.analysis.diagnose.text import Line
+from runner.diagnose.text import Line
 
 Cause = Literal[
     "arch_unsupported", "driver_too_old", "cpu_only_build", "library_mismatch", "out_of_memory",

@@ -3,11 +3,11 @@
 import textwrap
 from typing import Any
 
-from runner.analysis.diagnose.diagnosis import Diagnosis
-from runner.analysis.diagnose.facts import Fact
-from runner.analysis.diagnose.findings import Finding
-from runner.analysis.diagnose.setup import implied_facts
-from runner.analysis.diagnose.text import Line
+from runner.diagnose.diagnosis import Diagnosis
+from runner.diagnose.facts import Fact
+from runner.diagnose.findings import Finding
+from runner.diagnose.setup import implied_facts
+from runner.diagnose.text import Line
 
 #: Always present in the JSON's `environment`; null unless the report states them.
 ENVIRONMENT = ("torch", "cuda", "cudnn", "python", "gpu_arch", "driver")

@@ -8,17 +8,17 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from runner.analysis.diagnose.facts import Facts, Trust
-from runner.analysis.diagnose.findings import LIKELY, Cause, Finding
-from runner.analysis.diagnose.memory import memory_pressure
-from runner.analysis.diagnose.readers.wording import says_cured
-from runner.analysis.diagnose.setup import Setup
-from runner.analysis.diagnose.signatures import Hit
-from runner.analysis.diagnose.symptoms import Symptoms
-from runner.analysis.diagnose.text import Line, Paste
-from runner.analysis.diagnose.without_gpu import without_gpu
 from runner.catalog import Build, install_line, smallest_change, split_arch_list
 from runner.catalog.rules import ptx_serves, sass_serves
+from runner.diagnose.facts import Facts, Trust
+from runner.diagnose.findings import LIKELY, Cause, Finding
+from runner.diagnose.memory import memory_pressure
+from runner.diagnose.readers.wording import says_cured
+from runner.diagnose.setup import Setup
+from runner.diagnose.signatures import Hit
+from runner.diagnose.symptoms import Symptoms
+from runner.diagnose.text import Line, Paste
+from runner.diagnose.without_gpu import without_gpu
 from runner.versions import numbers
 
 _POSSIBLE = LIKELY - 10

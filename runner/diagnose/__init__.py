@@ -3,6 +3,6 @@
 text -> readers -> facts -> setup (with the catalogue) -> causes (with signatures) -> diagnosis
 """
 
-from runner.analysis.diagnose.cells import Explanation, explain_cell
+from runner.diagnose.cells import Explanation, explain_cell
 
 __all__ = ["Explanation", "explain_cell"]

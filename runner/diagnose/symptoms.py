@@ -3,11 +3,11 @@
 import re
 from dataclasses import dataclass
 
-from runner.analysis.diagnose.facts import Facts
-from runner.analysis.diagnose.history import Cure, find_cures
-from runner.analysis.diagnose.mentions import Standing, standing
-from runner.analysis.diagnose.signatures import Hit, Symptom, find_signatures
-from runner.analysis.diagnose.text import Line, Paste
+from runner.diagnose.facts import Facts
+from runner.diagnose.history import Cure, find_cures
+from runner.diagnose.mentions import Standing, standing
+from runner.diagnose.signatures import Hit, Symptom, find_signatures
+from runner.diagnose.text import Line, Paste
 
 _EXCEPTION = re.compile(r"\b(?!cuda)[a-z]{2,30}(?:error|exception)(?::| :) ?\S", re.ASCII)
 #: Errors that only pass on another one.

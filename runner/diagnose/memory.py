@@ -2,8 +2,8 @@
 
 import re
 
-from runner.analysis.diagnose.facts import Facts
-from runner.analysis.diagnose.text import Line, Paste
+from runner.diagnose.facts import Facts
+from runner.diagnose.text import Line, Paste
 
 _NEARLY_FULL = 0.88
 _SMALL_CARD_MIB = 4096

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
-from runner.analysis.diagnose.causes import Evidence, rank_causes
-from runner.analysis.diagnose.facts import Facts
-from runner.analysis.diagnose.findings import LIKELY, STRONG, Cause, Finding
-from runner.analysis.diagnose.readers import read_facts
-from runner.analysis.diagnose.setup import Setup, infer_setup
-from runner.analysis.diagnose.signatures import Hit
-from runner.analysis.diagnose.symptoms import read_symptoms
-from runner.analysis.diagnose.text import Paste
 from runner.catalog import load
+from runner.diagnose.causes import Evidence, rank_causes
+from runner.diagnose.facts import Facts
+from runner.diagnose.findings import LIKELY, STRONG, Cause, Finding
+from runner.diagnose.readers import read_facts
+from runner.diagnose.setup import Setup, infer_setup
+from runner.diagnose.signatures import Hit
+from runner.diagnose.symptoms import read_symptoms
+from runner.diagnose.text import Paste
 
 _FACTS_TO_ASK_FOR = {
     "torch": "torch's version",

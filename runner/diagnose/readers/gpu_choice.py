@@ -2,8 +2,8 @@
 
 import re
 
-from runner.analysis.diagnose.facts import Trust
-from runner.analysis.diagnose.text import Paste
+from runner.diagnose.facts import Trust
+from runner.diagnose.text import Paste
 
 _INDEXES = r"(\d{1,2}(?:, ?\d{1,2}){0,15})(?![\w-]|\.\d)"
 #: The first of these that occurs decides: `cuda:0` counts within the visible devices.

@@ -2,9 +2,9 @@
 
 import re
 
-from runner.analysis.diagnose.facts import Facts, Rule, Trust
-from runner.analysis.diagnose.text import Line, Paste
-from runner.analysis.diagnose.values import NUMBER, VERSION, normalise
+from runner.diagnose.facts import Facts, Rule, Trust
+from runner.diagnose.text import Line, Paste
+from runner.diagnose.values import NUMBER, VERSION, normalise
 
 _NAME = (
     r"(?<![\w./\\-])(?P<name>(?:py)?torch|pytorch-(?:nightly|cpu|gpu)|torchvision|torchaudio|numpy)"

@@ -5,9 +5,9 @@ No pattern is tied to the start of a line or to its alignment, so log prefixes d
 
 import re
 
-from runner.analysis.diagnose.facts import Facts, Rule, Trust
-from runner.analysis.diagnose.text import Paste
-from runner.analysis.diagnose.values import DRIVER, NUMBER, VERSION
+from runner.diagnose.facts import Facts, Rule, Trust
+from runner.diagnose.text import Paste
+from runner.diagnose.values import DRIVER, NUMBER, VERSION
 
 _IS = r" ?[:=]? ?"
 _ANSWER = r"(?P<cuda_available>true|false|yes|no)\b"

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
-from runner.analysis.diagnose.facts import Facts, Trust, same_release
 from runner.catalog import Build, Catalog, Judgement, judge, parse_arch, sm_name, split_arch_list
 from runner.catalog.cuda_names import variant_of
 from runner.catalog.rules import driver_reaches
+from runner.diagnose.facts import Facts, Trust, same_release
 from runner.versions import numbers
 
 #: These run NVIDIA's own ARM builds, which the catalogue does not describe.

@@ -6,7 +6,7 @@ A cure with nothing after it leaves the error as the report's subject, and often
 import re
 from typing import NamedTuple
 
-from runner.analysis.diagnose.text import Paste
+from runner.diagnose.text import Paste
 
 _CURE_WORDS = (
     "fixed", "solved", "gone", "away", "disappeared", "past", "rid of", "sorted", "care of",

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from runner.analysis.diagnose.facts import Facts
-from runner.analysis.diagnose.findings import Finding
-from runner.analysis.diagnose.symptoms import Symptoms
+from runner.diagnose.facts import Facts
+from runner.diagnose.findings import Finding
+from runner.diagnose.symptoms import Symptoms
 
 _ABOUT_A_MISSING_GPU = ("cpu_only_build", "no_gpu_access", "driver_too_old")
 _LOAD_ON_CPU = 'Load the file with torch.load(path, map_location="cpu").'

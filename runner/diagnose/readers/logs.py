@@ -1,8 +1,8 @@
 """What programs let slip while they run: start-up banners, error messages and paths."""
 
-from runner.analysis.diagnose.facts import Facts, Rule, Trust
-from runner.analysis.diagnose.text import Paste
-from runner.analysis.diagnose.values import DRIVER, NUMBER, VERSION
+from runner.diagnose.facts import Facts, Rule, Trust
+from runner.diagnose.text import Paste
+from runner.diagnose.values import DRIVER, NUMBER, VERSION
 
 _TUPLE = r"\(\d+, \d+, \d+\)"
 

@@ -2,8 +2,8 @@
 
 import re
 
-from runner.analysis.diagnose.facts import Trust
-from runner.analysis.diagnose.text import Paste
+from runner.diagnose.facts import Trust
+from runner.diagnose.text import Paste
 
 _CLAUSE_END = re.compile(
     r"[.!?;](?: |$)|。|\b(?:but|however|while|whereas|although|though)\b|但是?|而"

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import NamedTuple
 
-from runner.analysis.diagnose.text import Line, Paste
-from runner.analysis.diagnose.values import build_cuda, normalise
+from runner.diagnose.text import Line, Paste
+from runner.diagnose.values import build_cuda, normalise
 from runner.versions import in_series
 
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from runner.analysis.diagnose.diagnosis import Diagnosis
-from runner.analysis.diagnose.setup import Setup
-from runner.analysis.diagnose.signatures import Signature
 from runner.catalog import Build, judge, smallest_change
+from runner.diagnose.diagnosis import Diagnosis
+from runner.diagnose.setup import Setup
+from runner.diagnose.signatures import Signature
 from runner.versions import numbers
 
 Settings = dict[str, str | list[str]]

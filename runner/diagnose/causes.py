@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from runner.catalog import Build, install_line, smallest_change, split_arch_list
 from runner.catalog.rules import ptx_serves, sass_serves
 from runner.diagnose.facts import Facts, Trust
-from runner.diagnose.findings import LIKELY, Cause, Finding
+from runner.diagnose.findings import Cause, Finding, Level
 from runner.diagnose.memory import memory_pressure
 from runner.diagnose.readers.wording import says_cured
 from runner.diagnose.setup import Setup
@@ -21,7 +21,6 @@ from runner.diagnose.text import Line, Paste
 from runner.diagnose.without_gpu import without_gpu
 from runner.versions import numbers
 
-_POSSIBLE = LIKELY - 10
 _AMPLE_SHM_GIB = 32
 _RUNS_FINE = r"(?:runs|trains|works) (?:fine|well)(?! (?:on|with|in)\b)"
 _PROGRAM_ERRORS = re.compile(
@@ -44,7 +43,7 @@ class Evidence:
         seen = self.facts.all("cuda_available")
         works = self.facts.get("gpu_in_use") or (seen and all(f.value == "yes" for f in seen))
         definite = any(
-            h.signature.symptom == "no_gpu" and h.signature.weight for h in self.symptoms.hits
+            h.signature.symptom == "no_gpu" and h.signature.level for h in self.symptoms.hits
         )
         if self.symptoms.about_something_else or (works and not definite):
             return ()
@@ -56,12 +55,17 @@ class Evidence:
         return tuple(hit.line for hit in hits if not _is_outranked(hit, self.symptoms))[:1]
 
     @property
+    def gpu_error(self) -> bool:
+        """Return whether there are exceptions, and the GPU or the set-up may explain each."""
+        return bool(self.symptoms.exceptions) and not self.symptoms.unrelated
+
+    @property
     def nothing_else(self) -> bool:
         """No error is reported, so the set-up itself is what the report asks about."""
         if self.symptoms.exceptions or self.symptoms.off_topic or self.symptoms.moved_on:
             return False
         return not any(
-            hit.signature.weight >= LIKELY and not hit.signature.warning
+            hit.signature.level > Level.POSSIBLE and not hit.signature.warning
             for hit in self.symptoms.hits
         )
 
@@ -72,12 +76,13 @@ class Evidence:
 
 def rank_causes(evidence: Evidence) -> list[Finding]:
     """One finding for each cause, the weightiest first."""
+    # Of two findings at one level the earlier wins: proven faults, then messages, then hints.
     rules = (
-        _messages, _architecture, _named_toolkit, _extensions, _driver, _cpu_build, _access,
-        _memory, _shm, _companions, _program,
+        _extensions, _architecture, _access, _messages, _cpu_build, _companions, _shm, _memory,
+        _driver, _named_toolkit, _program,
     )  # fmt: skip
     found = [finding for rule in rules for finding in rule(evidence)]
-    found = sorted(without_gpu(found, evidence.facts, evidence.symptoms), key=lambda f: -f.weight)
+    found = sorted(without_gpu(found, evidence.facts, evidence.symptoms), key=lambda f: -f.level)
     merged: dict[Cause, Finding] = {}
     for finding in found:
         best = merged.setdefault(finding.cause, finding)
@@ -90,16 +95,16 @@ def rank_causes(evidence: Evidence) -> list[Finding]:
 def _messages(e: Evidence) -> Iterator[Finding]:
     # Of two messages that settle nothing, the one with further conditions says more.
     for hit in sorted(e.symptoms.hits, key=lambda hit: not hit.signature.also):
-        signature, line, weight = hit.signature, hit.line, hit.signature.weight
-        if _is_outranked(hit, e.symptoms):
-            weight = min(weight, _POSSIBLE)
-        if signature.warning and _stopped_otherwise(e.symptoms, signature.cause):
-            weight = min(weight, _POSSIBLE)
-        if signature.cause == "shm_too_small" and _has_ample_shm(e.facts):
-            weight = min(weight, _POSSIBLE)
+        signature, level = hit.signature, hit.signature.level
+        if (
+            _is_outranked(hit, e.symptoms)
+            or (signature.warning and _stopped_otherwise(e.symptoms, signature.cause))
+            or (signature.cause == "shm_too_small" and _has_ample_shm(e.facts))
+        ):
+            level = min(level, Level.POSSIBLE)
         if signature.cause != "unknown" or signature.symptom != "no_gpu" or e.gpu_missed:
             yield Finding(
-                signature.cause, weight, signature.summary, (line,), signature.remedy,
+                signature.cause, level, signature.summary, (hit.line,), signature.remedy,
                 signature.source, signature.case,
             )  # fmt: skip
 
@@ -116,7 +121,7 @@ def _is_outranked(hit: Hit, symptoms: Symptoms) -> bool:
     ):
         return False
     return last in symptoms.unrelated or any(
-        other.line == last and other.signature.weight >= LIKELY for other in symptoms.hits
+        other.line == last and other.signature.level > Level.POSSIBLE for other in symptoms.hits
     )
 
 
@@ -135,28 +140,32 @@ def _stopped_otherwise(symptoms: Symptoms, cause: Cause) -> bool:
 
 
 def _architecture(e: Evidence) -> Iterator[Finding]:
-    failed = e.kernel_failed
-    lines = failed + e.facts.lines("torch", "cuda", "gpu_arch", "arch_list")
     reasons = [e.setup.lacks_code(build) for build in e.setup.builds]
-    if reasons and reasons[0]:
-        summary, certain = reasons[0].reason, all(reasons)
-        if not certain:
-            summary = f"If this is the usual build of its release: {summary}"
-            weight = LIKELY - 2 if failed else 20
-        elif failed and not _has_newer_card(e):
-            weight = 89 if e.is_firm("cuda") or e.is_firm("arch_list") else 79
-        elif (
-            failed or len({f.value for f in e.facts.all("gpu_arch") if f.trust == Trust.LISTED}) > 1
-        ):
-            weight = _POSSIBLE  # the first card may only drive the display
-        elif reasons[0].verdict == "jit" and e.nothing_else and e.paste.search(_RUNS_FINE):
-            weight = _POSSIBLE
-        elif e.nothing_else or (e.symptoms.exceptions and not e.symptoms.unrelated):
-            weight = 54 if e.is_firm("cuda") or not e.gpu_missed else _POSSIBLE
-        else:
-            weight = _POSSIBLE
-        lines += () if e.facts.get("cuda") else e.facts.lines("torchvision_arch_list")
-        yield Finding("arch_unsupported", weight, summary, lines, case="b-first-kernel")
+    if not reasons or not reasons[0]:
+        return
+    summary = reasons[0].reason
+    if all(reasons):
+        level = _architecture_level(e)
+    else:
+        summary, level = f"If this is the usual build of its release: {summary}", Level.POSSIBLE
+    lines = e.kernel_failed + e.facts.lines("torch", "cuda", "gpu_arch", "arch_list")
+    if not e.facts.get("cuda"):
+        lines += e.facts.lines("torchvision_arch_list")
+    yield Finding("arch_unsupported", level, summary, lines, case="b-first-kernel")
+
+
+def _architecture_level(e: Evidence) -> Level:
+    """Rate the finding that no build which fits the facts has code for the GPU."""
+    if e.kernel_failed and not _has_newer_card(e):
+        return Level.CERTAIN if e.is_firm("cuda") or e.is_firm("arch_list") else Level.LIKELY
+    listed = {fact.value for fact in e.facts.all("gpu_arch") if fact.trust == Trust.LISTED}
+    if e.kernel_failed or len(listed) > 1:
+        return Level.POSSIBLE  # The first card may only drive the display.
+    if e.gpu_missed and not e.is_firm("cuda"):
+        return Level.POSSIBLE
+    if e.gpu_error or (e.nothing_else and not e.paste.search(_RUNS_FINE)):
+        return Level.PLAUSIBLE
+    return Level.POSSIBLE
 
 
 def _has_newer_card(e: Evidence) -> bool:
@@ -177,30 +186,24 @@ def _named_toolkit(e: Evidence) -> Iterator[Finding]:
     if reason := e.setup.lacks_code(Build("", cuda=named, known=False)):
         summary = f"If torch was built with the CUDA that the report names: {reason.reason}"
         lines = failed + e.facts.lines("system_cuda", "gpu_arch")
-        yield Finding("arch_unsupported", 60, summary, lines, case="b-first-kernel")
+        yield Finding("arch_unsupported", Level.LIKELY, summary, lines, case="b-first-kernel")
 
 
 def _extensions(e: Evidence) -> Iterator[Finding]:
     if e.setup.build and e.setup.lacks_code(e.setup.build):
         return
-    failed = e.symptoms.showing("kernel")
+    arch = e.setup.arch
+    if not arch or not any(hit.signature.cause == "arch_unsupported" for hit in e.symptoms.hits):
+        return
     for name in ("extension_arch_list", "torchvision_arch_list"):
         sass, ptx = split_arch_list(e.facts.value(name).split())
-        served = e.setup.arch and (
-            any(sass_serves(code, e.setup.arch) for code in sass)
-            or any(ptx_serves(code, e.setup.arch) for code in ptx)
-        )
-        if (
-            sass
-            and e.setup.arch
-            and not served
-            and any(h.signature.cause == "arch_unsupported" for h in e.symptoms.hits)
-        ):
-            yield Finding(
-                "arch_unsupported", 90, "An extension was compiled for other GPUs than this one.",
-                failed + e.facts.lines(name, "gpu_arch"),
-                f"Rebuild it with TORCH_CUDA_ARCH_LIST={e.setup.arch}.",
-            )  # fmt: skip
+        if not sass or any(sass_serves(code, arch) for code in sass):
+            continue
+        if not any(ptx_serves(code, arch) for code in ptx):
+            summary = "An extension was compiled for other GPUs than this one."
+            lines = e.symptoms.showing("kernel") + e.facts.lines(name, "gpu_arch")
+            remedy = f"Rebuild it with TORCH_CUDA_ARCH_LIST={arch}."
+            yield Finding("arch_unsupported", Level.CERTAIN, summary, lines, remedy)
 
 
 def _driver(e: Evidence) -> Iterator[Finding]:
@@ -210,17 +213,18 @@ def _driver(e: Evidence) -> Iterator[Finding]:
     if not build or not needed[0] or works or not (build.known or e.facts.get("cuda")):
         return
     summary = f"CUDA {build.cuda} needs driver {needed[0]} or later, and this one is older."
+    quiet = e.nothing_else and not e.symptoms.other_complaint
+    level = Level.POSSIBLE
     if not all(needed):
         summary = f"If this is the usual build of its release: {summary}"
-        weight = 58 if e.gpu_missed and e.facts.value("os") != "windows" else 20
+        if e.gpu_missed and e.facts.value("os") != "windows":
+            level = Level.PLAUSIBLE
     elif e.gpu_missed:
-        weight = 88
-    elif e.symptoms.showing("kernel") or (e.nothing_else and not e.symptoms.other_complaint):
-        weight = 64 if e.is_firm("cuda") else _POSSIBLE
-    else:
-        weight = _POSSIBLE
+        level = Level.STRONG
+    elif e.is_firm("cuda") and (quiet or e.symptoms.showing("kernel")):
+        level = Level.LIKELY
     lines = e.gpu_missed + e.facts.lines("torch", "cuda", "driver", "driver_cuda")
-    yield Finding("driver_too_old", weight, summary, lines, case="health")
+    yield Finding("driver_too_old", level, summary, lines, case="health")
 
 
 def _cpu_build(e: Evidence) -> Iterator[Finding]:
@@ -231,44 +235,47 @@ def _cpu_build(e: Evidence) -> Iterator[Finding]:
             "cudatoolkit"
         )
         has_gpu = e.facts.lines("gpu_arch", "driver")
-        about_gpu = e.symptoms.exceptions and not e.symptoms.unrelated
         if e.gpu_missed:
-            yield Finding("cpu_only_build", 94, summary, lines, case="health")
+            yield Finding("cpu_only_build", Level.CERTAIN, summary, lines, case="health")
         elif has_gpu or asked:
             quiet = e.nothing_else and not e.symptoms.other_complaint
-            weight = 60 if quiet or about_gpu else 30
-            yield Finding("cpu_only_build", weight, summary, lines + has_gpu, case="health")
+            level = Level.LIKELY if quiet or e.gpu_error else Level.POSSIBLE
+            yield Finding("cpu_only_build", level, summary, lines + has_gpu, case="health")
     elif e.gpu_missed and e.facts.value("os") == "windows" and not e.facts.get("cuda"):
         plain = e.is_firm("torch") and e.facts.value("installer") != "conda"
         summary = "On Windows a plain `pip install torch` gives a build without CUDA."
-        yield Finding("cpu_only_build", 60 if plain else _POSSIBLE, summary, lines, case="health")
+        level = Level.LIKELY if plain else Level.POSSIBLE
+        yield Finding("cpu_only_build", level, summary, lines, case="health")
 
 
 def _access(e: Evidence) -> Iterator[Finding]:
-    if not e.gpu_missed or e.facts.value("cuda") == "cpu":
+    if (
+        not e.gpu_missed
+        or e.facts.value("cuda") == "cpu"
+        or e.paste.holding("not compiled with cuda")
+    ):
         return
     if e.facts.value("container_gpus") == "no":
         # Without any driver, CUDA also calls the driver "insufficient".
-        weight = 80 if e.facts.get("driver_cuda") else 92
+        level = Level.STRONG if e.facts.get("driver_cuda") else Level.CERTAIN
         summary, names = "The container was started without access to the GPUs.", ["container_gpus"]
     elif e.facts.get("hidden_gpus"):
-        weight, summary, names = 78, "CUDA_VISIBLE_DEVICES hides every GPU.", ["hidden_gpus"]
+        level, names = Level.LIKELY, ["hidden_gpus"]
+        summary = "CUDA_VISIBLE_DEVICES hides every GPU."
     elif e.facts.get("smi_fails"):
-        weight, names = 57, ["smi_fails"]
+        level, names = Level.PLAUSIBLE, ["smi_fails"]
         summary = "nvidia-smi cannot reach a working driver either."
     elif e.is_firm("cuda"):
-        told = e.facts.get("container") or e.facts.get("no_driver")
-        weight, names = 56 if told else _POSSIBLE, ["cuda", "driver", "no_driver"]
+        level = Level.PLAUSIBLE if e.facts.lines("container", "no_driver") else Level.POSSIBLE
+        names = ["cuda", "driver", "no_driver"]
         summary = "torch has CUDA and nothing shows the driver to be too old, yet no GPU is seen."
     elif e.facts.get("container"):
-        weight, names = 52, ["container"]
+        level, names = Level.PLAUSIBLE, ["container"]
         summary = "No GPU is seen inside a container, which gets none unless it asks."
     else:
         return
-    if not e.paste.holding("not compiled with cuda"):
-        yield Finding(
-            "no_gpu_access", weight, summary, e.gpu_missed + e.facts.lines(*names), case="health"
-        )
+    lines = e.gpu_missed + e.facts.lines(*names)
+    yield Finding("no_gpu_access", level, summary, lines, case="health")
 
 
 def _memory(e: Evidence) -> Iterator[Finding]:
@@ -278,10 +285,10 @@ def _memory(e: Evidence) -> Iterator[Finding]:
         return
     if sign := memory_pressure(e.paste, e.facts):
         summary = "A CUDA library failed while the GPU's memory was short."
-        yield Finding("out_of_memory", 70, summary, (*vague, sign), case="conv")
+        yield Finding("out_of_memory", Level.LIKELY, summary, (*vague, sign), case="conv")
     else:
         summary = "This message can hide a full GPU. Nothing in the report shows one."
-        yield Finding("out_of_memory", 35, summary, vague)
+        yield Finding("out_of_memory", Level.POSSIBLE, summary, vague)
 
 
 def _shm(e: Evidence) -> Iterator[Finding]:
@@ -292,12 +299,12 @@ def _shm(e: Evidence) -> Iterator[Finding]:
         return
     if e.facts.get("container") or small:
         # A bus error is the mark of shared memory; a worker may die of anything.
-        weight = 72 if small or e.paste.search("bus error", "sigbus") else 52
+        level = Level.LIKELY if small or e.paste.search("bus error", "sigbus") else Level.PLAUSIBLE
         if any(_PROGRAM_ERRORS.search(line.lower) for line in e.symptoms.unrelated):
-            weight = _POSSIBLE  # it died of that error
+            level = Level.POSSIBLE  # it died of that error
         summary = "A process died in a container, where /dev/shm is 64 MiB by default."
         lines = died + e.facts.lines("container", "shm_size")
-        yield Finding("shm_too_small", weight, summary, lines, case="small-shm")
+        yield Finding("shm_too_small", level, summary, lines, case="small-shm")
 
 
 def _companions(e: Evidence) -> Iterator[Finding]:
@@ -318,13 +325,14 @@ def _companions(e: Evidence) -> Iterator[Finding]:
             rf"{name}[/\\](?:_|extension|lib|ops)", f"error: [^:]{{0,60}}{name}"
         )
         lines = e.facts.lines("torch", name, f"{name}_cuda")
-        yield Finding("package_mismatch", 74 if blamed else _POSSIBLE, summary, lines)
+        level = Level.LIKELY if blamed else Level.POSSIBLE
+        yield Finding("package_mismatch", level, summary, lines)
     extension = e.facts.value("extension_cuda")
     failed = e.paste.search("invalid device function")
     if failed and numbers(cuda) and extension and extension != cuda:
         yield Finding(
             "package_mismatch",
-            60,
+            Level.LIKELY,
             f"An extension was compiled with CUDA {extension}, and torch with {cuda}.",
             (failed, *e.facts.lines("cuda", "extension_cuda")),
             f"Rebuild the extension with the nvcc of CUDA {cuda}.",
@@ -335,7 +343,7 @@ def _program(e: Evidence) -> Iterator[Finding]:
     for line in e.symptoms.unrelated[-1:]:
         if _PROGRAM_ERRORS.search(line.lower):
             summary = "The run ends in an ordinary Python error that no known set-up fault gives."
-            yield Finding("not_environment", LIKELY + 1, summary, (line,))
+            yield Finding("not_environment", Level.PLAUSIBLE, summary, (line,))
 
 
 def _with_build_to_install(finding: Finding, e: Evidence) -> Finding:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from runner.catalog import load
 from runner.diagnose.causes import Evidence, rank_causes
 from runner.diagnose.facts import Facts
-from runner.diagnose.findings import LIKELY, STRONG, Cause, Finding
+from runner.diagnose.findings import Cause, Finding, Level
 from runner.diagnose.readers import read_facts
 from runner.diagnose.setup import Setup, infer_setup
 from runner.diagnose.signatures import Hit
@@ -32,13 +32,15 @@ class Diagnosis:
     facts: Facts
     setup: Setup
     hits: list[Hit]
-    #: The weightiest first.
+    #: The best supported first.
     findings: list[Finding]
     questions: list[str]
 
     @property
     def verdict(self) -> Finding | None:
-        return self.findings[0] if self.findings and self.findings[0].weight >= LIKELY else None
+        if self.findings and self.findings[0].level > Level.POSSIBLE:
+            return self.findings[0]
+        return None
 
     @property
     def cause(self) -> Cause:
@@ -67,7 +69,7 @@ def _questions(evidence: Evidence, findings: list[Finding]) -> list[str]:
         )
     if not evidence.symptoms.hits and not evidence.symptoms.exceptions:
         questions.append("What is the full error, with its traceback?")
-    if not findings or findings[0].weight < STRONG:
+    if not findings or findings[0].level < Level.STRONG:
         questions += [_QUESTIONS[f.cause] for f in findings if f.cause in _QUESTIONS]
         if evidence.symptoms.showing("kernel"):
             questions.append("What is the error with CUDA_LAUNCH_BLOCKING=1, and on the CPU?")

@@ -1,6 +1,7 @@
 """The words for causes, and one candidate cause with its evidence."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Literal
 
 from runner.diagnose.text import Line
@@ -10,9 +11,17 @@ Cause = Literal[
     "shm_too_small", "no_gpu_access", "package_mismatch", "known_bug", "not_environment", "unknown",
 ]  # fmt: skip
 
-#: A finding that weighs less is listed as possible and is never the verdict.
-LIKELY = 50
-STRONG = 80
+
+class Level(IntEnum):
+    """How well a report supports a cause."""
+
+    NONE = 0  # the message settles nothing
+    POSSIBLE = 1  # listed, and never the verdict
+    PLAUSIBLE = 2  # the verdict only for want of a better one
+    LIKELY = 3  # the usual cause of what is reported
+    STRONG = 4  # the error, or the facts, point at this cause
+    CERTAIN = 5  # as STRONG, and it accounts for other errors beside it
+
 
 REMEDIES: dict[Cause, str] = {
     "arch_unsupported": "Install a build that has code for this GPU, and rebuild any extensions.",
@@ -34,8 +43,7 @@ REMEDIES: dict[Cause, str] = {
 @dataclass(frozen=True)
 class Finding:
     cause: Cause
-    #: 0 to 100. It orders findings and is not a probability.
-    weight: int
+    level: Level
     summary: str
     evidence: tuple[Line, ...] = ()
     remedy: str = ""
@@ -47,9 +55,10 @@ class Finding:
 
     @property
     def confidence(self) -> str:
-        if self.weight >= STRONG:
+        """Return the level in the three words that the output uses."""
+        if self.level >= Level.STRONG:
             return "strong"
-        return "likely" if self.weight >= LIKELY else "possible"
+        return "likely" if self.level > Level.POSSIBLE else "possible"
 
     @property
     def advice(self) -> str:

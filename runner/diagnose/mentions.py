@@ -37,9 +37,6 @@ _GUARDED = re.compile(
 )
 #: "How to avoid X" and "I tried everything to avoid X" come from people who get X.
 _SEEKS_HELP = re.compile(r"\b(?:how|what|ways?|tried|trying|unable|possible|need|want|help)\b")
-_ABOUT_THE_WORDS = re.compile(
-    r"\b(?:typo|(?:mis)?spell\w*|wording|reword\w*|heading|translation)\b"
-)
 _CHECKBOX = re.compile(r"[-+ ]*\[(?P<tick>[ x✓]?)\] ")
 _CHORE = re.compile(r"\b(?:read|search\w*|check\w*|look\w*|faq|docs?|not|issues|troubleshoot\w*)\b")
 _STATEMENT = re.compile(
@@ -76,7 +73,6 @@ def standing(paste: Paste, start: int, end: int) -> Standing:
         _DENIED.search(sentence[-70:])
         or _SUPPOSED.search(sentence)
         or (_GUARDED.search(sentence) and not _SEEKS_HELP.search(sentence))
-        or (_ABOUT_THE_WORDS.search(sentence) and not _EXPERIENCED.search(sentence))
         or _is_template(text, before)
         or _is_commented_out(paste.flat, start)
         or _is_source(paste, index, before, paste.flat[end : end + 80])

@@ -39,8 +39,9 @@ class Setup:
         if judgement.verdict != "unknown" or not numbers(build.cuda):
             return None
         oldest = self.catalog.toolkits[0]
-        toolkit = oldest if numbers(build.cuda) < numbers(oldest.cuda) else None
-        toolkit = toolkit or self.catalog.find_toolkit(build.cuda)
+        toolkit = self.catalog.find_toolkit(build.cuda)
+        if numbers(build.cuda) < numbers(oldest.cuda):
+            toolkit = oldest
         if toolkit and toolkit.max_arch and numbers(self.arch)[0] > numbers(toolkit.max_arch)[0]:
             reason = f"CUDA {build.cuda} is older than {sm_name(self.arch)} and has no code for it."
             return Judgement("unsupported", reason)

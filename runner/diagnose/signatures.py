@@ -12,7 +12,7 @@ import yaml
 from packaging.version import Version
 
 from runner.diagnose.facts import Facts
-from runner.diagnose.findings import Cause
+from runner.diagnose.findings import Cause, Level
 from runner.diagnose.history import Cure
 from runner.diagnose.mentions import Standing, standing
 from runner.diagnose.text import Line, Paste
@@ -37,7 +37,7 @@ class Signature:
     arch: str = ""
     any_torch: bool = False
     cause: Cause = "unknown"
-    weight: int = 0
+    level: Level = Level.NONE
     symptom: Symptom = ""
     warning: bool = False
     hides_memory: bool = False
@@ -65,7 +65,9 @@ class Hit(NamedTuple):
 def load_signatures() -> tuple[Signature, ...]:
     text = Path(__file__).with_suffix(".yaml").read_text(encoding="utf-8")
     rows = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-    return tuple(Signature(**row) for row in rows)
+    return tuple(
+        Signature(**row | {"level": Level[row.get("level", "none").upper()]}) for row in rows
+    )
 
 
 def find_signatures(paste: Paste, facts: Facts, cures: list[Cure]) -> list[Hit]:

@@ -6,7 +6,7 @@
 - id: no-kernel-image
   match: ['no kernel image', 'cudaerrornokernelimage', 'cuda_error_no_binary_for_gpu']
   cause: arch_unsupported
-  weight: 88
+  level: strong
   symptom: kernel
   summary: torch, or an extension compiled for it, has no machine code for this GPU.
   case: b-first-kernel
@@ -19,7 +19,7 @@
     - 'cuda capability supported by this library is'
     - 'requires cuda_version >= \d+ (?:for|to)'
   cause: arch_unsupported
-  weight: 90
+  level: certain
   warning: true
   summary: torch itself warns that it was not built for this GPU.
   case: b-first-kernel
@@ -38,7 +38,7 @@
     - 'only supported on gpus with compute capability'
     - 'requires \.target sm_\d+ or higher'
   cause: arch_unsupported
-  weight: 84
+  level: strong
   summary: A compiler or library in use does not support this GPU's architecture.
   case: b-first-kernel
 - id: cuda-9-on-turing
@@ -46,7 +46,7 @@
   cuda: [~, '9.2']
   arch: sm_75
   cause: arch_unsupported
-  weight: 72
+  level: likely
   summary: The cuDNN and cuBLAS of CUDA 9.0 and 9.1 predate Turing GPUs and fail on them.
   remedy: Install a build for CUDA 10 or later.
   source: https://github.com/facebookresearch/maskrcnn-benchmark/issues/688
@@ -54,7 +54,7 @@
 - id: invalid-device-function
   match: ['invalid device function']
   cause: arch_unsupported
-  weight: 55
+  level: plausible
   symptom: kernel
   summary: A kernel was compiled for another GPU, or with another CUDA than torch's.
   case: b-first-kernel
@@ -70,7 +70,7 @@
     - 'requires a newer (?:cuda )?driver'
     - 'ptx was compiled with an unsupported toolchain'
   cause: driver_too_old
-  weight: 91
+  level: certain
   warning: true
   symptom: no_gpu
   summary: The NVIDIA driver is older than this build's CUDA needs.
@@ -78,7 +78,7 @@
 - id: driver-too-old-in-words
   match: ['(?:says?|said|complains?|tells me|message is|msg is)[^.?]{0,30}(?:driver|nvidia)[^.?]{0,20} (?:is|was) (?:too old|outdated)', '提示.{0,12}驱动.{0,6}(?:太|过)(?:旧|低|老)']
   cause: driver_too_old
-  weight: 66
+  level: likely
   warning: true
   symptom: no_gpu
   summary: The reporter was told that the NVIDIA driver is too old.
@@ -87,7 +87,7 @@
   match: ['forward compatibility was attempted on non.supported hw']
   unless: ['driver/library version mismatch']
   cause: driver_too_old
-  weight: 74
+  level: likely
   symptom: no_gpu
   summary: A libcuda newer than the kernel's driver was loaded, and this GPU does not allow that.
   remedy: >-
@@ -99,7 +99,7 @@
     - 'driver/library version mismatch'
     - 'unsupported display driver / cuda driver combination'
   cause: library_mismatch
-  weight: 74
+  level: likely
   symptom: no_gpu
   summary: The libcuda that was loaded does not belong to the kernel's NVIDIA module.
   remedy: >-
@@ -117,7 +117,7 @@
     - 'cannot initialize cuda without aten_cuda'
     - 'torch\.cuda\.\w+tensor (?:is )?not (?:available|enabled)'
   cause: cpu_only_build
-  weight: 92
+  level: certain
   symptom: no_gpu
   summary: The installed torch was built without CUDA.
   case: health
@@ -139,7 +139,7 @@
     - 'no nvidia devices found'
     - 'no supported gpu\(s\) detected'
   cause: no_gpu_access
-  weight: 76
+  level: likely
   warning: true
   symptom: no_gpu
   summary: The process cannot reach an NVIDIA driver or a GPU.
@@ -154,7 +154,7 @@
     - 'oserror: libcuda\.so[.\d]*: cannot open'
     - 'libnvidia-ml\.so[.\d]*: cannot open'
   cause: no_gpu_access
-  weight: 82
+  level: strong
   symptom: no_gpu
   summary: The driver's libraries or devices are not available to the process.
   remedy: Install the driver and the NVIDIA Container Toolkit on the host, then restart the engine.
@@ -192,7 +192,7 @@
     - 'cudnn_status_(?:sublibrary_)?version_mismatch'
     - 'cudnn_status_sublibrary_loading_failed'
   cause: library_mismatch
-  weight: 93
+  level: certain
   summary: torch loaded another cuDNN than the one it was built with.
   case: conv
 - id: cuda-library-symbol
@@ -207,7 +207,7 @@
     - 'error loading "[^"]{0,200}(?:cudnn|cublas|cusparse|cufft|nvrtc)\w*\.dll'
   unless: ['paging file is too small', 'winerror 1455']
   cause: library_mismatch
-  weight: 89
+  level: certain
   summary: CUDA libraries of different versions were loaded into one process, or one is missing.
   source: https://github.com/pytorch/pytorch/issues/111469
   case: conv
@@ -215,7 +215,7 @@
   match: ['cublas_status_invalid_value']
   also: ['(?:unset|clear|remov)\w* (?:the |my )?\$?ld_library_path']
   cause: library_mismatch
-  weight: 66
+  level: likely
   summary: The wheel's cuBLAS can pick up a system cuBLASLt of another version.
   source: https://github.com/pytorch/pytorch/pull/174320
   case: health
@@ -223,14 +223,14 @@
   match: ['unable to find an engine to execute', 'cudnn_status_(?:not_initialized|internal_error)']
   also: ['(?:goes away|went away|works|fixed|solved)[^.?]{0,30}unset\w* \$?ld_library_path', 'unset\w* \$?ld_library_path[^.?n]{0,8}(?:fix|solve|help|work)']
   cause: library_mismatch
-  weight: 66
+  level: likely
   summary: The error depends on LD_LIBRARY_PATH, so a system library shadows one of torch's.
   case: conv
 - id: windows-runtime
   match: ['error loading "[^"]{0,200}(?:fbgemm|c10|shm|asmjit)\.dll']
   also: ['winerror 126']
   cause: library_mismatch
-  weight: 70
+  level: likely
   summary: A runtime library that torch's DLLs need is missing from this Windows.
   remedy: Install the current Visual C++ Redistributable, and the latest patch of this torch release.
 - id: extension-wants-other-cuda
@@ -238,7 +238,7 @@
   also: ['import _c\b', 'mmcv', 'torch.(?:sparse|scatter|cluster|geometric)', 'torchaudio', 'flash.attn', 'vllm\._c']
   unless: ['from torch\._c import']
   cause: package_mismatch
-  weight: 80
+  level: strong
   summary: An extension was built for another CUDA than the one that torch brings.
 - id: cuda-library-missing
   match:
@@ -247,13 +247,13 @@
     - 'library (?:lib)?cublas[\w.]* is not found'
     - 'failed to open (?:lib)?nvrtc-builtins'
   cause: library_mismatch
-  weight: 78
+  level: likely
   summary: A CUDA library of the version that the build needs is not on the library path.
   case: health
 - id: system-library
   match: ['version .?(?:glibc|glibcxx|cxxabi)_[\d.]+.? not found']
   cause: library_mismatch
-  weight: 76
+  level: likely
   summary: The system's C or C++ library is older than a binary needs.
   remedy: Use a newer base system, or a build made for this one.
 - id: nvcc-mismatch
@@ -262,7 +262,7 @@
     - 'cuda extensions are being compiled with a version of cuda that does not match'
     - 'does not match the version torch was compiled with'
   cause: library_mismatch
-  weight: 80
+  level: strong
   summary: An extension is being compiled by an nvcc that does not fit torch's CUDA.
   remedy: Point CUDA_HOME at a toolkit of torch's CUDA version, or install the torch build for your nvcc.
 
@@ -281,24 +281,24 @@
     - '显存(?:不足|不够|溢出)'
   unless: ['autobatch: using batch-size']
   cause: out_of_memory
-  weight: 87
+  level: strong
   summary: The GPU ran out of memory.
 - id: gpu-memory-after-autobatch  # the search for a batch size runs out of memory on purpose
   match: ['error: (?:cuda (?:error: )?)?out of memory']
   also: ['autobatch: using batch-size']
   cause: out_of_memory
-  weight: 87
+  level: strong
   summary: The GPU ran out of memory.
 - id: memory-in-words
   match: ['runs? out of (?:gpu )?(?:memory|vram)(?![^.]{0,40}\?)', 'ran out of (?:gpu )?(?:memory|vram)', 'error: out of memory']
   cause: out_of_memory
-  weight: 56
+  level: plausible
   warning: true
   summary: The report says that memory ran out.
 - id: library-allocation
   match: ['cudnn_status_(?:internal_error_device_)?alloc', 'cufft_alloc_failed']
   cause: out_of_memory
-  weight: 58
+  level: plausible
   symptom: kernel
   summary: A CUDA library could not allocate its workspace.
   case: conv
@@ -313,7 +313,7 @@
     - 'out of memory: kill'
     - 'memoryerror: (?:unable to allocate|std::bad_alloc)'
   cause: out_of_memory
-  weight: 72
+  level: likely
   summary: The machine, or the container, ran out of main memory.
   remedy: Use fewer DataLoader workers or smaller batches, or raise the memory limit.
 - id: shared-memory
@@ -327,21 +327,21 @@
     - 'failed to extend /dev/shm'
     - 'posix_fallocate failed ?: no space left'
   cause: shm_too_small
-  weight: 90
+  level: certain
   summary: /dev/shm is too small for what the processes share through it.
   case: small-shm
 - id: shared-memory-full
   match: ['no space left on device']
   also: ['semlock', '/dev/shm', '_share_(?:fd|filename)', '_new_shared']
   cause: shm_too_small
-  weight: 75
+  level: likely
   summary: /dev/shm is full.
   case: small-shm
 - id: bus-error-while-sharing
   match: ['bus error', 'sigbus']
   also: ['share_memory', 'num_workers', 'dataloader']
   cause: shm_too_small
-  weight: 58
+  level: plausible
   summary: A bus error while tensors are shared is typical of a full /dev/shm.
   case: small-shm
 - id: worker-died
@@ -362,12 +362,12 @@
     - 'partially initialized module .torchvision. has no attribute .extension'
     - 'mmcv==[\w.]+ is used but incompatible'
   cause: package_mismatch
-  weight: 89
+  level: certain
   summary: A companion package, such as torchvision, does not belong to the installed torch.
 - id: functional-tensor
   match: ['no module named .torchvision\.transforms\.functional_tensor']
   cause: package_mismatch
-  weight: 89
+  level: certain
   summary: The code imports a module that torchvision dropped in 0.17.
   remedy: Update the package that imports it, or import from torchvision.transforms.functional.
 - id: extension-symbol
@@ -378,7 +378,7 @@
     - 'libtorch_cuda_(?:cu|cpp)\.so: cannot open'
     - 'dll load failed while importing (?:_ext|_c|flash_attn\w*):'
   cause: package_mismatch
-  weight: 86
+  level: strong
   summary: A compiled extension was built against another torch.
   remedy: Reinstall or rebuild the extension for the installed torch, without cached wheels.
 - id: extension-without-kernels
@@ -387,14 +387,14 @@
     - 'no module named .mmcv\._ext'
     - 'error: (?:\w+ (?:is )?)?not compiled with gpu support'
   cause: package_mismatch
-  weight: 72
+  level: likely
   summary: An extension was installed without the compiled GPU code for this torch.
   remedy: Install its build for this torch and CUDA, or rebuild it where nvcc is found.
 - id: companion-dll
   match: ['winerror 127']
   also: ['torch(?:audio|vision|text|_sparse|_scatter|_cluster)\\?(?:_extension|extension|lib|__init__)']
   cause: package_mismatch
-  weight: 74
+  level: likely
   summary: A companion package's DLL asks for a function that this torch lacks.
 - id: companion-warning
   match:
@@ -402,13 +402,13 @@
     - 'require(?:s|ment) torch==[\w.+]+, but you(?:.ll)? have torch'
     - 'is incompatible with torch=='
   cause: package_mismatch
-  weight: 62
+  level: likely
   warning: true
   summary: A package says that it was made for another torch.
 - id: image-extension
   match: ['failed to load image python extension']
   cause: package_mismatch
-  weight: 40
+  level: possible
   warning: true
   summary: torchvision could not load its image extension. That is harmless unless it decodes images.
 - id: numpy-2
@@ -419,7 +419,7 @@
     - 'module compiled against api version'
     - 'numpy\.dtype size changed'
   cause: package_mismatch
-  weight: 80
+  level: strong
   warning: true
   summary: torch, or another compiled package, does not fit the installed NumPy.
   remedy: Install "numpy<2" beside torch before 2.3, or move to torch 2.3 or later.
@@ -428,7 +428,7 @@
 - id: mkl-2024
   match: ['undefined symbol: ijit_']
   cause: package_mismatch
-  weight: 90
+  level: certain
   summary: Conda builds of torch up to 2.4 need a symbol that MKL dropped in 2024.1.
   remedy: Install "mkl<2024.1".
   source: https://github.com/pytorch/pytorch/issues/123097
@@ -439,14 +439,14 @@
     - 'no module named .torch\.\w'
     - 'cannot import name .\w+. from .torch(?:vision)?[.''"]'
   cause: package_mismatch
-  weight: 45
+  level: possible
   summary: The code uses a name that this torch lacks, so it may have been written for another release.
   remedy: Install the torch release that the code asks for.
 - id: package-wants-other-torch
   match: *missing_name
   also: ['-packages[/\\](?!torch[/\\])(?:(?! file ).){0,300}(?:attribute|import|modulenotfound)error: [^:]{0,60}torch', 'from torchvision import.{0,200}?module .torch[.''"]', 'import torchvision.{0,200}?module .torch[.''"]']
   cause: package_mismatch
-  weight: 66
+  level: likely
   summary: An installed package uses a name that this torch lacks.
   remedy: Install a version of that package made for this torch, or the torch that it asks for.
 
@@ -519,7 +519,7 @@
   also: ['backward', 'permute']
   torch: [1.4.0a0, 1.5.0]
   cause: known_bug
-  weight: 68
+  level: likely
   summary: On torch 1.4 the backward pass of a 1x1 convolution fails when its input was permuted.
   remedy: Call .contiguous() after the permute, or use torch 1.5 or later.
   source: https://github.com/pytorch/pytorch/issues/32395
@@ -530,7 +530,7 @@
   torch: [1.6.0a0, 1.7.0]
   any_torch: true
   cause: known_bug
-  weight: 70
+  level: likely
   summary: Before torch 1.7.0, autocast gave cuDNN RNNs fp16 input beside fp32 weights.
   remedy: Use torch 1.7.0 or later (not a 1.7.0a0 snapshot), or cast the RNN's input with .float().
   source: https://github.com/pytorch/pytorch/issues/36428
@@ -539,7 +539,7 @@
   match: ['cudnn_status_not_supported']
   also: ['lstm.{0,2000}?(?:6553[56]|long sequence|sequence length)', '(?:6553[56]|long sequence|sequence length).{0,2000}?lstm']
   cause: known_bug
-  weight: 66
+  level: likely
   summary: cuDNN's LSTM refuses sequences of 65,536 steps or more.
   remedy: Feed the sequence in pieces, or turn cuDNN off for this layer.
   source: https://github.com/pytorch/pytorch/issues/133751
@@ -549,7 +549,7 @@
   also: ['(?:attention|sdpa).{0,300}?cudnn', 'cudnn.{0,300}?(?:attention|sdpa)', 'attention-nan']
   torch: [2.11.0, ~]
   cause: known_bug
-  weight: 55
+  level: plausible
   summary: cuDNN attention can give NaN gradients under an explicit mask (measured on torch 2.11).
   remedy: Choose another backend with torch.nn.attention.sdpa_kernel.
   source: https://github.com/pytorch/pytorch/issues/196678
@@ -559,7 +559,7 @@
   also: ['weight.norm']
   torch: [1.12.0, 1.12.1]
   cause: known_bug
-  weight: 80
+  level: strong
   summary: On torch 1.12.0 the backward pass of weight_norm corrupts the heap on the CPU.
   remedy: Use torch 1.12.1.
   source: https://github.com/pytorch/pytorch/issues/80569
@@ -568,7 +568,7 @@
   match: ['\bnan\b', 'black (?:image|output)', 'green (?:image|screen)']
   also: ['gtx ?16[56]0']
   cause: known_bug
-  weight: 55
+  level: plausible
   summary: fp16 convolutions are reported to give NaN on GTX 16 cards with CUDA 11.1 builds.
   remedy: Run in fp32, or try a build with another cuDNN.
   source: https://github.com/pytorch/pytorch/issues/58123
@@ -578,7 +578,7 @@
   cuda: ['11.0', '11.8']
   arch: sm_89
   cause: known_bug
-  weight: 80
+  level: strong
   summary: The cuFFT of CUDA 11.7 fails on Ada GPUs, although torch's own sm_86 code runs there.
   remedy: Install a build for CUDA 11.8 or later.
   source: https://github.com/pytorch/pytorch/issues/88038
@@ -587,7 +587,7 @@
   also: ['batch_?norm']
   torch: [~, 0.3.0]
   cause: known_bug
-  weight: 60
+  level: likely
   summary: cuDNN's batch norm refused batches above 131,070 in early releases of torch.
   remedy: Use a smaller batch, or turn cuDNN off for this layer.
   source: https://github.com/pytorch/pytorch/issues/2917
@@ -595,7 +595,7 @@
 - id: integer-division
   match: ['integer division of tensors using div or / is no longer supported']
   cause: known_bug
-  weight: 85
+  level: strong
   summary: torch 1.6 refuses / between integer tensors; 1.5 truncates, and 1.7 gives a float.
   remedy: Write // or torch.true_divide, whichever is meant.
   case: integer-division
@@ -603,7 +603,7 @@
   match: ['floor.divide', '__floordiv__ is deprecated']
   torch: [~, 1.13.0]
   cause: known_bug
-  weight: 52
+  level: plausible
   warning: true
   summary: Before torch 1.13, floor_divide rounds toward zero.
   remedy: Use torch.div with rounding_mode="floor" (torch 1.8 and later).
@@ -611,7 +611,7 @@
 - id: weights-only
   match: ['weights only load failed', 'weightsunpickler error']
   cause: known_bug
-  weight: 85
+  level: strong
   summary: From torch 2.6, torch.load refuses pickled objects by default. The change is deliberate.
   remedy: Save a state_dict, or pass weights_only=False for a file that you trust.
   case: load-pickled-module
@@ -624,7 +624,7 @@
     - 'index out of range in self'
     - 'target -?\d+ is out of bounds'
   cause: not_environment
-  weight: 83
+  level: strong
   summary: A kernel was given an index, label or value out of range.
   remedy: Run on the CPU, or with CUDA_LAUNCH_BLOCKING=1, to find the line; check labels and token ids.
 - id: bad-tensors
@@ -650,5 +650,5 @@
     - 'expected more than 1 value per channel'
     - 'cannot re-initialize cuda in forked subprocess'
   cause: not_environment
-  weight: 78
+  level: likely
   summary: The program passes tensors whose shape, type, device or state does not fit.

@@ -20,7 +20,10 @@ _TORCH_SERIES = re.compile(r"(?:0\.[1-4]|1\.(?:1[0-3]|\d)|[23]\.[1-3]?\d)(?!\d)"
 
 
 def normalise(name: str, text: str) -> str:
-    return _SPELLINGS.get(name, _cuda if name.endswith("_cuda") else str.strip)(text)
+    """Return the standard spelling of a fact's value, or "" if the fact cannot have it."""
+    if name in _SPELLINGS:
+        return _SPELLINGS[name](text)
+    return _cuda(text) if name.endswith("_cuda") else text.strip()
 
 
 def build_cuda(version: str) -> str:
@@ -78,7 +81,9 @@ def _arch_list(text: str) -> str:
     text = re.sub(r"arch=compute_\d+", "", text)
     found = re.findall(r"(?:sm|compute)_\d{2,3}(?!\d)", text)
     for major, minor, ptx in re.findall(r"(?<![\d.])(\d{1,2})\.(\d)(?![\d.])(\+ptx)?", text):
-        found += [f"sm_{major}{minor}"] + [f"compute_{major}{minor}"] * bool(ptx)
+        found.append(f"sm_{major}{minor}")
+        if ptx:
+            found.append(f"compute_{major}{minor}")
     return " ".join(dict.fromkeys(found))
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from runner.diagnose.facts import Facts
-from runner.diagnose.findings import Finding
+from runner.diagnose.findings import Finding, Level
 from runner.diagnose.symptoms import Symptoms
 
 _ABOUT_A_MISSING_GPU = ("cpu_only_build", "no_gpu_access", "driver_too_old")
@@ -45,5 +45,5 @@ def _for_the_cpu(findings: list[Finding], facts: Facts, symptoms: Symptoms) -> l
             summary = "The program asks for a CUDA device, and the reporter means to use the CPU."
             evidence = (hit.line, *facts.lines("wants_cpu"))
             remedy = _LOAD_ON_CPU if loading else _RUN_ON_CPU
-            return [*kept, Finding("not_environment", 75, summary, evidence, remedy)]
+            return [*kept, Finding("not_environment", Level.LIKELY, summary, evidence, remedy)]
     return kept

@@ -7,7 +7,7 @@ import pytest
 
 from runner.diagnose import explain_cell
 from runner.diagnose.diagnosis import diagnose_text
-from runner.diagnose.findings import Cause
+from runner.diagnose.findings import Cause, Level
 from runner.diagnose.signatures import load_signatures
 from runner.shipped_files import CASES
 from runner.store.results import Result
@@ -170,7 +170,7 @@ def test_signatures_are_well_formed(signature):
     for pattern in (*signature.match, *signature.also, *signature.unless):
         assert re.compile(pattern).pattern == pattern.lower()
     assert signature.cause in get_args(Cause)
-    assert (signature.cause == "unknown") == (signature.weight == 0)
+    assert (signature.cause == "unknown") == (signature.level == Level.NONE)
     assert not signature.case or (CASES / signature.case / "case.yaml").is_file()
 
 

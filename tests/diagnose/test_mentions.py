@@ -27,7 +27,6 @@ INNOCENT = {
     "except": "except (ValueError, torch.cuda.OutOfMemoryError) as error:",
     "test": "with pytest.raises(torch.OutOfMemoryError):",
     "request": "Feature request: a hook that runs on torch.OutOfMemoryError.",
-    "typo": f"There is a typo under {OOM} in the guide.",
     "outranked": f"I thought of {OOM}, but the log ends with\n{KEY_ERROR}",
 }
 REAL = {

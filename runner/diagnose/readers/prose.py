@@ -162,8 +162,10 @@ def _read_cuda(paste: Paste, facts: Facts, torch_lines: set[int]) -> None:
             name = "driver_cuda"
         elif settled or without_cuda or _OF_THE_SYSTEM.search(owner):
             name = "system_cuda"
+        elif said or (exists and line.number in beside_torch):
+            name = "cuda"
         else:
-            name = "cuda" if said or (exists and line.number in beside_torch) else "system_cuda"
+            name = "system_cuda"
         if name == "cuda" and not said and line.number not in torch_lines:
             trust = min(trust, Trust.REQUESTED)
         facts.add(name, cuda, line, trust)

@@ -1,4 +1,4 @@
-"""Builds of torch, CUDA, cuDNN and GPUs as data, and the rules for what runs on what."""
+"""Describes builds of torch, CUDA, cuDNN and GPUs, and judges what runs on what."""
 
 from runner.catalog.catalog import Catalog
 from runner.catalog.cuda_names import (

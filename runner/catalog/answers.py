@@ -1,4 +1,4 @@
-"""What `matrix check` says, each answer as text and as JSON."""
+"""Writes the answers of `matrix check`, each as text and as JSON."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -23,7 +23,7 @@ class Answer:
 
 
 def on_gpus(catalog: Catalog, build: Build, gpus: Sequence[GpuModel], driver: str) -> Answer:
-    """The verdict for each GPU. The worst comes first, and is the document's own."""
+    """Answer with a verdict for each GPU, the worst first and at the top of the JSON."""
     answers = sorted(
         (_on_gpu(catalog, build, gpu, driver) for gpu in gpus),
         key=lambda answer: _WORST_FIRST.index(answer.document["verdict"]),
@@ -43,7 +43,7 @@ def without_gpu(catalog: Catalog, build: Build | None) -> Answer:
 
 
 def what_works(catalog: Catalog, gpu: GpuModel, driver: str, like: Build) -> Answer:
-    """The builds that run natively, of the source and any CUDA and channel that `like` has."""
+    """List the builds that run natively and share `like`'s source, CUDA and channel."""
 
     def wanted(build: Build) -> bool:
         same = like.cuda in ("", build.cuda) and like.channel in ("", build.channel)
@@ -54,9 +54,11 @@ def what_works(catalog: Catalog, gpu: GpuModel, driver: str, like: Build) -> Ans
     kind = "wheel" if like.source == "wheel" else "conda package"
     rows = []
     if any(build.default for build in working):
-        rows.append(("default index", _spans([b for b in builds if b.default], working)))
+        rows.append(("default index", _release_ranges([b for b in builds if b.default], working)))
     for cuda in sorted({build.cuda for build in working}, key=numbers):
-        rows.append((f"CUDA {cuda}", _spans([b for b in builds if b.cuda == cuda], working)))
+        rows.append(
+            (f"CUDA {cuda}", _release_ranges([b for b in builds if b.cuda == cuda], working))
+        )
     if working:
         newest = max(working, key=lambda b: (numbers(b.torch), b.default, numbers(b.cuda)))
         rows.append(("newest", install_line(newest)))
@@ -80,12 +82,12 @@ def _on_gpu(catalog: Catalog, build: Build, gpu: GpuModel, driver: str) -> Answe
         rows.append(("to know", "give the wheel with --wheel, or its environment with --python"))
     elif found.verdict != "native":
         if better := smallest_change(catalog, build, gpu.arch, driver):
-            change = {**_build_document(better), "install": _replacing(build, better)}
+            change = {**_build_document(better), "install": _replace_command(build, better)}
             rows.append(("change", change["install"]))
             if judge(build, gpu.arch, catalog=catalog).verdict == "native":
                 rows.append(("or", "keep this build and update the driver"))
         elif driver and (better := smallest_change(catalog, build, gpu.arch)):
-            rows.append(("change", f"update the driver, then {_replacing(build, better)}"))
+            rows.append(("change", f"update the driver, then {_replace_command(build, better)}"))
         elif found.verdict == "driver_too_old":
             rows.append(("change", "update the driver"))
         else:
@@ -94,14 +96,14 @@ def _on_gpu(catalog: Catalog, build: Build, gpu: GpuModel, driver: str) -> Answe
     return Answer(_text(found, rows), {**asdict(found), **document, "change": change})
 
 
-def _replacing(old: Build, new: Build) -> str:
-    """To pip, an installed 2.5.1+cpu already satisfies `torch==2.5.1`."""
+def _replace_command(old: Build, new: Build) -> str:
+    """Return the command that replaces `old`. To pip, 2.5.1+cpu satisfies `torch==2.5.1`."""
     masked = new.default and new.torch == old.torch
     return install_line(new) + (" --force-reinstall" if masked else "")
 
 
-def _spans(builds: list[Build], working: list[Build]) -> str:
-    """`1.2.0 to 1.7.1, 1.8.1`: the unbroken runs of `builds` that work."""
+def _release_ranges(builds: list[Build], working: list[Build]) -> str:
+    """Return the unbroken ranges of `builds` that work, like `1.2.0 to 1.7.1, 1.8.1`."""
     good = set(working)
     runs = [list(run) for works, run in groupby(builds, key=good.__contains__) if works]
     return ", ".join(" to ".join(dict.fromkeys([run[0].torch, run[-1].torch])) for run in runs)

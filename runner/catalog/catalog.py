@@ -1,4 +1,4 @@
-"""Look-ups over the rows."""
+"""Looks up builds, toolkits, cuDNN releases and GPUs."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -26,6 +26,8 @@ def parse_release(text: str) -> Version:
 
 
 class Catalog:
+    """Holds the rows of every table, sorted by version."""
+
     def __init__(
         self,
         builds: Iterable[Build],
@@ -43,11 +45,11 @@ class Catalog:
             self._by_release.setdefault(version(build.torch), []).append(build)
 
     def releases(self) -> list[str]:
-        """Oldest first. A pre-release that a user has added is not a release."""
+        """Return the releases, oldest first, without any pre-release that a user has added."""
         return [str(version) for version in self._by_release if not version.is_prerelease]
 
     def resolve_release(self, text: str) -> str:
-        """`1.10` -> `1.10.2`, its newest patch on the default index. A full version stays."""
+        """Turn a series such as `1.10` into its newest patch on the default index."""
         if text.strip().lower() == "latest":
             return self.releases()[-1]
         version = parse_release(text)
@@ -60,7 +62,7 @@ class Catalog:
         return (plain or patches or [first])[-1] + (f"+{version.local}" if version.local else "")
 
     def builds(self, torch: str, source: str = "wheel", channel: str = "") -> list[Build]:
-        """A release's builds, CPU first. With no channel, conda means PyTorch's own channels."""
+        """Return a release's builds, CPU first. With no channel, conda means PyTorch's own."""
         channels = (channel,) if channel else OFFICIAL_CHANNELS
         return [
             build
@@ -71,7 +73,7 @@ class Catalog:
     def find_build(
         self, torch: str, cuda: str = "", source: str = "wheel", channel: str = ""
     ) -> Build | None:
-        """None if there is no such build; a stand-in if the catalogue cannot tell."""
+        """Return the build, None if there is none, or a placeholder if the rows cannot tell."""
         version = parse_release(self.resolve_release(torch))
         try:
             cuda = parse_cuda(cuda) if cuda else _cuda_in_tag(version.local or "")
@@ -81,16 +83,18 @@ class Catalog:
         if cuda:
             found = next((build for build in rows if build.cuda == cuda), None)
         else:
-            found = self._usual(rows)
+            found = self._default_build(rows)
         if found or self._lists_everything(version, source, channel):
             return found
-        return _stand_in(version.public, cuda, "conda" if source == "conda" else "wheel", channel)
+        return _placeholder(
+            version.public, cuda, "conda" if source == "conda" else "wheel", channel
+        )
 
     def find_gpu(self, text: str) -> GpuModel | None:
         return find_model(self.gpus, text)
 
     def find_toolkit(self, cuda: str) -> Toolkit | None:
-        """A minor version with no row gets what holds for all of its major version."""
+        """Return a CUDA's row. An unlisted minor version gets what holds for its major one."""
         earlier = [
             row
             for row in self.toolkits
@@ -102,22 +106,22 @@ class Catalog:
         return row if numbers(row.cuda) == numbers(cuda)[:2] else replace(row, max_arch="")
 
     def find_cudnn(self, cudnn: str) -> Cudnn | None:
-        """A version with no row keeps the oldest GPU of the one before; its newest is unknown."""
+        """Return a cuDNN's row. An unlisted one gets the previous row, less its newest GPU."""
         earlier = [row for row in self.cudnns if numbers(row.cudnn)[:2] <= numbers(cudnn)[:2]]
         if not earlier:
             return None
         row = next((row for row in earlier if row.cudnn == cudnn), earlier[-1])
         return row if numbers(row.cudnn)[:2] == numbers(cudnn)[:2] else replace(row, max_arch="")
 
-    def _usual(self, rows: list[Build]) -> Build | None:
-        """The default wheel; else the build with its CUDA; else the one with the oldest CUDA."""
+    def _default_build(self, rows: list[Build]) -> Build | None:
+        """Return the default wheel, else the build with its CUDA, else the oldest CUDA's."""
         if not rows:
             return None
         usual = [build.cuda for build in self.builds(rows[0].torch) if build.default]
         return min(rows, key=lambda build: (build.cuda not in usual, build.cuda == "cpu"))
 
     def _lists_everything(self, version: Version, source: str, channel: str) -> bool:
-        """Whether a build with no row can be taken not to exist."""
+        """Return whether a build with no row can be taken not to exist."""
         if source == "conda" and channel and channel not in OFFICIAL_CHANNELS:
             return False
         releases = self.releases()
@@ -131,18 +135,19 @@ class Catalog:
 
 
 def _cuda_in_tag(local: str) -> str:
-    """The CUDA of `+cu118`; empty for a tag such as a commit's hash."""
+    """Return the CUDA of a tag such as `cu118`, or "" for one such as a commit's hash."""
     try:
         return parse_cuda(local)
     except ValueError:
         return ""
 
 
-def _stand_in(torch: str, cuda: str, source: Source, channel: str) -> Build:
+def _placeholder(torch: str, cuda: str, source: Source, channel: str) -> Build:
     package = ""
     if source == "conda":
         channel = channel or "conda-forge"
-        package = "" if cuda == "cpu" or channel in OFFICIAL_CHANNELS else "cudnn"
+        if cuda != "cpu" and channel not in OFFICIAL_CHANNELS:
+            package = "cudnn"
     elif numbers(cuda) and numbers(torch) >= (2, 2):
         package = f"nvidia-cudnn-cu{numbers(cuda)[0]}"
     return Build(

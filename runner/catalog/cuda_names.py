@@ -1,4 +1,4 @@
-"""The many spellings of CUDA, cuDNN and architecture versions, each read into one."""
+"""Reads the many spellings of CUDA, cuDNN and architecture versions."""
 
 import re
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ _ARCH = re.compile(
 
 
 def parse_cuda(text: str) -> str:
-    """`cu102`, `10.2` or `10.2.89` -> `10.2`; `cpu` stays."""
+    """Return `10.2` for `cu102`, `10.2` or `10.2.89`, and `cpu` for `cpu`."""
     word = text.strip().lower().removeprefix("+")
     if word == "cpu":
         return word
@@ -26,18 +26,18 @@ def parse_cuda(text: str) -> str:
 
 
 def variant_of(cuda: str) -> str:
-    """`10.2` -> `cu102`; `cpu` and the empty string stay."""
+    """Return `cu102` for `10.2`. `cpu` and the empty string stay as they are."""
     return cuda if cuda in ("", "cpu") else "cu" + cuda.replace(".", "")
 
 
 def parse_arch(text: str) -> str | None:
-    """A GPU's compute capability: `sm_86` or `8.6` -> `8.6`. None for anything else."""
+    """Return the compute capability `8.6` for `sm_86` or `8.6`, and None for other text."""
     match = _ARCH.fullmatch(text.strip().lower())
     return f"{match[2] or match[3]}.{match[4]}" if match else None
 
 
 def sm_name(arch: str) -> str:
-    """`9.0a` -> `sm_90a`."""
+    """Return `sm_90a` for `9.0a`."""
     return "sm_" + arch.replace(".", "")
 
 
@@ -46,7 +46,7 @@ def sort_archs(archs: Iterable[str]) -> tuple[str, ...]:
 
 
 def split_arch_list(names: Iterable[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Splits torch's arch list into machine code and PTX. Other names (`gfx90a`) are dropped.
+    """Split torch's arch list into machine code and PTX. Other names (`gfx90a`) are dropped.
 
     Takes `sm_70` and `compute_70`, and also `7.0+PTX` as TORCH_CUDA_ARCH_LIST has it.
     """
@@ -62,6 +62,6 @@ def split_arch_list(names: Iterable[str]) -> tuple[tuple[str, ...], tuple[str, .
 
 
 def cudnn_from_int(number: int) -> str:
-    """7605 -> `7.6.5`, 91002 -> `9.10.2`: cuDNN 9 gave the minor version a second digit."""
+    """Return `7.6.5` for 7605 and `9.10.2` for 91002: from 9 on, the minor has two digits."""
     major, rest = divmod(number, 10000 if number >= 90000 else 1000)
     return f"{major}.{rest // 100}.{rest % 100}"

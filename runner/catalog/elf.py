@@ -26,13 +26,13 @@ class _Section(NamedTuple):
 
 
 def spans(library: bytes | mmap, word: bytes) -> list[tuple[int, int]]:
-    """The start and end of each section with `word` in its name; without any, of the whole file."""
+    """Return the start and end of each section named with `word`, or else of the whole file."""
     named = [(section.start, section.end) for section in _sections(library) if word in section.name]
     return named or [(0, len(library))]
 
 
 def returned_constant(library: bytes | mmap, function: str) -> int | None:
-    """None if the function is absent or does anything more, or the file is no x86-64 library."""
+    """Return the constant that an x86-64 function returns; None if it is absent or does more."""
     try:
         offset = _find(library, function.encode() + b"\0")
     except (struct.error, IndexError, OverflowError):
@@ -42,7 +42,7 @@ def returned_constant(library: bytes | mmap, function: str) -> int | None:
 
 
 def _sections(library: bytes | mmap) -> list[_Section]:
-    """Empty for a file of another kind, or one whose table is damaged."""
+    """Return the sections; none for a file of another kind, or whose table is damaged."""
     if library[: len(_ELF64)] != _ELF64:
         return []
     try:

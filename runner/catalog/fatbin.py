@@ -1,4 +1,4 @@
-"""Which GPUs a library of torch has code for, read from its bytes.
+"""Reads from a library's bytes which GPUs it has code for.
 
 nvcc stores each source file's kernels as one fat binary, with an entry for each architecture.
 A library can be a gigabyte, so only the sections that hold what is sought are searched.
@@ -24,7 +24,7 @@ _NVCC_FLAGS = b"-gencode;arch=compute_"
 
 @dataclass
 class Kernels:
-    """What has been seen in the libraries of one build, in names such as `sm_90a`."""
+    """Collects the targets, such as `sm_90a`, that the libraries of one build have code for."""
 
     #: How many fat binaries hold each set of targets.
     targets: Counter[frozenset[str]] = field(default_factory=Counter)
@@ -41,7 +41,7 @@ class Kernels:
                 self.declared.update(re.findall(r"(?:sm|compute)_\d+[a-z]?", codes))
 
     def own_archs(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """The machine code and PTX that all of torch's own kernels have.
+        """Return the machine code and PTX that all of torch's own kernels have.
 
         The union of the fat binaries would promise too much: it counts the NVIDIA libraries that
         are linked in, and a few kernels that are built for one GPU alone. So torch's flags pick
@@ -57,7 +57,7 @@ class Kernels:
 
 
 def fat_binaries(library: bytes | mmap) -> Iterator[frozenset[str]]:
-    """The targets of each fat binary. Bytes that only look like the start of one are passed by."""
+    """Yield the targets of each fat binary, skipping bytes that only look like one."""
     for start, limit in spans(library, b"fatbin"):
         while 0 <= (start := library.find(_MAGIC, start, limit)) <= limit - _HEADER.size:
             first = start + _HEADER.size
@@ -78,6 +78,10 @@ def _entries(library: bytes | mmap, offset: int, end: int) -> frozenset[str] | N
         if header < _ENTRY.size or offset > end:
             return None
         if kind in _KINDS:
-            suffix = "a" if flags & _ARCH_SPECIFIC else "f" if flags & _FAMILY_SPECIFIC else ""
+            suffix = ""
+            if flags & _ARCH_SPECIFIC:
+                suffix = "a"
+            elif flags & _FAMILY_SPECIFIC:
+                suffix = "f"
             names.add(f"{_KINDS[kind]}_{arch}{suffix}")
     return frozenset(names)

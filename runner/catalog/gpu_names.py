@@ -1,4 +1,4 @@
-"""GPU names as people type them, compared with the names that drivers print.
+"""Compares GPU names as people type them with the names that drivers print.
 
 A name is a set of words. Some say which product it is (`3080`, `ti`) and must agree exactly. The
 rest only narrow it down (`pcie`, `32gb`, `laptop`) and may be left out.
@@ -46,7 +46,7 @@ def _read(text: str) -> _Name:
 
 
 def gpu_matches(wanted: str, name: str, arch: str) -> bool:
-    """Whether a GPU with this name and compute capability is what `wanted` asks for."""
+    """Return whether a GPU with this name and compute capability is the one `wanted`."""
     if wanted_arch := parse_arch(wanted):
         return wanted_arch == parse_arch(arch)
     if wanted.strip().lower() == name.strip().lower():
@@ -55,7 +55,7 @@ def gpu_matches(wanted: str, name: str, arch: str) -> bool:
 
 
 def find_model(models: Sequence[GpuModel], text: str) -> GpuModel | None:
-    """The model that `text` names. Where it names several of one kind, what they share."""
+    """Return the model that `text` names, or what several of one kind have in common."""
     if arch := parse_arch(text):
         family = next((model.family for model in models if model.arch == arch), "")
         return GpuModel(sm_name(arch), arch, family)
@@ -63,17 +63,17 @@ def find_model(models: Sequence[GpuModel], text: str) -> GpuModel | None:
     for model in models:
         if model.name.lower() == text.strip().lower():
             return model
-    kin = [model for model in models if wanted.product == _read(model.name).product]
-    if not wanted.product or not kin:
+    same_product = [model for model in models if wanted.product == _read(model.name).product]
+    if not wanted.product or not same_product:
         return None
-    if exact := [model for model in kin if _read(model.name) == wanted]:
+    if exact := [model for model in same_product if _read(model.name) == wanted]:
         return exact[0]
-    covered = [model for model in kin if wanted.covers(_read(model.name))]
-    if len({model.arch for model in covered or kin}) > 1:
+    covered = [model for model in same_product if wanted.covers(_read(model.name))]
+    if len({model.arch for model in covered or same_product}) > 1:
         return None
     if not covered:
         # A form that has no row, such as a laptop's: the chip is the same, the memory may not be.
-        return GpuModel(text.strip(), kin[0].arch, kin[0].family)
+        return GpuModel(text.strip(), same_product[0].arch, same_product[0].family)
     if len(covered) == 1:
         return covered[0]
     first, *others = (re.split(r"[ -]", model.name) for model in covered)
@@ -88,7 +88,7 @@ def find_model(models: Sequence[GpuModel], text: str) -> GpuModel | None:
 
 
 def similar_names(models: Sequence[GpuModel], text: str) -> list[str]:
-    """Up to three names that `text` may be a slip for."""
+    """Return up to three names of which `text` may be a misspelling."""
     from difflib import get_close_matches
 
     names = {" ".join(sorted(_read(model.name).product)): model.name for model in models[::-1]}

@@ -1,4 +1,4 @@
-"""What to ask pip or conda for, so that a build installs, imports and works."""
+"""Says what to ask pip or conda for, so that a build installs, imports and works."""
 
 from collections.abc import Sequence
 from shlex import join
@@ -14,12 +14,12 @@ _LTS = "1.8.2"
 
 
 def pip_requirements(build: Build) -> list[str]:
-    """The torch pin first, then what torch needs and does not declare."""
+    """Return the torch pin, then what torch needs and does not declare."""
     return [f"torch=={build.torch}{_local_tag(build)}", *_undeclared(build)]
 
 
 def companion_requirement(build: Build, name: str) -> str | None:
-    """The torchvision or torchaudio made for this build. None leaves it to the resolver."""
+    """Return the torchvision or torchaudio for this build; None leaves it to the resolver."""
     name = name.strip().lower()
     version = {"torchvision": build.torchvision, "torchaudio": build.torchaudio}.get(name)
     if not version:
@@ -30,7 +30,7 @@ def companion_requirement(build: Build, name: str) -> str | None:
 
 
 def link_pages(build: Build, index: str = TORCH_INDEX, names: Sequence[str] = ()) -> list[str]:
-    """`--find-links` pages that hold torch, and those of `names` that are built with it.
+    """Return the `--find-links` pages for torch, and for those of `names` built with it.
 
     A default wheel must get none: installers rank `1.7.1+cu92` above a plain `1.7.1`.
     """
@@ -46,7 +46,7 @@ def link_pages(build: Build, index: str = TORCH_INDEX, names: Sequence[str] = ()
 
 
 def conda_channels(build: Build) -> list[str]:
-    """In order of priority."""
+    """Return the build's conda channels in order of priority."""
     if build.channel in OFFICIAL_CHANNELS:
         needs_nvidia = build.cuda != "cpu" and _series(build) >= (1, 13)
         return [build.channel, *(["nvidia"] if needs_nvidia else []), "conda-forge"]
@@ -57,7 +57,7 @@ def conda_channels(build: Build) -> list[str]:
 
 
 def conda_specs(build: Build, cudnn: str = "") -> list[str]:
-    """Match specs for the build. `cudnn` applies where cuDNN is a package of its own."""
+    """Return the build's conda specs. `cudnn` applies where it is a package of its own."""
     specs = [*_conda_torch(build), *_undeclared(build)]
     # Later MKL lacks the symbol iJIT_NotifyEvent (pytorch#123097). conda-forge bounds its own.
     if _series(build) < (2, 5) and build.channel != "conda-forge":
@@ -73,7 +73,7 @@ def default_python(build: Build) -> str:
             return python
     if ordinary := [python for python in build.pythons if not python.endswith("t")]:
         return max(ordinary, key=numbers)
-    # A stand-in for an old release, as on conda-forge, has no build for a recent Python.
+    # A placeholder for an old release, as on conda-forge, has no build for a recent Python.
     for series, python in (((1, 4), "3.7"), ((1, 11), "3.8"), ((2, 2), "3.10")):
         if _series(build) < series:
             return python
@@ -81,7 +81,7 @@ def default_python(build: Build) -> str:
 
 
 def install_line(build: Build) -> str:
-    """A shell command that installs the build."""
+    """Return a shell command that installs the build."""
     bounds = [spec for spec in _undeclared(build) if spec.startswith("numpy<")]
     if build.source == "conda":
         bounds += [spec for spec in conda_specs(build) if spec.startswith("mkl")]
@@ -104,7 +104,7 @@ def _local_tag(build: Build) -> str:
 
 
 def _undeclared(build: Build) -> list[str]:
-    """Before 2.3, torch is compiled against NumPy 1 and imports from pkg_resources."""
+    """Return what torch needs and does not declare: before 2.3, NumPy 1 and pkg_resources."""
     return ["numpy<2", "setuptools<70"] if _series(build) < (2, 3) else ["numpy"]
 
 

@@ -1,4 +1,4 @@
-"""The build that a wheel or an installed torch really is. Needs no GPU, and runs none of torch."""
+"""Measures a wheel or an installed torch from its binaries, without a GPU or importing it."""
 
 import json
 import mmap
@@ -35,7 +35,7 @@ print("\\ntorch at:" + (spec and spec.origin or ""))
 
 
 class NoTorchError(InputError):
-    """An environment that is sound, but has no torch."""
+    """Raised for an environment that works, but has no torch."""
 
 
 def measure_wheel(path: Path) -> Build:
@@ -60,7 +60,7 @@ def measure_wheel(path: Path) -> Build:
 
 
 def measure_environment(where: str) -> Build:
-    """`where` is an interpreter, an environment's folder, its site-packages, or torch's folder."""
+    """Measure the torch of an interpreter, an environment, a site-packages or its own folder."""
     package = _find_package(Path(where)) if Path(where).is_dir() else _ask_interpreter(where)
     site = package.parent
     # conda-forge keeps the libraries in the environment's lib/, two folders above site-packages.
@@ -108,7 +108,7 @@ def _measure(origin: Path, version_py: str, metadata: str, libraries: Iterable[P
 
 
 def _unpacked(wheel: zipfile.ZipFile, scratch: Path) -> Iterator[Path]:
-    """Each library in turn under one name, since they are a gigabyte apiece."""
+    """Unpack each library in turn under one name, since they are a gigabyte apiece."""
     target = scratch / "library"
     for name in wheel.namelist():
         if name.startswith("torch/lib/") and _LIBRARY.fullmatch(name.removeprefix("torch/lib/")):
@@ -155,7 +155,7 @@ def _ask_interpreter(python: str) -> Path:
 
 
 def _as_conda(build: Build, conda_meta: Path) -> Build:
-    """Where conda installed this torch, its channel, and the cuDNN package if it uses one."""
+    """Add the channel and any cuDNN package to a build that conda installed."""
     for path in conda_meta.glob(f"pytorch-{build.torch}-*.json"):
         try:
             record = json.loads(_read(path))

@@ -1,4 +1,4 @@
-"""The rows of the catalogue."""
+"""Defines the rows of the catalogue."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -8,7 +8,7 @@ Source = Literal["wheel", "conda"]
 
 @dataclass(frozen=True)
 class Build:
-    """One build of torch for Linux on x86-64. An empty string means that it is not known."""
+    """Describes one build of torch for Linux on x86-64. An empty string means unknown."""
 
     torch: str
     #: `cu102` or `cpu`.
@@ -29,7 +29,7 @@ class Build:
     default: bool = False
     #: CUDA, cuDNN and the architectures were read from the binaries.
     measured: bool = False
-    #: False for a stand-in, which lets a build outside the catalogue run all the same.
+    #: False for a placeholder, which lets a build outside the catalogue run all the same.
     known: bool = True
     torchvision: str = ""
     torchaudio: str = ""
@@ -39,7 +39,7 @@ class Build:
 
     @property
     def label(self) -> str:
-        """`1.7.1+cu101`, or `1.8.2+cu102 (conda, pytorch-lts)`."""
+        """Return a name like `1.7.1+cu101` or `1.8.2+cu102 (conda, pytorch-lts)`."""
         version = f"{self.torch}+{self.variant}" if self.variant else self.torch
         if self.source == "wheel":
             return version

@@ -46,7 +46,7 @@ def refresh(
 
 
 def unmeasured(catalog: Catalog, published: list[str]) -> list[str]:
-    """Releases that have no row, and the newest of each series that has no measured row."""
+    """Return the releases with no row, and the newest of each series with no measured row."""
     wheels = [build for build in catalog.all_builds if build.default]
     done = {numbers(build.torch)[:2] for build in wheels if build.measured}
     newest = {numbers(build.torch)[:2]: build.torch for build in wheels}
@@ -56,7 +56,7 @@ def unmeasured(catalog: Catalog, published: list[str]) -> list[str]:
 
 
 def record(build: Build, folder: Path) -> list[str]:
-    """Writes the build's row, keeping what a wheel cannot tell. Returns what it corrected."""
+    """Write the build's row, keeping what a wheel cannot tell. Return the corrections."""
     path = folder / "wheels.csv"
     rows = _rows(path)
 

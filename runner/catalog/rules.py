@@ -1,4 +1,4 @@
-"""Whether a build can run on a GPU, and the nearest one that can. Pure functions."""
+"""Judges whether a build can run on a GPU, and finds the nearest one that can."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -22,7 +22,7 @@ class Judgement:
 
 
 def sass_serves(code: str, arch: str) -> bool:
-    """Machine code runs on its own and later minor versions; with an `a`, on its own only."""
+    """Return whether machine code runs on a GPU: its own or, without an `a`, a later minor."""
     built, gpu = numbers(code), numbers(arch)
     if code.endswith("a") or built in _JETSON or gpu in _JETSON:
         return built == gpu
@@ -30,18 +30,18 @@ def sass_serves(code: str, arch: str) -> bool:
 
 
 def ptx_serves(code: str, arch: str) -> bool:
-    """PTX compiles for every later GPU, unless an `a` or `f` ties it to one GPU or family."""
+    """Return whether PTX compiles for a GPU: any later one, unless an `a` or `f` limits it."""
     return sass_serves(code, arch) if code[-1] in "af" else numbers(code) <= numbers(arch)
 
 
 def driver_reaches(driver: str, least: str) -> bool:
-    """Compares as far as `driver` is given: `440` may well be 440.33."""
+    """Return whether `driver` is at least `least`, as far as it is given: 440 may be 440.33."""
     have = numbers(driver)
     return have >= numbers(least)[: len(have)]
 
 
 def judge(build: Build, arch: str, driver: str = "", catalog: Catalog | None = None) -> Judgement:
-    """Whether `build` can run on a GPU. It says nothing of whether a script will pass there."""
+    """Judge whether `build` can run on a GPU, which is not whether a script will pass."""
     catalog = catalog or load()
     if build.cuda == "cpu":
         return Judgement("cpu_only", f"torch {build.label} is built without CUDA.")
@@ -96,7 +96,7 @@ def _judge_cudnn(found: Judgement, build: Build, arch: str, cudnn: Cudnn | None)
     # cuDNN's machine code serves later minors as torch's does, and from 9.0 it has PTX too.
     beyond = cudnn.max_arch and numbers(arch)[0] > numbers(cudnn.max_arch)[0]
     if beyond and numbers(build.cudnn) < (9,):
-        return _adding(
+        return _with_sentence(
             found,
             f"Its cuDNN {build.cudnn} supports no GPU after {sm_name(cudnn.max_arch)}, so "
             "convolutions and RNNs may fail or give wrong numbers.",
@@ -118,22 +118,22 @@ def _judge_driver(found: Judgement, build: Build, driver: str, toolkit: Toolkit)
             f"torch {build.label} runs here only through PTX, and compiling PTX from CUDA "
             f"{build.cuda} needs driver {toolkit.driver} or later, not {driver}.",
         )
-    return _adding(
+    return _with_sentence(
         found, f"Driver {driver} runs CUDA {build.cuda} through minor-version compatibility."
     )
 
 
-def _adding(found: Judgement, sentence: str) -> Judgement:
+def _with_sentence(found: Judgement, sentence: str) -> Judgement:
     return Judgement(found.verdict, f"{found.reason} {sentence}")
 
 
 def working_builds(catalog: Catalog, arch: str, driver: str = "") -> list[Build]:
-    """Every build with machine code for the GPU that the driver can run, oldest first."""
+    """Return every build with machine code for the GPU that the driver can run, oldest first."""
     return [b for b in catalog.all_builds if judge(b, arch, driver, catalog).verdict == "native"]
 
 
 def smallest_change(catalog: Catalog, build: Build, arch: str, driver: str = "") -> Build | None:
-    """The nearest build that runs natively. None if `build` does, or if none does.
+    """Return the nearest build that runs natively. None if `build` does, or if none does.
 
     Projects pin torch, so another CUDA comes before another release, and a patch of the same
     series before another series. A conda user is sent to a wheel only for a nearer release.

@@ -25,7 +25,7 @@ _NAME = r"[A-Za-z0-9][\w.-]*"
 
 
 def load(extra: Path | None = None) -> Catalog:
-    """The catalogue, with the rows in `extra` or else in MATRIX_CATALOG added or replaced."""
+    """Load the catalogue, adding or replacing the rows in `extra` or else in MATRIX_CATALOG."""
     folder = extra or os.environ.get("MATRIX_CATALOG")
     return _load(Path(folder).expanduser().absolute() if folder else None)
 
@@ -44,8 +44,7 @@ def _load(extra: Path | None) -> Catalog:
     conda = _table(folders, "conda.csv", _conda, lambda row: (row.torch, row.channel, row.variant))
     defaults = {build.torch: build for build in wheels if build.default}
     return Catalog(
-        [replace(b, default=False) if defaults.get(b.torch, b) is not b else b for b in wheels]
-        + conda,
+        [replace(build, default=defaults.get(build.torch) is build) for build in wheels] + conda,
         _table(folders, "cuda.csv", _toolkit, lambda row: row.cuda),
         _table(folders, "cudnn.csv", _cudnn, lambda row: row.cudnn),
         _table(folders, "gpus.csv", _gpu, lambda row: row.name.lower()),
@@ -53,7 +52,7 @@ def _load(extra: Path | None) -> Catalog:
 
 
 class _Row:
-    """One line of a table. Its values end up in install commands, so each has a shape."""
+    """Reads one line of a table, and checks each value: they end up in install commands."""
 
     def __init__(self, cells: dict[str, str]) -> None:
         self.cells = cells
@@ -84,7 +83,7 @@ class _Row:
 def _table(
     folders: Sequence[Path], name: str, parse: Callable[[_Row], _T], key: Callable[[_T], Hashable]
 ) -> list[_T]:
-    """Rows in the order read. A later row takes the place of one with the same key."""
+    """Read a table from each folder. A later row replaces one with the same key."""
     rows: dict[Hashable, _T] = {}
     for path in (folder / name for folder in folders if (folder / name).is_file()):
         with path.open(newline="", encoding="utf-8-sig") as stream:

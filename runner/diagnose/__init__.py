@@ -1,4 +1,4 @@
-"""From a pasted bug report, or a failed cell, to its likely cause.
+"""Finds the likely cause of a pasted bug report, or of a failed cell.
 
 text -> readers -> facts -> setup (with the catalogue) -> causes (with signatures) -> diagnosis
 """

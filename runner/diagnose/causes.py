@@ -13,7 +13,7 @@ from runner.catalog.rules import ptx_serves, sass_serves
 from runner.diagnose.facts import Facts, Trust
 from runner.diagnose.findings import Cause, Finding, Level
 from runner.diagnose.memory import memory_pressure
-from runner.diagnose.readers.wording import says_cured
+from runner.diagnose.readers.wording import says_fixed
 from runner.diagnose.setup import Setup
 from runner.diagnose.signatures import Hit
 from runner.diagnose.symptoms import Symptoms
@@ -32,14 +32,16 @@ _FROM_A_PACKAGE = re.compile(r"numpy|xformers|operator|import|symbol")
 
 @dataclass(frozen=True)
 class Evidence:
+    """Holds everything that the rules for causes look at."""
+
     paste: Paste
     facts: Facts
     setup: Setup
     symptoms: Symptoms
 
     @property
-    def gpu_missed(self) -> tuple[Line, ...]:
-        """The line that complains of an absent GPU, unless the run stopped for another reason."""
+    def no_gpu_lines(self) -> tuple[Line, ...]:
+        """Return the line that reports an absent GPU, unless the run stopped for another reason."""
         seen = self.facts.all("cuda_available")
         works = self.facts.get("gpu_in_use") or (seen and all(f.value == "yes" for f in seen))
         definite = any(
@@ -47,10 +49,10 @@ class Evidence:
         )
         if self.symptoms.about_something_else or (works and not definite):
             return ()
-        return self.symptoms.showing("no_gpu")
+        return self.symptoms.lines_showing("no_gpu")
 
     @property
-    def kernel_failed(self) -> tuple[Line, ...]:
+    def kernel_error_lines(self) -> tuple[Line, ...]:
         hits = (hit for hit in self.symptoms.hits if hit.signature.symptom == "kernel")
         return tuple(hit.line for hit in hits if not _is_outranked(hit, self.symptoms))[:1]
 
@@ -60,8 +62,8 @@ class Evidence:
         return bool(self.symptoms.exceptions) and not self.symptoms.unrelated
 
     @property
-    def nothing_else(self) -> bool:
-        """No error is reported, so the set-up itself is what the report asks about."""
+    def reports_no_error(self) -> bool:
+        """Return whether no error is reported, so that the report is about the set-up itself."""
         if self.symptoms.exceptions or self.symptoms.off_topic or self.symptoms.moved_on:
             return False
         return not any(
@@ -69,13 +71,14 @@ class Evidence:
             for hit in self.symptoms.hits
         )
 
-    def is_firm(self, name: str) -> bool:
+    def is_from_a_tool(self, name: str) -> bool:
+        """Return whether a tool, and not only the reporter, states this fact."""
         fact = self.facts.get(name)
         return fact is not None and fact.trust >= Trust.LISTED
 
 
 def rank_causes(evidence: Evidence) -> list[Finding]:
-    """One finding for each cause, the weightiest first."""
+    """Return one finding for each cause, the best supported first."""
     # Of two findings at one level the earlier wins: proven faults, then messages, then hints.
     rules = (
         _extensions, _architecture, _access, _messages, _cpu_build, _companions, _shm, _memory,
@@ -102,7 +105,7 @@ def _messages(e: Evidence) -> Iterator[Finding]:
             or (signature.cause == "shm_too_small" and _has_ample_shm(e.facts))
         ):
             level = min(level, Level.POSSIBLE)
-        if signature.cause != "unknown" or signature.symptom != "no_gpu" or e.gpu_missed:
+        if signature.cause != "unknown" or signature.symptom != "no_gpu" or e.no_gpu_lines:
             yield Finding(
                 signature.cause, level, signature.summary, (hit.line,), signature.remedy,
                 signature.source, signature.case,
@@ -110,11 +113,11 @@ def _messages(e: Evidence) -> Iterator[Finding]:
 
 
 def _is_outranked(hit: Hit, symptoms: Symptoms) -> bool:
-    """Whether a message is only told of, while the last traceback shows something else."""
+    """Return whether a message is only in prose, while the last traceback shows another."""
     last = symptoms.last_printed
-    if not hit.told or not last or last == hit.line:
+    if not hit.in_prose or not last or last == hit.line:
         return False
-    if any(hit.line.number <= number <= last.number for number in symptoms.detours):
+    if any(hit.line.number <= number <= last.number for number in symptoms.workaround_lines):
         return False
     if hit.signature.cause in ("package_mismatch", "library_mismatch") and _FROM_A_PACKAGE.search(
         last.lower
@@ -126,14 +129,14 @@ def _is_outranked(hit: Hit, symptoms: Symptoms) -> bool:
 
 
 def _has_ample_shm(facts: Facts) -> bool:
-    """torch blames shared memory for every bus error, however much there is."""
+    """Return whether /dev/shm is large. torch blames it for every bus error even then."""
     sizes = [re.fullmatch(r"(\d+) ?g", fact.value) for fact in facts.all("shm_size")]
     ample = bool(sizes) and all(size and int(size[1]) >= _AMPLE_SHM_GIB for size in sizes)
-    return ample and not any(says_cured(line.lower) for line in facts.lines("shm_size"))
+    return ample and not any(says_fixed(line.lower) for line in facts.lines("shm_size"))
 
 
 def _stopped_otherwise(symptoms: Symptoms, cause: Cause) -> bool:
-    """Whether the run ended in an exception that does not follow from a warning of this cause."""
+    """Return whether the run ended in an exception that this cause does not explain."""
     if cause == "package_mismatch" and symptoms.exceptions:
         return not any(_FROM_A_PACKAGE.search(line.lower) for line in symptoms.exceptions)
     return symptoms.about_something_else
@@ -148,7 +151,7 @@ def _architecture(e: Evidence) -> Iterator[Finding]:
         level = _architecture_level(e)
     else:
         summary, level = f"If this is the usual build of its release: {summary}", Level.POSSIBLE
-    lines = e.kernel_failed + e.facts.lines("torch", "cuda", "gpu_arch", "arch_list")
+    lines = e.kernel_error_lines + e.facts.lines("torch", "cuda", "gpu_arch", "arch_list")
     if not e.facts.get("cuda"):
         lines += e.facts.lines("torchvision_arch_list")
     yield Finding("arch_unsupported", level, summary, lines, case="b-first-kernel")
@@ -156,20 +159,24 @@ def _architecture(e: Evidence) -> Iterator[Finding]:
 
 def _architecture_level(e: Evidence) -> Level:
     """Rate the finding that no build which fits the facts has code for the GPU."""
-    if e.kernel_failed and not _has_newer_card(e):
-        return Level.CERTAIN if e.is_firm("cuda") or e.is_firm("arch_list") else Level.LIKELY
+    if e.kernel_error_lines and not _has_newer_card(e):
+        return (
+            Level.CERTAIN
+            if e.is_from_a_tool("cuda") or e.is_from_a_tool("arch_list")
+            else Level.LIKELY
+        )
     listed = {fact.value for fact in e.facts.all("gpu_arch") if fact.trust == Trust.LISTED}
-    if e.kernel_failed or len(listed) > 1:
+    if e.kernel_error_lines or len(listed) > 1:
         return Level.POSSIBLE  # The first card may only drive the display.
-    if e.gpu_missed and not e.is_firm("cuda"):
+    if e.no_gpu_lines and not e.is_from_a_tool("cuda"):
         return Level.POSSIBLE
-    if e.gpu_error or (e.nothing_else and not e.paste.search(_RUNS_FINE)):
+    if e.gpu_error or (e.reports_no_error and not e.paste.search(_RUNS_FINE)):
         return Level.PLAUSIBLE
     return Level.POSSIBLE
 
 
 def _has_newer_card(e: Evidence) -> bool:
-    """Whether the card taken is the older of those listed. CUDA starts with the fastest."""
+    """Return whether a newer card is listed too. CUDA starts with the fastest."""
     cards = [fact for fact in e.facts.all("gpu_arch") if fact.trust >= Trust.LISTED]
     if not cards or cards[0].trust == Trust.PRINTED:
         return False
@@ -177,8 +184,8 @@ def _has_newer_card(e: Evidence) -> bool:
 
 
 def _named_toolkit(e: Evidence) -> Iterator[Finding]:
-    """Where torch's own CUDA is not given, the one that the reporter names is a hint."""
-    named, failed = e.facts.value("system_cuda"), e.kernel_failed
+    """Judge by the CUDA that the reporter names, where torch's own is not given."""
+    named, failed = e.facts.value("system_cuda"), e.kernel_error_lines
     if not failed or not numbers(named) or e.facts.get("cuda") or e.facts.get("arch_list"):
         return
     if e.setup.builds and all(build.cuda != named for build in e.setup.builds):
@@ -201,7 +208,7 @@ def _extensions(e: Evidence) -> Iterator[Finding]:
             continue
         if not any(ptx_serves(code, arch) for code in ptx):
             summary = "An extension was compiled for other GPUs than this one."
-            lines = e.symptoms.showing("kernel") + e.facts.lines(name, "gpu_arch")
+            lines = e.symptoms.lines_showing("kernel") + e.facts.lines(name, "gpu_arch")
             remedy = f"Rebuild it with TORCH_CUDA_ARCH_LIST={arch}."
             yield Finding("arch_unsupported", Level.CERTAIN, summary, lines, remedy)
 
@@ -213,36 +220,36 @@ def _driver(e: Evidence) -> Iterator[Finding]:
     if not build or not needed[0] or works or not (build.known or e.facts.get("cuda")):
         return
     summary = f"CUDA {build.cuda} needs driver {needed[0]} or later, and this one is older."
-    quiet = e.nothing_else and not e.symptoms.other_complaint
+    quiet = e.reports_no_error and not e.symptoms.other_complaint
     level = Level.POSSIBLE
     if not all(needed):
         summary = f"If this is the usual build of its release: {summary}"
-        if e.gpu_missed and e.facts.value("os") != "windows":
+        if e.no_gpu_lines and e.facts.value("os") != "windows":
             level = Level.PLAUSIBLE
-    elif e.gpu_missed:
+    elif e.no_gpu_lines:
         level = Level.STRONG
-    elif e.is_firm("cuda") and (quiet or e.symptoms.showing("kernel")):
+    elif e.is_from_a_tool("cuda") and (quiet or e.symptoms.lines_showing("kernel")):
         level = Level.LIKELY
-    lines = e.gpu_missed + e.facts.lines("torch", "cuda", "driver", "driver_cuda")
+    lines = e.no_gpu_lines + e.facts.lines("torch", "cuda", "driver", "driver_cuda")
     yield Finding("driver_too_old", level, summary, lines, case="health")
 
 
 def _cpu_build(e: Evidence) -> Iterator[Finding]:
-    lines = e.gpu_missed + e.facts.lines("torch", "cuda")
+    lines = e.no_gpu_lines + e.facts.lines("torch", "cuda")
     if e.facts.value("cuda") == "cpu":
         summary = "The installed torch was built without CUDA."
-        asked = any(fact.value != "cpu" for fact in e.facts.all("cuda")) or e.paste.holding(
+        asked = any(fact.value != "cpu" for fact in e.facts.all("cuda")) or e.paste.lines_with(
             "cudatoolkit"
         )
         has_gpu = e.facts.lines("gpu_arch", "driver")
-        if e.gpu_missed:
+        if e.no_gpu_lines:
             yield Finding("cpu_only_build", Level.CERTAIN, summary, lines, case="health")
         elif has_gpu or asked:
-            quiet = e.nothing_else and not e.symptoms.other_complaint
+            quiet = e.reports_no_error and not e.symptoms.other_complaint
             level = Level.LIKELY if quiet or e.gpu_error else Level.POSSIBLE
             yield Finding("cpu_only_build", level, summary, lines + has_gpu, case="health")
-    elif e.gpu_missed and e.facts.value("os") == "windows" and not e.facts.get("cuda"):
-        plain = e.is_firm("torch") and e.facts.value("installer") != "conda"
+    elif e.no_gpu_lines and e.facts.value("os") == "windows" and not e.facts.get("cuda"):
+        plain = e.is_from_a_tool("torch") and e.facts.value("installer") != "conda"
         summary = "On Windows a plain `pip install torch` gives a build without CUDA."
         level = Level.LIKELY if plain else Level.POSSIBLE
         yield Finding("cpu_only_build", level, summary, lines, case="health")
@@ -250,9 +257,9 @@ def _cpu_build(e: Evidence) -> Iterator[Finding]:
 
 def _access(e: Evidence) -> Iterator[Finding]:
     if (
-        not e.gpu_missed
+        not e.no_gpu_lines
         or e.facts.value("cuda") == "cpu"
-        or e.paste.holding("not compiled with cuda")
+        or e.paste.lines_with("not compiled with cuda")
     ):
         return
     if e.facts.value("container_gpus") == "no":
@@ -265,7 +272,7 @@ def _access(e: Evidence) -> Iterator[Finding]:
     elif e.facts.get("smi_fails"):
         level, names = Level.PLAUSIBLE, ["smi_fails"]
         summary = "nvidia-smi cannot reach a working driver either."
-    elif e.is_firm("cuda"):
+    elif e.is_from_a_tool("cuda"):
         level = Level.PLAUSIBLE if e.facts.lines("container", "no_driver") else Level.POSSIBLE
         names = ["cuda", "driver", "no_driver"]
         summary = "torch has CUDA and nothing shows the driver to be too old, yet no GPU is seen."
@@ -274,7 +281,7 @@ def _access(e: Evidence) -> Iterator[Finding]:
         summary = "No GPU is seen inside a container, which gets none unless it asks."
     else:
         return
-    lines = e.gpu_missed + e.facts.lines(*names)
+    lines = e.no_gpu_lines + e.facts.lines(*names)
     yield Finding("no_gpu_access", level, summary, lines, case="health")
 
 
@@ -292,7 +299,7 @@ def _memory(e: Evidence) -> Iterator[Finding]:
 
 
 def _shm(e: Evidence) -> Iterator[Finding]:
-    died = e.symptoms.showing("worker")
+    died = e.symptoms.lines_showing("worker")
     size = e.facts.value("shm_size").replace(" ", "")
     small = re.fullmatch(r"\d{1,3}m|\d{1,6}k|\d{1,9}", size)
     if not died or e.facts.get("ipc") or (size and not small):
@@ -314,7 +321,12 @@ def _companions(e: Evidence) -> Iterator[Finding]:
         paired = [version for build in e.setup.builds if (version := getattr(build, name))]
         if have and paired and numbers(have)[:2] not in {numbers(v)[:2] for v in paired}:
             summary = f"{name} {have} does not belong to torch {torch}, which has {paired[0]}."
-        elif cuda and its_cuda and numbers(cuda)[:1] != numbers(its_cuda)[:1] and e.is_firm("cuda"):
+        elif (
+            cuda
+            and its_cuda
+            and numbers(cuda)[:1] != numbers(its_cuda)[:1]
+            and e.is_from_a_tool("cuda")
+        ):
             summary = f"torch is built for CUDA {cuda}, and {name} for {its_cuda}."
         else:
             continue

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from runner.diagnose.diagnosis import weigh
+from runner.diagnose.diagnosis import diagnose_facts
 from runner.diagnose.facts import Facts, Trust
 from runner.diagnose.findings import Cause
 from runner.diagnose.text import Line, Paste
@@ -20,11 +20,11 @@ class Explanation:
 
 
 def explain_cell(result: Result, stack: Stack) -> Explanation | None:
-    """Why a cell failed, or None where it did not fail or nothing is known."""
+    """Return why a cell failed, or None if it did not fail or nothing is known."""
     if result.status not in FAILING:
         return None
     paste = Paste(f"{result.label}\n{result.message}\n{result.read_log()[-_LOG_TAIL:]}")
-    verdict = weigh(paste, _recorded_facts(result, stack)).verdict
+    verdict = diagnose_facts(paste, _recorded_facts(result, stack)).verdict
     # A cell's error may be the very difference between environments that the run is after. And
     # a fault that only the catalogue sees, with no line to show for it, is a prediction.
     if not verdict or verdict.cause == "not_environment":

@@ -1,4 +1,4 @@
-"""The whole way from a report's text to its verdict."""
+"""Diagnoses a report: reads its facts and symptoms, ranks causes and picks questions."""
 
 from dataclasses import dataclass
 
@@ -29,6 +29,8 @@ _QUESTIONS: dict[Cause, str] = {
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """Holds what was read from a report and what follows from it."""
+
     facts: Facts
     setup: Setup
     hits: list[Hit]
@@ -38,6 +40,7 @@ class Diagnosis:
 
     @property
     def verdict(self) -> Finding | None:
+        """Return the best supported finding, unless it is only possible."""
         if self.findings and self.findings[0].level > Level.POSSIBLE:
             return self.findings[0]
         return None
@@ -49,10 +52,10 @@ class Diagnosis:
 
 def diagnose_text(text: str) -> Diagnosis:
     paste = Paste(text)
-    return weigh(paste, read_facts(paste))
+    return diagnose_facts(paste, read_facts(paste))
 
 
-def weigh(paste: Paste, facts: Facts) -> Diagnosis:
+def diagnose_facts(paste: Paste, facts: Facts) -> Diagnosis:
     setup = infer_setup(facts, load())
     evidence = Evidence(paste, facts, setup, read_symptoms(paste, facts))
     findings = rank_causes(evidence)
@@ -71,6 +74,6 @@ def _questions(evidence: Evidence, findings: list[Finding]) -> list[str]:
         questions.append("What is the full error, with its traceback?")
     if not findings or findings[0].level < Level.STRONG:
         questions += [_QUESTIONS[f.cause] for f in findings if f.cause in _QUESTIONS]
-        if evidence.symptoms.showing("kernel"):
+        if evidence.symptoms.lines_showing("kernel"):
             questions.append("What is the error with CUDA_LAUNCH_BLOCKING=1, and on the CPU?")
     return questions

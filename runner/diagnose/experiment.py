@@ -14,7 +14,7 @@ _FALLBACK_CASE = "health"
 
 
 def write_experiment(diagnosis: Diagnosis, folder: Path) -> Path:
-    """Returns the matrix file's path. Nothing that exists is overwritten."""
+    """Write the experiment, overwriting nothing, and return the matrix file's path."""
     case = matching_case(diagnosis)
     matrix_file, case_folder = folder / "matrix.yaml", folder / "cases" / case
     imports = {
@@ -39,7 +39,7 @@ def write_experiment(diagnosis: Diagnosis, folder: Path) -> Path:
 
 
 def matching_case(diagnosis: Diagnosis) -> str:
-    """The case of the verdict; without a verdict, that of the symptom."""
+    """Return the shipped case that tests the verdict, or without a verdict the symptom."""
     symptoms = [finding for finding in diagnosis.findings if finding.cause == "unknown"]
     findings = [diagnosis.verdict] if diagnosis.verdict else symptoms
     return next((finding.case for finding in findings if finding.case), _FALLBACK_CASE)

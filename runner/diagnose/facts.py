@@ -1,4 +1,4 @@
-"""What a report states: each fact with its line, and the choice between statements that differ."""
+"""Collects what a report states, and chooses between statements that differ."""
 
 import re
 from collections import defaultdict
@@ -13,9 +13,9 @@ from runner.versions import in_series
 
 
 class Trust(IntEnum):
-    """How directly a line speaks of the environment that failed."""
+    """Ranks how directly a line describes the environment that failed."""
 
-    ASIDE = 0  # another set-up: one that works, or one that a README asks for
+    OTHER_SETUP = 0  # another set-up: one that works, or one that a README asks for
     TAGGED = 1  # an image's tag, which later installs override
     REQUESTED = 2  # an install command
     WRITTEN = 3  # the reporter's own words
@@ -33,7 +33,7 @@ class Fact:
 
 
 class Rule(NamedTuple):
-    """A pattern whose named groups are facts, tried on the lines that hold `word`."""
+    """Reads facts from a pattern's named groups, on the lines that contain `word`."""
 
     word: str
     pattern: str
@@ -41,20 +41,20 @@ class Rule(NamedTuple):
 
 
 class Facts:
-    def __init__(self, aside: range = range(0)) -> None:
+    def __init__(self, other_setup: range = range(0)) -> None:
         #: The numbers of the lines that describe an environment that works.
-        self._aside = aside
+        self._other_setup = other_setup
         #: The numbers of the lines whose torch and CUDA a follow-up has replaced.
         self._retracted: set[int] = set()
         self._stated: dict[str, dict[tuple[str, Trust, str], Fact]] = defaultdict(dict)
 
     def add(self, name: str, text: str, line: Line, trust: Trust, of_torch: str = "") -> bool:
-        """Records a statement. False if its value is not one that this fact can have."""
+        """Record a statement. Return False if the fact cannot have this value."""
         value = normalise(name, text)
         if not value:
             return False
-        if line.number in self._aside or (name == "cuda" and line.number in self._retracted):
-            trust = Trust.ASIDE
+        if line.number in self._other_setup or (name == "cuda" and line.number in self._retracted):
+            trust = Trust.OTHER_SETUP
         key = value, trust, of_torch
         if key not in self._stated[name] or line.number < self._stated[name][key].line.number:
             self._stated[name][key] = Fact(value, line, trust, of_torch)
@@ -77,7 +77,7 @@ class Facts:
             self.add(name, text, line, trust, torch if name in ("cuda", "cudnn") else "")
 
     def retract_torch(self, current: str, number: int) -> None:
-        """Sets aside other releases named up to this line, and the CUDA named with them.
+        """Set aside other releases named up to this line, and the CUDA named with them.
 
         What a process printed stands: the error beside it came from that release.
         """
@@ -89,14 +89,15 @@ class Facts:
         for name in ("torch", "cuda"):
             for key, fact in self._stated[name].items():
                 if fact.line.number in self._retracted and fact.trust < Trust.PRINTED:
-                    self._stated[name][key] = replace(fact, trust=Trust.ASIDE)
+                    self._stated[name][key] = replace(fact, trust=Trust.OTHER_SETUP)
 
     def all(self, name: str) -> list[Fact]:
-        """The statements of a fact, the most trusted first, and of those the earliest."""
+        """Return the statements of a fact: the most trusted first, and of those the earliest."""
         return sorted(self._stated[name].values(), key=lambda f: (-f.trust, f.line.number))
 
     def get(self, name: str) -> Fact | None:
-        stated = [fact for fact in self.all(name) if fact.trust > Trust.ASIDE]
+        """Return the statement of a fact that is believed, if there is one."""
+        stated = [fact for fact in self.all(name) if fact.trust > Trust.OTHER_SETUP]
         if name != "torch" and any(fact.of_torch for fact in stated):
             torch = self.value("torch")
             stated = [f for f in stated if not f.of_torch or same_release(f.of_torch, torch)]

@@ -1,4 +1,4 @@
-"""The words for causes, and one candidate cause with its evidence."""
+"""Defines the causes, their levels and remedies, and a finding with its evidence."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -13,7 +13,7 @@ Cause = Literal[
 
 
 class Level(IntEnum):
-    """How well a report supports a cause."""
+    """Ranks how well a report supports a cause."""
 
     NONE = 0  # the message settles nothing
     POSSIBLE = 1  # listed, and never the verdict

@@ -1,4 +1,4 @@
-"""Signs that a GPU was short of memory, for the errors that hide it."""
+"""Finds signs that a GPU was short of memory, for the errors that hide it."""
 
 import re
 
@@ -43,7 +43,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!?]) |。")
 
 
 def memory_pressure(paste: Paste, facts: Facts) -> Line | None:
-    """The line that shows a nearly full GPU, or that the failure depends on the load."""
+    """Return the line that shows a nearly full GPU, or that the failure depends on the load."""
     return _full_card(facts) or _depends_on_load(paste) or paste.search(*_FULL)
 
 
@@ -67,7 +67,7 @@ def _full_card(facts: Facts) -> Line | None:
 
 
 def _depends_on_load(paste: Paste) -> Line | None:
-    for index in sorted({index for word in _LOAD_WORDS for index in paste.holding(word)}):
+    for index in sorted({index for word in _LOAD_WORDS for index in paste.lines_with(word)}):
         line = paste.lines[index]
         if not re.search(_HELPS, line.lower) and not re.search(_FAILS, line.lower):
             continue

@@ -1,4 +1,4 @@
-"""Whether the words of an error, where they stand, say that the reporter got that error."""
+"""Tells an error that the reporter got from one that is only mentioned."""
 
 import re
 from enum import IntEnum
@@ -6,13 +6,13 @@ from enum import IntEnum
 from runner.diagnose.text import Paste
 
 
-class Standing(IntEnum):
-    NAMED = 0  # denied, supposed, or part of a template or of source code
-    TOLD = 1  # in the reporter's own sentence
+class Mention(IntEnum):
+    INCIDENTAL = 0  # denied, supposed, or part of a template or of source code
+    IN_PROSE = 1  # in the reporter's own sentence
     PRINTED = 2  # as a program wrote it
 
 
-_REACH = 160
+_CONTEXT_CHARS = 160
 _LONGEST_COMMENT = 1500
 #: What may stand between a verb and the words that a pattern matched: `a "torch.cuda.`.
 _LEAD_IN = (
@@ -63,11 +63,11 @@ _LOGGED = re.compile(r"(?:error|warning): ")
 _SENTENCE_END = re.compile(r"[.!?] |。")
 
 
-def standing(paste: Paste, start: int, end: int) -> Standing:
-    """Judges `paste.flat[start:end]`."""
+def classify_mention(paste: Paste, start: int, end: int) -> Mention:
+    """Return how the error at `paste.flat[start:end]` is mentioned."""
     index, column = paste.position(start)
     text = paste.lines[index].lower
-    before = text[max(0, column - _REACH) : column]
+    before = text[max(0, column - _CONTEXT_CHARS) : column]
     sentence = _SENTENCE_END.split(before)[-1]
     if (
         _DENIED.search(sentence[-70:])
@@ -77,14 +77,14 @@ def standing(paste: Paste, start: int, end: int) -> Standing:
         or _is_commented_out(paste.flat, start)
         or _is_source(paste, index, before, paste.flat[end : end + 80])
     ):
-        return Standing.NAMED
+        return Mention.INCIDENTAL
     if sentence.count(" ") > 2 and not _LOGGED.search(sentence) and _is_request(paste):
-        return Standing.TOLD if _EXPERIENCED.search(sentence) else Standing.NAMED
-    return Standing.TOLD if _NARRATED.search(before) else Standing.PRINTED
+        return Mention.IN_PROSE if _EXPERIENCED.search(sentence) else Mention.INCIDENTAL
+    return Mention.IN_PROSE if _NARRATED.search(before) else Mention.PRINTED
 
 
 def _is_request(paste: Paste) -> bool:
-    """A feature request names errors that its author need not have met."""
+    """Return whether this is a feature request, whose author may not have met the error."""
     asking = r"feature request|\[feature|🚀 (?:the )?feature|would be (?:nice|great|useful|helpful)"
     return re.search(asking, paste.flat[:400]) is not None
 
@@ -96,7 +96,7 @@ def _is_template(text: str, before: str) -> bool:
 
 
 def _is_commented_out(flat: str, start: int) -> bool:
-    """A template's instructions are HTML comments, which the reporter may never have seen."""
+    """Return whether `start` is in an HTML comment, as a template's instructions are."""
     opened = flat.rfind("<!--", max(0, start - _LONGEST_COMMENT), start)
     return opened >= 0 and flat.find("-->", opened, opened + _LONGEST_COMMENT) > start
 

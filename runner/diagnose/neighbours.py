@@ -1,4 +1,4 @@
-"""The environments that test a diagnosis: the reporter's, and those one step away from it.
+"""Chooses the environments that test a diagnosis: the reporter's, and those one step away.
 
 Every value comes from the catalogue or has passed a fact's grammar. No text of the report does.
 """
@@ -15,7 +15,7 @@ from runner.diagnose.setup import Setup
 from runner.diagnose.signatures import Signature
 from runner.versions import numbers
 
-Settings = dict[str, str | list[str]]
+MatrixEntry = dict[str, str | list[str]]
 
 #: Only the makers' own images are pulled on a stranger's word.
 _TRUSTED_IMAGE = re.compile(
@@ -27,7 +27,7 @@ _TRUSTED_IMAGE = re.compile(
 class Neighbour(NamedTuple):
     name: str
     why: str
-    settings: Settings
+    settings: MatrixEntry
 
 
 def neighbours(diagnosis: Diagnosis) -> list[Neighbour]:
@@ -46,8 +46,8 @@ def _candidates(diagnosis: Diagnosis) -> Iterator[Neighbour]:
     backend, other_backend = ("docker", "local") if contained else ("local", "docker")
     pinned, paired = _suspect_packages(diagnosis), suspect_companions(diagnosis)
 
-    def settings(build: Build, backend: str = backend, **more: str | list[str]) -> Settings:
-        chosen: Settings = {"torch": build.torch}
+    def settings(build: Build, backend: str = backend, **more: str | list[str]) -> MatrixEntry:
+        chosen: MatrixEntry = {"torch": build.torch}
         if build.cuda:
             chosen["cuda"] = build.cuda
         if facts.value("python") in build.pythons:
@@ -74,7 +74,7 @@ def _candidates(diagnosis: Diagnosis) -> Iterator[Neighbour]:
     if other := _other_cuda(setup, build):
         name = "other-cuda" if other.torch == build.torch else "fits-the-gpu"
         yield Neighbour(name, "The build for another CUDA that suits the GPU.", settings(other))
-    if bug and (fixed := bug.torch[1]) and (after := _like(setup, build, fixed)):
+    if bug and (fixed := bug.torch[1]) and (after := _closest_build(setup, build, fixed)):
         yield Neighbour("fixed", "The first release without the known bug.", settings(after))
     elif after := _next_release(setup, build):
         yield Neighbour("next-torch", "The next series of torch.", settings(after))
@@ -91,7 +91,7 @@ def _known_bug(diagnosis: Diagnosis) -> Signature | None:
 
 
 def _starting_build(setup: Setup, bug: Signature | None) -> tuple[Build, str]:
-    """The reporter's build; or else one that stands in for it, and the reason."""
+    """Return the reporter's build, or else a substitute and the reason for it."""
     catalog, build = setup.catalog, setup.build
     releases = catalog.releases()
     if build and build.known:
@@ -109,14 +109,14 @@ def _starting_build(setup: Setup, bug: Signature | None) -> tuple[Build, str]:
     else:
         wanted, why = Version(releases[-1]), "The report names no torch; put theirs here"
     later = [release for release in releases if Version(release) >= wanted] or releases[-1:]
-    found = _like(setup, build or Build(""), later[0]) or catalog.builds(later[0])[0]
+    found = _closest_build(setup, build or Build(""), later[0]) or catalog.builds(later[0])[0]
     if not setup.torch and setup.lacks_code(found):
         found = smallest_change(catalog, found, setup.arch, setup.driver) or found
     return found, f"{why}."
 
 
-def _like(setup: Setup, build: Build, release: str) -> Build | None:
-    """The build of a release that differs least from `build`."""
+def _closest_build(setup: Setup, build: Build, release: str) -> Build | None:
+    """Return the build of a release that differs least from `build`."""
     builds = [other for other in setup.catalog.all_builds if other.torch == release]
     return min(
         builds,
@@ -134,7 +134,7 @@ def _next_release(setup: Setup, build: Build) -> Build | None:
     later = [r for r in setup.catalog.releases() if numbers(r)[:2] > numbers(build.torch)[:2]]
     if not later:
         return None
-    return _like(setup, build, setup.catalog.resolve_release(later[0].rpartition(".")[0]))
+    return _closest_build(setup, build, setup.catalog.resolve_release(later[0].rpartition(".")[0]))
 
 
 def _other_cuda(setup: Setup, build: Build) -> Build | None:
@@ -152,14 +152,14 @@ def _other_cuda(setup: Setup, build: Build) -> Build | None:
 
 
 def suspect_companions(diagnosis: Diagnosis) -> list[str]:
-    """The packages built on torch that a verdict of `package_mismatch` may be about."""
+    """Return the packages built on torch that a verdict of `package_mismatch` may be about."""
     if diagnosis.cause != "package_mismatch" or diagnosis.findings[0].case:
         return []
     return [name for name in ("torchvision", "torchaudio") if diagnosis.facts.get(name)]
 
 
 def _suspect_packages(diagnosis: Diagnosis) -> list[str]:
-    """Requirements for the suspects, at the reporter's versions."""
+    """Return requirements for the suspects, at the reporter's versions."""
     about_numpy = diagnosis.verdict and diagnosis.verdict.case == "numpy2"
     return [
         f"{name}=={version}" if not Version(version).is_prerelease else name

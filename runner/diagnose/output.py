@@ -1,4 +1,4 @@
-"""A diagnosis as plain text and as JSON data."""
+"""Formats a diagnosis as plain text and as JSON data."""
 
 import textwrap
 from typing import Any

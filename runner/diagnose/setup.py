@@ -1,4 +1,4 @@
-"""What the catalogue implies about the stated facts: which builds they fit, and how those fare."""
+"""Looks up which builds fit the stated facts, and whether they suit the GPU and driver."""
 
 from dataclasses import dataclass, replace
 
@@ -30,7 +30,7 @@ class Setup:
         return self.builds[0] if self.builds else None
 
     def lacks_code(self, build: Build) -> Judgement | None:
-        """Why a build has no machine code for the GPU; None if it has, or if nobody knows."""
+        """Return why a build has no machine code for the GPU; None if it has, or nobody knows."""
         if not self.arch:
             return None
         judgement = judge(build, self.arch, catalog=self.catalog)
@@ -48,7 +48,7 @@ class Setup:
         return None
 
     def driver_needed(self, build: Build) -> str:
-        """The driver that a build needs, if the reporter's is older; else ""."""
+        """Return the driver that a build needs if the reporter's is older, and "" otherwise."""
         toolkit = self.catalog.find_toolkit(build.cuda) if numbers(build.cuda) else None
         if toolkit and self.driver and not driver_reaches(self.driver, toolkit.least_driver):
             return toolkit.least_driver
@@ -74,7 +74,7 @@ def infer_setup(facts: Facts, catalog: Catalog) -> Setup:
 
 
 def implied_facts(facts: Facts, setup: Setup) -> dict[str, str]:
-    """What all fitting builds agree on, where the report is silent."""
+    """Return what all fitting builds agree on, where the report is silent."""
     if facts.get("mac"):
         return {}  # the catalogue's CPU builds only stand in for those of a Mac
     implied = {}
@@ -129,7 +129,7 @@ def _fitting_builds(facts: Facts, catalog: Catalog) -> list[Build]:
 
 
 def _narrow(builds: list[Build], facts: Facts) -> list[Build]:
-    """torchvision is built together with torch, so what it was built for tells of torch."""
+    """Keep the builds that match what torchvision was built for: the two are built together."""
     if sass := split_arch_list(facts.value("torchvision_arch_list").split())[0]:
         newest = numbers(sass[-1])[0]
         builds = [b for b in builds if b.sass and numbers(b.sass[-1])[0] == newest] or builds
@@ -137,7 +137,7 @@ def _narrow(builds: list[Build], facts: Facts) -> list[Build]:
 
 
 def _with_stated_code(builds: list[Build], names: list[str], facts: Facts) -> list[Build]:
-    """The builds, with the architectures that the report lists in place of the catalogue's."""
+    """Return the builds with the report's architectures in place of the catalogue's."""
     sass, ptx = split_arch_list(names)
     if alike := [build for build in builds if build.sass == sass]:
         return alike

@@ -13,8 +13,8 @@ from packaging.version import Version
 
 from runner.diagnose.facts import Facts
 from runner.diagnose.findings import Cause, Level
-from runner.diagnose.history import Cure
-from runner.diagnose.mentions import Standing, standing
+from runner.diagnose.history import Fix
+from runner.diagnose.mentions import Mention, classify_mention
 from runner.diagnose.text import Line, Paste
 
 Symptom = Literal["", "kernel", "no_gpu", "worker"]
@@ -58,7 +58,7 @@ class Hit(NamedTuple):
     signature: Signature
     line: Line
     #: Whether it stands only in the reporter's sentences, and in no program's output.
-    told: bool = False
+    in_prose: bool = False
 
 
 @cache
@@ -70,12 +70,12 @@ def load_signatures() -> tuple[Signature, ...]:
     )
 
 
-def find_signatures(paste: Paste, facts: Facts, cures: list[Cure]) -> list[Hit]:
+def find_signatures(paste: Paste, facts: Facts, fixes: list[Fix]) -> list[Hit]:
     return [
         hit
         for signature in load_signatures()
         if signature.affects(facts)
-        and (hit := _best_hit(signature, paste, cures))
+        and (hit := _best_hit(signature, paste, fixes))
         and (not signature.also or paste.search(*signature.also))
         and not paste.search(*signature.unless)
     ]
@@ -89,25 +89,25 @@ def _within(version: str, bounds: Sequence[str | None]) -> bool:
     return (not first or have >= Version(first)) and (not fixed or have < Version(fixed))
 
 
-def _best_hit(signature: Signature, paste: Paste, cures: list[Cure]) -> Hit | None:
-    """The first place where the message was printed, else the first where the reporter tells it."""
+def _best_hit(signature: Signature, paste: Paste, fixes: list[Fix]) -> Hit | None:
+    """Return the first line where the message was printed, else the first in prose."""
     matches = [
         match
         for pattern in signature.match
         for match in deque(re.finditer(pattern, paste.flat, re.ASCII), _MOST_MATCHES)
     ]
-    # A cure that names the message also covers the traceback in which it was first shown.
-    over = max((m.end() for m in matches if any(m.start() in c.said for c in cures)), default=0)
-    told = None
+    # A fix that names the message also covers the traceback in which it was first shown.
+    over = max((m.end() for m in matches if any(m.start() in c.said for c in fixes)), default=0)
+    in_prose = None
     for match in matches:
         start, line = match.start(), paste.line_at(match.start())
-        if start < over or any(start in cure.covers for cure in cures):
+        if start < over or any(start in fix.covers for fix in fixes):
             continue
         if _NOISE.search(line.lower) and not _NOISE.search(match[0]):
             continue
-        found = standing(paste, *match.span())
-        if found == Standing.PRINTED:
+        found = classify_mention(paste, *match.span())
+        if found == Mention.PRINTED:
             return Hit(signature, line)
-        if found == Standing.TOLD:
-            told = told or Hit(signature, line, told=True)
-    return told
+        if found == Mention.IN_PROSE:
+            in_prose = in_prose or Hit(signature, line, in_prose=True)
+    return in_prose

@@ -1,11 +1,11 @@
-"""What went wrong according to a report, apart from why."""
+"""Reads what went wrong according to a report, without asking why."""
 
 import re
 from dataclasses import dataclass
 
 from runner.diagnose.facts import Facts
-from runner.diagnose.history import Cure, find_cures
-from runner.diagnose.mentions import Standing, standing
+from runner.diagnose.history import Fix, find_fixes
+from runner.diagnose.mentions import Mention, classify_mention
 from runner.diagnose.signatures import Hit, Symptom, find_signatures
 from runner.diagnose.text import Line, Paste
 
@@ -21,8 +21,10 @@ _OTHER_COMPLAINTS = (
     "wrong (?:result|output|value|answer|gradient)", "different (?:result|output|value)",
     "inconsistent", "memory leak", "feature request", "floating point exception",
 )  # fmt: skip
-_DETOUR_WORDS = ("workaround", "tried", "instead")
-_DETOUR = r"\bas a workaround|\btried\b.{0,120}\b(?:but|which|only|then)\b|\bif i .{0,80}instead"
+_WORKAROUND_WORDS = ("workaround", "tried", "instead")
+_WORKAROUND = (
+    r"\bas a workaround|\btried\b.{0,120}\b(?:but|which|only|then)\b|\bif i .{0,80}instead"
+)
 _SENTENCE = re.compile(r"(?:[^ :]+ ){4}[^:]*[a-z][.?!:]?$")
 _ON_TOPIC = re.compile(
     r"gpu|cuda|cpu|card|nvidia|[rg]tx|\d0\d?0|driver|slow|long|hang|stuck|freez|\bnan\b|install"
@@ -46,26 +48,26 @@ class Symptoms:
     off_topic: bool
     #: The last exception that stands as a program printed it.
     last_printed: Line | None
-    #: Whether the reporter has cured one problem and gone on to another.
+    #: Whether the reporter has fixed one problem and gone on to another.
     moved_on: bool
     #: The numbers of the lines that tell of a workaround, whose own error is not the subject.
-    detours: list[int]
+    workaround_lines: list[int]
 
-    def showing(self, symptom: Symptom) -> tuple[Line, ...]:
+    def lines_showing(self, symptom: Symptom) -> tuple[Line, ...]:
         return tuple(hit.line for hit in self.hits if hit.signature.symptom == symptom)[:1]
 
     @property
     def about_something_else(self) -> bool:
-        """Every exception is unrelated, so a warning beside them is not what stopped the run."""
+        """Return whether every exception is unrelated, so that no warning stopped the run."""
         return bool(self.exceptions) and self.exceptions == self.unrelated
 
 
 def read_symptoms(paste: Paste, facts: Facts) -> Symptoms:
-    cures = find_cures(paste)
-    hits = find_signatures(paste, facts, cures)
-    raised = _exceptions(paste, cures)
+    fixes = find_fixes(paste)
+    hits = find_signatures(paste, facts, fixes)
+    raised = _exceptions(paste, fixes)
     exceptions = list(raised)
-    printed = [line for line in exceptions if raised[line] == Standing.PRINTED]
+    printed = [line for line in exceptions if raised[line] == Mention.PRINTED]
     return Symptoms(
         hits=hits,
         exceptions=exceptions,
@@ -73,27 +75,27 @@ def read_symptoms(paste: Paste, facts: Facts) -> Symptoms:
         other_complaint=paste.search(*_OTHER_COMPLAINTS) is not None,
         off_topic=_is_off_topic(paste),
         last_printed=printed[-1] if printed else None,
-        moved_on=bool(cures),
-        detours=sorted(
-            {line.number for word in _DETOUR_WORDS for line, _ in paste.scan(word, _DETOUR)}
+        moved_on=bool(fixes),
+        workaround_lines=sorted(
+            {line.number for word in _WORKAROUND_WORDS for line, _ in paste.scan(word, _WORKAROUND)}
         ),
     )
 
 
-def _exceptions(paste: Paste, cures: list[Cure]) -> dict[Line, Standing]:
-    """The exceptions that the reporter got and still gets, in their order."""
-    found: dict[Line, Standing] = {}
-    for index in sorted({*paste.holding("error"), *paste.holding("exception")}, reverse=True):
+def _exceptions(paste: Paste, fixes: list[Fix]) -> dict[Line, Mention]:
+    """Return the exceptions that the reporter got and still gets, in their order."""
+    found: dict[Line, Mention] = {}
+    for index in sorted({*paste.lines_with("error"), *paste.lines_with("exception")}, reverse=True):
         line, offset = paste.lines[index], paste.offset_of(index)
         matches = [*_EXCEPTION.finditer(line.lower)]
         if not matches or _RELAYED.search(line.lower):
             continue
         start, end = offset + matches[-1].start(), offset + matches[-1].end()
-        if not any(start in cure.covers for cure in cures):
-            found[line] = standing(paste, start, end)
+        if not any(start in fix.covers for fix in fixes):
+            found[line] = classify_mention(paste, start, end)
         if len(found) == _MOST_EXCEPTIONS:
             break
-    return {line: found[line] for line in sorted(found) if found[line] != Standing.NAMED}
+    return {line: found[line] for line in sorted(found) if found[line] != Mention.INCIDENTAL}
 
 
 def _is_off_topic(paste: Paste) -> bool:

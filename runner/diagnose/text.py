@@ -18,10 +18,10 @@ MAX_BYTES = 64 << 20
 #: Longer lines are read in overlapping pieces, which bounds the work of any one pattern.
 _PIECE, _OVERLAP = 1500, 200
 #: Of lines that differ only in (hex) digits, as progress lines do, so many are read.
-_ALIKE = 40
+_MOST_SIMILAR_LINES = 40
 #: After so many lines, lines that differ only in a few new words, such as ids, are alike too.
 _LONG_LOG = 5000
-_TELLING = re.compile(
+_RELEVANT = re.compile(
     r"torch|cu[dbfs]|nv|python|numpy|error|exception|driver|memory|shm|gpu|[rg]tx|kill", re.I
 )
 _LONGEST_COMMAND = 30
@@ -49,49 +49,49 @@ class Line(NamedTuple):
 
 
 class Paste:
-    """The distinct lines of a report, without markup, escapes or alignment."""
+    """Holds the distinct lines of a report, without markup, escapes or alignment."""
 
     def __init__(self, text: str) -> None:
         self.lines = list(_lines(text))
         #: All lines in lower case as one, so that a message is found where it was wrapped.
         self.flat = " ".join(line.lower for line in self.lines)
         self._starts = [0, *accumulate(len(line.lower) + 1 for line in self.lines)]
-        self._holding: dict[str, list[int]] = {}
+        self._lines_with: dict[str, list[int]] = {}
 
     def line_at(self, offset: int) -> Line:
-        """The line that holds this offset of `flat`."""
+        """Return the line that holds this offset of `flat`."""
         return self.lines[bisect_right(self._starts, offset) - 1]
 
     def position(self, offset: int) -> tuple[int, int]:
-        """The index of the line that holds this offset of `flat`, and the column in it."""
+        """Return the index of the line that holds this offset of `flat`, and the column in it."""
         index = bisect_right(self._starts, offset) - 1
         return index, offset - self._starts[index]
 
     def offset_of(self, index: int) -> int:
-        """Where a line begins in `flat`."""
+        """Return where a line begins in `flat`."""
         return self._starts[index]
 
-    def holding(self, word: str) -> list[int]:
-        """The indexes of the lines in which a lower-case word occurs."""
-        if word not in self._holding:
-            found = self._holding[word] = []
+    def lines_with(self, word: str) -> list[int]:
+        """Return the indexes of the lines that contain a lower-case word."""
+        if word not in self._lines_with:
+            found = self._lines_with[word] = []
             offset = self.flat.find(word)
             while offset >= 0:
                 index = bisect_right(self._starts, offset) - 1
                 found.append(index)
                 offset = self.flat.find(word, self._starts[index + 1])
-        return self._holding[word]
+        return self._lines_with[word]
 
     def scan(self, word: str, pattern: str) -> Iterator[tuple[Line, re.Match[str]]]:
-        """Every match of a lower-case pattern in the lines that hold `word`."""
-        if indexes := self.holding(word):
+        """Yield every match of a lower-case pattern in the lines that contain `word`."""
+        if indexes := self.lines_with(word):
             compiled = re.compile(pattern, re.ASCII)
             for index in indexes:
                 for match in compiled.finditer(self.lines[index].lower):
                     yield self.lines[index], match
 
     def command_at(self, index: int) -> Line:
-        """A line together with those that its trailing backslashes continue it with."""
+        """Return a line joined with those that its trailing backslashes continue it with."""
         first = self.lines[index]
         text = first.text
         for following in self.lines[index + 1 : index + _LONGEST_COMMAND]:
@@ -101,7 +101,7 @@ class Paste:
         return Line(first.number, text, text.lower())
 
     def search(self, *patterns: str) -> Line | None:
-        """The line at which the first of these patterns to match anywhere begins."""
+        """Return the line where the first of these patterns to match anywhere begins."""
         for pattern in patterns:
             if match := re.search(pattern, self.flat, re.ASCII):
                 return self.line_at(match.start())
@@ -109,7 +109,7 @@ class Paste:
 
 
 def decode(data: bytes, name: str) -> str:
-    """The text of a file saved as UTF-8, UTF-16, UTF-32 or in a legacy code page."""
+    """Return the text of a file saved as UTF-8, UTF-16, UTF-32 or in a legacy code page."""
     if len(data) > MAX_BYTES:
         raise InputError(
             f"{name} is larger than the limit of {MAX_BYTES >> 20} MiB.",
@@ -136,7 +136,7 @@ def _lines(text: str) -> Iterator[Line]:
             if len(alike) > _LONG_LOG and shape not in alike:
                 shape = _without_ids(piece, shape, familiar)
             alike[shape] += 1
-            if alike[shape] > _ALIKE:
+            if alike[shape] > _MOST_SIMILAR_LINES:
                 continue
             for part in _BREAKS.split(piece):
                 clean = _clean(part)
@@ -145,7 +145,7 @@ def _lines(text: str) -> Iterator[Line]:
 
 
 def _without_ids(line: str, shape: str, familiar: set[str]) -> str:
-    """Blanks the words of a shape that no earlier line had, if they are few and say nothing."""
+    """Blank the words of a shape that no earlier line had, if they are few and say nothing."""
     words = shape.split(" ")
     new = [place for place, word in enumerate(words) if word not in familiar]
     familiar.update(words)
@@ -153,13 +153,13 @@ def _without_ids(line: str, shape: str, familiar: set[str]) -> str:
         return shape
     originals = line.split(" ")
     for place in new:
-        if not _TELLING.search(originals[place]):
+        if not _RELEVANT.search(originals[place]):
             words[place] = "\0"
     return " ".join(words)
 
 
 def _pieces(line: str) -> Iterator[str]:
-    """Cuts at blanks where there are any, so that no version loses its last digits."""
+    """Split a long line, at blanks if possible, so that no version loses its last digits."""
     start = 0
     while len(line) - start > _PIECE:
         blank = line.rfind(" ", start + _PIECE // 2, start + _PIECE)

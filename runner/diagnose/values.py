@@ -1,4 +1,4 @@
-"""The one spelling of each fact. A value that does not fit its grammar becomes ""."""
+"""Brings each fact's value to one spelling. A value that does not fit becomes ""."""
 
 import re
 from collections.abc import Callable
@@ -27,7 +27,7 @@ def normalise(name: str, text: str) -> str:
 
 
 def build_cuda(version: str) -> str:
-    """The CUDA in a version's local part: `1.7.1+cu101` gives `10.1`, and `+cpu` gives `cpu`."""
+    """Return the CUDA in a version's local part: `10.1` for `1.7.1+cu101`, `cpu` for `+cpu`."""
     match = re.search(r"cu(?:da)? ?(\d[\d.]{1,3})|cpu", version)
     return _cuda(match[1] or "cpu") if match else ""
 
@@ -70,14 +70,14 @@ def _arch(text: str) -> str:
 
 
 def _driver_cuda(text: str) -> str:
-    """torch reports the driver's CUDA as an integer: 11040 is 11.4."""
+    """Read the driver's CUDA, which torch reports as an integer: 11040 is 11.4."""
     if re.fullmatch(r"\d{4,5}", text):
         return _cuda(f"{int(text) // 1000}.{int(text) % 1000 // 10}")
     return _cuda(text)
 
 
 def _arch_list(text: str) -> str:
-    """`sm_70 compute_70` from torch's list, nvcc's -gencode flags or `7.0, 7.5+ptx`."""
+    """Return names like `sm_70` from torch's list, nvcc's -gencode flags or `7.0, 7.5+ptx`."""
     text = re.sub(r"arch=compute_\d+", "", text)
     found = re.findall(r"(?:sm|compute)_\d{2,3}(?!\d)", text)
     for major, minor, ptx in re.findall(r"(?<![\d.])(\d{1,2})\.(\d)(?![\d.])(\+ptx)?", text):

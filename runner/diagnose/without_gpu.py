@@ -29,7 +29,7 @@ def without_gpu(findings: list[Finding], facts: Facts, symptoms: Symptoms) -> li
 
 
 def _for_the_cpu(findings: list[Finding], facts: Facts, symptoms: Symptoms) -> list[Finding]:
-    """An absent GPU is then no fault. A program that stops for want of one is at fault itself."""
+    """Drop the findings about an absent GPU, and blame a program that demands one."""
     missed = [hit for hit in symptoms.hits if hit.signature.symptom == "no_gpu"]
     lines = {hit.line for hit in missed}
     kept = [
@@ -37,7 +37,7 @@ def _for_the_cpu(findings: list[Finding], facts: Facts, symptoms: Symptoms) -> l
         for finding in findings
         if finding.cause not in _ABOUT_A_MISSING_GPU
         and not (finding.cause == "unknown" and lines.issuperset(finding.evidence))
-        and not (finding.cause == "arch_unsupported" and not symptoms.showing("kernel"))
+        and not (finding.cause == "arch_unsupported" and not symptoms.lines_showing("kernel"))
     ]
     for hit in missed:
         loading = "deserialize" in hit.line.lower

@@ -1,4 +1,4 @@
-"""One reader for each family of formats. All of them see the whole paste, which may mix formats."""
+"""Reads facts with one reader for each family of formats. A paste may mix formats."""
 
 from runner.diagnose.facts import Facts
 from runner.diagnose.readers import containers, dumps, gpus, intent, logs, packages, prose
@@ -7,7 +7,7 @@ from runner.diagnose.text import Paste
 
 
 def read_facts(paste: Paste) -> Facts:
-    facts = Facts(aside=working_environment(paste))
+    facts = Facts(other_setup=working_environment(paste))
     # Prose comes last: what its numbers and wishes mean depends on what the tools have printed.
     for reader in (dumps, logs, packages, containers, gpus, prose, intent):
         reader.read(paste, facts)

@@ -1,4 +1,4 @@
-"""Dockerfiles, image tags, and how a container was started."""
+"""Reads Dockerfiles, image tags, and how a container was started."""
 
 import re
 
@@ -36,7 +36,7 @@ _RULES = (
 
 def read(paste: Paste, facts: Facts) -> None:
     facts.apply(paste, _RULES)
-    for index in paste.holding(" run "):
+    for index in paste.lines_with(" run "):
         if not re.search(r"(?:docker|podman) (?:container )?run ", paste.lines[index].lower):
             continue
         line = paste.command_at(index)

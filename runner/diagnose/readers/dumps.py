@@ -1,4 +1,4 @@
-"""Environment dumps: collect_env, mmcv, mmengine, detectron2, Hugging Face, nvidia-smi, nvcc.
+"""Reads the dumps of collect_env, mmcv, mmengine, detectron2, Hugging Face, nvidia-smi and nvcc.
 
 No pattern is tied to the start of a line or to its alignment, so log prefixes do no harm.
 """
@@ -83,11 +83,11 @@ _PROMPTS = (
 
 def read(paste: Paste, facts: Facts) -> None:
     facts.apply(paste, _RULES)
-    if paste.holding("built with") or paste.holding("nvcc architecture"):
+    if paste.lines_with("built with") or paste.lines_with("nvcc architecture"):
         facts.apply(paste, [Rule("cudnn ", rf"(?:^|- )cudnn (?P<cudnn>{NUMBER})(?: \(built| -|$)")])
     if off := facts.get("cuda_off"):
         facts.add("cuda", "cpu", off.line, Trust.LISTED)
-    if paste.holding("driver_version"):
+    if paste.lines_with("driver_version"):
         facts.apply(paste, [Rule(", ", rf"(?:^|, )(?P<driver>(?=\d+\.){DRIVER})(?:,|$)")])
     for expression, name, form in _PROMPTS:
         _read_prompt(paste, facts, expression, name, form)
@@ -95,8 +95,8 @@ def read(paste: Paste, facts: Facts) -> None:
 
 
 def _read_printed_row(paste: Paste, facts: Facts) -> None:
-    """`print(torch.__version__, torch.version.cuda)` puts its values on the next line, in order."""
-    for index in paste.holding("print(torch"):
+    """Read the line of values that follows `print(torch.__version__, torch.version.cuda)`."""
+    for index in paste.lines_with("print(torch"):
         asked = paste.lines[index].lower.rpartition("print(")[2].split(",")
         for below in paste.lines[index + 1 : index + 2]:
             values = below.lower.split()
@@ -109,14 +109,14 @@ def _read_printed_row(paste: Paste, facts: Facts) -> None:
 
 
 def _read_prompt(paste: Paste, facts: Facts, expression: str, name: str, form: str) -> None:
-    """The value follows on the same line, or alone on one of the next, as in a script's output."""
+    """Read an expression's value from the same line, or from one of the next few."""
     beside = re.compile(
         rf"{re.escape(expression)}(?:\(\d?\))?[)\"' ]*(?:[:=#>-]+|is|gives|returns|prints|shows"
         r"|outputs|says)?"
         rf"[ \"']*({form})"
     )
     alone = re.compile(rf"(?:out ?\[\d+\]: |# ?)?[\"']?({form})[\"']?$")
-    for index in paste.holding(expression):
+    for index in paste.lines_with(expression):
         line = paste.lines[index]
         if re.search(r"\b(?:if|assert) ", line.lower) and name != "cuda_available":
             continue

@@ -1,4 +1,4 @@
-"""Which of the GPUs that a report names is the one in use."""
+"""Decides which of the GPUs that a report names is the one in use."""
 
 import re
 
@@ -36,13 +36,13 @@ def selected_indexes(paste: Paste) -> set[int]:
 
 
 def listed_indexes(text: str, start: int) -> set[int]:
-    """The numbers that a listing gives the card named at `start`, as in `GPU 0,1: Tesla T4`."""
+    """Return the numbers that a listing gives the card at `start`, as in `GPU 0,1: Tesla T4`."""
     match = _LISTED_AS.search(text, max(0, start - 60), start)
     return {int(index) for index in (match[1] or match[2]).split(",")} if match else set()
 
 
-def most_trust(text: str, start: int, end: int) -> Trust:
-    """A former card, somebody else's or the display's counts only if no other is named."""
+def max_trust(text: str, start: int, end: int) -> Trust:
+    """Return the most that a card is trusted: little if former, another's or the display's."""
     before = text[max(0, start - 60) : start]
     superseded = _OLD.search(before) and re.search(r"\b(?:new|now)\b", text[end : end + 120])
     if superseded or _FORMER.search(before) or _FOR_DISPLAY.match(text, end):

@@ -1,4 +1,4 @@
-"""GPU names wherever they occur, from `Tesla V100-PCIE-32GB` to "my 3060ti"."""
+"""Reads GPU names wherever they occur, from `Tesla V100-PCIE-32GB` to "my 3060ti"."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from runner.catalog import load
 from runner.diagnose.facts import Facts, Trust
-from runner.diagnose.readers.gpu_choice import listed_indexes, most_trust, selected_indexes
+from runner.diagnose.readers.gpu_choice import listed_indexes, max_trust, selected_indexes
 from runner.diagnose.readers.wording import trust_in
 from runner.diagnose.text import Line, Paste
 
@@ -67,11 +67,11 @@ def read(paste: Paste, facts: Facts) -> None:
     selected &= {index for *_, indexes in cards for index in indexes}
     for line, match, arch, indexes in cards:
         if selected and indexes:
-            trust = Trust.LISTED if indexes & selected else Trust.ASIDE
+            trust = Trust.LISTED if indexes & selected else Trust.OTHER_SETUP
         elif _FROM_A_TOOL.search(line.lower):
             trust = Trust.LISTED
         else:
-            trust = min(trust_in(line.lower, *match.span()), most_trust(line.lower, *match.span()))
+            trust = min(trust_in(line.lower, *match.span()), max_trust(line.lower, *match.span()))
         facts.add("gpu_arch", arch, line, trust)
 
 
@@ -96,7 +96,7 @@ def arch_of(name: str) -> str:
 
 
 def _is_a_gpu(match: re.Match[str]) -> bool:
-    """A bare `T4` or `2080` names a GPU only where the words around it say so."""
+    """Return whether a match names a GPU. For a bare `T4` or `2080`, nearby words decide."""
     if match.lastgroup in ("branded", "server"):
         return True
     text, start = match.string, match.start(match.lastgroup or 0)

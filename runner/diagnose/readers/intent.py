@@ -1,4 +1,4 @@
-"""Whether the reporter means to use an NVIDIA GPU at all, or could."""
+"""Reads whether the reporter wants an NVIDIA GPU at all, or could have one."""
 
 import re
 
@@ -46,10 +46,12 @@ _MAC = (
 
 def read(paste: Paste, facts: Facts) -> None:
     nvidia = facts.get("gpu_arch") or facts.get("driver") or facts.get("driver_cuda")
-    stated = [line for word, pattern in _CHOSEN for line in _plainly(paste, word, pattern)]
+    stated = [line for word, pattern in _CHOSEN for line in _stated_outright(paste, word, pattern)]
     if not nvidia and not any(paste.scan("have", _OUT_OF_REACH)):
         stated += [
-            line for word in ("gpu", "card", "显卡") for line in _plainly(paste, word, _HAS_NONE)
+            line
+            for word in ("gpu", "card", "显卡")
+            for line in _stated_outright(paste, word, _HAS_NONE)
         ]
     if stated and not any(paste.scan(" to ", _WANTS_A_GPU)):
         facts.add("wants_cpu", "yes", min(stated), Trust.WRITTEN)
@@ -64,8 +66,8 @@ def read(paste: Paste, facts: Facts) -> None:
         facts.add("mac", "yes", system.line, system.trust)
 
 
-def _plainly(paste: Paste, word: str, pattern: str) -> list[Line]:
-    """The lines that say it outright, and not as in "it works if I don't use the GPU"."""
+def _stated_outright(paste: Paste, word: str, pattern: str) -> list[Line]:
+    """Return the lines that say it outright, unlike "it works if I don't use the GPU"."""
     return [
         line
         for line, match in paste.scan(word, pattern)

@@ -1,4 +1,4 @@
-"""What programs let slip while they run: start-up banners, error messages and paths."""
+"""Reads facts from start-up banners, error messages and paths."""
 
 from runner.diagnose.facts import Facts, Rule, Trust
 from runner.diagnose.text import Paste
@@ -83,5 +83,5 @@ _RULES = (
 
 def read(paste: Paste, facts: Facts) -> None:
     facts.apply(paste, _RULES)
-    if paste.holding("== cuda =="):
+    if paste.lines_with("== cuda =="):
         facts.apply(paste, [Rule("cuda version", rf"cuda version (?P<image_cuda>{NUMBER})$")])

@@ -1,4 +1,4 @@
-"""pip, uv and conda: listings, install plans and install commands."""
+"""Reads the listings, install plans and install commands of pip, uv and conda."""
 
 import re
 
@@ -69,7 +69,7 @@ def read(paste: Paste, facts: Facts) -> None:
         _add(facts, match, line, Trust.REQUESTED)
         facts.add("python", match["python"], line, Trust.REQUESTED)
     _read_pip_show(paste, facts)
-    for index in sorted({*paste.holding("install"), *paste.holding("create")}):
+    for index in sorted({*paste.lines_with("install"), *paste.lines_with("create")}):
         if is_command(paste.lines[index]):
             _read_command(facts, paste.command_at(index))
 
@@ -106,9 +106,9 @@ def _add_conda(facts: Facts, match: re.Match[str], line: Line) -> None:
 
 
 def _removed_by_conda(paste: Paste) -> set[int]:
-    """The lines of a plan's section on packages that go away."""
+    """Return the numbers of the lines that list packages which conda will remove."""
     numbers = set()
-    for index in paste.holding("will be removed:"):
+    for index in paste.lines_with("will be removed:"):
         for line in paste.lines[index + 1 : index + 200]:
             if " " in line.lower:
                 break
@@ -117,7 +117,7 @@ def _removed_by_conda(paste: Paste) -> set[int]:
 
 
 def _read_pip_show(paste: Paste, facts: Facts) -> None:
-    for index in paste.holding("name"):
+    for index in paste.lines_with("name"):
         if named := re.search(rf"\bname ?[:=] ?\"?{_NAME}(?![\w-])", paste.lines[index].lower):
             for line in paste.lines[index : index + 2]:
                 if version := re.search(rf"\bversion ?[:=] ?\"?({VERSION})", line.lower):

@@ -1,11 +1,11 @@
-"""Versions in the reporter's own words: sentences, lists and issue templates, in any language."""
+"""Reads versions from the reporter's sentences, lists and issue templates."""
 
 import re
 
 from runner.catalog import Build, load
 from runner.diagnose.facts import Facts, Trust
 from runner.diagnose.readers.packages import is_command
-from runner.diagnose.readers.wording import revises, says_cured, trust_in
+from runner.diagnose.readers.wording import revises, says_fixed, trust_in
 from runner.diagnose.text import Line, Paste
 from runner.diagnose.values import DRIVER, NUMBER, VERSION, build_cuda, normalise
 from runner.versions import in_series
@@ -69,7 +69,7 @@ def read(paste: Paste, facts: Facts) -> None:
             facts.add("driver", match["value"], line, _trust(line, match))
     for line, match in paste.scan("driver", rf"(?<![\w.])(?P<value>{DRIVER}) (?:nvidia )?driver"):
         facts.add("driver", match["value"], line, _trust(line, match))
-    if paste.holding("driver") or paste.holding("nvidia-smi"):
+    if paste.lines_with("driver") or paste.lines_with("nvidia-smi"):
         # An answer to "which driver?" is often the number alone.
         for line, match in paste.scan(".", r"^([3-6]\d\d\.\d{2,3}(?:\.\d\d)?)\W{0,3}$"):
             facts.add("driver", match[1], line, Trust.TAGGED)
@@ -88,7 +88,7 @@ def read(paste: Paste, facts: Facts) -> None:
 def _trust(line: Line, match: re.Match[str]) -> Trust:
     before = line.lower[: match.start()]
     if _OF_A_TOOL.search(line.lower) or _IN_A_MESSAGE.search(before[-600:]):
-        return Trust.ASIDE
+        return Trust.OTHER_SETUP
     trust = trust_in(line.lower, match.start(), match.end())
     return min(trust, Trust.REQUESTED) if "error: " in before else trust
 
@@ -100,10 +100,10 @@ def _read_plain(paste: Paste, facts: Facts, name: str, word: str, form: str) -> 
 
 
 def _read_torch(paste: Paste, facts: Facts) -> set[int]:
-    """Returns the numbers of the lines on which the reporter names their torch."""
+    """Record torch's version, and return the numbers of the lines that name it."""
     numbers, moves = set(), {}
     for line, match in paste.scan(" to ", _MOVE):
-        failing = match["old" if says_cured(line.lower) else "new"]
+        failing = match["old" if says_fixed(line.lower) else "new"]
         moves[line.number] = match.span()
         if facts.add("torch", failing, line, Trust.WRITTEN):
             numbers.add(line.number)
@@ -114,7 +114,7 @@ def _read_torch(paste: Paste, facts: Facts) -> set[int]:
         trust = _trust(line, match)
         if trust == Trust.WRITTEN and "+" in match["value"]:
             trust = Trust.LISTED  # nobody types a local version from memory
-        if facts.add("torch", match["value"], line, trust) and trust > Trust.ASIDE:
+        if facts.add("torch", match["value"], line, trust) and trust > Trust.OTHER_SETUP:
             numbers.add(line.number)
             if trust >= Trust.WRITTEN and revises(line.lower, match.start()):
                 revised = normalise("torch", match["value"]), line.number
@@ -133,17 +133,17 @@ def _read_torch(paste: Paste, facts: Facts) -> set[int]:
 
 
 def _read_cuda(paste: Paste, facts: Facts, torch_lines: set[int]) -> None:
-    """A CUDA is torch's if it is said to be, or stands by torch's and such a build exists."""
+    """Record each CUDA. It is torch's if said to be, or if near it and such a build exists."""
     torch = facts.value("torch")
     builds = [b for b in load().all_builds if in_series(b.torch, torch)]
     # A dump or a local version has settled it, and any other number belongs to the system.
     settled = (known := facts.get("cuda")) is not None and known.trust > Trust.WRITTEN
-    without_cuda = paste.holding("not compiled with cuda")
+    without_cuda = paste.lines_with("not compiled with cuda")
     beside_torch = {number + step for number in torch_lines for step in range(-5, 6)}
 
     for line, match in paste.scan("cu", _CUDA):
         trust = _trust(line, match)
-        if is_command(line) or trust == Trust.ASIDE:
+        if is_command(line) or trust == Trust.OTHER_SETUP:
             continue
         cuda = normalise("cuda", match["value"] or match["tag"])
         before = re.split(
@@ -174,7 +174,7 @@ def _read_cuda(paste: Paste, facts: Facts, torch_lines: set[int]) -> None:
 
 
 def _read_cudnn(paste: Paste, facts: Facts, builds: list[Build], settled: bool) -> None:
-    """A cuDNN is torch's if it stands by torch's CUDA and is what that build has."""
+    """Record each cuDNN. It is torch's if it is near torch's CUDA and that build has it."""
     cuda_fact = facts.get("cuda")
     bundled = {b.cudnn for b in builds if cuda_fact and b.cuda == cuda_fact.value and b.cudnn}
     for line, match in paste.scan("cudnn", _CUDNN):

@@ -1,4 +1,4 @@
-"""Whether a sentence speaks of the set-up that failed, or of some other one."""
+"""Tells a sentence about the set-up that failed from one about some other set-up."""
 
 import re
 
@@ -27,30 +27,30 @@ _FAILS = re.compile(
     r"n't|\b(?:not|never|cannot|stopped|no longer|fails?|get|got|make)\b|[不未]|无法"
 )
 _EARLIER = re.compile(r"\W*(?:before(?:\W*$|.{0,12}(?:upgrad|updat))|previously)")
-_CURED = re.compile(r"\b(?:fix(?:e[sd])?|solve[sd]|resolve[sd]|helps|helped|gone|away)\b|解决")
+_FIXED = re.compile(r"\b(?:fix(?:e[sd])?|solve[sd]|resolve[sd]|helps|helped|gone|away)\b|解决")
 _CORRECTION = re.compile(r"\b(?:actually|correction|i meant|in fact|turns out)\b|其实|更正")
 _CHANGED = re.compile(r"\b(?:upgraded|updated|downgraded|switched|moved)\b|升级|降级|换成")
 _PERSISTS = re.compile(r"\b(?:still|same|persists)\b|还是|仍|依然")
 
 
-def says_cured(text: str) -> bool:
-    return bool(_WORKS.search(text) or _CURED.search(text)) and not _FAILS.search(text)
+def says_fixed(text: str) -> bool:
+    return bool(_WORKS.search(text) or _FIXED.search(text)) and not _FAILS.search(text)
 
 
 def revises(text: str, start: int) -> bool:
-    """Whether the mention at `start` corrects an earlier one, or is a change that did not help."""
+    """Return whether the mention at `start` is a correction, or a change that did not help."""
     before = text[max(0, start - 60) : start]
-    if says_cured(text) or before.endswith("from "):
+    if says_fixed(text) or before.endswith("from "):
         return False
     return bool(_CORRECTION.search(before) or (_CHANGED.search(before) and _PERSISTS.search(text)))
 
 
 def trust_in(text: str, start: int, end: int) -> Trust:
-    """How far to trust the mention at `text[start:end]`, judging by the clause around it."""
+    """Return how far to trust the mention at `text[start:end]`, judging by its clause."""
     before = _CLAUSE_END.split(text[max(0, start - 120) : start])[-1]
     after = _CLAUSE_END.split(text[end : end + 80])[0]
     if _NOT_MINE.search(before) or _BOUND.match(after):
-        return Trust.ASIDE
+        return Trust.OTHER_SETUP
     clause = f"{before} {after}"
     if _PERHAPS_NOT_MINE.search(before) or (_WORKS.search(clause) and not _FAILS.search(clause)):
         # It may still be the only set-up named: "torch 1.8 works until the second epoch".
@@ -59,7 +59,7 @@ def trust_in(text: str, start: int, end: int) -> Trust:
 
 
 def working_environment(paste: Paste) -> range:
-    """The lines from a heading such as "Works here:" or "Before:" to "Fails here:" or "After:"."""
+    """Return the lines from a heading like "Works:" or "Before:" to "Fails:" or "After:"."""
     start, earlier = None, False
     for line in paste.lines:
         if len(line.lower) > 80 or not (line.lower.endswith(":") or line.lower.startswith("#")):

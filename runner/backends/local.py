@@ -6,13 +6,13 @@ import resource
 import shutil
 import subprocess
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from pathlib import Path
 
 from runner.agent.variables import relevant
 from runner.backends import conda
 from runner.backends.base import Channel, Report
 from runner.backends.downloads import locked
+from runner.backends.fingerprint import local_fingerprint
 from runner.backends.interpreter import installed_digest
 from runner.backends.launch import Launch
 from runner.backends.process import ProcessChannel, merged, stage
@@ -38,8 +38,7 @@ class LocalBackend:
         self.settings = settings
 
     def prefix(self, env: Environment) -> Path:
-        recipe = asdict(recipe_for(env, self.settings))
-        key = digest(recipe, self.settings.indexes)
+        key = local_fingerprint(env, self.settings)
         return self.settings.cache_dir / "environments" / f"torch{env.torch}-{key}"
 
     def python(self, env: Environment) -> Path:

@@ -19,9 +19,9 @@ from runner.catalog.install import default_python
 from runner.catalog.measure import measure_wheel
 from runner.catalog.model import Build
 from runner.catalog.tables import DATA, columns_of, load
-from runner.catalog.versions import numbers
 from runner.errors import InputError, MatrixError
 from runner.files import write_atomically
+from runner.versions import numbers
 
 _PLATFORMS = ("manylinux1", "manylinux2014", "manylinux_2_28", "manylinux_2_34")
 
@@ -46,7 +46,7 @@ def refresh(
 
 
 def unmeasured(catalog: Catalog, published: list[str]) -> list[str]:
-    """Releases that have no row, and the newest of each series that has no measured row."""
+    """Return the releases with no row, and the newest of each series with no measured row."""
     wheels = [build for build in catalog.all_builds if build.default]
     done = {numbers(build.torch)[:2] for build in wheels if build.measured}
     newest = {numbers(build.torch)[:2]: build.torch for build in wheels}
@@ -56,7 +56,7 @@ def unmeasured(catalog: Catalog, published: list[str]) -> list[str]:
 
 
 def record(build: Build, folder: Path) -> list[str]:
-    """Writes the build's row, keeping what a wheel cannot tell. Returns what it corrected."""
+    """Write the build's row, keeping what a wheel cannot tell. Return the corrections."""
     path = folder / "wheels.csv"
     rows = _rows(path)
 
@@ -80,7 +80,9 @@ def record(build: Build, folder: Path) -> list[str]:
         if build.default and row["torch"] == build.torch:
             row["default"] = ""
     rows.append(old | found | {"evidence": "measured"})
-    rows.sort(key=lambda row: (Version(row["torch"]), numbers(row.get("variant", ""))))
+    rows.sort(
+        key=lambda row: (Version(row["torch"]), numbers(row.get("variant", "").removeprefix("cu")))
+    )
     text = io.StringIO()
     writer = csv.DictWriter(text, columns_of("wheels.csv"), lineterminator="\n")
     writer.writeheader()

@@ -5,9 +5,8 @@ from functools import cache, partial
 
 from runner import catalog as rules
 from runner.analysis.error_text import signature
-from runner.backends.build_context import template_files
 from runner.backends.dockerfile import render_dockerfile
-from runner.backends.recipe import recipe_for
+from runner.backends.fingerprint import environment_fingerprint
 from runner.catalog import Build, Catalog
 from runner.execute.hosts import Host
 from runner.execute.inputs import Inputs
@@ -19,7 +18,6 @@ from runner.plan.conditions import expectation, failed_tests_not_expected
 from runner.plan.environment import Environment
 from runner.redact import Redactor
 from runner.settings import Settings
-from runner.spec.snapshot import files_digest
 from runner.store.folder import Manifest, cell_name
 from runner.store.results import MEASURED, RETRIED, EnvironmentInfo, Result, Stack, test_message
 from runner.store.writer import Store, now
@@ -41,15 +39,7 @@ class Ledger:
 
     def _describe(self, env: Environment) -> EnvironmentInfo:
         dockerfile = render_dockerfile(env, self.settings)
-        content = digest(
-            env.backend,
-            env.settings(),
-            env.variables,
-            env.mounts,
-            env.missing,
-            None if env.missing else recipe_for(env, self.settings),
-            env.template and (dockerfile, files_digest(template_files(env, dockerfile))),
-        )
+        content = environment_fingerprint(env, self.settings, dockerfile)
         return EnvironmentInfo(env.name, env.backend, content, env.settings(), dockerfile)
 
     def manifest(self, plan: Plan, matrix_file: str) -> Manifest:

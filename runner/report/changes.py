@@ -5,7 +5,7 @@ from typing import Literal
 
 from runner.analysis.error_text import signature
 from runner.analysis.findings import signature_of
-from runner.report.accounts import could_stand_for
+from runner.report.scrub import could_stand_for
 from runner.report.text import counted
 from runner.store.results import MEASURED, Result, Run, failed_tests
 

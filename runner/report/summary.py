@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from itertools import chain
 from typing import TYPE_CHECKING
 
 from runner.analysis.backend_pairs import BackendVerdict, compare_backends
@@ -20,13 +19,13 @@ from runner.report.grid import (
 )
 from runner.report.logs import log_tails
 from runner.report.marks import EXPECTATIONS
-from runner.report.scrub import Scrubber, texts_of
+from runner.report.scrub import Scrubber
 from runner.report.text import counted
 from runner.store.results import MEASURED, RETRIED, STATUSES, Result, Run
 from runner.versions import release
 
 if TYPE_CHECKING:
-    from runner.analysis.diagnose import Explanation
+    from runner.diagnose import Explanation
 
 #: An explanation reads a log, so a run with thousands of signatures gets them for the first only.
 MAX_EXPLAINED = 100
@@ -133,7 +132,7 @@ class Summary:
     def explanation(self, finding: Finding) -> "Explanation | None":
         if not any(finding is first for first in self.findings[:MAX_EXPLAINED]):
             return None
-        from runner.analysis.diagnose import explain_cell
+        from runner.diagnose import explain_cell
 
         return explain_cell(finding.example, self.run.stacks.get(finding.example.stack, {}))
 
@@ -169,7 +168,7 @@ def _places(cells: list[Result]) -> str:
 
 def summarize_for_publishing(run: Run, earlier: Run | None, with_logs: bool) -> Summary:
     logs = log_tails(run.cells) if with_logs else {}
-    scrubber = Scrubber(chain(texts_of(run), texts_of(earlier or Run()), logs.values()))
+    scrubber = Scrubber()
     return Summary(
         scrubber.run(run),
         scrubber.run(earlier) if earlier else None,

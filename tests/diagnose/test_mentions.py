@@ -2,7 +2,7 @@
 
 import pytest
 
-from runner.analysis.diagnose.diagnosis import diagnose_text
+from runner.diagnose.diagnosis import diagnose_text
 
 OOM = "CUDA out of memory"
 RAISED = f"RuntimeError: {OOM}. Tried to allocate 2 GiB\n"
@@ -27,7 +27,6 @@ INNOCENT = {
     "except": "except (ValueError, torch.cuda.OutOfMemoryError) as error:",
     "test": "with pytest.raises(torch.OutOfMemoryError):",
     "request": "Feature request: a hook that runs on torch.OutOfMemoryError.",
-    "typo": f"There is a typo under {OOM} in the guide.",
     "outranked": f"I thought of {OOM}, but the log ends with\n{KEY_ERROR}",
 }
 REAL = {

@@ -1,0 +1,119 @@
+"""Collects what a report states, and chooses between statements that differ."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import NamedTuple
+
+from runner.diagnose.text import Line, Paste
+from runner.diagnose.values import build_cuda, normalise
+from runner.versions import in_series
+
+
+class Trust(IntEnum):
+    """Ranks how directly a line describes the environment that failed."""
+
+    OTHER_SETUP = 0  # another set-up: one that works, or one that a README asks for
+    TAGGED = 1  # an image's tag, which later installs override
+    REQUESTED = 2  # an install command
+    WRITTEN = 3  # the reporter's own words
+    LISTED = 4  # a package listing, or a path
+    PRINTED = 5  # the running process
+
+
+@dataclass(frozen=True)
+class Fact:
+    value: str
+    line: Line
+    trust: Trust
+    #: The torch version that this was stated together with, if any.
+    of_torch: str = ""
+
+
+class Rule(NamedTuple):
+    """Reads facts from a pattern's named groups, on the lines that contain `word`."""
+
+    word: str
+    pattern: str
+    trust: Trust = Trust.PRINTED
+
+
+class Facts:
+    def __init__(self, other_setup: range = range(0)) -> None:
+        #: The numbers of the lines that describe an environment that works.
+        self._other_setup = other_setup
+        #: The numbers of the lines whose torch and CUDA a follow-up has replaced.
+        self._retracted: set[int] = set()
+        self._stated: dict[str, dict[tuple[str, Trust, str], Fact]] = defaultdict(dict)
+
+    def add(self, name: str, text: str, line: Line, trust: Trust, of_torch: str = "") -> bool:
+        """Record a statement. Return False if the fact cannot have this value."""
+        value = normalise(name, text)
+        if not value:
+            return False
+        if line.number in self._other_setup or (name == "cuda" and line.number in self._retracted):
+            trust = Trust.OTHER_SETUP
+        key = value, trust, of_torch
+        if key not in self._stated[name] or line.number < self._stated[name][key].line.number:
+            self._stated[name][key] = Fact(value, line, trust, of_torch)
+        if name in ("torch", "torchvision", "torchaudio") and (cuda := build_cuda(text)):
+            if name == "torch":
+                self.add("cuda", cuda, line, trust, value)
+            else:
+                self.add(f"{name}_cuda", cuda, line, trust)
+        return True
+
+    def apply(self, paste: Paste, rules: Iterable[Rule]) -> None:
+        for rule in rules:
+            for line, match in paste.scan(rule.word, rule.pattern):
+                self.add_groups(match, line, rule.trust)
+
+    def add_groups(self, match: re.Match[str], line: Line, trust: Trust) -> None:
+        groups = {name: text for name, text in match.groupdict().items() if text}
+        torch = normalise("torch", groups.get("torch", ""))
+        for name, text in groups.items():
+            self.add(name, text, line, trust, torch if name in ("cuda", "cudnn") else "")
+
+    def retract_torch(self, current: str, number: int) -> None:
+        """Set aside other releases named up to this line, and the CUDA named with them.
+
+        What a process printed stands: the error beside it came from that release.
+        """
+        self._retracted = {
+            fact.line.number
+            for fact in self.all("torch")
+            if fact.line.number < number and not same_release(fact.value, current)
+        }
+        for name in ("torch", "cuda"):
+            for key, fact in self._stated[name].items():
+                if fact.line.number in self._retracted and fact.trust < Trust.PRINTED:
+                    self._stated[name][key] = replace(fact, trust=Trust.OTHER_SETUP)
+
+    def all(self, name: str) -> list[Fact]:
+        """Return the statements of a fact: the most trusted first, and of those the earliest."""
+        return sorted(self._stated[name].values(), key=lambda f: (-f.trust, f.line.number))
+
+    def get(self, name: str) -> Fact | None:
+        """Return the statement of a fact that is believed, if there is one."""
+        stated = [fact for fact in self.all(name) if fact.trust > Trust.OTHER_SETUP]
+        if name != "torch" and any(fact.of_torch for fact in stated):
+            torch = self.value("torch")
+            stated = [f for f in stated if not f.of_torch or same_release(f.of_torch, torch)]
+        if not stated or (name == "cudnn" and self.value("cuda") == "cpu"):
+            return None
+        # "1.4" in the title and "1.4.0" further down are one statement.
+        finer = (fact for fact in stated if fact.value.startswith(f"{stated[0].value}."))
+        return next(finer, stated[0])
+
+    def value(self, name: str) -> str:
+        fact = self.get(name)
+        return fact.value if fact else ""
+
+    def lines(self, *names: str) -> tuple[Line, ...]:
+        return tuple(fact.line for name in names if (fact := self.get(name)))
+
+
+def same_release(one: str, other: str) -> bool:
+    return in_series(one, other) or in_series(other, one)

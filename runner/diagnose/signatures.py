@@ -1,0 +1,113 @@
+"""Loads the table of error messages and known bugs, and finds them in a paste."""
+
+import re
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import yaml
+from packaging.version import Version
+
+from runner.diagnose.facts import Facts
+from runner.diagnose.findings import Cause, Level
+from runner.diagnose.history import Fix
+from runner.diagnose.mentions import Mention, classify_mention
+from runner.diagnose.text import Line, Paste
+
+Symptom = Literal["", "kernel", "no_gpu", "worker"]
+
+#: torchvision and TensorFlow print loader errors for libraries that they can do without.
+_NOISE = re.compile(r"image python extension|dso_loader|dlerror")
+#: So many occurrences of a pattern are judged. A report with more repeats itself.
+_MOST_MATCHES = 200
+
+
+@dataclass(frozen=True)
+class Signature:
+    id: str
+    summary: str
+    match: Sequence[str]
+    also: Sequence[str] = ()
+    unless: Sequence[str] = ()
+    torch: Sequence[str | None] = ()
+    cuda: Sequence[str | None] = ()
+    arch: str = ""
+    any_torch: bool = False
+    cause: Cause = "unknown"
+    level: Level = Level.NONE
+    symptom: Symptom = ""
+    warning: bool = False
+    hides_memory: bool = False
+    remedy: str = ""
+    source: str = ""
+    case: str = ""
+
+    def affects(self, facts: Facts) -> bool:
+        torch, cuda = facts.value("torch"), facts.value("cuda") or facts.value("system_cuda")
+        return (
+            (_within(torch, self.torch) or (self.any_torch and not torch))
+            and _within("" if cuda == "cpu" else cuda, self.cuda)
+            and self.arch in ("", facts.value("gpu_arch"))
+        )
+
+
+class Hit(NamedTuple):
+    signature: Signature
+    line: Line
+    #: Whether it stands only in the reporter's sentences, and in no program's output.
+    in_prose: bool = False
+
+
+@cache
+def load_signatures() -> tuple[Signature, ...]:
+    text = Path(__file__).with_suffix(".yaml").read_text(encoding="utf-8")
+    rows = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    return tuple(
+        Signature(**row | {"level": Level[row.get("level", "none").upper()]}) for row in rows
+    )
+
+
+def find_signatures(paste: Paste, facts: Facts, fixes: list[Fix]) -> list[Hit]:
+    return [
+        hit
+        for signature in load_signatures()
+        if signature.affects(facts)
+        and (hit := _best_hit(signature, paste, fixes))
+        and (not signature.also or paste.search(*signature.also))
+        and not paste.search(*signature.unless)
+    ]
+
+
+def _within(version: str, bounds: Sequence[str | None]) -> bool:
+    if not bounds or not version:
+        return not bounds
+    first, fixed = bounds
+    have = Version(version)
+    return (not first or have >= Version(first)) and (not fixed or have < Version(fixed))
+
+
+def _best_hit(signature: Signature, paste: Paste, fixes: list[Fix]) -> Hit | None:
+    """Return the first line where the message was printed, else the first in prose."""
+    matches = [
+        match
+        for pattern in signature.match
+        for match in deque(re.finditer(pattern, paste.flat, re.ASCII), _MOST_MATCHES)
+    ]
+    # A fix that names the message also covers the traceback in which it was first shown.
+    over = max((m.end() for m in matches if any(m.start() in c.said for c in fixes)), default=0)
+    in_prose = None
+    for match in matches:
+        start, line = match.start(), paste.line_at(match.start())
+        if start < over or any(start in fix.covers for fix in fixes):
+            continue
+        if _NOISE.search(line.lower) and not _NOISE.search(match[0]):
+            continue
+        found = classify_mention(paste, *match.span())
+        if found == Mention.PRINTED:
+            return Hit(signature, line)
+        if found == Mention.IN_PROSE:
+            in_prose = in_prose or Hit(signature, line, in_prose=True)
+    return in_prose

@@ -38,7 +38,8 @@ _VARYING = [
         (r"\b(localhost|\d{1,3}(?:\.\d{1,3}){3}):\d+", r"\1:N"),
         (r"\b\d{1,20}(?:\.\d+)? ?(?:[KMGT]i?B|bytes)\b", "<size>"),
         (r"(?<![\w.])\d{1,20}\.\d+m?s\b", "<time>"),
-        (r"\[\d+(?:, \d+){0,20}\]|\(\d+(?:, \d+){0,20},?\)|\b\d{1,20}(?:x\d+){1,20}\b", "<shape>"),
+        (r"\[\d+(?:, \d+){0,20}\]|\b\d{1,20}(?:x\d+){1,20}\b", "<shape>"),
+        (r"(?<!error )(?<!code )\(\d+(?:, \d+){0,20},?\)", "<shape>"),
         (r"(?<![\w.])-?\d{1,20}(?:\.\d+(?:e[-+]?\d+)?|e[-+]\d+)(?![\w]|\.\d)", "<number>"),
         (r"(?<![\w.])\d{1,20}(?:m?s|st|nd|rd|th)\b", "N"),
         (r"(?i)\b(step|epoch|iter|iteration|batch|worker|sample)([_-]?)\d+\b", r"\1\2N"),
@@ -73,7 +74,9 @@ def ends_with_traceback(log: str) -> bool:
     """Whether the last thing in a log is the exception of a traceback."""
     line = _RANK.sub("", last_line(log))
     exception = last_exception(log)
-    return bool(exception) and (line in exception or bool(_PYTEST_TOTALS.match(line)))
+    if not exception:
+        return False
+    return line in exception.partition("\n")[0] or bool(_PYTEST_TOTALS.match(line))
 
 
 def child_exception(log: str, script: str) -> str:

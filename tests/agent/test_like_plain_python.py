@@ -149,7 +149,7 @@ FRESH = {
     "fresh_main": "import sys; print(sorted(globals()), sys.path[1:], 'json' in sys.modules)",
     "fresh_interrupt": "import atexit; atexit.register(print, 1); raise KeyboardInterrupt",
     "fresh_finalizer": "class A:\n    def __del__(self): print('last')\na = A()\n1 / 0",
-    "syntax": "import torch\n(",
+    "syntax": "import torch\nx = = 1\n",
 }
 
 

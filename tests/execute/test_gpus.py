@@ -26,7 +26,9 @@ DRIVER = """
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-int cuInit(int flags) { return getenv("TEST_LOST") && !access(getenv("TEST_LOST"), F_OK) ? 100 : 0; }
+int cuInit(int flags) {
+    return getenv("TEST_LOST") && !access(getenv("TEST_LOST"), F_OK) ? 100 : 0;
+}
 int cuDeviceGetCount(int *count) { *count = 3; return 0; }
 int cuDeviceGetName(char *name, int size, int device) { strcpy(name, "stand-in"); return 0; }
 int cuDeviceGetUuid(char *id, int device) { memset(id, 0, 16); id[3] = device; return 0; }

@@ -19,7 +19,7 @@ def test_parameters_have_types_but_words_stay_words(project):
     case = load(project)["a"]
     values = [row["p"] for row in case.combinations()]
     assert values == [True, 3, 0.001, "no", "3", "007", [3, 1], None]
-    assert (case.script, case.timeout, case.combinations()[0]["q"]) == ("only.py", 120, "fp16")
+    assert (case.script.name, case.timeout, case.combinations()[0]["q"]) == ("only.py", 120, "fp16")
 
 
 @pytest.mark.parametrize(

@@ -12,9 +12,9 @@ import sys
 from runner import catalog
 from runner.backends.docker.backend import DockerBackend
 from runner.backends.docker.engine import Engine
-from runner.cancel import Cancel
 from runner.plan.expand import environment_for
 from runner.settings import load_settings
+from runner.util.cancel import Cancel
 
 PLAIN = """\
 FROM {base}

@@ -19,16 +19,16 @@ import time
 from pathlib import Path
 
 from runner import catalog
-from runner.backends.base import Launch
 from runner.backends.docker import gpus
 from runner.backends.docker.backend import DockerBackend
 from runner.backends.docker.engine import Engine
+from runner.backends.hardware import local_gpus
+from runner.backends.launch import Launch
 from runner.backends.local import LocalBackend
-from runner.cancel import Cancel
-from runner.hardware import local_gpus
-from runner.plan.environment import Environment
+from runner.model.environment import Environment, Origin
 from runner.plan.expand import environment_for
 from runner.settings import load_settings
+from runner.util.cancel import Cancel
 
 CELL = """\
 import os
@@ -95,7 +95,8 @@ def docker_run(image, on_gpu, *arguments):
     backend = DockerBackend(engine, load_settings())
     attachment = list(gpus.attachments(engine, devices, load_settings().gpu_attachment))[-1]
     config = backend.describe(
-        Launch(Environment("peer", "docker", image=image), {}, devices), attachment
+        Launch(Environment("peer", "docker", origin=Origin.IMAGE, image=image), (), devices),
+        attachment,
     )
     config |= {"Entrypoint": ["python3", "-c", *arguments], "Volumes": {}, "WorkingDir": "/"}
 

@@ -15,8 +15,8 @@ import time
 from itertools import islice, product
 from pathlib import Path
 
+from runner.model.result import EnvironmentInfo, Result, Run
 from runner.store.folder import write_run
-from runner.store.results import EnvironmentInfo, Result, Run
 
 FORMATS = ("terminal", "html", "json", "md", "csv", "junit")
 GPUS = {"cpu": "", "Tesla T4": "7.5", "NVIDIA A100": "8.0", "NVIDIA H100": "9.0", "V100": "7.0"}

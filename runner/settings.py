@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from runner.catalog.install import TORCH_INDEX
 from runner.errors import InputError
-from runner.redact import without_credentials
+from runner.util.redact import without_credentials
 
+TORCH_INDEX = "https://download.pytorch.org/whl"
 DEFAULT_BASE_IMAGE = "debian:bookworm-slim"
 IMAGE_NAME = re.compile(r"[A-Za-z0-9][\w.:/@-]*", re.ASCII)
 GPU_ATTACHMENTS = ("auto", "runtime", "cdi", "devices")

@@ -1,80 +1,93 @@
-"""A matrix file opened on this site: its environments, the hosts for them, and its plan."""
+"""A matrix opened on this site. Every command that plans or runs cells does it through here."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 from runner import catalog
 from runner.errors import InputError
-from runner.execute.hosts import Host, Site, gpus_by_backend
-from runner.execute.run import Dispatch, on_hosts
+from runner.execute.cache import ResultCache
+from runner.execute.confirm import confirm
+from runner.execute.hosts import Host, Site, gpus_by_backend, hosts_for_search
+from runner.execute.options import Options, Progress
+from runner.execute.run import Dispatch, on_hosts, run_cells
 from runner.execute.sessions import Sessions
 from runner.execute.slurm.cluster import cluster_host
-from runner.plan.cells import Plan, Selection, make_plan, select_environments
+from runner.execute.tally import Tally
+from runner.model.case import Case
+from runner.model.cell import Cell
+from runner.model.device import Column
+from runner.model.environment import Environment, Origin
+from runner.model.result import Run
+from runner.plan.cells import NO_CASES, Plan, Selection, make_plan, select_environments
 from runner.plan.columns import GpuChoice
-from runner.plan.environment import Environment
 from runner.plan.expand import expand
-from runner.plan.options import package_name
+from runner.plan.options import with_options
 from runner.plan.shards import Shard
+from runner.report.merge import merge
 from runner.settings import load_settings
 from runner.spec.case_paths import folders_left_out
-from runner.spec.cases import Case, find_cases
-from runner.spec.matrix_file import read_spec
+from runner.spec.cases import find_cases
+from runner.spec.matrix_file import Entry, empty_spec, read_spec
+from runner.store.folder import PAGE
+from runner.store.writer import Store
+from runner.util.logs import log_commands
+from runner.util.versions import package_name
 
 
 class Workspace:
-    def __init__(self, file: Path, default_backend: str = "") -> None:
+    """Plans and runs cells. Until it is closed, its agents stay warm and its folders locked."""
+
+    def __init__(
+        self,
+        file: Path | None,
+        out: Path | None = None,
+        progress: Progress | None = None,
+        default_backend: str = "",
+    ) -> None:
+        """Without `file`, use the matrix file of the current folder if there is one."""
+        log_commands()
+        file = file or next(filter(Path.is_file, map(Path, ("matrix.yaml", "matrix.yml"))), None)
         self.settings = load_settings()
-        self.spec = read_spec(file)
+        self.spec = read_spec(file) if file else empty_spec()
+        self.out = out or self.spec.document.path.parent / "reports"
+        self.progress = progress or Progress()
         rows = self.spec.file.catalog
         self.catalog = catalog.load(self.spec.path(rows) if rows else None)
         if self.spec.file.slurm:
             default_backend = default_backend or "local"
         self.site = Site(self.settings, self.spec.file.hosts, default_backend)
         self.expansion = expand(self.spec, self.catalog, self.site.default_backend)
-        self.expansion.environments = [self.with_pytest(e) for e in self.expansion.environments]
-        self.sessions = Sessions()
+        self.expansion.environments = [self._with_pytest(e) for e in self.expansion.environments]
+        #: Set by `plan` or `choose_hosts`, with only the GPUs that were asked for.
+        self.hosts: list[Host] = []
+        self._sessions = Sessions()
+        self._open_folders = ExitStack()
+        self._stores: dict[str, Store] = {}
+        self._caches: dict[tuple[str, Options], ResultCache] = {}
+
+    def __enter__(self) -> "Workspace":
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        try:
+            self._sessions.close()
+        finally:
+            self._open_folders.__exit__(*exception)
 
     @cached_property
     def cases(self) -> list[Case]:
-        return find_cases(self.spec)
-
-    def with_pytest(self, env: Environment) -> Environment:
-        """Add pytest to an environment that matrix builds, if a case needs it."""
-        if env.is_given or "pytest" in map(package_name, env.packages) or not self._needs_pytest:
-            return env
-        return replace(env, packages=(*env.packages, "pytest"))
-
-    @cached_property
-    def _needs_pytest(self) -> bool:
-        try:
-            return any(case.outline.needs_pytest for case in self.cases)
-        except InputError:  # It is raised again by whatever needs the cases.
-            return False
-
-    @cached_property
-    def hosts(self) -> list[Host]:
-        backends = {env.backend for env in self.expansion.environments}
-        if self.spec.file.slurm:
-            return [cluster_host(self.spec, self.catalog, self.site, backends)]
-        return self.site.hosts(backends)
-
-    @property
-    def dispatch(self) -> Dispatch:
-        """How `run_cells` is to reach these hosts."""
-        if not self.spec.file.slurm:
-            return partial(on_hosts, sessions=self.sessions)
-        from runner.execute.slurm.dispatch import on_cluster
-
-        return partial(on_cluster, self.spec.file.slurm)
-
-    @property
-    def default_out(self) -> Path:
-        return self.spec.document.path.parent / "reports"
+        return find_cases(self.spec) if self.spec.is_from_file else []
 
     def environment(self, pattern: str) -> Environment:
-        """The one environment that a name, or a glob, stands for."""
+        """Return the one environment that a name, or a glob, stands for."""
+        if not self.spec.is_from_file:
+            raise InputError(
+                f"there is no matrix.yaml to find {pattern!r} in", "Name the matrix file with -f."
+            )
         found = select_environments(self.expansion.environments, [pattern])
         if len(found) > 1:
             names = ", ".join(env.name for env in found[:10])
@@ -83,18 +96,106 @@ class Workspace:
             )
         return found[0]
 
+    def with_file_options(self, env: Environment) -> Environment:
+        """Give an environment that the matrix file does not list what the file sets for all."""
+        base = with_options(self.spec, (), Entry(), {})
+        if env.origin is Origin.INTERPRETER:
+            base = replace(base, packages=(), links=(), template=None)
+        own = "name backend origin build exact_cuda python interpreter missing"
+        return self._with_pytest(replace(base, **{key: getattr(env, key) for key in own.split()}))
+
     def plan(
         self, gpu: str, envs: Sequence[str] = (), cases: Sequence[str] = (), shard: str = ""
     ) -> Plan:
-        """Leaves the hosts with only the GPUs that `gpu` picks."""
+        """Find the hosts for the matrix's environments, and list the selected cells."""
         every_case = self.cases  # Faults in the files come before any wait for a host.
         part = Shard.parse(shard) if shard else None
+        self.hosts = self._find_hosts({env.backend for env in self.expansion.environments})
         present = gpus_by_backend(self.hosts)
-        choice = GpuChoice.parse(gpu, self.catalog, [g for gpus in present.values() for g in gpus])
-        selection = Selection(choice, envs, cases, part)
+        selection = Selection(self._choose_gpus(gpu), envs, cases, part)
         plan = make_plan(self.spec, self.expansion, every_case, self.catalog, present, selection)
         plan.notes += folders_left_out(self.spec, [case.path for case in every_case])
+        plan.notes += [str(error) for host in self.hosts for error in host.down.values()]
+        return plan
+
+    def choose_hosts(self, backends: Collection[str], gpu: str) -> list[Column]:
+        """Find the hosts for a search's trials, and return the columns that every backend has."""
+        self.hosts = self._find_hosts(backends)
+        self.hosts, columns = hosts_for_search(self.hosts, backends, self._choose_gpus(gpu).cpu)
+        return columns
+
+    def run(self, plan: Plan, options: Options) -> tuple[Run, Tally]:
+        """Run a plan, confirm its findings and write its page. Return the folder's whole table."""
+        if not plan.cases:
+            raise self.spec.document.error(("cases",), "there are no cases", NO_CASES)
+        cache = self._cache("", options)
+        cache.store.begin(cache.manifest(plan, str(self.spec.document.path)))
+        for note in (*cache.store.warnings, *plan.notes, *plan.notes_on_dropped()):
+            self.progress.note(note)
+        try:
+            tally = self.run_cells(plan.cells, options)
+            if options.repeat is None and not self.spec.file.slurm:
+                confirm(tally, self.hosts, cache, self.progress, self._sessions)
+        except KeyboardInterrupt:
+            self._write_page(cache.store)
+            raise
+        return self._write_page(cache.store), tally
+
+    def run_cells(self, cells: Sequence[Cell], options: Options, folder: str = "") -> Tally:
+        """Run cells, or reuse their results, in the results folder or a `folder` within it."""
+        cache = self._cache(folder, options)
+        return run_cells(cells, self.hosts, cache, self.progress, self._dispatch())
+
+    def store(self, folder: str = "") -> Store:
+        """Return the results folder, or a `folder` within it, locked for writing."""
+        if folder not in self._stores:
+            if self.out.is_file():
+                raise InputError(f"{self.out} is a file", "Give --out a folder.")
+            self._stores[folder] = self._open_folders.enter_context(Store(self.out / folder))
+        return self._stores[folder]
+
+    def _cache(self, folder: str, options: Options) -> ResultCache:
+        if (folder, options) not in self._caches:
+            cache = ResultCache(self.store(folder), self.settings, self.catalog, options)
+            self._caches[folder, options] = cache
+        return self._caches[folder, options]
+
+    def _find_hosts(self, backends: Collection[str]) -> list[Host]:
+        if self.spec.file.slurm:
+            return [cluster_host(self.spec, self.catalog, self.site, backends)]
+        return self.site.hosts(backends)
+
+    def _choose_gpus(self, text: str) -> GpuChoice:
+        """Leave each host with only the GPUs that `--gpu` picks."""
+        choice = GpuChoice.parse(text, self.catalog, [g for h in self.hosts for g in h.gpus])
         for host in self.hosts:
             host.gpus = [gpu for gpu in host.gpus if choice.takes(gpu)]
-            plan.notes += map(str, host.down.values())
-        return plan
+        return choice
+
+    def _dispatch(self) -> Dispatch:
+        if not self.spec.file.slurm:
+            return partial(on_hosts, self._sessions)
+        from runner.execute.slurm.dispatch import on_cluster
+
+        return partial(on_cluster, self.spec.file.slurm)
+
+    def _write_page(self, store: Store) -> Run:
+        run = merge([store.run()])
+        if store.page_is_stale():
+            from runner.report.html import write_html
+
+            write_html(run, store.folder / PAGE)
+        return run
+
+    def _with_pytest(self, env: Environment) -> Environment:
+        """Add pytest to an environment that matrix builds, if a case needs it."""
+        if env.is_users_own or "pytest" in map(package_name, env.packages):
+            return env
+        return replace(env, packages=(*env.packages, "pytest")) if self._needs_pytest else env
+
+    @cached_property
+    def _needs_pytest(self) -> bool:
+        try:
+            return any(case.outline.needs_pytest for case in self.cases)
+        except InputError:  # It is raised again by whatever needs the cases.
+            return False

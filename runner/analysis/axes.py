@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import Any
 
 from runner.analysis.factors import Factor, Point
-from runner.store.results import Result, Run, show_scalar
-from runner.versions import minor, release
+from runner.model.result import Result, Run, show_scalar
+from runner.util.versions import minor, release
 
 #: The value of a setting or parameter that a cell lacks.
 UNSET = "unset"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
-from runner.analysis.endings import mark
+from runner.analysis.cell_runs import mark
 from runner.analysis.findings import signature_of
 from runner.analysis.repeats import (
     MAX_CASES,
@@ -16,8 +16,9 @@ from runner.analysis.repeats import (
     say_unconfirmed,
 )
 from runner.analysis.wording import some
-from runner.store.results import MEASURED, Result, Run
-from runner.versions import minor, release
+from runner.model.backend import backend_kind
+from runner.model.result import MEASURED, Result, Run
+from runner.util.versions import minor, release
 
 #: Settings that belong to the backend, only choose where cells run, or give way to what loaded.
 _IGNORED = frozenset(
@@ -114,7 +115,11 @@ def _pairs(cells: list[Result], group_of: dict[str, int]) -> Iterator[Pair]:
     sides: dict[tuple[object, ...], tuple[list[Result], list[Result]]] = {}
     for cell in cells:
         key = group_of[cell.env], *cell.place[1:]
-        sides.setdefault(key, ([], []))[cell.backend == "local"].append(cell)
+        inside, outside = sides.setdefault(key, ([], []))
+        if backend_kind(cell.backend).is_container:
+            inside.append(cell)
+        else:
+            outside.append(cell)
     for inside, outside in sides.values():
         for a, b in product(inside, outside):
             if (a.status, b.status) != ("skipped", "skipped"):

@@ -3,7 +3,7 @@
 from runner.analysis.backend_pairs import compare_backends
 from runner.analysis.findings import find
 from runner.analysis.repeats import next_runs
-from runner.store.results import FAILING, Result, Run
+from runner.model.result import FAILING, Result, Run
 
 
 def cells_to_repeat(run: Run) -> list[Result]:

@@ -8,7 +8,7 @@ from runner.analysis.deciding import Published, deciding_point
 from runner.analysis.factors import Clause, Evidence, Factor, Term
 from runner.analysis.packages import Suspect, suspects, versions_of
 from runner.analysis.wording import say_change, say_condition, say_doubt, say_suspects
-from runner.store.results import Result, Run
+from runner.model.result import Result, Run
 
 _MAX_NAMED = 3
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from runner.analysis.axes import version_key
 from runner.analysis.factors import Clause, Evidence, Point, Term
-from runner.store.results import Result
-from runner.versions import minor, release
+from runner.model.result import Result
+from runner.util.versions import minor, release
 
 #: The (CUDA, Python) pairs that a torch release was published for, oldest first; none if unknown.
 Published = Callable[[str], Sequence[tuple[str, str]]]

@@ -7,10 +7,10 @@ from pathlib import PurePosixPath
 from typing import Literal
 
 from runner.agent.variables import is_secret, relevant
-from runner.files import show_size
-from runner.plan.environment import Environment
-from runner.redact import HIDDEN, without_credentials
-from runner.store.results import Stack
+from runner.model.environment import Environment
+from runner.model.result import Stack
+from runner.util.files import show_size
+from runner.util.redact import HIDDEN, without_credentials
 
 #: `inherited` is a variable that nobody asked for and that is not known to affect torch.
 Kind = Literal["build", "library", "package", "variable", "setting", "limit", "fact", "inherited"]
@@ -39,7 +39,7 @@ class Side:
 
     @property
     def in_container(self) -> bool:
-        return self.env.backend != "local"
+        return self.env.kind.is_container
 
     @property
     def has_network(self) -> bool:

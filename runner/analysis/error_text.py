@@ -2,8 +2,8 @@
 
 import re
 
-from runner.escapes import without_escapes
-from runner.versions import release
+from runner.util.escapes import without_escapes
+from runner.util.versions import release
 
 LONGEST_MESSAGE = 1000
 _RANK = re.compile(r"(?m)^\[rank\d+\]: ?")

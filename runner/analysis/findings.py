@@ -16,7 +16,7 @@ from runner.analysis.repeats import (
     say_unconfirmed,
 )
 from runner.analysis.wording import listed
-from runner.store.results import FAILING, HINT, MEASURED, Result, Run, Status
+from runner.model.result import FAILING, HINT, MEASURED, Result, Run, Status
 
 _VERBS: dict[Status, tuple[str, str]] = {
     "fail": ("fails", "fail"),

@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 
 from runner.analysis.axes import UNSET, version_key
 from runner.analysis.differences import comes_with_torch
-from runner.store.results import Result, Run
+from runner.model.result import Result, Run
 
 #: What one release of torch or another requires, and the installers.
 _TORCH_NEEDS = re.compile(

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from runner.store.results import Result, Status
+from runner.model.result import Result, Status
 
 #: A difference is confirmed where chance would give it at most this often.
 MAX_CHANCE = 0.01

@@ -10,22 +10,22 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from runner.backends.base import Channel, Report
+from runner.backends.base import Channel
 from runner.backends.docker.backend import ROOT, SHELL, agent_command
 from runner.backends.docker.engine import Engine
 from runner.backends.docker.images import Images
-from runner.backends.dockerfile import has_dockerfile
-from runner.backends.downloads import locked
-from runner.backends.fingerprint import apptainer_fingerprint
 from runner.backends.janitor import Scratch
 from runner.backends.launch import Launch
 from runner.backends.process import ProcessChannel, stage
-from runner.backends.programs import run_program
-from runner.cancel import Cancel
+from runner.build.dockerfile import has_dockerfile
+from runner.build.downloads import locked
+from runner.build.fingerprint import apptainer_fingerprint
+from runner.build.programs import Report, run_program
 from runner.errors import BuildError, HostError, MatrixError
-from runner.files import digest
-from runner.plan.environment import Environment
+from runner.model.environment import Environment, Origin
 from runner.settings import Settings
+from runner.util.cancel import Cancel
+from runner.util.files import digest
 
 _CONTAINED = ("--containall", "--no-eval")
 #: Without a network no other name resolves, and gloo looks its own up.
@@ -36,6 +36,7 @@ _WAYS = ((), ("--userns",), ("--userns", "--unsquash"))
 _DRIVER_FOLDER = "/.singularity.d/libs"
 #: Of Apptainer's own variables, those that cannot let the host into a container.
 _KEPT = ("CACHEDIR", "TMPDIR", "CONFIGDIR", "AUTH_FILE", "DOCKER_", "NOHTTPS", "NO_HTTPS")
+_SET_BY_APPTAINER = ("APPTAINER", "SINGULARITY", "PROMPT_COMMAND")
 _VARIABLES = ".variables"
 
 
@@ -52,7 +53,7 @@ class ApptainerImages:
 
     def path(self, env: Environment) -> Path:
         """The name has two digests: of what was asked for, and of what this site made of it."""
-        if env.image.startswith("/"):
+        if env.origin is Origin.IMAGE_FILE:
             return Path(env.image)
         asked = apptainer_fingerprint(env, self.settings)
         folder, stem = self.settings.cache_dir / "apptainer", f"{env.torch or 'own'}-{asked}"
@@ -68,7 +69,7 @@ class ApptainerImages:
         return self._docker.base_id(env) if self._docker else ""
 
     def make(self, env: Environment, report: Report, cancel: Cancel) -> None:
-        if env.image.startswith("/"):
+        if env.origin is Origin.IMAGE_FILE:
             raise BuildError(f"there is no image at {env.image}")
         folder, docker = self.settings.cache("apptainer"), self._docker
         if docker is None and has_dockerfile(env):
@@ -150,6 +151,14 @@ class ApptainerBackend:
 
     def check(self) -> None:
         find_program()
+
+    def inherited(self, env: Environment) -> dict[str, str]:
+        program = find_program()
+        command = [program, "--silent", "exec", *self._way(program, env), str(self.image(env))]
+        failure = f"Apptainer cannot run {env.name}"
+        listing = run_program([*command, "env", "-0"], failure, Cancel(), _own_variables(program))
+        pairs = (entry.partition("=")[::2] for entry in listing.split("\0") if entry)
+        return {name: value for name, value in pairs if not name.startswith(_SET_BY_APPTAINER)}
 
     def start(self, launch: Launch) -> Channel:
         command, root = self._prepare(launch)

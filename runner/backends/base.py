@@ -1,14 +1,12 @@
 """What every backend provides."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from runner.backends.launch import Launch
-from runner.cancel import Cancel
-from runner.plan.environment import Environment
-
-#: Takes a few words on what a build is doing now.
-Report = Callable[[str], None]
+from runner.build.programs import Report
+from runner.model.environment import Environment
+from runner.util.cancel import Cancel
 
 
 class Channel(Protocol):
@@ -36,6 +34,9 @@ class Backend(Protocol):
 
     def build(self, env: Environment, report: Report, cancel: Cancel) -> None:
         """Makes the environment whole, or leaves nothing that `is_built` would take for it."""
+
+    def inherited(self, env: Environment) -> dict[str, str]:
+        """Return the variables that its processes start from: the machine's, or the image's."""
 
     def start(self, launch: Launch) -> Channel: ...
 

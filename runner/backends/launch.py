@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner import shipped_files
 from runner.agent import protocol
 from runner.backends.overlays import Overlays
-from runner.hardware import Gpu
-from runner.plan.environment import Environment
+from runner.model.device import Gpu
+from runner.model.environment import Environment
 from runner.project.listing import SAMPLE, TOO_MANY, is_within
 from runner.project.project import TOO_LARGE, Project
+from runner.util import shipped_files
 
 _AGENT = "_matrix_agent"
 _BOOTSTRAP = (
@@ -94,7 +94,7 @@ class Launch:
             source = str(mount.source)
             is_outside = not any(is_within(source, str(p.root)) for p in self.projects)
             if is_outside or any(is_within(p, source) or is_within(source, p) for p in left_out):
-                links[source] = source if self.env.backend == "local" else mount.target
+                links[source] = mount.target if self.env.kind.is_container else source
         mounted, counts = list(links), Counter[str]()
         for path, why in left_out.items():
             counts[os.path.dirname(path)] += 1

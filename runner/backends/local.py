@@ -9,22 +9,22 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from runner.agent.variables import relevant
-from runner.backends import conda
-from runner.backends.base import Channel, Report
-from runner.backends.downloads import locked
-from runner.backends.fingerprint import local_fingerprint
-from runner.backends.interpreter import installed_digest
+from runner.backends.base import Channel
+from runner.backends.hardware import probe_gpus, usable_cpus
 from runner.backends.launch import Launch
 from runner.backends.process import ProcessChannel, merged, stage
-from runner.backends.programs import run_program
-from runner.backends.recipe import Recipe, recipe_for
-from runner.backends.wheels import gather_wheels, run_uv
-from runner.cancel import Cancel
+from runner.build import conda
+from runner.build.downloads import locked
+from runner.build.fingerprint import local_fingerprint
+from runner.build.interpreter import installed_digest
+from runner.build.programs import Report, run_program
+from runner.build.recipe import Recipe, recipe_for
+from runner.build.wheels import gather_wheels, run_uv
 from runner.errors import BuildError
-from runner.files import digest
-from runner.hardware import probe_gpus, usable_cpus
-from runner.plan.environment import Environment
+from runner.model.environment import Environment, Origin
 from runner.settings import Settings
+from runner.util.cancel import Cancel
+from runner.util.files import digest
 
 #: Written last. A folder without it is the remains of a build that did not end.
 READY = ".matrix-ready"
@@ -42,22 +42,24 @@ class LocalBackend:
         return self.settings.cache_dir / "environments" / f"torch{env.torch}-{key}"
 
     def python(self, env: Environment) -> Path:
-        return Path(env.interpreter) if env.interpreter else self.prefix(env) / "bin/python"
+        if env.origin is Origin.INTERPRETER:
+            return Path(env.interpreter)
+        return self.prefix(env) / "bin/python"
 
     def identity(self, env: Environment) -> str:
         variables = merged(self.inherited(env), env.variables)
         installed = ""
-        if env.interpreter:
+        if env.origin is Origin.INTERPRETER:
             installed = installed_digest(env.interpreter, variables.get("PYTHONPATH", ""))
         return digest(relevant(variables), installed, _inherited_state(variables))
 
     def is_built(self, env: Environment) -> bool:
-        if env.interpreter:
+        if env.origin is Origin.INTERPRETER:
             return os.path.isfile(env.interpreter) and os.access(env.interpreter, os.X_OK)
         return _is_whole(self.prefix(env))
 
     def build(self, env: Environment, report: Report, cancel: Cancel) -> None:
-        if env.interpreter:
+        if env.origin is Origin.INTERPRETER:
             raise BuildError(f"there is no interpreter at {env.interpreter}")
         self.settings.cache("environments")
         _make_whole(self.prefix(env), lambda: self._install(env, report, cancel), cancel)
@@ -122,7 +124,7 @@ class LocalBackend:
 
     def inherited(self, env: Environment) -> dict[str, str]:
         """The variables that the environment's processes start from: this machine's."""
-        if env.interpreter:
+        if env.origin is Origin.INTERPRETER:
             return dict(os.environ)
         prefix = self.prefix(env)
         own = {

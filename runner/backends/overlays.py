@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from runner import shipped_files
 from runner.agent.views import remove
 from runner.project.listing import is_within
 from runner.project.project import Project, ancestors
+from runner.util import shipped_files
 
 
 @dataclass(frozen=True)

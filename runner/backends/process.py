@@ -11,7 +11,7 @@ from pathlib import Path
 
 from runner.backends.janitor import Scratch
 from runner.errors import MatrixError
-from runner.files import copy_entry
+from runner.util.files import copy_entry
 
 
 def stage(files: Mapping[str, Path | bytes]) -> Scratch:

@@ -11,7 +11,6 @@ from runner.catalog.cuda_names import (
 )
 from runner.catalog.gpu_names import gpu_matches
 from runner.catalog.install import (
-    TORCH_INDEX,
     companion_requirement,
     conda_channels,
     conda_specs,
@@ -20,14 +19,15 @@ from runner.catalog.install import (
     link_pages,
     pip_requirements,
 )
-from runner.catalog.model import Build, Cudnn, GpuModel, Toolkit
+from runner.catalog.model import Cudnn, GpuModel, Toolkit
 from runner.catalog.rules import Judgement, Verdict, judge, smallest_change, working_builds
-from runner.catalog.tables import load
+from runner.catalog.tables import load, with_tables
+from runner.model.build import Build
 
 __all__ = [
-    "TORCH_INDEX", "Build", "Catalog", "Cudnn", "GpuModel", "Judgement", "Toolkit", "Verdict",
+    "Build", "Catalog", "Cudnn", "GpuModel", "Judgement", "Toolkit", "Verdict",
     "companion_requirement", "conda_channels", "conda_specs", "cudnn_from_int", "default_python",
     "gpu_matches", "install_line", "judge", "link_pages", "load", "parse_arch", "parse_cuda",
     "pip_requirements", "sm_name", "smallest_change", "split_arch_list", "variant_of",
-    "working_builds",
+    "with_tables", "working_builds",
 ]  # fmt: skip

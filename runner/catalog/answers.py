@@ -8,9 +8,10 @@ from typing import Any
 from runner.catalog.catalog import Catalog
 from runner.catalog.cuda_names import sm_name
 from runner.catalog.install import install_line
-from runner.catalog.model import Build, GpuModel
+from runner.catalog.model import GpuModel
 from runner.catalog.rules import Judgement, judge, smallest_change, working_builds
-from runner.versions import numbers
+from runner.model.build import Build
+from runner.util.versions import numbers
 
 _WORST_FIRST = ("cpu_only", "unsupported", "driver_too_old", "jit", "unknown", "native")
 _BUILD_KEYS = ("torch", "cuda", "cudnn", "source", "channel", "sass", "ptx", "default", "measured")

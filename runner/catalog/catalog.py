@@ -8,9 +8,10 @@ from packaging.version import InvalidVersion, Version
 
 from runner.catalog.cuda_names import parse_cuda, variant_of
 from runner.catalog.gpu_names import find_model
-from runner.catalog.model import Build, Cudnn, GpuModel, Source, Toolkit
+from runner.catalog.model import Cudnn, GpuModel, Toolkit
 from runner.errors import InputError
-from runner.versions import numbers
+from runner.model.build import Build, Source
+from runner.util.versions import numbers
 
 #: PyTorch's own conda channels. They are closed, and the catalogue lists all of their builds.
 OFFICIAL_CHANNELS = ("pytorch", "pytorch-lts")
@@ -34,7 +35,10 @@ class Catalog:
         toolkits: Iterable[Toolkit],
         cudnns: Iterable[Cudnn],
         gpus: Iterable[GpuModel],
+        own_tables: dict[str, str] | None = None,
     ) -> None:
+        #: The text of each table that the user added, by its file's name.
+        self.own_tables = own_tables or {}
         version = cache(Version)
         self.all_builds = tuple(sorted(builds, key=lambda b: (version(b.torch), numbers(b.cuda))))
         self.toolkits = tuple(sorted(toolkits, key=lambda row: numbers(row.cuda)))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from runner.versions import numbers
+from runner.util.versions import numbers
 
 _CUDA = re.compile(
     r"(?:cuda|cu)[ -]?([1-9]\d?)(\d)|(?:cuda[ -]?|cu)?([1-9]\d?)\.(\d)(?:\.\d+){0,2}", re.ASCII

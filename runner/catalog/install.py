@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from shlex import join
 
 from runner.catalog.catalog import OFFICIAL_CHANNELS
-from runner.catalog.model import Build
-from runner.versions import numbers
-
-TORCH_INDEX = "https://download.pytorch.org/whl"
+from runner.model.build import Build
+from runner.settings import TORCH_INDEX
+from runner.util.versions import numbers
 
 _PREFERRED_PYTHONS = ("3.12", "3.10", "3.8", "3.7", "3.6")
 _LTS = "1.8.2"

@@ -18,9 +18,9 @@ from packaging.version import InvalidVersion, Version
 from runner.catalog.cuda_names import cudnn_from_int, parse_cuda, variant_of
 from runner.catalog.elf import returned_constant
 from runner.catalog.fatbin import Kernels
-from runner.catalog.model import Build
 from runner.errors import InputError
-from runner.versions import three_parts
+from runner.model.build import Build
+from runner.util.versions import three_parts
 
 #: Where torch's kernels have lived over the years.
 _LIBRARY = re.compile(r"(lib)?(torch(_cuda(_cu|_cpp)?)?|caffe2_gpu)\.(so(\.\d+)*|dll)")

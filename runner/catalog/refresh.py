@@ -17,11 +17,11 @@ from packaging.version import Version
 from runner.catalog.catalog import Catalog
 from runner.catalog.install import default_python
 from runner.catalog.measure import measure_wheel
-from runner.catalog.model import Build
 from runner.catalog.tables import DATA, columns_of, load
 from runner.errors import InputError, MatrixError
-from runner.files import write_atomically
-from runner.versions import numbers
+from runner.model.build import Build
+from runner.util.files import write_atomically
+from runner.util.versions import numbers
 
 _PLATFORMS = ("manylinux1", "manylinux2014", "manylinux_2_28", "manylinux_2_34")
 

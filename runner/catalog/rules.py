@@ -5,9 +5,10 @@ from typing import Literal
 
 from runner.catalog.catalog import Catalog
 from runner.catalog.cuda_names import parse_arch, sm_name
-from runner.catalog.model import Build, Cudnn, Toolkit
+from runner.catalog.model import Cudnn, Toolkit
 from runner.catalog.tables import load
-from runner.versions import numbers
+from runner.model.build import Build
+from runner.util.versions import numbers
 
 Verdict = Literal["native", "jit", "unsupported", "driver_too_old", "cpu_only", "unknown"]
 

@@ -1,9 +1,10 @@
 """Reads the CSV files that ship in data/, and a user's own on top of them."""
 
 import csv
+import io
 import os
 import re
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -13,8 +14,9 @@ from packaging.version import Version
 
 from runner.catalog.catalog import Catalog
 from runner.catalog.cuda_names import parse_arch, parse_cuda, sort_archs, variant_of
-from runner.catalog.model import Build, Cudnn, GpuModel, Toolkit
+from runner.catalog.model import Cudnn, GpuModel, Toolkit
 from runner.errors import InputError
+from runner.model.build import Build
 
 DATA = Path(__file__).parent / "data"
 TABLES = ("wheels.csv", "conda.csv", "cuda.csv", "cudnn.csv", "gpus.csv")
@@ -26,28 +28,39 @@ _NAME = r"[A-Za-z0-9][\w.-]*"
 
 def load(extra: Path | None = None) -> Catalog:
     """Load the catalogue, adding or replacing the rows in `extra` or else in MATRIX_CATALOG."""
-    folder = extra or os.environ.get("MATRIX_CATALOG")
-    return _load(Path(folder).expanduser().absolute() if folder else None)
+    name = extra or os.environ.get("MATRIX_CATALOG")
+    if not name:
+        return with_tables({})
+    folder = Path(name).expanduser().absolute()
+    paths = [folder / table for table in TABLES if (folder / table).is_file()]
+    if not paths:
+        raise InputError(
+            f"{folder} is not a folder with catalogue tables",
+            f"It should hold one or more of {', '.join(TABLES)}.",
+        )
+    return with_tables(
+        {path.name: path.read_text("utf-8-sig", "replace") for path in paths}, folder
+    )
+
+
+def with_tables(own: Mapping[str, str], folder: Path = Path()) -> Catalog:
+    """Return the shipped catalogue with a user's tables on top. Errors name `folder`."""
+    return _load(tuple(own.items()), folder)
 
 
 @cache
-def _load(extra: Path | None) -> Catalog:
-    folders = [DATA]
-    if extra:
-        if not any((extra / name).is_file() for name in TABLES):
-            raise InputError(
-                f"{extra} is not a folder with catalogue tables",
-                f"It should hold one or more of {', '.join(TABLES)}.",
-            )
-        folders.append(extra)
-    wheels = _table(folders, "wheels.csv", _wheel, lambda row: (row.torch, row.variant))
-    conda = _table(folders, "conda.csv", _conda, lambda row: (row.torch, row.channel, row.variant))
+def _load(own_tables: tuple[tuple[str, str], ...], folder: Path) -> Catalog:
+    files = {DATA / name: (DATA / name).read_text("utf-8") for name in TABLES}
+    files |= {folder / name: text for name, text in own_tables}
+    wheels = _table(files, "wheels.csv", _wheel, lambda row: (row.torch, row.variant))
+    conda = _table(files, "conda.csv", _conda, lambda row: (row.torch, row.channel, row.variant))
     defaults = {build.torch: build for build in wheels if build.default}
     return Catalog(
         [replace(build, default=defaults.get(build.torch) is build) for build in wheels] + conda,
-        _table(folders, "cuda.csv", _toolkit, lambda row: row.cuda),
-        _table(folders, "cudnn.csv", _cudnn, lambda row: row.cudnn),
-        _table(folders, "gpus.csv", _gpu, lambda row: row.name.lower()),
+        _table(files, "cuda.csv", _toolkit, lambda row: row.cuda),
+        _table(files, "cudnn.csv", _cudnn, lambda row: row.cudnn),
+        _table(files, "gpus.csv", _gpu, lambda row: row.name.lower()),
+        dict(own_tables),
     )
 
 
@@ -81,28 +94,27 @@ class _Row:
 
 
 def _table(
-    folders: Sequence[Path], name: str, parse: Callable[[_Row], _T], key: Callable[[_T], Hashable]
+    files: Mapping[Path, str], name: str, parse: Callable[[_Row], _T], key: Callable[[_T], Hashable]
 ) -> list[_T]:
-    """Read a table from each folder. A later row replaces one with the same key."""
+    """Read each file of this name. A later row replaces one with the same key."""
     rows: dict[Hashable, _T] = {}
-    for path in (folder / name for folder in folders if (folder / name).is_file()):
-        with path.open(newline="", encoding="utf-8-sig") as stream:
-            reader = csv.reader(stream)
-            try:
-                columns = [column.strip() for column in next(reader, [])]
-                if path.parent != DATA:
-                    _check_columns(columns, name)
-                for line in filter(any, reader):
-                    if len(line) > len(columns):
-                        raise ValueError("more cells than columns")
-                    row = parse(_Row(dict(zip(columns, map(str.strip, line), strict=False))))
-                    rows.pop(key(row), None)
-                    rows[key(row)] = row
-            except (ValueError, csv.Error) as error:
-                raise InputError(
-                    f"{path}, line {reader.line_num}: {error}",
-                    f"Write it like {DATA / name}; a list has `;` between its items.",
-                ) from None
+    for path in (path for path in files if path.name == name):
+        reader = csv.reader(io.StringIO(files[path]))
+        try:
+            columns = [column.strip() for column in next(reader, [])]
+            if path.parent != DATA:
+                _check_columns(columns, name)
+            for line in filter(any, reader):
+                if len(line) > len(columns):
+                    raise ValueError("more cells than columns")
+                row = parse(_Row(dict(zip(columns, map(str.strip, line), strict=False))))
+                rows.pop(key(row), None)
+                rows[key(row)] = row
+        except (ValueError, csv.Error) as error:
+            raise InputError(
+                f"{path}, line {reader.line_num}: {error}",
+                f"Write it like {DATA / name}; a list has `;` between its items.",
+            ) from None
     return list(rows.values())
 
 

@@ -8,6 +8,8 @@ import importlib
 
 import typer
 
+from runner.cli import options as shared
+
 COMMANDS = (
     "run", "plan", "report", "check", "diagnose", "diff", "bisect", "render", "shell", "init",
     "doctor", "clean",
@@ -35,6 +37,7 @@ def _root(
     _version: bool = typer.Option(
         False, "--version", callback=_print_version, is_eager=True, help="Print the version."
     ),
+    verbose: shared.Verbose = False,
 ) -> None:
     """Run a PyTorch reproducer across versions of torch, CUDA and cuDNN, and across GPUs."""
 

@@ -10,10 +10,11 @@ import typer
 
 from runner.cli import options as shared
 from runner.errors import InputError
-from runner.versions import minor
+from runner.util.versions import minor
 
 if TYPE_CHECKING:
-    from runner.catalog import Build, Catalog, GpuModel
+    from runner.catalog import Catalog, GpuModel
+    from runner.model.build import Build
 
 
 def check(
@@ -36,6 +37,7 @@ def check(
         str, typer.Option(metavar="PATH", help="Read it from this interpreter or environment.")
     ] = "",
     as_json: shared.Json = False,
+    verbose: shared.Verbose = False,
 ) -> None:
     """Say whether a build of torch can run on a GPU, and what to install if not.
 
@@ -75,7 +77,8 @@ def check(
 
 
 def _kind_of_build(cuda: str, source: str, channel: str) -> "Build":
-    from runner.catalog import Build, parse_cuda
+    from runner.catalog import parse_cuda
+    from runner.model.build import Build
 
     if source not in ("", "wheel", "conda"):
         raise InputError(f"--source cannot be {source!r}", "It is wheel or conda.")
@@ -113,8 +116,8 @@ def _find_gpu(catalog: "Catalog", text: str) -> "GpuModel":
 
 def _local_gpus() -> tuple[list["GpuModel"], str]:
     """One of each kind, and their driver."""
+    from runner.backends.hardware import local_gpus
     from runner.catalog import GpuModel
-    from runner.hardware import local_gpus
 
     gpus = local_gpus()
     kinds = dict.fromkeys(GpuModel(gpu.name, gpu.arch) for gpu in gpus)
@@ -158,7 +161,7 @@ def _measured(catalog: "Catalog", where: str, is_wheel: bool = False) -> "Build"
 
 
 def _installed(catalog: "Catalog") -> "Build | None":
-    from runner.backends.interpreter import current_python
+    from runner.build.interpreter import current_python
     from runner.catalog.measure import NoTorchError
 
     python = current_python()

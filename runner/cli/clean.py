@@ -4,15 +4,18 @@ from typing import Annotated
 
 import typer
 
+from runner.cli import options as shared
+
 
 def clean(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would go.")] = False,
     keep_downloads: Annotated[
         bool, typer.Option("--keep-downloads", help="Keep wheels, so that rebuilding is quick.")
     ] = False,
+    verbose: shared.Verbose = False,
 ) -> None:
     """Remove the images, environments and downloads that matrix made. Results stay."""
-    from runner.cleanup import clean_cache, clean_engine
+    from runner.clean import clean_cache, clean_engine
     from runner.settings import load_settings
 
     found = False

@@ -19,6 +19,7 @@ def diagnose(
         Path | None,
         typer.Option(metavar="DIR", help="Write a matrix.yaml and a case that test the verdict."),
     ] = None,
+    verbose: shared.Verbose = False,
 ) -> None:
     """Read a bug report's environment, and rank the causes of its error."""
     from runner.diagnose.diagnosis import diagnose_text

@@ -1,12 +1,12 @@
 """`matrix diff`."""
 
-import json
 from typing import Annotated
 
 import typer
 
+import torch_matrix
 from runner.cli import options as shared
-from runner.errors import CancelledError, InputError
+from runner.errors import CancelledError
 
 
 def diff(
@@ -35,44 +35,23 @@ def diff(
         int, typer.Option(min=1, max=1000, help="Runs on each side before a difference counts.")
     ] = 8,
     as_json: shared.Json = False,
+    verbose: shared.Verbose = False,
 ) -> None:
     """Run the cases in two environments, and find what makes them end differently."""
     from runner.cli.progress import showing_progress
-    from runner.experiments import diff_output
-    from runner.experiments.bench import Bench
-    from runner.experiments.diff import run_diff
-    from runner.experiments.setup import Setup, Subject
-    from runner.experiments.twin import current_interpreter
-    from runner.files import write_atomically
-    from runner.store.writer import Store
 
-    if environments and len(environments) != 2:
-        raise InputError(
-            f"a diff takes two environments, not {len(environments)}",
-            "Name two, or none to compare your Python with its twin in Docker.",
-        )
-    if environments and python:
-        raise InputError("--python is for a diff that names no environments", "Leave one out.")
-    setup = Setup(file)
-    if environments:
-        a, b = map(setup.environment, environments)
-        if a is b:
-            raise InputError(f"both sides are {a.name}", "Name two environments.")
-    else:
-        a, b = setup.with_file_options(current_interpreter(python)), None
-    cases = setup.cases(case or ())
-    hosts, columns = setup.hosts({a.backend, b.backend if b else "docker"}, gpu)
-    subjects = [Subject(column, *one) for column in columns for one in cases]
-
-    if out and out.is_file():
-        raise InputError(f"{out} is a file", "Give --out a folder.")
-    with Store((out or setup.default_out) / "diff") as store:
-        try:
-            with showing_progress() as progress:
-                found = run_diff(Bench(setup, hosts, store, progress), a, b, subjects, repeat)
-        except KeyboardInterrupt:
-            raise CancelledError from None
-        answer = diff_output.document(found)
-        as_text = json.dumps(answer, indent=2)
-        write_atomically(store.folder / "diff.json", as_text + "\n")
-    print(as_text if as_json else diff_output.text(answer))
+    try:
+        with showing_progress() as progress:
+            result = torch_matrix.diff(
+                *environments or (),
+                file=file,
+                out=out,
+                gpu=gpu,
+                case=case,
+                python=python,
+                repeat=repeat,
+                progress=progress,
+            )
+    except KeyboardInterrupt:
+        raise CancelledError from None
+    print(result.to_json() if as_json else result)

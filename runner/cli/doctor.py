@@ -8,11 +8,14 @@ import typer
 from runner.cli import options as shared
 
 
-def doctor(as_json: shared.Json = False) -> None:
+def doctor(
+    as_json: shared.Json = False,
+    verbose: shared.Verbose = False,
+) -> None:
     """Say what is missing on this machine, and how to mend it."""
-    from runner.checkup import examine
-    from runner.redact import Redactor
+    from runner.doctor import examine
     from runner.settings import load_settings
+    from runner.util.redact import Redactor
 
     findings = list(examine(load_settings()))
     hide = Redactor()

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from runner.cli import options as shared
 from runner.errors import InputError
 
 _MATRIX = """\
@@ -55,6 +56,7 @@ print(five / two)
 
 def init(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write.")] = Path(),
+    verbose: shared.Verbose = False,
 ) -> None:
     """Write a starting matrix.yaml and a case."""
     # Old wheels exist only for Linux on x86-64, where they are also the smallest.

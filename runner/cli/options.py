@@ -43,3 +43,18 @@ Shard = Annotated[str, typer.Option(metavar="I/N", help="Only part I of N, for C
 Isolation = Annotated[Process, typer.Option(help="fresh starts a new process for every cell.")]
 Rerun = Annotated[bool, typer.Option("--rerun", help="Ignore stored results.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+
+
+def _show_log(wanted: bool) -> None:
+    if wanted:
+        from runner.util.logs import log_to_stderr
+
+        log_to_stderr()
+
+
+Verbose = Annotated[
+    bool,
+    typer.Option(
+        "--verbose", "-v", callback=_show_log, help="Show each external command and engine call."
+    ),
+]

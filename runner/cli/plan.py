@@ -29,20 +29,21 @@ def plan(
     github: Annotated[
         bool, typer.Option("--github", help="Print a GitHub Actions job matrix of shards.")
     ] = False,
+    verbose: shared.Verbose = False,
 ) -> None:
     """List the cells and what must be built. Runs nothing."""
     from runner.workspace import Workspace
 
-    workspace = Workspace(file)
+    workspace = Workspace(file, out)
     planned = workspace.plan(gpu, env or (), case or (), shard)
     if github:
         print(json.dumps(_job_matrix(planned, env or [])))
         return
-    document = _document(workspace, planned, out or workspace.default_out)
+    document = _document(workspace, planned, workspace.out)
     if as_json:
         print(json.dumps(document, indent=1))
     else:
-        from runner.report.text import plain
+        from runner.util.text import plain
 
         print(plain("\n".join(_lines(document))))
 
@@ -59,15 +60,15 @@ def _job_matrix(planned: "Plan", patterns: list[str]) -> dict[str, Any]:
 
 
 def _document(workspace: "Workspace", planned: "Plan", out: Path) -> dict[str, Any]:
-    from runner.backends.recipe import disk_needed
-    from runner.execute.ledger import Ledger
+    from runner.build.recipe import disk_needed
+    from runner.execute.cache import ResultCache
     from runner.execute.options import Options
     from runner.execute.run import skip_reason, stored_result, unbuilt
-    from runner.store.results import show_age
+    from runner.model.result import show_age
     from runner.store.writer import DryStore
 
     store = DryStore(out)
-    ledger = Ledger(store, workspace.settings, workspace.catalog, Options())
+    cache = ResultCache(store, workspace.settings, workspace.catalog, Options())
     to_build = {env for host in workspace.hosts for env in unbuilt(planned.selected, host)}
 
     def state(env: Any) -> str:
@@ -90,7 +91,7 @@ def _document(workspace: "Workspace", planned: "Plan", out: Path) -> dict[str, A
             return "predict"
         if skip_reason(cell, workspace.hosts):
             return "skip"
-        if store.results and (stored := stored_result(cell, workspace.hosts, ledger)):
+        if store.results and (stored := stored_result(cell, workspace.hosts, cache)):
             ages[cell] = show_age(stored.finished)
             return "reuse"
         return "run"
@@ -119,8 +120,8 @@ def _document(workspace: "Workspace", planned: "Plan", out: Path) -> dict[str, A
 
 
 def _lines(document: dict[str, Any]) -> list[str]:
-    from runner.files import show_size
-    from runner.report.text import counted
+    from runner.util.files import show_size
+    from runner.util.text import counted
 
     envs, cells = document["environments"], document["cells"]
     columns: dict[str, dict[str, None]] = {}

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from runner.execute.options import Progress
-from runner.redact import Redactor
-from runner.report.text import one_line, plain
-from runner.store.results import Result
+from runner.model.result import Result
+from runner.util.redact import Redactor
+from runner.util.text import one_line, plain
 
 
 class Lines(Progress):

@@ -19,26 +19,28 @@ def render(
             metavar="DIR", help="Where they go.  [default: reports/dockerfiles beside the file]"
         ),
     ] = None,
+    verbose: shared.Verbose = False,
 ) -> None:
     """Write each environment's Dockerfile, in a folder that `docker build` takes as it is."""
     from dataclasses import replace
 
-    from runner.backends.build_context import template_files, tool_files
-    from runner.backends.dockerfile import render_dockerfile
-    from runner.cancel import Cancel
+    from runner.build.context import template_files, tool_files
+    from runner.build.dockerfile import render_dockerfile
     from runner.errors import BuildError
-    from runner.files import write_atomically
+    from runner.model.environment import Origin
     from runner.plan.cells import select_environments
+    from runner.util.cancel import Cancel
+    from runner.util.files import write_atomically
     from runner.workspace import Workspace
 
     workspace = Workspace(file, default_backend="docker")
     settings = workspace.settings
-    root = out or workspace.default_out / "dockerfiles"
+    root = out or workspace.out / "dockerfiles"
     reachable = True
     for name, why in workspace.expansion.dropped.items():
         print(f"Dropped {name}: {why}.", file=sys.stderr)
     for chosen in select_environments(workspace.expansion.environments, env or ()):
-        own = chosen.interpreter and not chosen.image
+        own = chosen.origin in (Origin.INTERPRETER, Origin.IMAGE_FILE)
         text = "" if own else render_dockerfile(replace(chosen, backend="docker"), settings)
         if not text:
             why = chosen.missing or "it is used as it is, so nothing is built"
@@ -59,7 +61,7 @@ def render(
 
 
 def _place(source: Path, target: Path) -> None:
-    from runner.files import copy_entry
+    from runner.util.files import copy_entry
 
     if not source.is_dir():
         target.unlink(missing_ok=True)

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from runner.cli import options as shared
 from runner.errors import InputError
 
 
@@ -31,6 +32,7 @@ def report(
             help="An earlier run: show what is newly broken or fixed. Repeat it to merge several.",
         ),
     ] = None,
+    verbose: shared.Verbose = False,
 ) -> None:
     """Show, merge, compare or export the results of runs."""
     from runner.project.own_output import REPORT_SUFFIXES
@@ -55,14 +57,14 @@ def report(
         print_run(run, Console(), earlier)
         return
     _write(render(run, format, earlier), output)
-    from runner.report.text import one_line
+    from runner.util.text import one_line
 
     for warning in run.warnings:
         print(f"matrix: warning: {one_line(warning)}", file=sys.stderr)
 
 
 def _write(text: str, output: Path | None) -> None:
-    from runner.files import write_atomically
+    from runner.util.files import write_atomically
 
     if output is None:
         sys.stdout.buffer.write(text.encode(errors="replace"))

@@ -16,12 +16,13 @@ def shell(
     ] = None,
     file: shared.File = shared.MATRIX_FILE,
     gpu: shared.Gpus = "all",
+    verbose: shared.Verbose = False,
 ) -> None:
     """Open a shell inside an environment, building it first if need be."""
     from runner.backends.launch import Launch
-    from runner.cancel import Cancel
     from runner.cli.progress import showing_progress
     from runner.errors import BuildError
+    from runner.util.cancel import Cancel
     from runner.workspace import Workspace
 
     workspace = Workspace(file)

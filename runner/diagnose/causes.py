@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from runner.catalog import Build, install_line, smallest_change, split_arch_list
+from runner.catalog import install_line, smallest_change, split_arch_list
 from runner.catalog.rules import ptx_serves, sass_serves
 from runner.diagnose.facts import Facts, Trust
 from runner.diagnose.findings import Cause, Finding, Level
@@ -19,7 +19,8 @@ from runner.diagnose.signatures import Hit
 from runner.diagnose.symptoms import Symptoms
 from runner.diagnose.text import Line, Paste
 from runner.diagnose.without_gpu import without_gpu
-from runner.versions import numbers
+from runner.model.build import Build
+from runner.util.versions import numbers
 
 _AMPLE_SHM_GIB = 32
 _RUNS_FINE = r"(?:runs|trains|works) (?:fine|well)(?! (?:on|with|in)\b)"

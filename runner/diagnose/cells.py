@@ -6,7 +6,8 @@ from runner.diagnose.diagnosis import diagnose_facts
 from runner.diagnose.facts import Facts, Trust
 from runner.diagnose.findings import Cause
 from runner.diagnose.text import Line, Paste
-from runner.store.results import FAILING, Result, Stack
+from runner.model.backend import backend_kind
+from runner.model.result import FAILING, Result, Stack
 
 _LOG_TAIL = 20_000
 
@@ -43,7 +44,7 @@ def _recorded_facts(result: Result, stack: Stack) -> Facts:
         "driver": stack.get("driver"),
         "arch_list": " ".join(stack.get("arch_list") or ()),
         "shm_size": stack.get("shm_size"),
-        "container": "yes" if result.backend == "docker" else "",
+        "container": "yes" if backend_kind(result.backend).is_container else "",
     }
     facts = Facts()
     for name, value in recorded.items():

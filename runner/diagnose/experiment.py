@@ -8,7 +8,7 @@ import yaml
 from runner.diagnose.diagnosis import Diagnosis
 from runner.diagnose.neighbours import neighbours, suspect_companions
 from runner.errors import InputError
-from runner.shipped_files import CASES
+from runner.util.shipped_files import CASES
 
 _FALLBACK_CASE = "health"
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from runner.diagnose.text import Line, Paste
 from runner.diagnose.values import build_cuda, normalise
-from runner.versions import in_series
+from runner.util.versions import in_series
 
 
 class Trust(IntEnum):

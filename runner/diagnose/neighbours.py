@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from runner.catalog import Build, judge, smallest_change
+from runner.catalog import judge, smallest_change
 from runner.diagnose.diagnosis import Diagnosis
 from runner.diagnose.setup import Setup
 from runner.diagnose.signatures import Signature
-from runner.versions import numbers
+from runner.model.build import Build
+from runner.util.versions import numbers
 
 MatrixEntry = dict[str, str | list[str]]
 

@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
-from runner.catalog import Build, Catalog, Judgement, judge, parse_arch, sm_name, split_arch_list
+from runner.catalog import Catalog, Judgement, judge, parse_arch, sm_name, split_arch_list
 from runner.catalog.cuda_names import variant_of
 from runner.catalog.rules import driver_reaches
 from runner.diagnose.facts import Facts, Trust, same_release
-from runner.versions import numbers
+from runner.model.build import Build
+from runner.util.versions import numbers
 
 #: These run NVIDIA's own ARM builds, which the catalogue does not describe.
 _JETSONS = ("sm_53", "sm_62", "sm_72", "sm_87")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from charset_normalizer import from_bytes
 
 from runner.errors import InputError
-from runner.escapes import without_escapes
+from runner.util.escapes import without_escapes
 
 MAX_BYTES = 64 << 20
 #: Longer lines are read in overlapping pieces, which bounds the work of any one pattern.

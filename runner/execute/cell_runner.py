@@ -13,7 +13,6 @@ from runner.agent.stack import libraries_among
 from runner.analysis.error_text import last_exception, without_release
 from runner.backends.launch import Launch
 from runner.backends.overlays import overlays_for
-from runner.cancel import Cancel
 from runner.errors import BuildError
 from runner.execute.agent_client import Agent, AgentLostError
 from runner.execute.hosts import Host
@@ -24,14 +23,15 @@ from runner.execute.outcome import Outcome, combine
 from runner.execute.requests import request_for, under_test_runner
 from runner.execute.sessions import Session, Sessions
 from runner.execute.verify import NO_TORCH
-from runner.plan.cells import Cell
-from runner.plan.columns import Column
+from runner.model.case import Case
+from runner.model.cell import Cell
+from runner.model.device import Column
+from runner.model.environment import Environment
+from runner.model.result import FAILING, HINT, MEASURED, Status
 from runner.plan.conditions import why_skipped
-from runner.plan.environment import Environment
 from runner.project import left_out
-from runner.redact import Redactor, secret_parameters
-from runner.spec.cases import Case
-from runner.store.results import FAILING, HINT, MEASURED, Status
+from runner.util.cancel import Cancel
+from runner.util.redact import Redactor, secret_parameters
 
 _BAD_FORK = "Cannot re-initialize CUDA in forked subprocess"
 #: An overlay cannot rename every folder, link to another disk, or change other users' files.
@@ -113,7 +113,7 @@ class CellRunner:
 
     def _new_session(self, copy: bool) -> Session:
         overlays = None
-        if self._env.backend == "local" and not copy:
+        if not self._env.kind.is_container and not copy:
             overlays = overlays_for(self._projects)
         preload = not self._options.fresh
         launch = Launch(self._env, self._projects, self._gpus, preload, self._python_path, overlays)
@@ -140,14 +140,14 @@ class CellRunner:
         count = min(len(self._gpus), max(file.needs.gpus, file.max_gpus))
         # A CPU cell keeps all its threads, so by default nothing runs beside it.
         alone, retried = not self._gpus and self._options.jobs in (None, 1), False
-        may_have_company = (self._options.jobs or len(self._gpus) * self._options.share_gpu) > 1
+        runs_in_parallel = (self._options.jobs or len(self._gpus) * self._options.share_gpu) > 1
         while True:
             session = self._session(needs.copy)
             alone = alone or needs.alone or session.files_changed
             with self._leases.hold(self._gpus, count, alone) as lease:
                 if alone and session.files_changed:
                     session.close()  # The next agent gets the files anew.
-                crowded = may_have_company and not alone
+                crowded = runs_in_parallel and not alone
                 request = request._replace(
                     gpus=[gpu.uuid for gpu in lease.gpus],
                     helper=request.helper or needs.helper,
@@ -158,7 +158,7 @@ class CellRunner:
 
             if done and done.left_changed:
                 session.files_changed = True
-                if done.found_changed or lease.had_company:
+                if done.found_changed or lease.ran_beside_others:
                     alone = True
                     continue
                 needs.alone = True
@@ -168,7 +168,7 @@ class CellRunner:
                 alone = retried = True
             elif outcome.status not in FAILING:
                 return outcome, done
-            elif lease.had_company:
+            elif lease.ran_beside_others:
                 alone = retried = True
             elif _BAD_FORK in outcome.message and not request.fresh:
                 request = request._replace(fresh=True)

@@ -9,10 +9,12 @@ from runner.backends.base import Backend
 from runner.backends.docker.backend import DockerBackend
 from runner.backends.docker.engine import Engine
 from runner.backends.docker.gpus import engine_gpus
+from runner.backends.hardware import local_gpus, usable_cpus
 from runner.backends.local import LocalBackend
 from runner.errors import HostError, MatrixError
-from runner.hardware import Gpu, local_gpus, usable_cpus
-from runner.plan.columns import Column
+from runner.model.device import CPU, Column, Gpu
+from runner.model.environment import Environment
+from runner.plan.columns import columns_of
 from runner.settings import Settings
 
 HERE = "this machine"
@@ -20,12 +22,25 @@ HERE = "this machine"
 
 @dataclass(eq=False)
 class Host:
+    """A machine, or a Slurm cluster, with its backends and its GPUs."""
+
     name: str
     cpus: int
     gpus: list[Gpu] = field(default_factory=list)
     backends: dict[str, Backend] = field(default_factory=dict)
     #: A backend that is out of reach -> why.
     down: dict[str, MatrixError] = field(default_factory=dict)
+
+    _built: set[Environment] = field(default_factory=set)
+
+    def can_reach(self, backend: str) -> bool:
+        return backend in self.backends and backend not in self.down
+
+    def has_built(self, env: Environment) -> bool:
+        """Whether an environment is ready here. A yes is remembered."""
+        if env not in self._built and self.backends[env.backend].is_built(env):
+            self._built.add(env)
+        return env in self._built
 
     def gpus_of(self, column: Column) -> list[Gpu]:
         return [gpu for gpu in self.gpus if gpu.name == column.name]
@@ -52,7 +67,7 @@ class Site:
         return self._default
 
     def own_backends(self, backends: Collection[str]) -> dict[str, Backend]:
-        """Those that need no engine."""
+        """Return those of the backends that need no engine."""
         kinds = {"local": LocalBackend, "apptainer": ApptainerBackend}
         return {name: kind(self.settings) for name, kind in kinds.items() if name in backends}
 
@@ -83,6 +98,37 @@ class Site:
         except HostError as error:
             host.down["docker"] = error
         return host
+
+
+def hosts_for_search(
+    hosts: Sequence[Host], backends: Collection[str], with_cpu: bool
+) -> tuple[list[Host], list[Column]]:
+    """Return the columns that every backend has, and as few hosts as serve them.
+
+    Trials that moved from host to host would blame the environments for the hosts' differences.
+    """
+    for backend in backends:
+        if not any(host.can_reach(backend) for host in hosts):
+            raise next(host.down[backend] for host in hosts if backend in host.down)
+    wanted = columns_of([gpu for host in hosts for gpu in host.gpus])
+    if with_cpu:
+        wanted.append(CPU)  # Last, so that it goes to a host that a GPU has brought in.
+    chosen: list[Host] = []
+    columns = []
+    for column in wanted:
+        able = [
+            [h for h in (*chosen, *hosts) if h.can_reach(backend) and h.serves(backend, column)]
+            for backend in backends
+        ]
+        if all(able):
+            chosen += [candidates[0] for candidates in able]
+            columns.append(column)
+    if not columns:
+        raise MatrixError(
+            "no GPU that --gpu names is here, and a search cannot be predicted",
+            "Give --gpu none for the CPU.",
+        )
+    return list(dict.fromkeys(chosen)), sorted(columns, key=lambda column: column.is_gpu)
 
 
 def gpus_by_backend(hosts: Sequence[Host]) -> dict[str, list[Gpu]]:

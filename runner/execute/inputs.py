@@ -13,14 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from runner.execute.outcome import Outcome
-from runner.files import digest, file_digest
-from runner.plan.cells import Cell
+from runner.model.case import Case
+from runner.model.cell import Cell
+from runner.model.result import Result
 from runner.project.listing import TOO_MANY, is_within
 from runner.project.own_output import is_report
 from runner.project.project import Project, ancestors
-from runner.spec.cases import Case
-from runner.store.results import Result
 from runner.store.writer import Store
+from runner.util.files import digest, file_digest
 
 #: A larger file, or one outside the project, is known by its size and time, not by its content.
 _LARGEST_READ = 8 << 20
@@ -49,7 +49,7 @@ class Inputs:
 
     def record(self, cell: Cell, outcome: Outcome) -> str:
         """Store the inputs of a cell that has just run, and return the record's name."""
-        is_local = cell.env.backend == "local"
+        is_local = not cell.env.kind.is_container
         files = set(outcome.opened or ())
         for path in outcome.loaded or ():
             if is_local or any(is_within(path, str(p.root)) for p in cell.case.projects):

@@ -10,8 +10,8 @@ from runner.agent.protocol import Done
 from runner.analysis import error_text
 from runner.analysis.error_text import LONGEST_MESSAGE, last_exception, last_line, signature
 from runner.execute.outcome import Outcome
-from runner.spec.cases import Case
-from runner.store.results import HINT, Status, failed_tests, test_message
+from runner.model.case import Case
+from runner.model.result import HINT, Status, failed_tests, test_message
 
 _NO_SPACE = re.compile(r"No space left on device|Disk quota exceeded|file write failed")
 #: A small /dev/shm is the environment's own fault, and a finding.
@@ -61,6 +61,7 @@ def judge(done: Done, case: Case) -> Outcome:
         done.log,
         _values(done.notes.values),
         tests=tuple(t | {"message": t["message"][:LONGEST_MESSAGE]} for t in done.tests or ()),
+        artifacts=done.kept,
     )
 
 

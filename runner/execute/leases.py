@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from runner.hardware import Gpu
+from runner.model.device import Gpu
 
 
 @dataclass(eq=False)
@@ -15,7 +15,7 @@ class Lease:
     alone: bool
     gpus: list[Gpu] = field(default_factory=list)
     #: At some time another cell ran on this host.
-    had_company: bool = False
+    ran_beside_others: bool = False
 
 
 class Leases:
@@ -34,7 +34,7 @@ class Leases:
             self._changed.wait_for(lambda: self._grant(lease))
             self._waiting.remove(lease)
             for other in self._held:
-                other.had_company = lease.had_company = True
+                other.ran_beside_others = lease.ran_beside_others = True
             self._held.append(lease)
             self._changed.notify_all()
         try:

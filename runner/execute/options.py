@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 
-from runner.spec.cases import Case
-from runner.store.results import Result
+from runner.errors import InputError
+from runner.model.case import Case
+from runner.model.result import Result
 
 
 @dataclass(frozen=True)
 class Options:
+    """How cells are run."""
+
     #: Cells at once on a host. None is one on the CPU, or one on each GPU.
     jobs: int | None = None
     #: Overrides each case's own `repeat`.
@@ -20,24 +23,30 @@ class Options:
     #: A new process for every cell, from agents that could also fork.
     fresh_cells: bool = False
 
+    def __post_init__(self) -> None:
+        for name, most in (("jobs", 512), ("repeat", 1000), ("share_gpu", 64)):
+            value = getattr(self, name)
+            if value is not None and not 1 <= value <= most:
+                raise InputError(f"{name} cannot be {value}", f"Give a number from 1 to {most}.")
+
     def repeats(self, case: Case) -> int:
         return self.repeat or case.file.repeat
 
 
 class Progress:
-    """Hears of a run as it goes, from any thread. This one keeps silent."""
+    """Is told of a run as it goes, from any thread. Subclass it: this one shows nothing."""
 
     def begin(self, to_run: int) -> None:
-        pass
+        """So many more cells are about to run."""
 
     def building(self, name: str, doing: str) -> None:
-        """A tab in `doing` parts the step from a detail that changes often."""
+        """A build has reached a step. After a tab, `doing` has a detail that changes often."""
 
     def built(self, name: str, seconds: float, trouble: str) -> None:
-        pass
+        """A build has ended. `trouble` is empty if it worked."""
 
     def finished(self, result: Result) -> None:
-        pass
+        """A cell has ended."""
 
     def note(self, text: str) -> None:
-        pass
+        """There is something that the user should know."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from runner.store.results import MEASURED, Stack, Status, show_statuses
+from runner.model.result import MEASURED, Stack, Status, show_statuses
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,8 @@ class Outcome:
     stack: Stack = field(default_factory=dict)
     attempts: tuple[Status, ...] = ()
     tests: tuple[dict[str, str], ...] = ()
+    #: The files that it sent back, in base64. One that was past the limit is None.
+    artifacts: dict[str, str | None] = field(default_factory=dict)
     #: The files that the cell was seen to load; None if its process could not tell.
     loaded: list[str] | None = None
     #: The project's files that it opened, and the variables that it read. None stands for any.

@@ -5,9 +5,9 @@ import os
 from collections.abc import Collection
 
 from runner.agent.protocol import Request
-from runner.plan.cells import Cell
+from runner.model.case import Case
+from runner.model.cell import Cell
 from runner.spec.arguments import filled
-from runner.spec.cases import Case
 
 
 def request_for(cell: Cell) -> Request:
@@ -21,7 +21,7 @@ def request_for(cell: Cell) -> Request:
         timeout=case.timeout,
         variables={"MATRIX_PARAMS": json.dumps(cell.params)},
         gpus=[],
-        keep=[],
+        keep=case.file.artifacts,
         helper=case.uses_helper,
         record_tests=case.outline.imports_runner,
     )

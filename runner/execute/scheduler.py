@@ -13,7 +13,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from runner.cancel import Cancel
 from runner.errors import BuildError, CancelledError, HostError, MatrixError
 from runner.execute.cell_runner import CellRunner
 from runner.execute.hosts import Host
@@ -21,15 +20,17 @@ from runner.execute.leases import Leases
 from runner.execute.options import Options, Progress
 from runner.execute.outcome import Outcome
 from runner.execute.sessions import Sessions
-from runner.plan.cells import Cell
-from runner.plan.columns import Column
-from runner.plan.environment import Environment
+from runner.model.cell import Cell
+from runner.model.device import Column
+from runner.model.environment import Environment
+from runner.util.cancel import Cancel
 
 BUILDS_AT_ONCE = 3
 
 #: Stores an outcome. The host is None where none had a part in it.
 Record = Callable[[Cell, Outcome, Host | None], None]
-_Place = tuple[Host, Environment, Column]
+#: What one `CellRunner` serves.
+_RunnerKey = tuple[Host, Environment, Column]
 
 
 @dataclass(eq=False)
@@ -45,13 +46,12 @@ class _Batch:
 def make_environment(
     host: Host, env: Environment, name: str, progress: Progress, cancel: Cancel
 ) -> None:
-    """Builds it unless it is there, and tells of the build under `name`."""
-    backend = host.backends[env.backend]
-    if backend.is_built(env):
+    """Build an environment unless the host has it, and report the build under `name`."""
+    if host.has_built(env):
         return
     began, trouble = time.monotonic(), ""
     try:
-        backend.build(env, partial(progress.building, name), cancel)
+        host.backends[env.backend].build(env, partial(progress.building, name), cancel)
     except (MatrixError, OSError) as error:
         trouble = str(error)
         if isinstance(error, MatrixError):
@@ -62,14 +62,16 @@ def make_environment(
             progress.built(name, time.monotonic() - began, trouble)
 
 
-def outcome_of(error: MatrixError) -> Outcome:
-    """Of a cell that could not start."""
+def outcome_for_start_failure(error: MatrixError) -> Outcome:
+    """Return `unavailable` if the environment failed to build, and `error` otherwise."""
     if isinstance(error, BuildError):
         return Outcome("unavailable", str(error), log=error.log)
     return Outcome("error", str(error))
 
 
 class Scheduler:
+    """Runs one list of cells, with a thread for each build and each cell that may run at once."""
+
     def __init__(
         self,
         hosts: Sequence[Host],
@@ -86,13 +88,13 @@ class Scheduler:
         self._batches: list[_Batch] = []
         self._claimed: set[tuple[Host, Environment]] = set()
         self._ready: set[tuple[Host, Environment]] = set()
-        self._runners: dict[_Place, CellRunner] = {}
-        self._busy: Counter[_Place] = Counter()
+        self._runners: dict[_RunnerKey, CellRunner] = {}
+        self._busy: Counter[_RunnerKey] = Counter()
         self._left = 0
         self._fatal: BaseException | None = None
 
     def run(self, cells: Sequence[Cell]) -> None:
-        """Returns once every cell is recorded. However it ends, no cell is left running."""
+        """Return once every cell is recorded. However it ends, no cell is left running."""
         batches: dict[tuple[Environment, Column, int], _Batch] = {}
         for cell in cells:
             key = cell.env, cell.column, cell.case.file.needs.gpus
@@ -123,8 +125,8 @@ class Scheduler:
         with self._changed:
             self._changed.notify_all()
         # A build may be deep in one silent step. It ends with this process, so it gets less time.
-        for group, patience in ((workers, 30), (builders, 2)):
-            deadline = time.monotonic() + patience
+        for group, seconds in ((workers, 30), (builders, 2)):
+            deadline = time.monotonic() + seconds
             for thread in group:
                 if thread.is_alive():
                     thread.join(max(0, deadline - time.monotonic()))
@@ -153,7 +155,7 @@ class Scheduler:
         )
 
     def _next_environment(self, host: Host) -> Environment | None:
-        """One that no other host has taken on; else one with enough cells left to share."""
+        """Pick an environment that no other host builds, else one with enough cells to share."""
         shareable = None
         for batch in self._batches:
             if not batch.cells or (host, batch.env) in self._claimed:
@@ -186,8 +188,8 @@ class Scheduler:
                     self._changed.notify_all()
 
     def _make(self, host: Host, env: Environment) -> None:
-        rivals = sum(env.backend in other.backends for other in self._hosts)
-        name = f"{env.name} on {host.name}" if rivals > 1 else env.name
+        hosts = sum(env.backend in other.backends for other in self._hosts)
+        name = f"{env.name} on {host.name}" if hosts > 1 else env.name
         make_environment(host, env, name, self._progress, self._cancel)
 
     def _work(self, host: Host, column: Column) -> None:
@@ -196,9 +198,9 @@ class Scheduler:
                 while (batch := self._next_batch(host, column)) is None:
                     self._cancel.check()
                     self._changed.wait()
-                cell, place = batch.cells.popleft(), (host, batch.env, column)
-                if place not in self._runners:
-                    self._runners[place] = CellRunner(
+                cell, key = batch.cells.popleft(), (host, batch.env, column)
+                if key not in self._runners:
+                    self._runners[key] = CellRunner(
                         host,
                         batch.env,
                         column,
@@ -209,8 +211,8 @@ class Scheduler:
                         self._progress,
                         self._cancel,
                     )
-                runner = self._runners[place]
-                self._busy[place] += 1
+                runner = self._runners[key]
+                self._busy[key] += 1
             try:
                 outcome = runner.run(cell)
             except MatrixError as error:
@@ -221,7 +223,7 @@ class Scheduler:
                 except HostError as error:  # Recording may ask the host which image it ran.
                     self._refuse(host, batch.env, column, error, give_back=(batch, cell))
             finally:
-                self._release(place)
+                self._release(key)
 
     def _next_batch(self, host: Host, column: Column) -> _Batch | None:
         found = None
@@ -233,18 +235,18 @@ class Scheduler:
                 found = found or batch
         return found
 
-    def _release(self, place: _Place) -> None:
+    def _release(self, key: _RunnerKey) -> None:
         """Let go of an agent as soon as nothing is left for it."""
-        host, env, column = place
+        host, env, column = key
         with self._changed:
-            self._busy[place] -= 1
-            wanted = self._busy[place] or any(
+            self._busy[key] -= 1
+            wanted = self._busy[key] or any(
                 b.cells and b.env is env and b.column == column and self._can_take(host, b)
                 for b in self._batches
             )
             if wanted and not self._cancel.is_set():
                 return
-            runner = self._runners.pop(place, None)
+            runner = self._runners.pop(key, None)
         if runner is not None:
             runner.release()
 
@@ -263,7 +265,7 @@ class Scheduler:
         error: MatrixError,
         give_back: tuple[_Batch, Cell] | None = None,
     ) -> None:
-        """Takes an environment, one column of it, or a whole backend away from a host."""
+        """Take an environment, one column of it, or a whole backend away from a host."""
         if isinstance(error, CancelledError) or self._cancel.is_set():
             raise CancelledError
         with self._changed:
@@ -280,13 +282,13 @@ class Scheduler:
             self._changed.notify_all()
 
     def _give_up_on_stranded(self) -> None:
-        """Records the cells that no host can take any more."""
+        """Record the cells that no host can take any more."""
         for batch in self._batches:
             if not batch.cells or any(self._can_take(host, batch) for host in self._hosts):
                 continue
             backend = batch.env.backend
             able = [host for host in self._hosts if host.serves(backend, batch.column, batch.gpus)]
             downs = [host.down[backend] for host in able if backend in host.down]
-            outcome = outcome_of([*batch.refusals.values(), *downs][0])
+            outcome = outcome_for_start_failure([*batch.refusals.values(), *downs][0])
             while batch.cells:
                 self._finish(batch.cells.popleft(), outcome, None)

@@ -7,14 +7,14 @@ from runner.agent.protocol import Ready
 from runner.analysis.error_text import last_exception, last_line
 from runner.backends.base import Backend
 from runner.backends.launch import Launch
-from runner.cancel import Cancel
 from runner.errors import BuildError, MatrixError
 from runner.execute.agent_client import Agent, AgentLostError
 from runner.execute.options import Progress
 from runner.execute.verify import verify
+from runner.model.result import Stack
 from runner.project import left_out
-from runner.redact import Redactor, public_variables
-from runner.store.results import Stack
+from runner.util.cancel import Cancel
+from runner.util.redact import Redactor, public_variables
 
 #: Each idle agent holds an imported torch, some hundreds of megabytes.
 MOST_IDLE = 4
@@ -90,7 +90,7 @@ class Session:
         log = Redactor(env.set_variables)(agent.channel.errors())
         cause = last_exception(log) or last_line(log) or "it gave no reason"
         message = f"the agent did not start in {env.name}: {cause}"
-        if env.is_given:
+        if env.is_users_own:
             return BuildError(message, "It needs Python 3.6 or later, and an image needs `sh`.")
         return MatrixError(message)
 

@@ -3,9 +3,9 @@
 from packaging.version import InvalidVersion, Version
 
 from runner.errors import BuildError
-from runner.plan.environment import Environment
-from runner.store.results import Stack
-from runner.versions import in_series, three_parts
+from runner.model.environment import Environment
+from runner.model.result import Stack
+from runner.util.versions import in_series, three_parts
 
 NO_TORCH = "ModuleNotFoundError: No module named 'torch'"
 

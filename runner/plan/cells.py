@@ -7,32 +7,21 @@ from typing import Any
 
 from runner.catalog import Catalog
 from runner.errors import InputError
-from runner.hardware import Gpu
+from runner.model.case import Case
+from runner.model.cell import Cell
+from runner.model.device import CPU, Column, Gpu
+from runner.model.environment import Environment
+from runner.model.result import Result
 from runner.plan import columns
-from runner.plan.columns import CPU, Column, GpuChoice
-from runner.plan.environment import Environment
+from runner.plan.columns import GpuChoice
 from runner.plan.exclude import cell_rules, excludes_cell, globbed, gpu_is
 from runner.plan.expand import Expansion
 from runner.plan.shards import Shard
-from runner.spec.cases import Case
 from runner.spec.document import Place, suggest
 from runner.spec.matrix_file import Exclusion, Spec
-from runner.store.results import Result
 
 MOST_CELLS = 100_000
 NO_CASES = "Put scripts in cases/ beside the matrix file, or list them under `cases`."
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class Cell:
-    env: Environment
-    column: Column
-    case: Case
-    params: dict[str, Any]
-
-    @property
-    def label(self) -> str:
-        return self.case.label(self.params)
 
 
 @dataclass(frozen=True)
@@ -67,6 +56,11 @@ class Plan:
             return True
         rules = self.rules.get(result.env)
         return bool(rules and excludes_cell(rules, gpu, arch, result.case, result.label))
+
+    def notes_on_dropped(self) -> list[str]:
+        if len(self.dropped) > 5:
+            return [f"{len(self.dropped)} combinations do not exist; `matrix plan` says why."]
+        return [f"Dropped {name}: {why}." for name, why in self.dropped.items()]
 
     @property
     def selected(self) -> list[Environment]:

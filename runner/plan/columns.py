@@ -5,24 +5,9 @@ from dataclasses import dataclass
 
 from runner.catalog import Catalog, parse_arch
 from runner.errors import InputError
-from runner.hardware import Gpu
+from runner.model.device import Column, Gpu
 from runner.plan.exclude import gpu_is
 from runner.spec.fields import gpu_label
-
-
-@dataclass(frozen=True)
-class Column:
-    name: str
-    arch: str = ""
-    #: False where no such GPU takes part in the run, so that its cells are predicted.
-    present: bool = True
-
-    @property
-    def is_gpu(self) -> bool:
-        return self.name != "cpu"
-
-
-CPU = Column("cpu")
 
 
 @dataclass(frozen=True)

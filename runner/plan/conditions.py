@@ -6,10 +6,10 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from runner.plan.cells import Cell
+from runner.model.cell import Cell
+from runner.model.result import MEASURED, Expectation, Result, failed_tests, show_scalar
 from runner.plan.exclude import gpu_is
 from runner.spec.case_file import Condition, ExpectedFailure
-from runner.store.results import MEASURED, Expectation, Result, failed_tests, show_scalar
 
 
 def in_range(version: str, wanted: str) -> bool:

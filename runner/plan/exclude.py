@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from runner.catalog import gpu_matches, parse_cuda
-from runner.plan.environment import Environment
+from runner.model.environment import Environment
 from runner.spec.matrix_file import Exclusion
-from runner.versions import in_series
+from runner.util.versions import in_series
 
 
 def globbed(name: str, patterns: Sequence[str]) -> bool:

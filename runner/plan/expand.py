@@ -8,16 +8,16 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from runner import catalog as rules
-from runner.catalog import Build, Catalog
-from runner.catalog.model import Source
-from runner.files import digest
-from runner.plan.environment import Environment
+from runner.catalog import Catalog
+from runner.model.build import Build, Source
+from runner.model.environment import Environment, Origin
 from runner.plan.exclude import excludes_environment
 from runner.plan.options import with_options
 from runner.spec.document import Place
 from runner.spec.fields import is_image_path
 from runner.spec.matrix_file import Entry, Spec
-from runner.versions import in_series, minor, numbers
+from runner.util.files import digest
+from runner.util.versions import in_series, minor, numbers
 
 MOST_ENVIRONMENTS = 5_000
 _AXES = ("torch", "cuda", "cudnn", "python", "source", "backend")
@@ -52,10 +52,7 @@ def expand(spec: Spec, catalog: Catalog, default_backend: Callable[[], str]) -> 
         base = with_options(spec, place, entry, found.notes)
         axes = {axis: list(dict.fromkeys(getattr(entry, axis))) or [""] for axis in _AXES}
         if not entry.backend:
-            implied = "docker" if entry.image else "local" if entry.interpreter else ""
-            if is_image_path(entry.image) or (entry.image and spec.file.slurm):
-                implied = "apptainer"
-            axes["backend"] = [implied or default_backend()]
+            axes["backend"] = [_implied_backend(base.origin, spec) or default_backend()]
         rows = [dict(zip(axes, row, strict=True)) for row in itertools.product(*axes.values())]
         for row in rows:
             env = _resolve(base, entry, row, catalog, found.notes)
@@ -69,8 +66,18 @@ def expand(spec: Spec, catalog: Catalog, default_backend: Callable[[], str]) -> 
                 _add(named, env, entry, spec, place)
         if axes["backend"] == ["local"] and (entry.shm_size or entry.memory or entry.mounts):
             found.notes["`shm_size`, `memory` and `mounts` do nothing on the local backend."] = None
+        if axes["backend"] == ["apptainer"] and (entry.shm_size or entry.memory):
+            found.notes["`shm_size` and `memory` do nothing on the apptainer backend."] = None
     found.environments = list(named.values())
     return found
+
+
+def _implied_backend(origin: Origin, spec: Spec) -> str:
+    if origin is Origin.IMAGE_FILE:
+        return "apptainer"
+    if origin is Origin.IMAGE:
+        return "apptainer" if spec.file.slurm else "docker"
+    return "local" if origin is Origin.INTERPRETER else ""
 
 
 def environment_for(
@@ -119,7 +126,7 @@ def _resolve(
     build = catalog.find_build(torch, cuda, source, channel)
     stand_in = Build(torch, rules.variant_of(cuda) if cuda else "", source, channel, cuda)
     env = replace(env, build=build or replace(stand_in, known=False), exact_cuda=bool(cuda))
-    if env.is_given:
+    if env.is_users_own:
         return env
     if build is None:
         return replace(env, missing=_no_build(stand_in, catalog))
@@ -182,7 +189,7 @@ def _name(env: Environment, entry: Entry, axes: dict[str, list[str]]) -> str:
     if entry.name:
         varying = (part for axis, part in parts.items() if part and len(axes[axis]) > 1)
         return "-".join([entry.name, *map(str, varying)])
-    if env.is_given:
+    if env.is_users_own:
         own = env.image.rpartition("/")[2].partition("@")[0].removesuffix(".sif")
         own = re.sub(r"[^\w.+-]", "-", own) or "python"
         return f"{own[:80]}-{env.backend}"

@@ -4,21 +4,23 @@ import os
 import shutil
 from pathlib import Path
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
-
-from runner.plan.environment import Environment, Mount
+from runner.model.environment import Environment, Mount, Origin
 from runner.spec.document import Place
 from runner.spec.fields import is_image_path
 from runner.spec.matrix_file import Entry, Options, Spec
 from runner.spec.requirements import Requirements, read_requirements
+from runner.util.versions import package_name
 
 #: Built against one torch each, so the matrix's torch decides them and not the project's pins.
 COMPANIONS = ("torchvision", "torchaudio")
 
 
-def package_name(requirement: str) -> str:
-    return canonicalize_name(Requirement(requirement).name)
+def origin_of(entry: Entry) -> Origin:
+    if is_image_path(entry.image):
+        return Origin.IMAGE_FILE
+    if entry.image:
+        return Origin.IMAGE
+    return Origin.INTERPRETER if entry.interpreter else Origin.BUILD
 
 
 def with_options(spec: Spec, place: Place, entry: Entry, notes: dict[str, None]) -> Environment:
@@ -27,11 +29,12 @@ def with_options(spec: Spec, place: Place, entry: Entry, notes: dict[str, None])
     levels: list[tuple[Place, Options]] = [((), file), (place, entry)]
     packages: list[str] = []
     links: list[str] = []
-    image_file = is_image_path(entry.image)
+    origin = origin_of(entry)
+    image_file = origin is Origin.IMAGE_FILE
     if image_file:
         if file.packages or file.requirements or file.template:
             notes[f"Nothing is installed into {entry.image}."] = None
-    elif entry.interpreter and not entry.image:
+    elif origin is Origin.INTERPRETER:
         if entry.packages or entry.requirements:
             raise spec.document.error(
                 (*place, "packages" if entry.packages else "requirements"),
@@ -54,6 +57,7 @@ def with_options(spec: Spec, place: Place, entry: Entry, notes: dict[str, None])
     return Environment(
         name="",
         backend="",
+        origin=origin,
         packages=tuple(dict.fromkeys(packages)),
         links=tuple(dict.fromkeys(links)),
         image=os.path.abspath(spec.path(entry.image)) if image_file else entry.image,

@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from runner.store.folder import INPUTS, LOCK, LOGS, MANIFEST, PAGE, RESULTS, UNFINISHED
+from runner.store.folder import ARTIFACTS, INPUTS, LOCK, LOGS, MANIFEST, PAGE, RESULTS, UNFINISHED
 
-RUN_FILES = {MANIFEST, RESULTS, PAGE, LOGS, INPUTS, LOCK, UNFINISHED}
+RUN_FILES = {MANIFEST, RESULTS, PAGE, LOGS, ARTIFACTS, INPUTS, LOCK, UNFINISHED}
 #: The format that a report's name stands for.
 REPORT_SUFFIXES = {
     ".json": "json",

@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 
 from runner.errors import InputError
-from runner.files import show_size
 from runner.project.listing import MOST_FILES, TOO_MANY, Listing, is_within, list_project
 from runner.project.secrets import is_secret_file
+from runner.util.files import show_size
 
 #: A project up to this size is copied whole. Of a larger one only the smallest files go.
 MOST_BYTES = 2 << 30

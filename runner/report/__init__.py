@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from runner.errors import InputError
-from runner.store.results import Run
+from runner.model.result import Run
 
 if TYPE_CHECKING:
     import pandas
@@ -35,11 +35,7 @@ def dataframe(*folders: str | os.PathLike[str]) -> "pandas.DataFrame":
     Each parameter is a column `param.NAME`, and each number that a case recorded a column
     `value.NAME`. Nothing is scrubbed.
     """
-    import pandas
-
-    from runner.report.flat import columns, rows
+    from runner.report.flat import as_dataframe
     from runner.report.sources import read_merged
 
-    run = read_merged([Path(folder) for folder in folders])
-    table: pandas.DataFrame = pandas.DataFrame(rows(run.cells), columns=columns(run.cells))
-    return table
+    return as_dataframe(read_merged([Path(folder) for folder in folders]).cells)

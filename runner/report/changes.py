@@ -5,9 +5,9 @@ from typing import Literal
 
 from runner.analysis.error_text import signature
 from runner.analysis.findings import signature_of
+from runner.model.result import MEASURED, Result, Run, failed_tests
 from runner.report.scrub import could_stand_for
-from runner.report.text import counted
-from runner.store.results import MEASURED, Result, Run, failed_tests
+from runner.util.text import counted
 
 Kind = Literal["newly_broken", "newly_fixed", "fails_differently", "no_longer_measured"]
 TITLES: dict[Kind, str] = {

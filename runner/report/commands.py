@@ -5,8 +5,8 @@ import shlex
 from functools import lru_cache
 
 from runner.analysis.repeats import MAX_RUNS
+from runner.model.result import Result, Run
 from runner.report.merge import origin
-from runner.store.results import Result, Run
 
 _quote = lru_cache(maxsize=4096)(shlex.quote)
 # `--case` takes a glob that has no escapes, so `?` is the closest match for a star. It also stands

@@ -8,15 +8,16 @@ from typing import Any
 
 from runner.analysis.findings import Finding
 from runner.analysis.repeats import is_confirmed
+from runner.model.result import FORMAT_VERSION, Result, Run, show_scalar
 from runner.report.changes import TITLES
 from runner.report.commands import repeat_command
 from runner.report.merge import origin
 from runner.report.summary import Summary
-from runner.store.results import FORMAT_VERSION, Result, Run, show_scalar
 
 SCHEMA = Path(__file__).with_name("report.schema.json")
-#: A log's path means nothing outside its run folder.
-CELL_FIELDS = tuple(f.name for f in fields(Result) if f.name not in ("folder", "log", "inputs"))
+#: These name files of a run folder, and mean nothing outside it.
+_PATHS = ("folder", "log", "inputs", "artifacts")
+CELL_FIELDS = tuple(f.name for f in fields(Result) if f.name not in _PATHS)
 
 
 def render(summary: Summary) -> str:

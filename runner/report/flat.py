@@ -3,10 +3,14 @@
 import csv
 import io
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
+from runner.model.result import MEASURED, Result, Scalar, show_scalar
 from runner.report.summary import Summary
-from runner.report.text import plain
-from runner.store.results import MEASURED, Result, Scalar, show_scalar
+from runner.util.text import plain
+
+if TYPE_CHECKING:
+    import pandas
 
 _FIELDS = (
     "env", "torch", "cuda", "cudnn", "python", "backend", "gpu", "arch", "case", "label", "status",
@@ -53,3 +57,9 @@ def _field(value: Scalar) -> str:
     return (
         f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text[:1] == "\t" else text
     )
+
+
+def as_dataframe(cells: list[Result]) -> "pandas.DataFrame":
+    import pandas
+
+    return pandas.DataFrame(rows(cells), columns=columns(cells))

@@ -6,9 +6,9 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from runner.model.result import FAILING, MEASURED, Expectation, Result, Status
 from runner.report.marks import EXPECTATIONS, MARKS
-from runner.store.results import FAILING, MEASURED, Expectation, Result, Status
-from runner.versions import minor, version_key
+from runner.util.versions import minor, version_key
 
 _Key = TypeVar("_Key", bound=Hashable)
 

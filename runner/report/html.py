@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from runner.analysis.backend_pairs import twins
-from runner.files import show_size, write_atomically
+from runner.model.result import FAILING, STATUSES, Result, Run, Stack, show_scalar, show_statuses
 from runner.report import commands
 from runner.report.changes import TITLES
 from runner.report.marks import EXPECTATIONS, MARKS, PREDICTIONS
 from runner.report.summary import Summary, size_of, summarize_for_publishing
-from runner.report.text import counted, one_line, plain
-from runner.store.results import FAILING, STATUSES, Result, Run, Stack, show_scalar, show_statuses
-from runner.versions import minor, release
+from runner.util.files import show_size, write_atomically
+from runner.util.text import counted, one_line, plain
+from runner.util.versions import minor, release
 
 _PAGE = Path(__file__).with_name("page")
 _SCRIPTS = ("data.js", "grid.js", "panel.js", "filters.js")

@@ -3,12 +3,12 @@
 from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from runner.model.result import Result
 from runner.report.changes import TITLES
 from runner.report.commands import repeat_command
 from runner.report.marks import prediction_of
 from runner.report.summary import Summary
-from runner.report.text import one_line, plain
-from runner.store.results import Result
+from runner.util.text import one_line, plain
 
 _COUNTERS = {"failure": "failures", "error": "errors", "skipped": "skipped"}
 

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from runner.analysis.findings import signature_of
-from runner.store.results import Result
+from runner.model.result import Result
 
 TAIL_LINES = 40
 TAIL_CHARACTERS = 4_000

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterable, Iterator
 
 from runner.analysis.findings import Finding
+from runner.model.result import FAILING, Result
 from runner.report.changes import TITLES, Comparison
 from runner.report.commands import repeat_command
 from runner.report.grid import grouped, tally
 from runner.report.marks import EXPECTATIONS, MARKS, prediction_of
 from runner.report.summary import Summary, size_of
-from runner.report.text import counted, one_line
-from runner.store.results import FAILING, Result
+from runner.util.text import counted, one_line
 
 #: GitHub's limit is in characters. Counting bytes is safe however those are counted.
 LIMIT = 65_536

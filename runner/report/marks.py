@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from runner.store.results import Expectation, Status
+from runner.model.result import Expectation, Status
 
 
 class Mark(NamedTuple):

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from runner.report.text import counted
-from runner.store.results import MEASURED, RETRIED, EnvironmentInfo, Result, Run
-from runner.versions import minor, release
+from runner.model.result import MEASURED, RETRIED, EnvironmentInfo, Result, Run
+from runner.util.text import counted
+from runner.util.versions import minor, release
 
 #: torch, CUDA and Python as an environment's cells loaded them; None where none ran.
 _Loaded = tuple[str, str, str] | None

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 
+from runner.model.result import EnvironmentInfo, Result, Run, Scalar
 from runner.report.document import finite
 from runner.report.scrub import Scrubber, could_stand_for
-from runner.store.results import EnvironmentInfo, Result, Run, Scalar
 
 
 class Originals:

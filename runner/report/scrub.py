@@ -8,9 +8,9 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from runner.redact import without_credentials
-from runner.report.text import plain
-from runner.store.results import Result, Run
+from runner.model.result import Result, Run
+from runner.util.redact import without_credentials
+from runner.util.text import plain
 
 STAND_IN = "USER"
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from runner.errors import InputError
+from runner.model.result import FORMAT_VERSION, Result, Run, Stack
 from runner.plan.shards import missing_shards
 from runner.report.document import CELL_FIELDS
 from runner.report.merge import MergedEnvironment, merge
 from runner.report.originals import Originals
 from runner.store.folder import read_run
-from runner.store.results import FORMAT_VERSION, Result, Run, Stack
 
 _REMEDY = "Name a folder of `matrix run --out`, or a file of `matrix report --format json`."
 

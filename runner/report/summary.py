@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from runner.analysis.backend_pairs import BackendVerdict, compare_backends
 from runner.analysis.findings import Finding, find
 from runner.errors import InputError
+from runner.model.result import MEASURED, RETRIED, STATUSES, Result, Run
 from runner.report.changes import Comparison, compare
 from runner.report.commands import diff_command
 from runner.report.grid import (
@@ -20,9 +21,8 @@ from runner.report.grid import (
 from runner.report.logs import log_tails
 from runner.report.marks import EXPECTATIONS
 from runner.report.scrub import Scrubber
-from runner.report.text import counted
-from runner.store.results import MEASURED, RETRIED, STATUSES, Result, Run
-from runner.versions import release
+from runner.util.text import counted
+from runner.util.versions import release
 
 if TYPE_CHECKING:
     from runner.diagnose import Explanation

@@ -8,13 +8,13 @@ from rich.table import Table
 from rich.text import Text
 
 from runner.analysis.findings import Finding
+from runner.model.result import FAILING, Result, Run, Status
 from runner.report.changes import TITLES, Comparison
 from runner.report.commands import repeat_command
 from runner.report.grid import Column, Tally, grouped, tally
 from runner.report.marks import EXPECTATIONS, MARKS, prediction_of
 from runner.report.summary import Summary, size_of
-from runner.report.text import counted, one_line
-from runner.store.results import FAILING, Result, Run, Status
+from runner.util.text import counted, one_line
 
 MAX_FINDINGS = 8
 MAX_LISTED = 6

@@ -19,6 +19,15 @@ def _distinct(values: list[Any]) -> list[Any]:
     return list({repr(value): value for value in values}.values())
 
 
+def _inside(pattern: str) -> str:
+    if not pattern or pattern.startswith("/") or ".." in pattern.split("/"):
+        raise ValueError(
+            f"{pattern!r} is not under the folder that the script starts in\n"
+            "Write it like out/*.png."
+        )
+    return pattern
+
+
 class Needs(Section):
     gpus: int = Field(default=0, ge=0)
     #: A plain version is the least one.
@@ -59,6 +68,8 @@ class CaseFile(Section):
     exclusive: bool = False
     #: Whether a last printed loss that is NaN or infinite makes the cell `wrong`.
     check_loss: bool = True
+    #: Globs, from where the script starts, of files to keep with the cell's result.
+    artifacts: Many[Annotated[f.Text, AfterValidator(_inside)]] = []
     needs: Needs = Field(default_factory=Needs)
     max_gpus: int = Field(default=1, ge=1)
     expect: Many[ExpectedFailure] = []

@@ -4,12 +4,12 @@ import glob
 from collections.abc import Iterator
 from pathlib import Path
 
-from runner import shipped_files
 from runner.errors import InputError
 from runner.project.listing import list_project
 from runner.spec.document import suggest
 from runner.spec.matrix_file import Spec
 from runner.spec.outline import is_named_as_tests, only_defines, outline
+from runner.util import shipped_files
 
 CASE_FILES = ("case.yaml", "case.yml")
 _NEVER_CASES = ("__init__.py", "conftest.py")

@@ -1,69 +1,26 @@
 """Loads cases: what each one runs, where, and which of the user's folders it sees."""
 
-import itertools
 import math
 import os
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
 
-from runner import shipped_files
-from runner.files import digest, file_digest
+from runner.model.case import Case
 from runner.project.project import Project, project_around
-from runner.redact import public_parameters
 from runner.spec.arguments import parameters_in
 from runner.spec.case_file import CaseFile
 from runner.spec.case_paths import case_file_in, case_paths
 from runner.spec.document import read_document, suggest
 from runner.spec.matrix_file import Spec
-from runner.spec.outline import Outline, outline
-from runner.store.results import case_label
+from runner.spec.outline import outline
+from runner.util import shipped_files
+from runner.util.files import digest, file_digest
+from runner.util.redact import public_parameters
 
 DEFAULT_TIMEOUT = 600.0
 MOST_COMBINATIONS = 100_000
-
-
-@dataclass(frozen=True, eq=False)
-class Case:
-    """A script or a file of tests, with its settings. Paths are absolute."""
-
-    name: str
-    file: CaseFile
-    #: Its folder, or the script itself where it has no case.yaml.
-    path: Path
-    script: Path
-    outline: Outline
-    #: Where it starts.
-    folder: Path
-    #: The folders that it sees; the one that holds it comes last.
-    projects: tuple[Project, ...]
-    #: What is put on PYTHONPATH for it.
-    python_path: tuple[Path, ...]
-    #: Changes with the script and with the meaning of case.yaml.
-    digest: str
-    timeout: float
-    uses_helper: bool
-    #: For each parameter, what to show in place of a value that holds a secret.
-    hidden: dict[str, dict[str, str]]
-
-    @property
-    def size(self) -> int:
-        return math.prod(map(len, self.file.params.values()))
-
-    def combinations(self) -> list[dict[str, Any]]:
-        params = self.file.params
-        return [dict(zip(params, row, strict=True)) for row in itertools.product(*params.values())]
-
-    def public(self, params: dict[str, Any]) -> dict[str, Any]:
-        """Return the parameters as they may be stored and shown."""
-        if not self.hidden:
-            return params
-        return {n: self.hidden.get(n, {}).get(repr(value), value) for n, value in params.items()}
-
-    def label(self, params: dict[str, Any]) -> str:
-        return case_label(self.name, self.public(params))
 
 
 def find_cases(spec: Spec) -> list[Case]:

@@ -14,8 +14,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, mod
 from pydantic_core import PydanticCustomError
 
 from runner import catalog
-from runner.redact import has_credentials
 from runner.settings import IMAGE_NAME
+from runner.util.redact import has_credentials
 
 T = TypeVar("T")
 

@@ -117,6 +117,8 @@ class Spec:
 
     file: MatrixFile
     document: Document
+    #: False for the empty one that stands in where there is no file.
+    is_from_file: bool = True
 
     @property
     def folder(self) -> Path:
@@ -132,6 +134,10 @@ class Spec:
     def path(self, text: str) -> Path:
         """A path as the file gives it: relative to the file, or under `~`."""
         return self.folder / (Path.home() / text[2:] if text.startswith("~/") else text)
+
+
+def empty_spec() -> Spec:
+    return Spec(MatrixFile(), Document(Path("matrix.yaml")), is_from_file=False)
 
 
 def read_spec(path: Path) -> Spec:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from runner.errors import InputError
-from runner.redact import has_credentials
 from runner.spec.document import read_text
 from runner.spec.fields import requirement
+from runner.util.redact import has_credentials
 
 
 @dataclass

@@ -3,6 +3,7 @@
 run.json        the current matrix: its environments, cases and predicted columns
 results.jsonl   one line for each finished cell and each distinct stack; appended to
 logs/           one file for each cell that printed anything
+artifacts/      one folder for each cell that sent files back
 inputs/         what cells loaded and were given, which tells whether their results still hold
 report.html
 .unfinished     while a run has not reached its end, the time at which it began
@@ -15,14 +16,15 @@ from pathlib import Path
 from typing import Any
 
 from runner.errors import InputError
-from runner.files import write_atomically
-from runner.store.results import FORMAT_VERSION, STATUSES, EnvironmentInfo, Result, Run, Stack
+from runner.model.result import FORMAT_VERSION, STATUSES, EnvironmentInfo, Result, Run, Stack
+from runner.util.files import write_atomically
 
 MANIFEST = "run.json"
 RESULTS = "results.jsonl"
 LOGS = "logs"
 PAGE = "report.html"
 INPUTS = "inputs"
+ARTIFACTS = "artifacts"
 LOCK = ".lock"
 UNFINISHED = ".unfinished"
 
@@ -45,6 +47,8 @@ class Manifest:
     shards: list[str] = field(default_factory=list)
     #: The `inputs` of results for which a file has changed since.
     outdated: list[str] = field(default_factory=list)
+    #: The tables that the matrix file adds to the catalogue.
+    catalog: dict[str, str] = field(default_factory=dict)
 
     def current(self, results: Iterable[Result]) -> list[Result]:
         """The latest result of each cell that this matrix has, in the matrix's order."""
@@ -149,8 +153,8 @@ def _result(cell: dict[str, Any], folder: Path) -> Result:
     known = {name: cell[name] for name in _STORED if name in cell}
     if known["status"] not in STATUSES or not isinstance(known["params"], dict):
         raise ValueError("not a result")
-    known["attempts"] = tuple(known.get("attempts", ()))
-    known["tests"] = tuple(known.get("tests", ()))
+    for name in ("attempts", "tests", "artifacts"):
+        known[name] = tuple(known.get(name, ()))
     return Result(**known, folder=folder)
 
 
@@ -168,6 +172,7 @@ def read_manifest(folder: Path) -> Manifest | None:
             document.get("excluded", []),
             document.get("shards", []),
             document.get("outdated", []),
+            document.get("catalog", {}),
         )
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return None
@@ -177,9 +182,14 @@ def assemble(manifest: Manifest, journal: Journal) -> Run:
     cells = manifest.current(journal.results)
     used = {cell.stack for cell in cells}
     stacks = {key: stack for key, stack in journal.stacks.items() if key in used}
-    warnings = list(journal.warnings)
     return Run(
-        cells, manifest.environments, stacks, manifest.matrix_file, warnings, manifest.shards
+        cells,
+        manifest.environments,
+        stacks,
+        manifest.matrix_file,
+        list(journal.warnings),
+        manifest.shards,
+        manifest.catalog,
     )
 
 

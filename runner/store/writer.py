@@ -2,7 +2,9 @@
 
 import errno
 import json
+import shutil
 import threading
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime, timezone
 from pathlib import Path
@@ -12,9 +14,9 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from runner.errors import InputError, MatrixError
-from runner.files import digest, write_atomically
+from runner.model.result import RETRIED, Result, Run, Stack
 from runner.store import folder as layout
-from runner.store.results import RETRIED, Result, Run, Stack
+from runner.util.files import copy_entry, digest, write_atomically
 
 
 def now() -> str:
@@ -27,8 +29,6 @@ class Store:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        #: Set it to let the next run resume this one.
-        self.interrupted = False
         self._mutex = threading.Lock()
         self._lock = FileLock(folder / layout.LOCK, thread_local=False)
 
@@ -67,7 +67,7 @@ class Store:
         error: BaseException | None,
         trace: TracebackType | None,
     ) -> None:
-        if not self.interrupted and (error is None or isinstance(error, InputError)):
+        if error is None or isinstance(error, InputError):  # After any other, the next run resumes.
             (self.folder / layout.UNFINISHED).unlink(missing_ok=True)
         self._lock.release()
 
@@ -124,6 +124,19 @@ class Store:
         except OSError as error:
             raise self._cannot_write(error) from error
         return name
+
+    def add_artifacts(self, key: str, files: Mapping[str, bytes]) -> tuple[str, ...]:
+        """Store a cell's files in place of its earlier ones, and return their paths."""
+        folder = Path(layout.ARTIFACTS, key)
+        shutil.rmtree(self.folder / folder, ignore_errors=True)
+        # The names come from inside the environment, where a case could have forged them.
+        names = [name for name in files if not name.startswith("/") and ".." not in name.split("/")]
+        try:
+            for name in names:
+                copy_entry(files[name], self.folder / folder / name)
+        except OSError as error:
+            raise self._cannot_write(error) from error
+        return tuple(str(folder / name) for name in names)
 
     def inputs(self, name: str) -> dict[str, Any] | None:
         try:

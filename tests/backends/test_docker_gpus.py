@@ -2,14 +2,14 @@
 
 import pytest
 
-from runner.backends.base import Launch
 from runner.backends.docker import gpus
 from runner.backends.docker.backend import DockerBackend
 from runner.backends.docker.container import Container
+from runner.backends.launch import Launch
 from runner.errors import MatrixError
 from runner.execute.agent_client import Agent
 from runner.execute.verify import verify
-from runner.plan.environment import Environment
+from runner.model.environment import Environment, Origin
 from tests.support.fixtures import site_settings
 from tests.support.planning import gpu
 
@@ -33,7 +33,9 @@ def test_only_the_chosen_gpus_node_is_passed_and_the_driver_is_read_only():
 @pytest.mark.real
 @pytest.mark.parametrize(("way", "prefix"), [("runtime", ""), ("cdi", "nvidia.com/gpu=")])
 def test_the_engine_takes_a_request_by_uuid(engine, torch_image, way, prefix):
-    launch = Launch(Environment("a", "docker", image=torch_image("1.7.1")), {}, [gpu(1)])
+    launch = Launch(
+        Environment("a", "docker", origin=Origin.IMAGE, image=torch_image("1.7.1")), (), [gpu(1)]
+    )
     [attachment] = gpus.attachments(engine, launch.gpus, way)
     config = DockerBackend(engine, site_settings()).describe(launch, attachment)
     container = Container(engine, config | {"Entrypoint": ["true"]}, {})
@@ -46,7 +48,9 @@ def test_the_engine_takes_a_request_by_uuid(engine, torch_image, way, prefix):
 
 @pytest.mark.real
 def test_a_gpu_that_did_not_arrive_is_noticed(engine, torch_image):
-    launch = Launch(Environment("a", "docker", image=torch_image("1.7.1")), {}, [gpu(1)])
+    launch = Launch(
+        Environment("a", "docker", origin=Origin.IMAGE, image=torch_image("1.7.1")), (), [gpu(1)]
+    )
     with pytest.raises(MatrixError, match="GPU"):
         agent = Agent(DockerBackend(engine, site_settings()).start(launch))
         try:

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from runner import catalog
-from runner.backends.build_context import template_files
-from runner.backends.dockerfile import render_dockerfile
-from runner.backends.recipe import recipe_for
+from runner.build.context import template_files
+from runner.build.dockerfile import render_dockerfile
+from runner.build.recipe import recipe_for
 from runner.errors import InputError
 from runner.plan.expand import environment_for
 from runner.settings import Settings, load_settings

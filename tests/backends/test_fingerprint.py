@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from runner.backends import fingerprint
-from runner.backends.recipe import Recipe, Step
-from runner.files import digest
-from runner.plan.environment import Environment, Mount
+from runner.build import fingerprint
+from runner.build.recipe import Recipe, Step
+from runner.model.environment import Environment, Mount
 from runner.settings import Settings
+from runner.util.files import digest
 
 STEP = Step(("six",))
 RECIPE = Recipe("3.8", ("conda-forge",), ("mkl",), ("torch",), (STEP,), ("https://h.test",))

@@ -3,7 +3,7 @@ import pytest
 from runner.catalog import load
 from runner.catalog.refresh import unmeasured
 from runner.errors import InputError
-from runner.versions import numbers
+from runner.util.versions import numbers
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from runner import hardware
+from runner.backends import hardware
 from runner.cli.check import check
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
-from runner.backends.interpreter import current_python
+from runner.build.interpreter import current_python
 from runner.settings import Settings
 
 ROOT = Path(__file__).parents[2]

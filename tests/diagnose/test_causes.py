@@ -9,8 +9,8 @@ from runner.diagnose import explain_cell
 from runner.diagnose.diagnosis import diagnose_text
 from runner.diagnose.findings import Cause, Level
 from runner.diagnose.signatures import load_signatures
-from runner.shipped_files import CASES
-from runner.store.results import Result
+from runner.model.result import Result
+from runner.util.shipped_files import CASES
 
 NO_ALGORITHM = "RuntimeError: Unable to find a valid cuDNN algorithm to run convolution\n"
 NO_GPU = ">>> torch.cuda.is_available()\nFalse\n"

@@ -6,7 +6,7 @@ import json
 import psutil
 import pytest
 
-from runner.hardware import visible
+from runner.backends.hardware import visible
 from tests.support.compiler import shared_library
 from tests.support.planning import gpu
 

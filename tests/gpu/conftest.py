@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from runner.hardware import local_gpus
+from runner.backends.hardware import local_gpus
 
 NEEDS_A_GPU = [
     pytest.mark.gpu,

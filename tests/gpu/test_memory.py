@@ -5,7 +5,7 @@ import signal
 import pynvml
 import pytest
 
-from runner.hardware import local_gpus
+from runner.backends.hardware import local_gpus
 from tests.gpu.conftest import NEEDS_A_GPU
 from tests.support.project import processes_marked, wait_until
 

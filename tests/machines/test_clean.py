@@ -4,7 +4,7 @@ import io
 
 import pytest
 
-from runner.backends.dockerfile import LABEL
+from runner.build.dockerfile import LABEL
 from tests.machines.helpers import SMALL
 
 pytestmark = pytest.mark.real

@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from rich.console import Console
 
+from runner.model.result import STATUSES, Run
 from runner.report import render
 from runner.report.document import SCHEMA
 from runner.report.markdown import LIMIT, escape
 from runner.report.terminal import print_run
-from runner.report.text import one_line
-from runner.store.results import STATUSES, Run
+from runner.util.text import one_line
 from tests.report.samples import HOSTILE, cell, hostile_run, run_of, wide_run
 
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])

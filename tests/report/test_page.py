@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from runner.model.result import Run
 from runner.report import render
-from runner.store.results import Run
 from tests.report.samples import cell, hostile_run, run_of, wide_run
 
 pytestmark = pytest.mark.real

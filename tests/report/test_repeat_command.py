@@ -5,7 +5,7 @@ import pytest
 from runner.plan.exclude import globbed
 from runner.report import render
 from runner.report.commands import repeat_command
-from runner.report.text import one_line
+from runner.util.text import one_line
 from tests.report.samples import cell, run_of
 from tests.report.test_formats import terminal
 

@@ -15,10 +15,10 @@ from runner import catalog
 from runner.backends.docker.backend import DockerBackend
 from runner.backends.docker.engine import Engine
 from runner.backends.local import LocalBackend
-from runner.cancel import Cancel
 from runner.errors import MatrixError
 from runner.plan.expand import environment_for
 from runner.settings import load_settings
+from runner.util.cancel import Cancel
 from tests.support.project import Project
 
 CACHE = Path(os.environ.get("MATRIX_CACHE_DIR") or Path.home() / ".cache/matrix-tests")

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from runner import catalog
-from runner.hardware import Gpu
+from runner.model.device import Gpu
 from runner.plan.cells import Selection, make_plan
 from runner.plan.columns import GpuChoice
 from runner.plan.expand import expand

@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from runner.analysis.backend_pairs import compare_backends
+from runner.analysis.cell_runs import CellRuns, differ
 from runner.analysis.chance import cells_to_repeat
-from runner.analysis.endings import Ending, differ
 from runner.analysis.findings import find
 from runner.analysis.release_trials import ReleaseTrials
-from runner.experiments.sampling import is_confirmed, sample
+from runner.search.sampling import is_confirmed, sample
 from tests.report.samples import cell, run_of
 
 
@@ -55,7 +55,7 @@ def diff(rates, random, cells=1, repeat=8, seconds=0.1):
 
     def ending(rate, times):
         statuses = ["fail" if random.random() < rate else "pass" for _ in range(times)]
-        return Ending(tuple(cell(status, seconds=seconds) for status in statuses), ("",))
+        return CellRuns(tuple(cell(status, seconds=seconds) for status in statuses), ("",))
 
     def run(subjects, times):
         return {s: (ending(rates[0], times), ending(rates[1], times)) for s in subjects}

@@ -3,17 +3,18 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from runner.backends.base import Channel, Report
+from runner.backends.base import Channel
 from runner.backends.docker import gpus, terminal
 from runner.backends.docker.container import Container, bind_mount
 from runner.backends.docker.engine import Engine
 from runner.backends.docker.images import Images
 from runner.backends.docker.unstarted import remove_abandoned
 from runner.backends.launch import Launch
-from runner.cancel import Cancel
+from runner.build.programs import Report
 from runner.errors import HostError, MatrixError
-from runner.plan.environment import Environment
+from runner.model.environment import Environment
 from runner.settings import Settings
+from runner.util.cancel import Cancel
 
 ROOT = "/matrix"
 #: For `sh -c`: runs the image's own Python with the arguments that follow.
@@ -48,6 +49,9 @@ class DockerBackend:
 
     def check(self) -> None:
         self.engine.check()
+
+    def inherited(self, env: Environment) -> dict[str, str]:
+        return self.engine.variables_of(self.images.tag(env))
 
     def start(self, launch: Launch) -> Channel:
         return self._run(launch, {"Entrypoint": agent_command(launch)})

@@ -21,7 +21,7 @@ from typing import IO, Any
 
 from runner.backends.docker.engine import Engine
 from runner.backends.docker.unstarted import OWNER, janitor_for
-from runner.backends.dockerfile import LABEL
+from runner.build.dockerfile import LABEL
 from runner.errors import MatrixError
 
 _STDERR = 2

@@ -12,11 +12,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from runner.backends.docker.ssh import Ssh
-from runner.backends.programs import remedy_for
+from runner.build.programs import remedy_for
 from runner.errors import HostError, MatrixError
+from runner.util.logs import logger
+from runner.util.redact import without_credentials
 
 if TYPE_CHECKING:
     from docker import APIClient
+    from requests import Response
 
 #: Seconds. Copying in a large project, or removing a large container, can take minutes.
 _PATIENCE = 600
@@ -80,7 +83,14 @@ class Engine:
         except (DockerException, OSError, ValueError) as error:
             raise self._unreachable(error) from None
         api.timeout = _PATIENCE
+        api.hooks["response"].append(self._log_call)
         return api
+
+    def _log_call(self, response: "Response", **_: object) -> None:
+        # Without the query, which may hold a build's arguments.
+        path = response.request.path_url.partition("?")[0]
+        call = f"{response.request.method} {path}: {response.status_code}"
+        logger.debug("Docker on %s: %s", without_credentials(self.name), call)
 
     def _unreachable(self, error: Exception) -> HostError:
         text = str(error)

@@ -9,8 +9,9 @@ from typing import Any
 
 from runner.backends.docker.container import Container, bind_mount
 from runner.backends.docker.engine import Engine
+from runner.backends.hardware import local_gpus
 from runner.errors import HostError, MatrixError
-from runner.hardware import Gpu, local_gpus
+from runner.model.device import Gpu
 
 #: NVIDIA's own images have this on LD_LIBRARY_PATH already.
 DRIVER_FOLDER = "/usr/local/nvidia/lib64"

@@ -5,23 +5,22 @@ from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 
-from runner.backends.base import Report
-from runner.backends.build_context import template_files, tool_files
 from runner.backends.docker import wheel_index
 from runner.backends.docker.container import archive
 from runner.backends.docker.engine import Engine
-from runner.backends.dockerfile import LABEL, render_dockerfile
-from runner.backends.downloads import locked
-from runner.backends.fingerprint import image_fingerprint
-from runner.backends.programs import build_failure
-from runner.backends.recipe import recipe_for
-from runner.backends.wheels import gather_wheels
-from runner.cancel import Cancel
+from runner.build.context import template_files, tool_files
+from runner.build.dockerfile import LABEL, render_dockerfile
+from runner.build.downloads import locked
+from runner.build.fingerprint import image_fingerprint
+from runner.build.programs import Report, build_failure
+from runner.build.recipe import recipe_for
+from runner.build.wheels import gather_wheels
 from runner.errors import BuildError, HostError, MatrixError
-from runner.files import digest
-from runner.plan.environment import Environment
-from runner.redact import has_credentials
+from runner.model.environment import Environment
 from runner.settings import Settings
+from runner.util.cancel import Cancel
+from runner.util.files import digest
+from runner.util.redact import has_credentials
 
 REPOSITORY = "torch-matrix"
 _FIRST_STAGE = re.compile(r"(?im)^FROM \S+ AS interpreter$")
@@ -111,7 +110,7 @@ class Images:
             cancel.check()
             remedy = (
                 "Check `image` in the matrix file, and `docker login`."
-                if env.image
+                if env.is_from_image
                 else "Set MATRIX_BASE_IMAGE to a glibc image that this engine has or can reach, "
                 "or use `backend: local`."
             )

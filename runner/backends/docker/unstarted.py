@@ -12,8 +12,8 @@ from pathlib import Path
 
 import runner
 from runner.backends.docker.engine import Engine
-from runner.backends.dockerfile import LABEL
 from runner.backends.janitor import Janitor
+from runner.build.dockerfile import LABEL
 
 OWNER = f"{LABEL}.owner"
 #: Seconds. The engine may still be making the container when its runner dies.

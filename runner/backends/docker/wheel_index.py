@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from runner import shipped_files
 from runner.backends.docker.container import Container, bind_mount
 from runner.backends.docker.engine import Engine
 from runner.errors import HostError, MatrixError
 from runner.settings import Settings
+from runner.util import shipped_files
 
 HOST = "matrix-wheels"
 _PORT = 38631

@@ -4,7 +4,7 @@ import re
 
 from runner.diagnose.facts import Facts, Trust
 from runner.diagnose.text import Line, Paste
-from runner.versions import numbers
+from runner.util.versions import numbers
 
 _I = r"\b(?:i|we)(?:'m|'re|'d| am| are| would)?"
 _A_GPU = (

@@ -2,13 +2,14 @@
 
 import re
 
-from runner.catalog import Build, load
+from runner.catalog import load
 from runner.diagnose.facts import Facts, Trust
 from runner.diagnose.readers.packages import is_command
 from runner.diagnose.readers.wording import revises, says_fixed, trust_in
 from runner.diagnose.text import Line, Paste
 from runner.diagnose.values import DRIVER, NUMBER, VERSION, build_cuda, normalise
-from runner.versions import in_series
+from runner.model.build import Build
+from runner.util.versions import in_series
 
 _LABEL = (
     r"version(?:s|en)?|versi[oó]n|vers[aã]o|versione|wersja|ver\.?|版本号?|バージョン|버전|версия"

@@ -6,7 +6,8 @@ from collections.abc import Collection
 
 from runner.catalog import Catalog
 from runner.execute.hosts import Host, Site
-from runner.hardware import Gpu
+from runner.model.backend import backend_kind
+from runner.model.device import Gpu
 from runner.plan.columns import UNKNOWN_GPU, absent_column
 from runner.spec.matrix_file import Slurm, SlurmRequest, Spec
 
@@ -59,7 +60,7 @@ def cluster_host(spec: Spec, catalog: Catalog, site: Site, backends: Collection[
             "`hosts` and `slurm` cannot share a file",
             "Run two files, and join their folders with `matrix report`.",
         )
-    if "docker" in backends:
+    if any(backend_kind(name).uses_engine for name in backends):
         raise spec.document.error(
             ("slurm",),
             "Slurm jobs cannot use the docker backend",

@@ -6,6 +6,7 @@ import secrets
 import signal
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -13,22 +14,27 @@ from pathlib import Path
 
 from runner.analysis.error_text import last_exception
 from runner.backends.apptainer import ApptainerBackend
-from runner.cancel import Cancel
 from runner.errors import InputError, MatrixError
+from runner.execute.cache import ResultCache
 from runner.execute.hosts import Host
-from runner.execute.ledger import Ledger
 from runner.execute.options import Progress
 from runner.execute.outcome import Outcome
-from runner.execute.scheduler import BUILDS_AT_ONCE, Record, make_environment, outcome_of
+from runner.execute.scheduler import (
+    BUILDS_AT_ONCE,
+    Record,
+    make_environment,
+    outcome_for_start_failure,
+)
 from runner.execute.slurm import commands
 from runner.execute.slurm.cluster import request_for, sbatch_parameters
 from runner.execute.slurm.folder import JobFolder
 from runner.execute.slurm.node import Work
-from runner.files import digest
-from runner.plan.cells import Cell
-from runner.plan.environment import Environment
+from runner.model.cell import Cell
+from runner.model.environment import Environment
+from runner.model.result import RETRIED
 from runner.spec.matrix_file import Slurm
-from runner.store.results import RETRIED
+from runner.util.cancel import Cancel
+from runner.util.files import digest
 
 #: Seconds: the longest wait between calls of squeue; for the controller to come back; for a
 #: finished job's files to show on a network disk.
@@ -56,19 +62,19 @@ class _Job:
 def on_cluster(
     slurm: Slurm,
     hosts: Sequence[Host],
-    ledger: Ledger,
+    cache: ResultCache,
     progress: Progress,
     record: Record,
     cells: Sequence[Cell],
 ) -> None:
-    Dispatcher(slurm, hosts[0], ledger, progress, record).run(cells)
+    Dispatcher(slurm, hosts[0], cache, progress, record).run(cells)
 
 
 class Dispatcher:
     def __init__(
-        self, slurm: Slurm, host: Host, ledger: Ledger, progress: Progress, record: Record
+        self, slurm: Slurm, host: Host, cache: ResultCache, progress: Progress, record: Record
     ) -> None:
-        self._slurm, self._host, self._ledger = slurm, host, ledger
+        self._slurm, self._host, self._cache = slurm, host, cache
         self._progress, self._record = progress, record
         self._jobs: list[_Job] = []
         self._began = self._answered = self._next_poll = time.monotonic()
@@ -92,28 +98,34 @@ class Dispatcher:
 
     def _jobs_folder(self) -> Path:
         """In the cache, not among the results: it holds variables, and results get published."""
-        cache = self._ledger.settings.cache_dir
+        cache = self._cache.settings.cache_dir
         if not str(cache).isprintable() or set(str(cache)) & set("%\\'\"#"):
             raise InputError(
                 f"sbatch cannot write under {str(cache)!r}",
                 "Set MATRIX_CACHE_DIR to a path without %, #, quotes or backslashes.",
             )
-        owner = digest(os.path.realpath(self._ledger.store.folder))
-        root = self._ledger.settings.cache("jobs") / owner
+        owner = digest(os.path.realpath(self._cache.store.folder))
+        root = self._cache.settings.cache("jobs") / owner
         root.mkdir(mode=0o700, exist_ok=True)
         return root
 
-    def _key(self, cell: Cell) -> str:
-        repeats = self._ledger.options.repeats(cell.case)
-        files = self._ledger.inputs.project_state(cell.case, whole=True)
-        return digest(self._ledger.key(cell, self._host), repeats, files)
+    def _name_cells(self, cells: Sequence[Cell]) -> dict[Cell, str]:
+        """Give each cell a key by which a later run knows it. A search's repeats are numbered."""
+        keys, seen = {}, Counter[str]()
+        for cell in cells:
+            files = self._cache.inputs.project_state(cell.case, whole=True)
+            repeats = self._cache.options.repeats(cell.case)
+            key = digest(self._cache.key(cell, self._host), repeats, files)
+            keys[cell] = f"{key}-{seen[key]}"
+            seen[key] += 1
+        return keys
 
     def _pick_up(self, cells: Sequence[Cell]) -> list[Cell]:
         """Takes over the jobs of a runner that was killed, and gives the cells that have none."""
         folders = [JobFolder(path) for path in sorted(self._root.iterdir())]
         if not folders:
             return list(cells)
-        left = {self._key(cell): cell for cell in cells}
+        left = {key: cell for cell, key in self._name_cells(cells).items()}
         states = commands.states([folder.name for folder in folders])
         for folder in folders:
             number, keys = folder.description()
@@ -188,19 +200,19 @@ class Dispatcher:
                 self._submit(mine)
             except MatrixError as refusal:
                 for cell in mine:
-                    self._record(cell, outcome_of(refusal), None)
+                    self._record(cell, outcome_for_start_failure(refusal), None)
 
     def _submit(self, cells: Sequence[Cell]) -> None:
-        env, column, ledger = cells[0].env, cells[0].column, self._ledger
+        env, column, cache = cells[0].env, cells[0].column, self._cache
         backend = self._host.backends[env.backend]
-        keys = [self._key(cell) for cell in cells]
+        keys = list(self._name_cells(cells).values())
         folder = JobFolder(self._root / f"matrix-{env.name[:40]}-{secrets.token_hex(4)}")
         work = Work(
             folder.path,
             dict(zip(folder.with_copies(cells), keys, strict=True)),
             len(self._host.gpus_of(column)),
-            ledger.settings,
-            ledger.options,
+            cache.settings,
+            cache.options,
             backend.image(env) if isinstance(backend, ApptainerBackend) else None,
         )
         parameters = sbatch_parameters(request_for(self._slurm, column.name))

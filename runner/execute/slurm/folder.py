@@ -18,8 +18,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from runner.execute.outcome import Outcome
-from runner.files import copy_entry, write_atomically
-from runner.plan.cells import Cell
+from runner.model.cell import Cell
+from runner.util.files import copy_entry, write_atomically
 
 
 class JobFolder:

@@ -10,17 +10,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from runner.backends.apptainer import ApptainerBackend
+from runner.backends.hardware import local_gpus, usable_cpus
 from runner.backends.local import LocalBackend
 from runner.errors import MatrixError
 from runner.execute.hosts import Host
 from runner.execute.options import Options, Progress
 from runner.execute.outcome import Outcome
-from runner.execute.scheduler import Scheduler, outcome_of
+from runner.execute.scheduler import Scheduler, outcome_for_start_failure
 from runner.execute.sessions import Sessions
 from runner.execute.slurm.folder import JobFolder
-from runner.hardware import Gpu, local_gpus, usable_cpus
-from runner.plan.cells import Cell
-from runner.plan.columns import Column
+from runner.model.cell import Cell
+from runner.model.device import Column, Gpu
 from runner.plan.exclude import gpu_is
 from runner.settings import Settings
 
@@ -55,7 +55,7 @@ class Work:
             host = self._host()
         except MatrixError as error:
             for cell in self.cells:
-                record(cell, outcome_of(error), None)
+                record(cell, outcome_for_start_failure(error), None)
         else:
             with closing(Sessions()) as sessions:
                 Scheduler([host], self.options, outbox, record, sessions).run(list(self.cells))

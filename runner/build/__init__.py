@@ -1,0 +1,1 @@
+"""What to install for an environment: recipes, wheels, conda packages and Dockerfiles."""

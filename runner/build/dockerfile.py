@@ -1,0 +1,130 @@
+"""Renders an environment's Dockerfile from a template."""
+
+import json
+import shlex
+import traceback
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from runner.build import conda
+from runner.build.recipe import recipe_for
+from runner.errors import InputError
+from runner.model.environment import Environment, Origin
+from runner.settings import Settings
+from runner.util import shipped_files
+from runner.util.redact import without_credentials
+
+if TYPE_CHECKING:
+    import jinja2
+
+#: Marks every image and container that matrix makes.
+LABEL = "torch-matrix"
+
+
+def has_dockerfile(env: Environment) -> bool:
+    if not env.kind.is_container or env.missing:
+        return False
+    return env.origin is Origin.BUILD or bool(env.packages or env.template)
+
+
+def render_dockerfile(env: Environment, settings: Settings) -> str:
+    """ "" where there is nothing to build."""
+    import jinja2
+
+    if not has_dockerfile(env):
+        return ""
+    recipe = recipe_for(env, settings)
+    title = f"torch {env.build.label}, Python {env.python}" if env.build else ""
+    extra = " ".join(map(without_credentials, settings.extra_indexes))
+    indexes = {
+        "UV_INDEX": extra,
+        "UV_INDEX_STRATEGY": "unsafe-first-match" if extra else None,
+        "UV_DEFAULT_INDEX": without_credentials(settings.index) or None,
+        "UV_FIND_LINKS": ",".join(recipe.links) or None,
+    }
+
+    def channel_flags(names: Iterable[str]) -> str:
+        urls = (without_credentials(settings.channel(name)) for name in names)
+        return shlex.join(word for url in urls for word in ("-c", url))
+
+    shipped = "image.Dockerfile.j2" if env.is_from_image else "torch.Dockerfile.j2"
+    templates = _templates(env.template.parent if env.template else None)
+    try:
+        template = templates.get_template(f"own/{env.template.name}" if env.template else shipped)
+        return template.render(
+            title=f"Packages on {env.image}" if env.is_from_image else title,
+            base_image=env.image or settings.base_image,
+            interpreter=env.interpreter,
+            torch=env.torch,
+            cuda=env.cuda,
+            cudnn=env.cudnn,
+            python=env.python,
+            packages=env.packages,
+            recipe=recipe,
+            label=LABEL,
+            any_driver=conda.ANY_DRIVER,
+            index_arguments={name: text for name, text in indexes.items() if text is not None},
+            channel_flags=channel_flags,
+        )
+    except jinja2.TemplateSyntaxError as error:
+        file = error.filename or error.name or env.template
+        raise InputError(f"{file}:{error.lineno}: {error.message}") from None
+    except InputError as error:
+        raise InputError(f"{_place(error, env)}{error.message}", error.remedy) from None
+    except Exception as error:  # A template's expressions can raise anything.
+        if not env.template:
+            raise
+        raise InputError(f"{_place(error, env)}{type(error).__name__}: {error}") from None
+
+
+def _place(error: Exception, env: Environment) -> str:
+    """The line of the user's templates that raised it. Jinja puts those into the traceback."""
+    if not env.template:
+        return ""
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        file = Path(frame.filename)
+        if file.suffix != ".py" and file.is_relative_to(env.template.parent):
+            return f"{file}:{frame.lineno}: "
+    return f"{env.template}: "
+
+
+def _shell(words: Iterable[str] | str) -> str:
+    words = [words] if isinstance(words, str) else list(words)
+    if not all(word.isprintable() for word in words):
+        raise InputError(f"{words!r} cannot go on one line of a Dockerfile")
+    return shlex.join(words)
+
+
+@cache
+def _templates(own: Path | None) -> "jinja2.Environment":
+    import jinja2.ext
+    import jinja2.sandbox
+
+    class ShellLengths(jinja2.ext.Extension):
+        """To Jinja, the shell's `${#NAME}` opens a comment, which may swallow lines unnoticed."""
+
+        def preprocess(self, source: str, name: str | None, filename: str | None = None) -> str:
+            before = ""
+            for line, kind, text in self.environment.lex(source, name, filename):
+                if kind == "comment_begin" and before.endswith("$"):
+                    message = "${# opens a Jinja comment; put it in {% raw %} and {% endraw %}"
+                    raise jinja2.TemplateSyntaxError(message, line, name, filename)
+                before = text
+            return source
+
+    loaders: list[jinja2.BaseLoader] = [jinja2.FileSystemLoader(shipped_files.DOCKERFILES)]
+    if own:
+        beside = jinja2.FileSystemLoader(own)
+        loaders += [jinja2.PrefixLoader({"own": beside}), beside]
+    templates = jinja2.sandbox.SandboxedEnvironment(
+        loader=jinja2.ChoiceLoader(loaders),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+        extensions=[ShellLengths] if own else [],
+    )
+    templates.filters["shell"] = _shell
+    templates.filters["quoted"] = lambda text: json.dumps(text).replace("$", r"\$")
+    return templates

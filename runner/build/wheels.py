@@ -1,0 +1,142 @@
+"""Resolves a recipe with uv, and brings its wheels into the cache."""
+
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from runner.build.downloads import Download, fetch
+from runner.build.programs import Report, run_program
+from runner.build.recipe import Step, link_pages, recipe_for
+from runner.errors import BuildError
+from runner.model.environment import Environment
+from runner.settings import Settings
+from runner.util.cancel import Cancel, in_parallel
+from runner.util.files import show_size
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+_DOWNLOADS_AT_ONCE = 4
+
+
+@dataclass(frozen=True)
+class Wheels:
+    paths: list[Path]
+    #: False where some package must still be built from source, with the index's help.
+    complete: bool
+
+
+def run_uv(
+    arguments: Sequence[str | Path],
+    failure: str,
+    settings: Settings,
+    cancel: Cancel,
+    *,
+    links: Sequence[str] | None = None,
+    stdin: str = "",
+) -> str:
+    """With `links`, uv gets the indexes too: in variables, which `ps` does not show."""
+    kept = ("UV_NATIVE_TLS", "UV_SYSTEM_CERTS", "UV_INSECURE_HOST", "UV_OFFLINE", "UV_KEYRING")
+    variables = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("UV_", "VIRTUAL_ENV", "CONDA_PREFIX")) or name.startswith(kept)
+    }
+    ours = {
+        "UV_CACHE_DIR": str(settings.cache("uv")),
+        "UV_HTTP_TIMEOUT": str(settings.stall_timeout),
+        "UV_NO_CONFIG": "1",
+        "UV_PYTHON_DOWNLOADS": "never",
+        "SSL_CERT_FILE": str(settings.ca_bundle or ""),
+    }
+    if links is not None:
+        ours["UV_DEFAULT_INDEX"] = settings.index
+        ours["UV_INDEX"] = " ".join(settings.extra_indexes)
+        ours["UV_FIND_LINKS"] = ",".join([*settings.find_links, *links])
+        ours["UV_INDEX_STRATEGY"] = os.environ.get("UV_INDEX_STRATEGY", "unsafe-first-match")
+    variables |= {name: value for name, value in ours.items() if value}
+    return run_program([_uv(), *arguments], failure, cancel, variables, stdin)
+
+
+def _uv() -> str:
+    """The uv that was installed with matrix, else the one on PATH."""
+    try:
+        from uv import find_uv_bin
+
+        return find_uv_bin()
+    except (ImportError, FileNotFoundError):
+        return "uv"
+
+
+def gather_wheels(
+    env: Environment, target: Sequence[str], settings: Settings, report: Report, cancel: Cancel
+) -> Wheels:
+    """`target` tells uv which Python and platform the wheels are for."""
+    report("resolving packages")
+    packages = [
+        package
+        for step in recipe_for(env, settings).steps
+        for package in _resolve(env, step, target, settings, cancel)
+    ]
+    # uv lists only wheels that suit the target; any of them will do.
+    chosen = [package["wheels"][-1] for package in packages if package.get("wheels")]
+    paths = [path for wheel in chosen if (path := _on_disk(wheel))]
+    downloads = {
+        Download(w["url"], w.get("hashes", {}).get("sha256", ""), w.get("size", 0)): 0
+        for w in chosen
+        if not _on_disk(w)
+    }
+    total = sum(download.size for download in downloads)
+
+    def one(download: Download) -> Path:
+        def received(size: int) -> None:
+            downloads[download] = size
+            done = sum(downloads.values())
+            whole = f" of {show_size(total)}" if total >= done else ""
+            report(f"downloading wheels\t{show_size(done)}{whole}")
+
+        path = fetch(download, settings, cancel, received)
+        downloads[download] = download.size
+        return path
+
+    paths += in_parallel(one, list(downloads), _DOWNLOADS_AT_ONCE)
+    return Wheels(paths, complete=len(chosen) == len(packages))
+
+
+def _on_disk(wheel: dict[str, Any]) -> Path | None:
+    if "path" in wheel:
+        return Path(wheel["path"]).absolute()
+    url = urlsplit(wheel["url"])
+    return Path(unquote(url.path)) if url.scheme == "file" else None
+
+
+def _resolve(
+    env: Environment, step: Step, target: Sequence[str], settings: Settings, cancel: Cancel
+) -> list[dict[str, Any]]:
+    def attempt(links: Sequence[str]) -> list[dict[str, Any]]:
+        arguments = ["pip", "compile", "-", "--quiet", "--format", "pylock.toml", *target]
+        lock = run_uv(
+            arguments + (["--no-deps"] if step.no_deps else []),
+            f"could not resolve {' '.join(step.requirements):.120}",
+            settings,
+            cancel,
+            links=links,
+            stdin="\n".join(step.requirements),
+        )
+        return list(tomllib.loads(lock).get("packages", []))
+
+    pages = link_pages(env, settings.torch_index)
+    mirrored = settings.index or settings.extra_indexes or settings.find_links
+    if mirrored and len(pages) > len(env.links):
+        # A company's index may carry +cu builds while PyTorch's own is out of reach.
+        try:
+            return attempt(env.links)
+        except BuildError:
+            pass
+    return attempt(pages)

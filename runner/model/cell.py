@@ -1,0 +1,22 @@
+"""A cell: the unit that is run, stored and shown."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from runner.model.case import Case
+from runner.model.device import Column
+from runner.model.environment import Environment
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Cell:
+    """One case, with one combination of parameters, in one environment, on one kind of device."""
+
+    env: Environment
+    column: Column
+    case: Case
+    params: dict[str, Any]
+
+    @property
+    def label(self) -> str:
+        return self.case.label(self.params)

@@ -1,0 +1,119 @@
+"""An environment: one torch, on one Python, in one backend."""
+
+from dataclasses import dataclass, field
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+from runner.model.backend import BackendKind, backend_kind
+from runner.model.build import Build
+from runner.util.files import show_size
+from runner.util.redact import public_variables
+
+
+class Origin(Enum):
+    """What an environment is made from."""
+
+    #: A published build of torch, which matrix installs.
+    BUILD = "build"
+    #: The user's image, by name. Packages can be added as a layer.
+    IMAGE = "image"
+    #: The user's Apptainer file or folder, which is used as it is.
+    IMAGE_FILE = "image file"
+    #: A Python of this machine, which is used as it is.
+    INTERPRETER = "interpreter"
+
+
+@dataclass(frozen=True)
+class Mount:
+    """A folder of the host that a container gets."""
+
+    source: Path
+    target: str
+    writable: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Environment:
+    """What is installed, and the backend and settings that it runs with."""
+
+    name: str
+    backend: str
+    origin: Origin = field(default=Origin.BUILD, kw_only=True)
+    #: The torch that is installed; with an image or an interpreter, the one that must be there.
+    build: Build | None = None
+    #: CUDA was named, so a build with another one is refused and not only reported.
+    exact_cuda: bool = False
+    python: str = ""
+    #: A cuDNN to put in place of the build's own.
+    cudnn: str = ""
+    packages: tuple[str, ...] = ()
+    #: `packages` is a whole set of pins, to be installed as it is, without resolving.
+    frozen: bool = False
+    #: `--find-links` pages from requirements files.
+    links: tuple[str, ...] = ()
+    #: The name or path of the image that it is made from.
+    image: str = ""
+    #: The Python that it is made from; with an image, the one to use inside it.
+    interpreter: str = ""
+    template: Path | None = None
+    #: None unsets a variable.
+    variables: dict[str, str | None] = field(default_factory=dict)
+    shm_size: int | None = None
+    memory: int | None = None
+    network: bool = False
+    mounts: tuple[Mount, ...] = ()
+    #: Soft limits by name, such as `nofile`; -1 is no limit.
+    limits: dict[str, int] = field(default_factory=dict)
+    #: The GPUs that it is meant for; empty for all.
+    gpus: tuple[str, ...] = ()
+    #: Why it does not exist, where it does not.
+    missing: str = ""
+
+    @property
+    def kind(self) -> BackendKind:
+        return backend_kind(self.backend)
+
+    @property
+    def is_users_own(self) -> bool:
+        """Whether its torch comes with the user's image or interpreter."""
+        return self.origin is not Origin.BUILD
+
+    @property
+    def is_from_image(self) -> bool:
+        return self.origin in (Origin.IMAGE, Origin.IMAGE_FILE)
+
+    @property
+    def torch(self) -> str:
+        return self.build.torch if self.build else ""
+
+    @property
+    def cuda(self) -> str:
+        return self.build.cuda if self.build and (self.exact_cuda or not self.is_users_own) else ""
+
+    @property
+    def set_variables(self) -> dict[str, str]:
+        return {name: value for name, value in self.variables.items() if value is not None}
+
+    def settings(self) -> dict[str, Any]:
+        """Return what sets it apart, under the keys of matrix.yaml and without secrets."""
+        conda = self.build if self.build and self.build.source == "conda" else None
+        everything = {
+            "torch": self.torch,
+            "cuda": self.cuda,
+            "cudnn": self.cudnn,
+            "python": self.python,
+            "source": conda and conda.source,
+            "channel": conda and conda.channel,
+            "packages": list(self.packages),
+            "image": self.image,
+            "interpreter": self.interpreter,
+            "template": self.template and self.template.name,
+            "env": dict.fromkeys(self.variables) | public_variables(self.set_variables),
+            "shm_size": self.shm_size and show_size(self.shm_size),
+            "memory": self.memory and show_size(self.memory),
+            "network": self.network,
+            "mounts": [mount.target for mount in self.mounts],
+            "limits": self.limits,
+        }
+        return {key: value for key, value in everything.items() if value}

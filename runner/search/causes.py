@@ -1,0 +1,233 @@
+"""Finds by experiment what makes one cell end differently on the two sides of a diff."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import count
+
+from runner.analysis.cell_runs import CellRuns, flipped
+from runner.analysis.differences import Difference, Side, differences
+from runner.analysis.narrowing import Narrowing
+from runner.errors import BuildError
+from runner.model.environment import Environment, Origin
+from runner.search import moves
+from runner.search.moves import Change
+from runner.search.subjects import Subject
+from runner.search.trials import Trials
+from runner.search.twin import installable, twin_of
+from runner.util.text import counted, one_line
+from runner.util.versions import minor
+
+#: Runs in which a cause must flip the outcome again before it is believed.
+CONFIRMATIONS = 3
+_GIB = 1 << 30
+#: Differences that cannot explain a cell on the CPU.
+_GPU_ONLY = re.compile(r"cuda|cudnn|driver|tf32|lib(cu|nv|nccl).*|(nvidia|cuda)-.*")
+
+RunsBySubject = Mapping[Subject, tuple[CellRuns, CellRuns]]
+
+
+@dataclass
+class Explanation:
+    """The changes that give some cells the other side's outcome."""
+
+    subjects: list[Subject]
+    sides: tuple[Side, Side]
+    #: The side that a remedy is for: the one that fails, if only one does.
+    failing: int
+    #: Empty where no change had an effect.
+    changes: list[Change] = field(default_factory=list)
+    #: The side that the changes were made to.
+    moved: int = 0
+    #: A size of /dev/shm, less than the other side's, that was seen to be enough.
+    enough_shm: int = 0
+    #: Without a cause, the differences that no probe has ruled out.
+    remaining: list[Difference] = field(default_factory=list)
+
+
+@dataclass
+class _Direction:
+    """One side, or a twin that stands in for it, to be moved toward the other."""
+
+    index: int
+    start: Side
+    goal: Side
+    own_packages: dict[str, str] = field(default_factory=dict)
+
+
+class Search:
+    """Makes one side more like the other until a cell's outcome changes."""
+
+    def __init__(self, trials: Trials, pairs: RunsBySubject) -> None:
+        self._trials, self._pairs = trials, pairs
+        self._numbers = count(1)
+        self.notes: dict[str, None] = {}
+        self._ruled_out: set[Difference] = set()
+
+    def explain(self, subjects: Sequence[Subject], sides: tuple[Side, Side]) -> Explanation:
+        """Explain the first subject, and with it those that the same changes explain."""
+        subject, found = subjects[0], differences(*sides)
+        a, b = self._pairs[subject]
+        answer = Explanation([subject], sides, int(a.passes and not b.passes))
+        self._ruled_out = set()
+        for direction, narrowing, changes in self._stages(subject, sides, found, answer.failing):
+            causes = narrowing.causes(changes)
+            if not causes:
+                continue
+            env = self._moved(direction, causes)
+            again = self._trials.run(env, subjects, CONFIRMATIONS)
+            explained = [s for s in subjects if self._flips(direction, s, again[s])]
+            if subject in explained:
+                answer = replace(answer, subjects=explained, changes=causes, moved=direction.index)
+                return replace(answer, enough_shm=self._enough_shm(direction, answer, env))
+            self._note(f"{_describe(causes)} changed the outcome of {subject.title} only once.")
+        remaining = [d for d in found if d not in self._ruled_out]
+        if not subject.column.is_gpu:
+            remaining = [d for d in remaining if not _GPU_ONLY.fullmatch(d.name)]
+        return replace(answer, remaining=remaining)
+
+    def _stages(
+        self, subject: Subject, sides: tuple[Side, Side], found: list[Difference], failing: int
+    ) -> Iterator[tuple[_Direction, Narrowing[Change], list[Change]]]:
+        """Yield sets of changes, the cheapest first: settings, another torch, then packages."""
+
+        def narrowing(direction: _Direction) -> Narrowing[Change]:
+            return Narrowing(partial(self._trial, direction, subject, found))
+
+        directions = [
+            _Direction(index, sides[index], sides[1 - index]) for index in (failing, 1 - failing)
+        ]
+        searches = {direction.index: narrowing(direction) for direction in directions}
+        for direction in directions:
+            yield (
+                direction,
+                searches[direction.index],
+                moves.run_time_changes(found, direction.start, direction.goal),
+            )
+
+        if not any(d.kind in ("build", "package") for d in found):
+            return
+        # What matrix built is the easiest to build again; an interpreter needs a twin first.
+        for direction in sorted(
+            directions, key=lambda w: (w.start.env.is_users_own, not w.start.env.is_from_image)
+        ):
+            try:
+                search = searches[direction.index]
+                builds = moves.build_changes(found, direction.start, direction.goal)
+                if not builds and not any(d.kind == "package" for d in found):
+                    continue
+                if direction.start.env.origin is Origin.INTERPRETER:
+                    direction = self._stand_in(direction, subject)
+                    search = narrowing(direction)
+                elif direction.start.env.frozen:
+                    direction.own_packages = self._installable(direction, direction.start.packages)
+                yield direction, search, [change for change in builds if change.name != "python"]
+                if not direction.start.env.is_from_image and not direction.own_packages:
+                    direction.own_packages = self._installable(direction, direction.start.packages)
+                theirs, ours = direction.goal.packages, direction.start.packages
+                wanted = {name: v for name, v in theirs.items() if ours.get(name) != v}
+                available = self._installable(direction, wanted)
+                changes = builds + moves.package_changes(
+                    found, direction.start, direction.goal, available
+                )
+                if changes:
+                    changes.sort(key=lambda change: found.index(change.difference))
+                    yield (
+                        direction,
+                        search,
+                        changes + moves.run_time_changes(found, direction.start, direction.goal),
+                    )
+            except BuildError as error:
+                name = sides[direction.index].env.name
+                self._note(
+                    f"The packages of {name} could not be changed: {one_line(error.message, 200)}"
+                )
+
+    def _installable(self, direction: _Direction, packages: Mapping[str, str]) -> dict[str, str]:
+        env = replace(direction.start.env, python=minor(direction.start.stack["python"]))
+        return installable(packages, env, self._trials.workspace.settings)
+
+    def _stand_in(self, direction: _Direction, subject: Subject) -> _Direction:
+        twin = twin_of(direction.start, "local", self._trials.workspace)
+        twin = replace(twin, name=f"{direction.start.env.name}-twin")
+        runs = self._trials.run(twin, [subject])[subject]
+        if self._flips(direction, subject, runs) is not False:
+            said = runs.results[0].message or runs.results[0].status
+            raise BuildError(
+                f"nothing is installed into it, and its twin has another outcome: {said}"
+            )
+        side = self._trials.side(twin, runs)
+        own = dict(pin.split("==") for pin in twin.packages)
+        return _Direction(direction.index, side, direction.goal, own)
+
+    def _moved(self, direction: _Direction, changes: Sequence[Change]) -> Environment:
+        env = moves.moved(
+            direction.start,
+            direction.goal,
+            changes,
+            self._trials.workspace.catalog,
+            direction.own_packages,
+        )
+        return self._named(direction, env, _describe(changes))
+
+    def _named(self, direction: _Direction, env: Environment, what: str) -> Environment:
+        name = f"probe-{next(self._numbers)}"
+        self._trials.workspace.progress.note(
+            f"{name}: {direction.start.env.name}, with a change of {what}"
+        )
+        return replace(env, name=name)
+
+    def _flips(self, direction: _Direction, subject: Subject, runs: CellRuns) -> bool | None:
+        pair = self._pairs[subject]
+        return flipped(runs, pair[direction.index], pair[1 - direction.index])
+
+    def _trial(
+        self,
+        direction: _Direction,
+        subject: Subject,
+        found: list[Difference],
+        changes: list[Change],
+    ) -> bool | None:
+        try:
+            env = self._moved(direction, changes)
+        except BuildError as error:
+            self._note(f"{_describe(changes)} could not be changed: {one_line(error.message, 200)}")
+            return None
+        runs = self._trials.run(env, [subject], fresh=False)[subject]
+        answer = self._flips(direction, subject, runs)
+        if answer is False:  # What the probe really had in common with the goal is not the cause.
+            self._ruled_out |= set(found) - set(
+                differences(self._trials.side(env, runs), direction.goal)
+            )
+        elif runs.trouble and len(changes) == 1:
+            why = one_line(runs.trouble.message, 200)
+            self._note(f"A change of {_describe(changes)} could not be tried: {why}")
+        return answer
+
+    def _enough_shm(self, direction: _Direction, answer: Explanation, cured: Environment) -> int:
+        if direction.index != answer.failing or "shm_size" not in [c.name for c in answer.changes]:
+            return 0
+        size = _GIB
+        while size < direction.goal.stack["shm_size"]:
+            if size > direction.start.stack["shm_size"]:
+                env = self._named(
+                    direction, replace(cured, shm_size=size), f"shm_size to {size >> 30}g"
+                )
+                pairs = self._trials.run(env, answer.subjects, fresh=False)
+                if all(self._flips(direction, *pair) for pair in pairs.items()):
+                    return size
+            size *= 4
+        return 0
+
+    def _note(self, text: str) -> None:
+        self.notes[text] = None
+
+
+def _describe(changes: Sequence[Change]) -> str:
+    """List changes by name. Values may be secrets, and so may the names in a user's shell."""
+    names = list(dict.fromkeys(c.name for c in changes if c.kind != "inherited"))[:4]
+    rest = len({change.name for change in changes}) - len(names)
+    if not names:
+        return counted(rest, "inherited variable")
+    return ", ".join(names) + (f" and {rest} more" if rest else "")

@@ -1,0 +1,232 @@
+"""The answer of a diff in a sentence, and what to do about it."""
+
+import shlex
+
+from runner.analysis.cell_runs import CellRuns
+from runner.analysis.differences import ABSENT, Difference, Side, is_public
+from runner.analysis.wording import listed, some
+from runner.search.causes import Explanation
+from runner.search.diff import Diff
+from runner.search.moves import THREAD_VARIABLES, Change, entries
+from runner.search.sampling import is_compared
+from runner.search.subjects import Subject
+from runner.util.redact import without_credentials
+from runner.util.text import counted, one_line
+
+_NAMES = {"cuda": "CUDA", "python": "Python", "shm_size": "/dev/shm", "network": "the network"}
+
+
+def visible(differences: list[Difference]) -> list[Difference]:
+    return [difference for difference in differences if difference.kind != "inherited"]
+
+
+def causes(diff: Diff) -> list[Change]:
+    return list(dict.fromkeys(change for found in diff.explanations for change in found.changes))
+
+
+def is_the_container(diff: Diff) -> bool | None:
+    """Whether the container is the cause; None if there is none, or the diff cannot tell."""
+    if diff.sides[0].in_container == diff.sides[1].in_container:
+        return None
+    if any(change.kind in ("setting", "limit") for change in causes(diff)):
+        return True
+    if diff.explanations:
+        return False if all(found.changes for found in diff.explanations) else None
+    return False if _all_alike(diff) else None
+
+
+def _all_alike(diff: Diff) -> bool:
+    """Return whether every cell was compared, and none differs in any way."""
+    other_output = any(output.differs for output in diff.printed.values())
+    return not (diff.explanations or diff.flaky or diff.not_compared or other_output)
+
+
+def verdict(diff: Diff) -> str:
+    """Say what differs, then what is still open."""
+    sentences = [*_steady_differences(diff), *_flaky_on_one_side(diff), *_other_output(diff)]
+    flaky = [subject for subject in diff.flaky if subject not in diff.flaky_on_one_side]
+    if flaky:
+        sentences.append(_flaky(diff, flaky, alone=not sentences))
+    if not sentences:
+        sentences.append(_no_difference(diff))
+    if diff.unconfirmed:
+        runs = counted(min(len(diff.pairs[s][0].results) for s in diff.unconfirmed), "run")
+        sentences.append(f"With {runs} a side, chance is not ruled out: raise --repeat.")
+    if diff.not_compared:
+        sentences.append(f"{_titles(diff.not_compared)} could not be compared.")
+    return " ".join(sentences)
+
+
+def _no_difference(diff: Diff) -> str:
+    numbers = any(output.compared for output in diff.printed.values())
+    values = any(a.names and is_compared(a, b) for a, b in diff.pairs.values())
+    same = f"the same outcomes in {_runs(diff)} a side"
+    if diff.not_compared:
+        only = "" if numbers or values else " (only statuses were compared)"
+        return f"The cells that ran on both sides agree{only}: {same}."
+    across = diff.sides[0].in_container != diff.sides[1].in_container
+    what = "container" if across else "environment"
+    number = counted(len(visible(diff.differences)), "difference")
+    sentence = f"The {what} does not matter: {number}, {same}."
+    if numbers:
+        return f"{sentence} The printed numbers that repeat from run to run are the same too."
+    if values:
+        return f"{sentence} Only statuses and recorded values were compared."
+    return f"{sentence} Only statuses were compared, and no numbers."
+
+
+def _flaky(diff: Diff, subjects: list[Subject], alone: bool) -> str:
+    """Say that cells are flaky, without naming a side."""
+    flaky = f"{_titles(subjects)} {'are' if subjects[1:] else 'is'} flaky"
+    if not all(side_runs.flaky for subject in subjects for side_runs in diff.pairs[subject]):
+        return f"{flaky}, in too few runs to tell a side from chance: raise --repeat."
+    if alone:
+        return f"Nothing is to blame: {flaky} on both sides, and no steady case differs."
+    return f"{flaky} on both sides."
+
+
+def _other_output(diff: Diff) -> list[str]:
+    sentences = []
+    numbers = {
+        subject: output.numbers for subject, output in diff.printed.items() if output.numbers
+    }
+    if numbers:
+        lines = next(iter(numbers.values()))
+        a, b = (
+            f'"{one_line(line, 100)}" in {side.env.name}'
+            for line, side in zip(lines, diff.sides, strict=True)
+        )
+        sentences.append(
+            f"Both sides pass {_titles(list(numbers))}, but the printed numbers differ: "
+            f"{a}, against {b}."
+        )
+    if text := [s for s, output in diff.printed.items() if output.differs and s not in numbers]:
+        sentences.append(f"Both sides pass {_titles(text)}, but the printed text differs.")
+    return sentences
+
+
+def _titles(subjects: list[Subject]) -> str:
+    return some([subject.title for subject in subjects])
+
+
+def _steady_differences(diff: Diff) -> list[str]:
+    sentences = []
+    facts = dict.fromkeys(_fact(c, found) for found in diff.explanations for c in found.changes)
+    if facts:
+        lead = {True: "The container matters", False: "It is not the container"}
+        container = is_the_container(diff)
+        opening = "The environment matters" if container is None else lead[container]
+        sentences.append(f"{opening}: {listed(list(facts), 'and')}.")
+    if unexplained := [found for found in diff.explanations if not found.changes]:
+        titles = _titles([subject for found in unexplained for subject in found.subjects])
+        names = list(dict.fromkeys(d.name for f in unexplained for d in visible(f.remaining)))
+        left = (
+            f"Not ruled out: {some(names, 8)}."
+            if names
+            else "Every recorded difference was ruled out."
+        )
+        sentences.append(
+            f"The outcomes of {titles} differ, and no change that was tried explains why. {left}"
+        )
+    return sentences
+
+
+def _runs(diff: Diff) -> str:
+    """Say how often each cell that was compared ran."""
+    pairs = (pair for pair in diff.pairs.values() if is_compared(*pair))
+    counts = {len(side_runs.results) for pair in pairs for side_runs in pair}
+    fewest = counted(min(counts), "run")
+    return f"at least {fewest}" if len(counts) > 1 else fewest
+
+
+def _flaky_on_one_side(diff: Diff, most: int = 3) -> list[str]:
+    sentences = []
+    for subject in diff.flaky_on_one_side:
+        pair = diff.pairs[subject]
+        here, there = (0, 1) if pair[0].flaky else (1, 0)
+        sentences.append(
+            f"{subject.title} is flaky in {diff.sides[here].env.name} only: it failed "
+            f"{_failed(pair[here])} runs there, and {_failed(pair[there])} in "
+            f"{diff.sides[there].env.name}."
+        )
+    if rest := len(sentences[most:]):
+        verb = "is" if rest == 1 else "are"
+        sentences[most:] = [f"{counted(rest, 'more cell')} {verb} flaky on one side only."]
+    if sentences and not diff.explanations:
+        sentences.append("No steady case differs, so no cause was looked for.")
+    return sentences
+
+
+def _failed(side_runs: CellRuns) -> str:
+    return f"{sum(result.status != 'pass' for result in side_runs.results)} of {len(side_runs.results)}"
+
+
+def _fact(change: Change, found: Explanation) -> str:
+    side, other = found.sides[found.failing], found.sides[1 - found.failing]
+    name, here, there = _NAMES.get(change.name, change.name), side.env.name, other.env.name
+    ours, theirs = (change.difference.shown[n] for n in (found.failing, 1 - found.failing))
+    if change.entry:
+        has = "holds" if change.entry in entries(change.name, side) else "lacks"
+        return f"{name} {has} {without_credentials(change.entry)} in {here}"
+    if (change.name, change.kind) == ("cuda", "build") and not found.subjects[0].column.is_gpu:
+        builds = ["the CPU" if cuda == "cpu" else f"CUDA {cuda}" for cuda in (ours, theirs)]
+        return f"{here} has another build of torch (for {builds[0]}, against {builds[1]})"
+    if change.kind in ("build", "package"):
+        if ABSENT in (ours, theirs):
+            return f"only {there if ours == ABSENT else here} has {name}"
+        return f"{here} has another {name} ({ours}, against {theirs})"
+    if change.kind in ("variable", "inherited"):
+        if "unset" in (ours, theirs):
+            return f"{name} is set only in {there if ours == 'unset' else here}"
+        if not is_public(name, side) or not is_public(name, other):
+            return f"{name} has another value in {here}"
+    name = f"the {name} limit" if change.kind == "limit" else name
+    return f"{name} is {ours} in {here}, against {theirs}"
+
+
+def remedy(diff: Diff) -> str:
+    sentences: dict[str, None] = {}
+    for found in diff.explanations:
+        if not found.changes:
+            continue
+        side, other = found.sides[found.failing], found.sides[1 - found.failing]
+        steps = listed([_step(change, found, side, other) for change in found.changes], "and")
+        a, b = diff.pairs[found.subjects[0]]
+        aim = "In" if a.passes != b.passes else f"For the outcome of {other.env.name} in"
+        sentences[f"{aim} {side.env.name}, {steps}."] = None
+    return " ".join(sentences)
+
+
+def _step(change: Change, found: Explanation, side: Side, other: Side) -> str:
+    name, wanted = change.name, change.difference.shown[1 - found.failing]
+    if change.entry:
+        entry = without_credentials(change.entry)
+        has = change.entry in entries(name, side)
+        return f"take {entry} out of {name}" if has else f"add {entry} to {name}"
+    if change.kind in ("variable", "inherited"):
+        if name not in other.variables:
+            return f"unset {name}"
+        public = is_public(name, other)
+        return (
+            f"set {name}={shlex.quote(wanted)}"
+            if public
+            else f"set {name} as {other.env.name} does"
+        )
+    if change.kind == "limit":
+        limit = other.stack["limits"][name]
+        flag = f"run with --ulimit {name}={limit}"
+        return flag if side.env.kind.sets_limits else f"set the {name} limit to {wanted}"
+    if change.kind == "package":
+        return f"uninstall {name}" if wanted == ABSENT else f"install {name}=={wanted}"
+    if change.kind == "build":
+        build = "the CPU build" if wanted == "cpu" else f"the build of torch for CUDA {wanted}"
+        return f"use {build}" if name == "cuda" else f"use {_NAMES.get(name, name)} {wanted}"
+    if name == "threads":
+        return f"set {' and '.join(THREAD_VARIABLES)} to {wanted}"
+    if name in ("shm_size", "memory") and side.env.kind.sets_limits:
+        size = (name == "shm_size" and found.enough_shm) or other.stack[name]
+        amount = f"{size >> 30}g" if size % (1 << 30) == 0 else f"{-(-size >> 20)}m"
+        return f"run with --{name.replace('_', '-')}={amount}"
+    if name == "network":
+        return f"turn the network {wanted}"
+    return f"set {_NAMES.get(name, name)} to {wanted}"

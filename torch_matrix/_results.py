@@ -1,0 +1,98 @@
+"""The results of a run, and `torch_matrix.load`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from runner.analysis.findings import Finding
+from runner.errors import InputError
+from runner.execute.tally import Tally, exit_status
+from runner.model.result import Result, Run
+from runner.report import render
+from runner.report.flat import as_dataframe
+from runner.report.summary import Summary
+from torch_matrix._arguments import PathText
+
+if TYPE_CHECKING:
+    import pandas
+    from rich.console import Console
+
+
+class Results:
+    """A compatibility table. `print` shows it as the command does, and a notebook as a table."""
+
+    def __init__(self, run: Run, tally: Tally | None = None, page: Path | None = None) -> None:
+        self._run, self._tally = run, tally or Tally()
+        self._selected = list(tally.results.values()) if tally else run.cells
+        #: Every cell of the table, with those that earlier runs left in the folder.
+        self.cells: list[Result] = run.cells
+        #: The HTML report that the run wrote; None for results that were loaded.
+        self.page = page
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Each distinct failure, with the condition that triggers it."""
+        return Summary(self._run).findings
+
+    @property
+    def exit_status(self) -> int:
+        """0 if all is as expected, 1 if a cell fails, and 3 if some or all could not run."""
+        return exit_status(self._selected)
+
+    @property
+    def ran(self) -> int:
+        """How many cells this run measured."""
+        return self._tally.ran
+
+    @property
+    def reused(self) -> int:
+        """How many stored results this run reused."""
+        return self._tally.reused
+
+    @property
+    def summary(self) -> str:
+        """A line on what was run and what was reused."""
+        return self._tally.describe(self.cells)
+
+    def dataframe(self) -> "pandas.DataFrame":
+        """Return one row for each cell, with columns `param.NAME` and `value.NAME`."""
+        return as_dataframe(self.cells)
+
+    def report(self, format: str = "md", against: "Results | None" = None) -> str:
+        """Return the report as json, md, html, csv or junit, without home folders and user names.
+
+        With `against`, it also says what broke and what was fixed since those results.
+        """
+        return render(self._run, format, against._run if against else None)
+
+    def show(self, console: "Console | None" = None) -> None:
+        """Print the table and the findings, in colour on a terminal."""
+        from rich.console import Console
+
+        from runner.report.terminal import print_run
+
+        print_run(self._run, console or Console())
+
+    def __str__(self) -> str:
+        from rich.console import Console
+
+        console = Console(color_system=None, force_jupyter=False)
+        with console.capture() as capture:
+            self.show(console)
+        return capture.get()
+
+    def __repr__(self) -> str:
+        return f"<Results: {Summary(self._run).totals}>"
+
+    def _repr_html_(self) -> str:
+        from markdown_it import MarkdownIt
+
+        return str(MarkdownIt("commonmark").enable("table").render(self.report("md")))
+
+
+def load(*folders: PathText) -> Results:
+    """Read run folders or JSON reports, merged as by `matrix report`."""
+    from runner.report.sources import read_merged
+
+    if not folders:
+        raise InputError("there is nothing to load", "Name a run folder or a JSON report.")
+    return Results(read_merged([Path(folder) for folder in folders]))

@@ -62,4 +62,5 @@ def _field(value: Scalar) -> str:
 def as_dataframe(cells: list[Result]) -> "pandas.DataFrame":
     import pandas
 
-    return pandas.DataFrame(rows(cells), columns=columns(cells))
+    table: pandas.DataFrame = pandas.DataFrame(rows(cells), columns=columns(cells))
+    return table

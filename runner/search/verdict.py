@@ -125,9 +125,8 @@ def _steady_differences(diff: Diff) -> list[str]:
             if names
             else "Every recorded difference was ruled out."
         )
-        sentences.append(
-            f"The outcomes of {titles} differ, and no change that was tried explains why. {left}"
-        )
+        sentences.append(f"The outcomes of {titles} differ, and no change tried explains why.")
+        sentences.append(left)
     return sentences
 
 

@@ -108,7 +108,7 @@ def test_a_user_adds_and_replaces_rows(tmp_path, monkeypatch):
         (b"torch,variant\n,cu118\n", "line 2: `torch` is missing"),
         (b"torch,variant\n2.0.0,cu118,8.0\n", "more cells than columns"),
         (b"torch,torchvision\n2.0.0,1 --pre\n", "`torchvision` cannot be"),
-        (b"\xff\xfe", "decode"),
+        (b"\xff\xfe", "line 1: no column is called"),
     ],
 )
 def test_a_bad_row_is_named(tmp_path, text, complaint):

@@ -137,7 +137,7 @@ def test_a_case_that_one_side_skips_is_no_evidence(project):
     )
 
 
-def test_it_says_what_remains_where_nothing_flips(project, tmp_path):
+def test_it_says_what_remains_where_no_change_helps(project, tmp_path):
     site = tmp_path / "venv/lib" / "python{}.{}".format(*sys.version_info) / "site-packages"
     venv.create(tmp_path / "venv", symlinks=True)
     (site / "private-1.0.dist-info").mkdir()
@@ -148,7 +148,7 @@ def test_it_says_what_remains_where_nothing_flips(project, tmp_path):
     project.case("needs", "import pytest")
     answer = diff(project, "a", "b", "--repeat", 1)
     assert (answer["matters"], answer["causes"]) == (True, [])
-    assert "nothing that could be moved flips them" in answer["verdict"]
+    assert "no change tried explains why" in answer["verdict"]
     remaining = {difference["name"] for difference in answer["remaining"]}
     assert {"pytest", "private"} <= remaining
     assert "IDLE" not in remaining

@@ -1,5 +1,6 @@
 """Runs the docker backend's images under Apptainer, as an ordinary user."""
 
+import json
 import os
 import shlex
 import shutil
@@ -11,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 from runner.backends.base import Channel
-from runner.backends.docker.backend import ROOT, SHELL, agent_command
+from runner.backends.docker.backend import ROOT, SHELL, agent_command, python_command
 from runner.backends.docker.engine import Engine
 from runner.backends.docker.images import Images
 from runner.backends.janitor import Scratch
@@ -156,8 +157,13 @@ class ApptainerBackend:
         program = find_program()
         command = [program, "--silent", "exec", *self._way(program, env), str(self.image(env))]
         failure = f"Apptainer cannot run {env.name}"
-        listing = run_program([*command, "env", "-0"], failure, Cancel(), _own_variables(program))
-        pairs = (entry.partition("=")[::2] for entry in listing.split("\0") if entry)
+        command += [
+            *python_command(env),
+            "-c",
+            "import json, os; print(json.dumps({**os.environ}))",
+        ]
+        printed = run_program(command, failure, Cancel(), _own_variables(program))
+        pairs = json.loads(printed.splitlines()[-1]).items()
         return {name: value for name, value in pairs if not name.startswith(_SET_BY_APPTAINER)}
 
     def start(self, launch: Launch) -> Channel:

@@ -156,8 +156,8 @@ def _flaky_on_one_side(diff: Diff, most: int = 3) -> list[str]:
     return sentences
 
 
-def _failed(side_runs: CellRuns) -> str:
-    return f"{sum(result.status != 'pass' for result in side_runs.results)} of {len(side_runs.results)}"
+def _failed(runs: CellRuns) -> str:
+    return f"{sum(result.status != 'pass' for result in runs.results)} of {len(runs.results)}"
 
 
 def _fact(change: Change, found: Explanation) -> str:

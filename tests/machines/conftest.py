@@ -129,7 +129,8 @@ def user_python(open_folder, small_root):
     source = sysconfig.get_path("purelib")
     shutil.copytree(source, packages, ignore=unused, copy_function=_link_or_copy)
     checkout = Path(runner.__file__).parent.parent
-    shutil.copytree(checkout / "runner", packages / "runner", dirs_exist_ok=True)
+    for name in ("runner", "torch_matrix"):
+        shutil.copytree(checkout / name, packages / name, dirs_exist_ok=True)
     for name in ("dockerfiles", "cases"):
         shutil.copytree(checkout / name, packages / "runner/shipped" / name, dirs_exist_ok=True)
     for library in (prefix / "lib").glob("*.so*"):

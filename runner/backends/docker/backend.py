@@ -22,11 +22,14 @@ _FIND_PYTHON = 'exec "$(command -v python3 || echo python)" "$@"'
 SHELL = 'exec "$(command -v bash || echo sh)"'
 
 
+def python_command(env: Environment) -> list[str]:
+    """Return the words that start Python inside an image."""
+    return [env.interpreter] if env.interpreter else ["sh", "-c", _FIND_PYTHON, "sh"]
+
+
 def agent_command(launch: Launch) -> list[str]:
     """What starts the agent inside an image."""
-    interpreter = launch.env.interpreter
-    python = [interpreter] if interpreter else ["sh", "-c", _FIND_PYTHON, "sh"]
-    return python + launch.agent_arguments(ROOT)
+    return python_command(launch.env) + launch.agent_arguments(ROOT)
 
 
 class DockerBackend:

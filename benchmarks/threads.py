@@ -1,0 +1,59 @@
+"""Cells that use every core: the default beside `--jobs 1`.
+
+    python benchmarks/threads.py --python PYTHON      # an interpreter that has torch
+
+Many small parallel operations are the worst case for cells that run side by side, since each one
+waits for all of its threads. The two ways take turns, and their medians are compared.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+CELL = """\
+import torch
+
+model = torch.nn.GRU(8, 32, num_layers=2)
+head = torch.nn.Linear(256, 256)
+for _ in range(15):
+    model(torch.randn(200, 4, 8))[0].mean().backward()
+    head(torch.randn(512, 256)).relu().mean().backward()
+"""
+
+
+def seconds_of_run(folder, *flags):
+    command = [sys.executable, "-m", "runner", "run", "-f", folder, "--gpu=none", "--rerun", *flags]
+    began = time.perf_counter()
+    subprocess.run(command, check=True, capture_output=True)
+    return time.perf_counter() - began
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--python", required=True)
+    parser.add_argument("--cells", type=int, default=8)
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        case = Path(folder, "cases/threaded")
+        case.mkdir(parents=True)
+        (case / "repro.py").write_text(CELL)
+        (case / "case.yaml").write_text(json.dumps({"params": {"n": list(range(options.cells))}}))
+        spec = {"include": {"interpreter": options.python}}
+        Path(folder, "matrix.yaml").write_text(json.dumps(spec))
+        seconds_of_run(folder)  # Warms the disk cache.
+        rounds = [
+            (seconds_of_run(folder), seconds_of_run(folder, "--jobs=1"))
+            for _ in range(options.rounds)
+        ]
+    default, one = (statistics.median(times) for times in zip(*rounds, strict=True))
+    print(f"default: {default:.1f} s, --jobs 1: {one:.1f} s, ratio {default / one:.2f}")
+
+
+if __name__ == "__main__":
+    main()

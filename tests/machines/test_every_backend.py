@@ -1,0 +1,97 @@
+"""What must work wherever a cell runs: files sent back, searches, and the verbose log."""
+
+import json
+
+import pytest
+
+from runner.agent.protocol import MOST_KEPT_BYTES
+from tests.machines.helpers import SMALL
+from tests.support import servers
+from tests.support.index import Index
+
+real = pytest.mark.real
+WRITES = f"""
+import os
+os.makedirs("out/deep")
+open("out/deep/weights.bin", "wb").write(bytes(range(256)))
+open("out/large.bin", "wb").truncate({MOST_KEPT_BYTES + 1})
+open("other.txt", "w").close()
+raise SystemExit("it fails, and its files are kept all the same")
+"""
+
+
+@pytest.fixture(
+    params=["local", *(pytest.param(name, marks=real) for name in ("ssh", "apptainer", "slurm"))]
+)
+def site(request):
+    """A project, the keys of an environment that runs there, and the keys for the whole file."""
+    fixture = request.getfixturevalue
+    if request.param == "local":
+        return fixture("project"), fixture("plain"), {}
+    if request.param == "ssh":
+        server = fixture("sshd")(fixture("engines")[0])
+        return fixture("project"), {"image": SMALL}, {"hosts": [server.url]}
+    project = fixture("user_project")
+    if request.param == "apptainer":
+        servers.require("apptainer")
+        return project, {"image": str(fixture("small_root"))}, {}
+    fixture("slurm")
+    return project, {"interpreter": str(project.python)}, {"slurm": {}}
+
+
+def test_a_cell_sends_files_back_within_the_limit(site):
+    project, env, keys = site
+    project.matrix(env, **keys)
+    project.case("writes", WRITES, artifacts="out/**")
+    project.call("run", "--gpu", "none", "--repeat", 1, status=1)
+    (path,) = project.stored()[-1]["artifacts"]
+    assert path.endswith("/out/deep/weights.bin")
+    assert (project.folder / "reports" / path).read_bytes() == bytes(range(256))
+    assert "out/large.bin was not kept: the limit is 32 MiB" in project.log("writes")
+    assert not (project.folder / "cases/writes/out").exists()
+
+
+def test_artifacts_outside_the_folder_are_refused(project, plain):
+    project.matrix(plain)
+    project.case("writes", "pass", artifacts="../*")
+    assert "case.yaml:1: " in project.call("run", status=2).stderr
+
+
+def test_diff_runs_its_trials_there(site):
+    project, env, keys = site
+    project.matrix(env | {"name": "a"}, env | {"name": "b", "env": {"MODE": "1"}}, **keys)
+    project.case(
+        "mode",
+        f"""
+        import os
+        assert ("SLURM_JOB_ID" in os.environ) == {"slurm" in keys}
+        assert "MODE" not in os.environ
+        """,
+    )
+    done = project.call("diff", "a", "b", "--repeat", 3, "--json", "--verbose", status=0)
+    assert json.loads(done.stdout)["causes"] == ["MODE"]
+    if "hosts" in keys:
+        assert "$ ssh " in done.stderr and "/containers/create: 201" in done.stderr
+    if "slurm" in keys:
+        assert "$ sbatch " in done.stderr
+
+
+@real
+def test_bisect_runs_its_trials_in_slurm_jobs(project, slurm, tmp_path):
+    project.variables |= slurm.variables | {"MATRIX_CACHE_DIR": str(tmp_path / "cache")}
+    index = Index()
+    for release in ("2.1.1", "2.1.2"):
+        index.add_torch(release, "12.1")
+    project.matrix({"torch": "2.1.1"}, slurm={})
+    project.case(
+        "late",
+        """
+        import os, torch
+        assert "SLURM_JOB_ID" in os.environ and torch.__version__ == "2.1.1"
+        """,
+    )
+    ends = "--good", "2.1.1", "--bad", "2.1.2", "--python", "3.11"
+    done = project.call("bisect", "late", *ends, "--json", UV_DEFAULT_INDEX=index.url)
+    assert done.returncode == 0, done.stderr
+    found = json.loads(done.stdout)
+    assert (found["good"], found["bad"], found["confirmed"]) == ("2.1.1", "2.1.2", True)

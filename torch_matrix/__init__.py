@@ -4,6 +4,7 @@
 
     results = torch_matrix.run("matrix.yaml", gpu="none")
     [cell.status for cell in results.cells]
+    torch_matrix.check(torch="1.8.1", cuda="10.2", gpu="sm_86").verdict
 
 Bad input raises `InputError`, and any other trouble of the runner's own raises `MatrixError`.
 External commands and engine calls go to the logger `torch_matrix`, at level DEBUG.
@@ -14,12 +15,16 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from runner.analysis.findings import Finding as Finding
+    from runner.catalog.check_result import CheckResult as CheckResult
+    from runner.diagnose.result import DiagnoseResult as DiagnoseResult
     from runner.errors import InputError as InputError
     from runner.errors import MatrixError as MatrixError
     from runner.execute.options import Progress as Progress
     from runner.model.result import Result as Result
     from runner.search.bisect_result import BisectResult as BisectResult
     from runner.search.diff_result import DiffResult as DiffResult
+    from torch_matrix._check import check as check
+    from torch_matrix._diagnose import diagnose as diagnose
     from torch_matrix._results import Results as Results
     from torch_matrix._results import load as load
     from torch_matrix._run import run as run
@@ -29,6 +34,8 @@ if TYPE_CHECKING:
 # Each name is imported on first use, so that a command pays only for its own part.
 _MODULES = {
     "BisectResult": "runner.search.bisect_result",
+    "CheckResult": "runner.catalog.check_result",
+    "DiagnoseResult": "runner.diagnose.result",
     "DiffResult": "runner.search.diff_result",
     "Finding": "runner.analysis.findings",
     "InputError": "runner.errors",
@@ -37,6 +44,8 @@ _MODULES = {
     "Result": "runner.model.result",
     "Results": "torch_matrix._results",
     "bisect": "torch_matrix._search",
+    "check": "torch_matrix._check",
+    "diagnose": "torch_matrix._diagnose",
     "diff": "torch_matrix._search",
     "load": "torch_matrix._results",
     "run": "torch_matrix._run",

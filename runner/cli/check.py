@@ -1,20 +1,12 @@
 """`matrix check`."""
 
-import json
-import re
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+import torch_matrix
 from runner.cli import options as shared
-from runner.errors import InputError
-from runner.util.versions import minor
-
-if TYPE_CHECKING:
-    from runner.catalog import Catalog, GpuModel
-    from runner.model.build import Build
 
 
 def check(
@@ -43,129 +35,14 @@ def check(
 
     With only --gpu, list what works on it. With nothing, check this machine.
     """
-    from runner.catalog import answers, load
-
-    if sum(map(bool, (torch, wheel, python))) > 1:
-        raise InputError("--torch, --wheel and --python each name a build", "Give one of them.")
-    if (wheel or python) and (cuda or source or channel):
-        raise InputError(
-            "--wheel and --python read the build from its files",
-            "Leave out --cuda, --source and --channel.",
-        )
-    catalog = load()
-    like = _kind_of_build(cuda, source, channel)
-    gpus, local_driver = ([_find_gpu(catalog, gpu)], "") if gpu else _local_gpus()
-    driver = _parse_driver(driver) if driver else local_driver
-
-    build = None
-    if torch:
-        build = _listed(catalog, torch, like)
-    elif wheel or python:
-        build = _measured(catalog, python or str(wheel), is_wheel=bool(wheel))
-    elif not (gpu or cuda or source or channel):
-        build = _installed(catalog)
-    elif not gpus:
-        raise InputError("there is no build and no GPU to check", "Add --torch or --gpu.")
-
-    if not gpus:
-        answer = answers.without_gpu(catalog, build)
-    elif build:
-        answer = answers.on_gpus(catalog, build, gpus, driver)
-    else:
-        answer = answers.what_works(catalog, gpus[0], driver, like)
-    print(json.dumps(answer.document, indent=2) if as_json else answer.text)
-
-
-def _kind_of_build(cuda: str, source: str, channel: str) -> "Build":
-    from runner.catalog import parse_cuda
-    from runner.model.build import Build
-
-    if source not in ("", "wheel", "conda"):
-        raise InputError(f"--source cannot be {source!r}", "It is wheel or conda.")
-    if channel and source == "wheel":
-        raise InputError("a wheel has no channel", "Leave out --channel, or use --source conda.")
-    try:
-        cuda = parse_cuda(cuda) if cuda else ""
-    except ValueError as error:
-        raise InputError(f"--cuda: {error}") from None
-    conda = channel or source == "conda"
-    return Build("", source="conda" if conda else "wheel", channel=channel, cuda=cuda)
-
-
-def _parse_driver(text: str) -> str:
-    if not re.fullmatch(r"[1-9][0-9]{2,3}(\.[0-9]{1,4}){0,2}", text.strip()):
-        raise InputError(
-            f"{text!r} is not a driver version",
-            "Give nvidia-smi's Driver Version, as in 535.104.05, not its CUDA Version.",
-        )
-    return text.strip()
-
-
-def _find_gpu(catalog: "Catalog", text: str) -> "GpuModel":
-    if model := catalog.find_gpu(text):
-        return model
-    from runner.catalog.gpu_names import similar_names
-
-    close = similar_names(catalog.gpus, text)
-    raise InputError(
-        f"no GPU in the catalogue is called {text!r}",
-        (f"Did you mean {' or '.join(close)}? " if close else "")
-        + "Any GPU can be given by its compute capability, as in --gpu sm_86.",
+    result = torch_matrix.check(
+        torch=torch,
+        cuda=cuda,
+        gpu=gpu,
+        driver=driver,
+        source=source,
+        channel=channel,
+        wheel=wheel,
+        python=python,
     )
-
-
-def _local_gpus() -> tuple[list["GpuModel"], str]:
-    """One of each kind, and their driver."""
-    from runner.backends.hardware import local_gpus
-    from runner.catalog import GpuModel
-
-    gpus = local_gpus()
-    kinds = dict.fromkeys(GpuModel(gpu.name, gpu.arch) for gpu in gpus)
-    return list(kinds), gpus[0].driver if gpus else ""
-
-
-def _listed(catalog: "Catalog", torch: str, like: "Build") -> "Build":
-    tagged = catalog.find_build(torch) if like.cuda and "+" in torch else None
-    if tagged and tagged.cuda not in ("", like.cuda):
-        raise InputError(f"torch {torch} is not a CUDA {like.cuda} build", "Leave out --cuda.")
-    if build := catalog.find_build(torch, like.cuda, like.source, like.channel):
-        return build
-    release, _, tag = catalog.resolve_release(torch).partition("+")
-    if not catalog.builds(release):
-        newest = catalog.resolve_release(minor(release))
-        hint = f"Did you mean {newest}? " if catalog.builds(newest) else ""
-        raise InputError(f"there is no torch {release}", f"{hint}Give a custom build with --wheel.")
-    kind = "wheel" if like.source == "wheel" else f"{like.channel or 'official'} conda package"
-    if others := catalog.builds(release, like.source, like.channel):
-        raise InputError(
-            f"torch {release} has no {kind} for CUDA {like.cuda or tag}",
-            f"It has: {', '.join(other.cuda for other in others)}. --cuda is the CUDA that torch "
-            "was built with (torch.version.cuda), not the one in nvidia-smi or nvcc.",
-        )
-    raise InputError(f"torch {release} has no {kind}", "Use a wheel, or name another --channel.")
-
-
-def _measured(catalog: "Catalog", where: str, is_wheel: bool = False) -> "Build":
-    from runner.catalog.measure import measure_environment, measure_wheel
-
-    if is_wheel and not Path(where).is_dir():
-        build = measure_wheel(Path(where))
-    else:
-        build = measure_environment(where)
-    # Binaries do not show a known defect, but one with the same code as a listed build has it.
-    for row in catalog.builds(build.torch, build.source, build.channel):
-        if (row.cuda, row.sass, row.ptx) == (build.cuda, build.sass, build.ptx):
-            cudnn = build.cudnn or row.cudnn
-            return replace(build, cudnn=cudnn, fails_on=row.fails_on, note=row.note)
-    return build
-
-
-def _installed(catalog: "Catalog") -> "Build | None":
-    from runner.build.interpreter import current_python
-    from runner.catalog.measure import NoTorchError
-
-    python = current_python()
-    try:
-        return _measured(catalog, python) if python else None
-    except NoTorchError:
-        return None
+    print(result.to_json() if as_json else result)

@@ -1,6 +1,5 @@
 """`matrix diagnose`: from a pasted bug report to a verdict, and a matrix that tests it."""
 
-import json
 import shlex
 import sys
 from pathlib import Path
@@ -8,8 +7,8 @@ from typing import Annotated
 
 import typer
 
+import torch_matrix
 from runner.cli import options as shared
-from runner.errors import InputError
 
 
 def diagnose(
@@ -22,31 +21,11 @@ def diagnose(
     verbose: shared.Verbose = False,
 ) -> None:
     """Read a bug report's environment, and rank the causes of its error."""
-    from runner.diagnose.diagnosis import diagnose_text
-    from runner.diagnose.experiment import write_experiment
-    from runner.diagnose.output import as_data, as_text
-    from runner.diagnose.text import MAX_BYTES, decode
-
-    name = "standard input" if file == "-" else file
-    diagnosis = diagnose_text(decode(_read(file, MAX_BYTES + 1), name))
-    written = write_experiment(diagnosis, init) if init else None
-    text = json.dumps(as_data(diagnosis), indent=2) if as_json else as_text(diagnosis)
+    result = torch_matrix.diagnose(file, init=init)
+    text = result.to_json() if as_json else str(result)
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "replace").decode(encoding))
-    if written:
+    if written := result.matrix_file:
         print(
             f"\nWrote {written}. Next: matrix plan -f {shlex.quote(str(written))}", file=sys.stderr
         )
-
-
-def _read(file: str, most: int) -> bytes:
-    if file == "-":
-        return sys.stdin.buffer.read(most)
-    try:
-        with open(file, "rb") as stream:
-            return stream.read(most)
-    except OSError as error:
-        raise InputError(
-            f"cannot read {file}: {error.strerror}",
-            "Give a text file that holds the report, or - for standard input.",
-        ) from None

@@ -110,21 +110,28 @@ class Paste:
 
 def decode(data: bytes, name: str) -> str:
     """Return the text of a file saved as UTF-8, UTF-16, UTF-32 or in a legacy code page."""
-    if len(data) > MAX_BYTES:
-        raise InputError(
-            f"{name} is larger than the limit of {MAX_BYTES >> 20} MiB.",
-            "Keep the environment dump and the end of the log.",
-        )
+    check_size(len(data), name)
     match = from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
     if match is None:
         raise InputError(
             f"{name} is not text, or its encoding is damaged.",
             "Unpack an archive. Repair a log with: iconv -c -f utf-8 -t utf-8 FILE",
         )
-    text = str(match)
+    check_not_empty(str(match), name)
+    return str(match)
+
+
+def check_size(size: int, name: str) -> None:
+    if size > MAX_BYTES:
+        raise InputError(
+            f"{name} is larger than the limit of {MAX_BYTES >> 20} MiB.",
+            "Keep the environment dump and the end of the log.",
+        )
+
+
+def check_not_empty(text: str, name: str) -> None:
     if not text.strip("\ufeff \t\r\n\0"):
         raise InputError(f"{name} is empty.", "Give the report's text: its error and its versions.")
-    return text
 
 
 def _lines(text: str) -> Iterator[Line]:

@@ -6,6 +6,7 @@ import zipfile
 
 import pytest
 
+import torch_matrix
 from runner.backends import hardware
 from runner.cli.check import check
 
@@ -118,3 +119,26 @@ def test_bad_input_ends_with_status_2_and_a_remedy(arguments, complaint):
     done = matrix_check(*arguments.split())
     assert (done.returncode, done.stdout) == (2, "")
     assert complaint in done.stderr
+
+
+def test_the_api_gives_a_typed_result_that_the_command_prints(capsys):
+    options = {"torch": "1.8.1", "cuda": "10.2", "gpu": "sm_86"}
+    result = torch_matrix.check(**options)
+    assert isinstance(result, torch_matrix.CheckResult)
+    assert (result.verdict, result.build.cuda, result.gpu.arch) == ("unsupported", "10.2", "8.6")
+    assert "torch==1.8.1+cu111" in result.change.install
+    check(**options)
+    check(**options, as_json=True)
+    assert capsys.readouterr().out == f"{result}\n{result.to_json()}\n"
+
+
+def test_the_api_lists_builds_and_has_no_verdict_if_none_is_named():
+    result = torch_matrix.check(gpu="sm_86", cuda="11.1")
+    assert result.verdict is None
+    assert {build.cuda for build in result.builds} == {"11.1"}
+    assert list(json.loads(result.to_json())) == ["gpu", "builds"]
+
+
+def test_the_api_refuses_a_version_that_is_a_number():
+    with pytest.raises(torch_matrix.InputError, match="must be a string"):
+        torch_matrix.check(torch=1.10, gpu="sm_86")

@@ -3,7 +3,7 @@
 import pytest
 
 from runner.diagnose.diagnosis import diagnose_text
-from runner.diagnose.output import as_data
+from torch_matrix import diagnose
 
 TWO = "GPU 0: Tesla K40c\nGPU 1: Tesla T4\n"
 NO_CUDA = "AssertionError: Torch not compiled with CUDA enabled\n"
@@ -60,9 +60,9 @@ def test_a_gpu_checkpoint_on_a_cpu_needs_map_location():
 
 
 def test_a_mac_is_offered_no_cuda_build():
-    data = as_data(diagnose_text(NO_CUDA + "torch 2.3.0 on an M1 Mac"))
-    assert '"mps"' in data["causes"][0]["remedy"]
-    assert (data["causes"][0]["install"], data["implied"]) == (None, {})
+    result = diagnose(text=NO_CUDA + "torch 2.3.0 on an M1 Mac")
+    assert '"mps"' in result.causes[0].remedy
+    assert (result.causes[0].install, result.implied) == (None, {})
 
 
 def test_a_mac_beside_an_nvidia_card_is_only_a_terminal():

@@ -2,8 +2,7 @@
 
 import pytest
 
-from runner.diagnose.diagnosis import diagnose_text
-from runner.diagnose.output import as_data
+from torch_matrix import diagnose
 
 READINGS = {
     "collect_env": (
@@ -201,21 +200,19 @@ READINGS = {
 
 @pytest.mark.parametrize(("text", "expected"), READINGS.values(), ids=READINGS)
 def test_reads(text, expected):
-    environment = as_data(diagnose_text(text))["environment"]
+    environment = diagnose(text=text).environment
     stated = {name: value for name, value in environment.items() if value}
     assert stated == dict(pair.split("=") for pair in expected.split())
 
 
 def test_four_cudas_stay_apart_and_name_their_lines():
-    stated = as_data(
-        diagnose_text(
-            "FROM nvidia/cuda:11.7.1-devel-ubuntu20.04\n"
-            "NVIDIA-SMI 535.86.05 Driver Version: 535.86.05 CUDA Version: 12.2\n\n"
-            "Cuda compilation tools, release 11.6, V11.6.124\n"
-            "torch 2.0.1+cu118"
-        )
-    )["stated"]
-    assert {n: (f["value"], f["line"]) for n, f in stated.items() if "cuda" in n} == {
+    stated = diagnose(
+        text="FROM nvidia/cuda:11.7.1-devel-ubuntu20.04\n"
+        "NVIDIA-SMI 535.86.05 Driver Version: 535.86.05 CUDA Version: 12.2\n\n"
+        "Cuda compilation tools, release 11.6, V11.6.124\n"
+        "torch 2.0.1+cu118"
+    ).stated
+    assert {n: (f.value, f.line) for n, f in stated.items() if "cuda" in n} == {
         "image_cuda": ("11.7", 1),
         "driver_cuda": ("12.2", 2),
         "nvcc_cuda": ("11.6", 4),
@@ -224,6 +221,6 @@ def test_four_cudas_stay_apart_and_name_their_lines():
 
 
 def test_what_the_catalogue_implies_is_not_stated():
-    data = as_data(diagnose_text("torch 1.8.1+cu111"))
-    assert data["environment"]["cudnn"] is None
-    assert data["implied"]["cudnn"] == "8.0.5"
+    result = diagnose(text="torch 1.8.1+cu111")
+    assert result.environment["cudnn"] is None
+    assert result.implied["cudnn"] == "8.0.5"

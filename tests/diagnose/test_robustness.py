@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from runner.diagnose.diagnosis import diagnose_text
 from runner.diagnose.experiment import matrix_text
-from runner.diagnose.output import as_data, as_text
+from runner.diagnose.result import result_of
 from runner.diagnose.text import MAX_BYTES, Paste, decode
 from runner.errors import InputError
 from runner.spec.matrix_file import MatrixFile
@@ -34,8 +34,8 @@ PIECES = [
 
 
 def reading(text):
-    data = as_data(diagnose_text(text))
-    return data["environment"], data["cause"]
+    result = result_of(diagnose_text(text))
+    return result.environment, result.cause
 
 
 @pytest.mark.parametrize(
@@ -97,8 +97,8 @@ def test_past_the_limit():
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=30).map("".join))
 def test_any_text_gives_clean_output_and_a_valid_matrix(text):
     diagnosis = diagnose_text(text)
-    assert all(line.isprintable() for line in as_text(diagnosis).split("\n"))
-    for fact in json.loads(json.dumps(as_data(diagnosis)))["stated"].values():
+    assert all(line.isprintable() for line in str(result_of(diagnosis)).split("\n"))
+    for fact in json.loads(result_of(diagnosis).to_json())["stated"].values():
         assert 1 <= fact["line"] <= 1 + text.count("\n") + text.count("\r")
     matrix = matrix_text(diagnosis)
     assert "$(" not in matrix
@@ -112,7 +112,7 @@ def test_any_bytes_are_read_or_refused(data):
     except InputError as error:
         assert error.remedy
     else:
-        assert as_text(diagnose_text(text)).startswith("Cause: ")
+        assert str(result_of(diagnose_text(text))).startswith("Cause: ")
 
 
 def training_log(size, separator):

@@ -1,0 +1,44 @@
+"""`torch_matrix.diagnose`."""
+
+import os
+import sys
+from pathlib import Path
+
+from runner.diagnose.diagnosis import diagnose_text
+from runner.diagnose.experiment import write_experiment
+from runner.diagnose.result import DiagnoseResult, result_of
+from runner.diagnose.text import MAX_BYTES, check_not_empty, check_size, decode
+from runner.errors import InputError
+from torch_matrix._arguments import PathText
+
+
+def diagnose(
+    file: PathText | None = None, *, text: str | None = None, init: PathText | None = None
+) -> DiagnoseResult:
+    """Read a bug report's environment, and rank the causes of its error.
+
+    Give the report as a `file` (`-` is standard input) or as `text`. With `init`, also write a
+    matrix.yaml and a case that test the verdict into that folder.
+    """
+    if file is not None and text is None:
+        text = _read(os.fspath(file))
+    elif text is not None and file is None:
+        check_size(len(text), "the text")
+        check_not_empty(text, "the text")
+    else:
+        raise InputError("diagnose takes one report", "Give either a file or text=.")
+    diagnosis = diagnose_text(text)
+    return result_of(diagnosis, write_experiment(diagnosis, Path(init)) if init else None)
+
+
+def _read(file: str) -> str:
+    if file == "-":
+        return decode(sys.stdin.buffer.read(MAX_BYTES + 1), "standard input")
+    try:
+        with open(file, "rb") as stream:
+            return decode(stream.read(MAX_BYTES + 1), file)
+    except OSError as error:
+        raise InputError(
+            f"cannot read {file}: {error.strerror}",
+            "Give a text file that holds the report, or - for standard input.",
+        ) from None

@@ -95,7 +95,7 @@ class Finding:
         if failing == self.measured:
             where = "the one cell" if failing == 1 else f"all {failing} cells"
             return f"{start} in {where} measured."
-        end = "no short condition tells them from the passing ones" if self.passing else "none pass"
+        end = "no simple rule separates them from those that pass" if self.passing else "none pass"
         return f"{start} in {failing} of {self.measured} cells; {end}."
 
     @property

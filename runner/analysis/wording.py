@@ -95,7 +95,7 @@ def say_suspects(suspects: Sequence[Suspect]) -> str:
     if first.in_error:
         doubt += f"; the error names {first.name}"
     package = _value(Factor(first.name, is_package=True), first.versions[0])
-    return f"{doubt}. To tell, run a torch that passes with {package}."
+    return f"{doubt}. To find out which matters, run a torch that passes with {package}."
 
 
 def say_doubt(
@@ -112,11 +112,12 @@ def say_doubt(
         own = ([_term(t, factors[t.factor]) for t in c if t not in shared] for c in clauses)
         return ", or ".join(map(_together, own))
 
-    doubt = f"It could as well be {names(rivals)}."
-    if not told:
-        return doubt
+    doubt = f"The cause could also be {names(rivals)}."
     named = {term.factor for terms in (clause, *told) for term in terms}
+    # An environment cannot be run with another environment's torch.
+    if not told or any(factors[n] == Factor("environment") for n in named):
+        return doubt
     order = sorted(named, key=lambda n: (factors[n].is_param, n))
     cell = _together([_value(factors[n], point[n]) for n in order])
-    aim = "To tell" if len(told) == len(rivals) else f"To tell it from {names(told)}"
+    aim = "To find out" if len(told) == len(rivals) else f"To rule out {names(told)}"
     return f"{doubt} {aim}, run {cell}."

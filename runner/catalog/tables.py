@@ -4,7 +4,8 @@ import csv
 import io
 import os
 import re
-from collections.abc import Callable, Hashable, Mapping
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -41,6 +42,30 @@ def load(extra: Path | None = None) -> Catalog:
     return with_tables(
         {path.name: path.read_text("utf-8-sig", "replace") for path in paths}, folder
     )
+
+
+def join_tables(sets: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    """Join the tables of several runs. A second `gpus.csv` becomes `2/gpus.csv`, and wins."""
+    distinct = dict.fromkeys((Path(key).name, text) for own in sets for key, text in own.items())
+    joined: dict[str, str] = {}
+    seen: Counter[str] = Counter()
+    for name, text in distinct:
+        seen[name] += 1
+        joined[name if seen[name] == 1 else f"{seen[name]}/{name}"] = text
+    return joined
+
+
+def are_valid_tables(own: object) -> bool:
+    """Return whether `with_tables` can read what a stored run or report gives as its tables."""
+    if not isinstance(own, dict) or not all(isinstance(text, str) for text in own.values()):
+        return False
+    if not all(re.sub(r"^\d+/", "", key) in TABLES for key in own):
+        return False
+    try:
+        with_tables(own)
+    except (InputError, ValueError):
+        return False
+    return True
 
 
 def with_tables(own: Mapping[str, str], folder: Path = Path()) -> Catalog:

@@ -6,12 +6,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from runner.execute.options import Progress
-from runner.model.result import Result
+from runner.model.result import FAILING, RETRIED, Result
+from runner.report.logs import log_path
+from runner.report.marks import whole_reason
 from runner.util.redact import Redactor
 from runner.util.text import one_line, plain
 
 
 class Lines(Progress):
+    """Prints a line for each build step and each cell."""
+
     def __init__(self) -> None:
         self.total = self.done = 0
         self._lock = threading.RLock()
@@ -44,11 +48,17 @@ class Lines(Progress):
             self.show(result)
 
     def show(self, result: Result) -> None:
-        first = one_line(result.message.partition("\n")[0], 120)
-        self._tell(
+        line = (
             f"[{self.done}/{self.total}] {result.status:<7} {result.env} {result.gpu} "
-            f"{one_line(result.label, 120)} {result.seconds:.1f} s{f': {first}' if first else ''}"
+            f"{one_line(result.label, 120)} {result.seconds:.1f} s"
         )
+        if result.status in RETRIED:
+            line += f": {whole_reason(result.message)}"
+        elif first := one_line(result.message.partition("\n")[0], 120):
+            line += f": {first}"
+        if result.status in FAILING | RETRIED and (log := log_path(result)):
+            line += f" (log: {log})"
+        self._tell(line)
 
     def note(self, text: str) -> None:
         if text not in self._said:
@@ -57,7 +67,7 @@ class Lines(Progress):
 
 
 class Live(Lines):
-    """A bar for the cells and a line for each build. Only cells that need a look scroll past."""
+    """Draws a bar for the cells and a line for each build. Only unexpected cells get a line."""
 
     def __init__(self) -> None:
         from rich import progress
@@ -76,7 +86,7 @@ class Live(Lines):
         self._builds: dict[str, progress.TaskID] = {}
 
     def say(self, text: str) -> None:
-        self.display.console.print(text, markup=False, highlight=False, emoji=False)
+        self.display.console.print(text, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
     def begin(self, to_run: int) -> None:
         super().begin(to_run)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from runner.catalog import Catalog, load
 from runner.diagnose.diagnosis import diagnose_facts
 from runner.diagnose.facts import Facts, Trust
 from runner.diagnose.findings import Cause
@@ -14,29 +15,43 @@ _LOG_TAIL = 20_000
 
 @dataclass(frozen=True)
 class Explanation:
+    """Says why a cell failed, and what to do."""
+
     cause: Cause
     summary: str
     remedy: str
     source: str = ""
 
 
-def explain_cell(result: Result, stack: Stack) -> Explanation | None:
+_HOST_SHM = Explanation(
+    "shm_too_small",
+    "The host's /dev/shm, which this backend uses, is probably too small or full.",
+    "Free or enlarge /dev/shm on the host, or set num_workers=0.",
+)
+
+
+def explain_cell(
+    result: Result, stack: Stack, catalog: Catalog | None = None
+) -> Explanation | None:
     """Return why a cell failed, or None if it did not fail or nothing is known."""
     if result.status not in FAILING:
         return None
     paste = Paste(f"{result.label}\n{result.message}\n{result.read_log()[-_LOG_TAIL:]}")
-    verdict = diagnose_facts(paste, _recorded_facts(result, stack)).verdict
+    verdict = diagnose_facts(paste, _recorded_facts(result, stack), catalog or load()).verdict
     # A cell's error may be the very difference between environments that the run is after. And
     # a fault that only the catalogue sees, with no line to show for it, is a prediction.
     if not verdict or verdict.cause == "not_environment":
         return None
     if not any(line.number for line in verdict.evidence):
         return None
+    if verdict.cause == "shm_too_small" and not backend_kind(result.backend).sets_limits:
+        return _HOST_SHM
     remedy = verdict.advice + (f" Nearest build: {verdict.install}" if verdict.install else "")
     return Explanation(verdict.cause, verdict.summary, remedy, verdict.source)
 
 
 def _recorded_facts(result: Result, stack: Stack) -> Facts:
+    kind = backend_kind(result.backend)
     recorded = {
         "torch": stack.get("torch") or result.torch,
         "cuda": stack.get("cuda") or result.cuda,
@@ -44,8 +59,10 @@ def _recorded_facts(result: Result, stack: Stack) -> Facts:
         "driver": stack.get("driver"),
         "arch_list": " ".join(stack.get("arch_list") or ()),
         "shm_size": stack.get("shm_size"),
-        "container": "yes" if backend_kind(result.backend).is_container else "",
+        "container": "yes" if kind.is_container else "",
     }
+    if not kind.sets_limits and not stack.get("shm_size"):
+        recorded["ipc"] = "host"  # Docker's default of 64 MiB does not apply.
     facts = Facts()
     for name, value in recorded.items():
         if value:

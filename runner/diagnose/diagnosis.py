@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from runner.catalog import load
+from runner.catalog import Catalog, load
 from runner.diagnose.causes import Evidence, rank_causes
 from runner.diagnose.facts import Facts
 from runner.diagnose.findings import Cause, Finding, Level
@@ -52,11 +52,11 @@ class Diagnosis:
 
 def diagnose_text(text: str) -> Diagnosis:
     paste = Paste(text)
-    return diagnose_facts(paste, read_facts(paste))
+    return diagnose_facts(paste, read_facts(paste), load())
 
 
-def diagnose_facts(paste: Paste, facts: Facts) -> Diagnosis:
-    setup = infer_setup(facts, load())
+def diagnose_facts(paste: Paste, facts: Facts, catalog: Catalog) -> Diagnosis:
+    setup = infer_setup(facts, catalog)
     evidence = Evidence(paste, facts, setup, read_symptoms(paste, facts))
     findings = rank_causes(evidence)
     return Diagnosis(facts, setup, evidence.symptoms.hits, findings, _questions(evidence, findings))

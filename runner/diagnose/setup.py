@@ -104,7 +104,7 @@ def _fitting_builds(facts: Facts, catalog: Catalog) -> list[Build]:
         oldest = catalog.releases()[0]
         if not cuda and torch and Version(torch) < Version(oldest):
             # No build of an earlier release has a later CUDA.
-            cuda = catalog.builds(oldest)[-1].cuda
+            cuda = [build for build in catalog.all_builds if build.torch == oldest][-1].cuda
         if cuda or facts.get("arch_list"):
             builds = [Build(torch, variant_of(facts.value("cuda")), cuda=cuda, known=False)]
     if names := facts.value("arch_list").split():

@@ -54,6 +54,7 @@ def render(summary: Summary) -> str:
         }
     document["environments"] = [_environment(run, name) for name in run.environments]
     document["stacks"] = run.stacks
+    document["catalog"] = run.catalog
     document["cells"] = [_cell(run, cell) for cell in run.cells]
     return "{\n" + ",\n".join(_member(*item) for item in document.items()) + "\n}\n"
 

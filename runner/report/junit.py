@@ -6,9 +6,9 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from runner.model.result import Result
 from runner.report.changes import TITLES
 from runner.report.commands import repeat_command
-from runner.report.marks import prediction_of
+from runner.report.marks import prediction_of, whole_reason
 from runner.report.summary import Summary
-from runner.util.text import one_line, plain
+from runner.util.text import plain
 
 _COUNTERS = {"failure": "failures", "error": "errors", "skipped": "skipped"}
 
@@ -31,7 +31,7 @@ def render(summary: Summary) -> str:
             SubElement(SubElement(test, "properties"), "property", name="change", value=kind)
             message = f"{TITLES[kind]}: {message}"
         if tag:
-            outcome = SubElement(test, tag, type=cell.status, message=one_line(message))
+            outcome = SubElement(test, tag, type=cell.status, message=whole_reason(message))
             if tag != "skipped":
                 command = repeat_command(summary.run, cell)
                 outcome.text = plain(f"{cell.message}\n\nRepeat: {command}".lstrip())
@@ -57,7 +57,7 @@ def _outcome(cell: Result) -> tuple[str, str]:
     if cell.expectation == "fixed":
         return "failure", "Fixed: it was expected to fail, and passes"
     if cell.expectation == "broken_otherwise":
-        return "failure", f"Broken otherwise than expected: {message}"
+        return "failure", f"Broken, with another error than expected: {message}"
     return ("", "") if cell.as_expected else ("failure", message)
 
 

@@ -1,6 +1,7 @@
-"""Chooses the ends of logs that a report has room for."""
+"""Finds cells' logs, and chooses the ends that a report has room for."""
 
 from collections import Counter
+from pathlib import Path
 
 from runner.analysis.findings import signature_of
 from runner.model.result import Result
@@ -8,6 +9,14 @@ from runner.model.result import Result
 TAIL_LINES = 40
 TAIL_CHARACTERS = 4_000
 MAX_LOGS = 2_000
+
+
+def log_path(cell: Result) -> Path | None:
+    """Return where a cell's log is, from the current folder if it lies within it."""
+    if not cell.log or cell.folder is None:
+        return None
+    path = cell.folder / cell.log
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
 def log_tails(cells: list[Result]) -> dict[int, str]:

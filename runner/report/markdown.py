@@ -8,7 +8,7 @@ from runner.model.result import FAILING, Result
 from runner.report.changes import TITLES, Comparison
 from runner.report.commands import repeat_command
 from runner.report.grid import grouped, tally
-from runner.report.marks import EXPECTATIONS, MARKS, prediction_of
+from runner.report.marks import EXPECTATIONS, MARKS, MAX_REASON, prediction_of
 from runner.report.summary import Summary, size_of
 from runner.util.text import counted, one_line
 
@@ -105,7 +105,8 @@ def _notes(summary: Summary) -> Iterator[str]:
     for warning in summary.run.warnings:
         yield f"- Warning: {escape(warning)}\n"
     for remark in summary.remarks:
-        yield f"- {escape(remark.sentence)} {_code(remark.detail) if remark.detail else ''}\n"
+        detail = _code(remark.detail, MAX_REASON) if remark.detail else ""
+        yield f"- {escape(remark.sentence)} {detail}\n"
 
 
 def _failures(cells: list[Result]) -> int:
@@ -150,16 +151,15 @@ def _entry(cells: list[Result] | None) -> str:
     entry = tally(cells)
     if entry.status == "not_run":
         return f"_({prediction_of(entry.prediction).words})_"
-    words = f"{escape(MARKS[entry.status].sign)} {entry.word}"
-    if entry.count < entry.total:
-        words += f" {entry.count}/{entry.total}"
+    share = f"{entry.count} of {entry.total} " if entry.count < entry.total else ""
+    words = f"{escape(MARKS[entry.status].sign)} {share}{entry.word}"
     if entry.status in FAILING:
         words = f"**{words}**"
     return f"{words}, {EXPECTATIONS[entry.expectation]}" if entry.expectation else words
 
 
 def _legend(summary: Summary) -> str:
-    legend = "An entry shows the worst of its cells; 3/8 means 3 of 8 cells."
+    legend = "An entry shows the worst status among its cells, one for each case and parameter."
     if summary.counts["not_run"]:
         legend += (
             " _(In brackets)_: predicted, not measured. A prediction says whether the build can"

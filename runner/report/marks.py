@@ -3,6 +3,10 @@
 from typing import NamedTuple
 
 from runner.model.result import Expectation, Status
+from runner.util.text import one_line
+
+#: The length up to which the reason for a cell that could not run is shown whole.
+MAX_REASON = 1_500
 
 
 class Mark(NamedTuple):
@@ -14,12 +18,12 @@ class Mark(NamedTuple):
 
 #: In the order in which a status stands for a group of cells: the worst first.
 MARKS: dict[Status, Mark] = {
-    "crash": Mark("!", "!", "killed by a signal, or for memory"),
-    "wrong": Mark("≠", "W", "ran, but gave NaN or numbers off the reference"),
-    "fail": Mark("✗", "X", "an exception or another exit status"),
-    "timeout": Mark("T", "T", "past its deadline"),
-    "flaky": Mark("~", "~", "repeats disagree"),
-    "error": Mark("E", "E", "the runner's own trouble"),
+    "crash": Mark("!", "!", "killed by a signal, or for using too much memory"),
+    "wrong": Mark("≠", "W", "ran, but gave NaN or numbers that differ from the reference"),
+    "fail": Mark("✗", "X", "an exception, or an exit status other than 0"),
+    "timeout": Mark("T", "T", "stopped at its time limit"),
+    "flaky": Mark("~", "~", "passes in some runs and fails in others"),
+    "error": Mark("E", "E", "matrix itself had an error; the case is not to blame"),
     "unavailable": Mark("∅", "U", "the environment does not exist or could not be built"),
     "pass": Mark("✓", "+", "exit status 0"),
     "skipped": Mark("-", "-", "the case does not apply here"),
@@ -44,10 +48,18 @@ PREDICTIONS = {
 
 EXPECTATIONS: dict[Expectation, str] = {
     "fixed": "fixed",
-    "broken_otherwise": "broken otherwise",
+    "broken_otherwise": "broken with another error",
     "still_broken": "still broken",
 }
 
 
 def prediction_of(verdict: str | None) -> Prediction:
     return PREDICTIONS.get(verdict or "", PREDICTIONS["unknown"])
+
+
+def whole_reason(message: str) -> str:
+    """Put a build error on one line. A very long one loses its middle: the reason comes last."""
+    line = one_line(message, len(message))
+    if len(line) <= MAX_REASON:
+        return line
+    return f"{line[:300]} ... {line[305 - MAX_REASON :]}"

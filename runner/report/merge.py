@@ -31,6 +31,10 @@ def origin(run: Run, env: str) -> tuple[str, str]:
 def merge(runs: Sequence[Run]) -> Run:
     """For each place, the cell that says most; of two that say as much, the newer."""
     merged = Run(matrix_file=runs[0].matrix_file)
+    if any(run.catalog for run in runs):
+        from runner.catalog.tables import join_tables
+
+        merged.catalog = join_tables(run.catalog for run in runs)
     loaded: dict[str, _Loaded] = {}
     cells: dict[tuple[str, ...], Result] = {}
     overruled: dict[tuple[str, ...], Result] = {}

@@ -81,6 +81,7 @@ class Scrubber:
             self.data(run.stacks),
             self.text(run.matrix_file),
             self.data(run.warnings),
+            catalog=self.data(run.catalog),
         )
 
     def _cell(self, cell: Result, published: dict[str, str]) -> Result:

@@ -2,14 +2,16 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from runner.catalog.tables import are_valid_tables
 from runner.errors import InputError
-from runner.model.result import FORMAT_VERSION, Result, Run, Stack
+from runner.model.result import FORMAT_VERSION, Result, Run, Scalar, Stack
 from runner.plan.shards import missing_shards
-from runner.report.document import CELL_FIELDS
+from runner.report.document import CELL_FIELDS, finite
 from runner.report.merge import MergedEnvironment, merge
-from runner.report.originals import Originals
+from runner.report.scrub import Scrubber
 from runner.store.folder import read_run
 
 _REMEDY = "Name a folder of `matrix run --out`, or a file of `matrix report --format json`."
@@ -27,9 +29,44 @@ def read_compared(paths: Sequence[Path], against: Sequence[Path]) -> tuple[Run, 
     runs = [run for _, run in sources]
     folders = [run for is_folder, run in sources if is_folder]
     if 0 < len(folders) < len(runs):
-        originals = Originals(folders)
-        runs = [run if is_folder else originals.restore(run) for is_folder, run in sources]
+        runs = [run if is_folder else _unscrubbed(run, folders) for is_folder, run in sources]
     return _merged(runs[: len(paths)]), _merged(runs[len(paths) :]) if against else None
+
+
+def _unscrubbed(report: Run, folders: Sequence[Run]) -> Run:
+    """Put the folders' own text back wherever a stored report has its scrubbed form."""
+    scrubber = Scrubber()
+    cells = [cell for run in folders for cell in run.cells]
+    texts = [text for cell in cells for text in (cell.message, cell.signature)]
+    texts += [warning for run in folders for warning in run.warnings]
+    real = {scrubber.text(text): text for text in texts}
+    shown = scrubber.params(cells)
+    params: dict[tuple[str, str, Scalar], Scalar] = {
+        (cell.case, name, shown[value] if isinstance(value, str) else finite(value)): value
+        for cell in cells
+        for name, value in cell.params.items()
+        if isinstance(value, str) or finite(value) is not value
+    }
+    environments = dict(report.environments)
+    for own in (info for run in folders for info in run.environments.values()):
+        info = environments.get(own.name)
+        if info and scrubber.data(info.settings) == scrubber.data(own.settings):
+            environments[own.name] = replace(info, settings=own.settings)
+
+    def restore(cell: Result) -> Result:
+        return replace(
+            cell,
+            params={name: params.get((cell.case, name, v), v) for name, v in cell.params.items()},
+            message=real.get(cell.message, cell.message),
+            signature=real.get(cell.signature, cell.signature),
+        )
+
+    return replace(
+        report,
+        cells=list(map(restore, report.cells)),
+        environments=environments,
+        warnings=[real.get(text, text) for text in report.warnings],
+    )
 
 
 def _merged(runs: Sequence[Run]) -> Run:
@@ -42,7 +79,11 @@ def _merged(runs: Sequence[Run]) -> Run:
 def read_source(path: Path) -> Run:
     if not path.exists():
         raise InputError(f"{path} does not exist", _REMEDY)
-    return read_run(path) if path.is_dir() else _read_report(path)
+    run = read_run(path) if path.is_dir() else _read_report(path)
+    if run.catalog != {} and not are_valid_tables(run.catalog):
+        run.catalog = {}
+        run.warnings.append(f"The catalogue rows in {path} are damaged, and were not used.")
+    return run
 
 
 def _read_report(path: Path) -> Run:
@@ -69,13 +110,14 @@ def _read_report(path: Path) -> Run:
         stored = Stored.model_validate(document)
     except ValidationError as error:
         first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
+        where = ".".join(map(str, first["loc"]))
         raise InputError(
-            f"{path} is not a valid report: {place}: {first['msg']}", _REMEDY
+            f"{path} is not a valid report: {where}: {first['msg']}", _REMEDY
         ) from None
     except (ValueError, KeyError, TypeError, RecursionError):
         raise InputError(f"{path} is not a JSON report", _REMEDY) from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}", _REMEDY) from None
     environments = {info.name: info for info in stored.environments}
-    return Run(stored.cells, dict(environments), stored.stacks, stored.matrix_file, stored.warnings)
+    run = Run(stored.cells, dict(environments), stored.stacks, stored.matrix_file, stored.warnings)
+    return replace(run, catalog=document.get("catalog", {}))

@@ -19,12 +19,13 @@ from runner.report.grid import (
     grouped,
 )
 from runner.report.logs import log_tails
-from runner.report.marks import EXPECTATIONS
+from runner.report.marks import EXPECTATIONS, whole_reason
 from runner.report.scrub import Scrubber
 from runner.util.text import counted
 from runner.util.versions import release
 
 if TYPE_CHECKING:
+    from runner.catalog import Catalog
     from runner.diagnose import Explanation
 
 #: An explanation reads a log, so a run with thousands of signatures gets them for the first only.
@@ -48,8 +49,23 @@ class Summary:
     logs: dict[int, str] = field(default_factory=dict)
 
     @cached_property
+    def catalog(self) -> "Catalog":
+        """Return the catalogue with the rows that the run's matrix file added."""
+        from runner.catalog import load, with_tables
+
+        return with_tables(self.run.catalog) if self.run.catalog else load()
+
+    def published_builds(self, torch: str) -> list[tuple[str, str]]:
+        """Return the CUDA and Python of each wheel of a release, free-threaded ones aside."""
+        try:
+            builds = self.catalog.builds(torch)
+        except InputError:  # It is not a release.
+            return []
+        return [(b.cuda, python) for b in builds for python in b.pythons if python[-1] != "t"]
+
+    @cached_property
     def findings(self) -> list[Finding]:
-        return find(self.run, published_builds)
+        return find(self.run, cache(self.published_builds))
 
     @cached_property
     def backends(self) -> BackendVerdict | None:
@@ -115,13 +131,14 @@ class Summary:
         remarks = []
         fixed = (cell for cell in self.run.cells if cell.expectation == "fixed")
         for case, cells in grouped(fixed, lambda cell: cell.case).items():
-            sentence = f"{case} is fixed in {_places(cells)}: it was expected to fail, and passes."
+            where = _environments(cells)
+            sentence = f"{case} is fixed in {where}: it was expected to fail, and passes."
             remarks.append(Remark(sentence, "", cells[0]))
         troubled = (cell for cell in self.run.cells if cell.status in RETRIED)
         for (status, message), cells in grouped(troubled, lambda c: (c.status, c.message)).items():
-            what = "Unavailable" if status == "unavailable" else "The runner's own trouble"
-            sentence = f"{what}: {_places(cells)} ({counted(len(cells), 'cell')})."
-            remarks.append(Remark(sentence, message, cells[0]))
+            what = "Unavailable" if status == "unavailable" else "Not run, as matrix had an error"
+            sentence = f"{what}: {_environments(cells)} ({counted(len(cells), 'cell')})."
+            remarks.append(Remark(sentence, whole_reason(message), cells[0]))
         return remarks
 
     def title(self, env: str) -> str:
@@ -134,19 +151,8 @@ class Summary:
             return None
         from runner.diagnose import explain_cell
 
-        return explain_cell(finding.example, self.run.stacks.get(finding.example.stack, {}))
-
-
-@cache
-def published_builds(torch: str) -> list[tuple[str, str]]:
-    """The CUDA and Python of each wheel of a release, free-threaded ones aside."""
-    from runner.catalog import load
-
-    try:
-        builds = load().builds(torch)
-    except InputError:  # not a release
-        return []
-    return [(b.cuda, python) for b in builds for python in b.pythons if not python.endswith("t")]
+        cell = finding.example
+        return explain_cell(cell, self.run.stacks.get(cell.stack, {}), self.catalog)
 
 
 def size_of(finding: Finding) -> str:
@@ -157,11 +163,11 @@ def size_of(finding: Finding) -> str:
     seen = Counter(cell.expectation for cell in finding.cells)
     notes = [f"{seen['still_broken']:,} still broken as expected"] if seen["still_broken"] else []
     if seen["broken_otherwise"]:
-        notes.append(f"{seen['broken_otherwise']:,} broken otherwise than expected")
+        notes.append(f"{seen['broken_otherwise']:,} with another error than expected")
     return ", ".join([size, *notes])
 
 
-def _places(cells: list[Result]) -> str:
+def _environments(cells: list[Result]) -> str:
     envs = list(dict.fromkeys(cell.env for cell in cells))
     return " and ".join(envs) if len(envs) < 3 else f"{envs[0]} and {len(envs) - 1} more"
 

@@ -11,8 +11,9 @@ from runner.analysis.findings import Finding
 from runner.model.result import FAILING, Result, Run, Status
 from runner.report.changes import TITLES, Comparison
 from runner.report.commands import repeat_command
-from runner.report.grid import Column, Tally, grouped, tally
-from runner.report.marks import EXPECTATIONS, MARKS, prediction_of
+from runner.report.grid import Column, grouped, tally
+from runner.report.logs import log_path
+from runner.report.marks import EXPECTATIONS, MARKS, MAX_REASON, prediction_of
 from runner.report.summary import Summary, size_of
 from runner.util.text import counted, one_line
 
@@ -60,7 +61,8 @@ class _Printer:
         self._more(len(summary.findings) - MAX_FINDINGS, "finding")
         for remark in summary.remarks[:MAX_LISTED]:
             self._line(remark.sentence, "bold")
-            self._line(one_line(remark.detail, 240), indent=2)
+            self._line(remark.detail, indent=2)
+            self._log(remark.example)
         self._more(len(summary.remarks) - MAX_LISTED, "remark")
         if summary.run.cells:
             if not summary.findings or summary.remarks or summary.findings[MAX_FINDINGS:]:
@@ -77,7 +79,7 @@ class _Printer:
         for warning in summary.run.warnings[:MAX_LISTED]:
             self._line(f"Warning: {warning}", "yellow")
 
-    def _text(self, text: str, style: str = "", limit: int = 600) -> Text:
+    def _text(self, text: str, style: str = "", limit: int = MAX_REASON) -> Text:
         """Text objects are never read as markup."""
         encoding = self.console.encoding
         return Text(one_line(text, limit).encode(encoding, "replace").decode(encoding), style)
@@ -111,8 +113,14 @@ class _Printer:
         self._line(finding.caveat, "yellow", indent=2)
         self._line(finding.doubt, indent=2)
         self._line(finding.advice, "green", indent=2)
+        self._log(finding.example)
         self._command(repeat_command(self.summary.run, finding.example))
         self.console.print()
+
+    def _log(self, cell: Result) -> None:
+        """Name the cell's log, unwrapped so that the path can be copied."""
+        if path := log_path(cell):
+            self.console.print(Text("  ") + self._text(f"Log: {path}", "dim"), soft_wrap=True)
 
     def _command(self, command: str) -> None:
         """Breaks before an option, with a backslash, so that the command can still be pasted."""
@@ -126,35 +134,28 @@ class _Printer:
             lines[-1] += f" --{option}"
         self.console.print(Text("\n".join(lines), "dim"), soft_wrap=True)
 
-    def _sign(self, status: Status) -> str:
-        mark = MARKS[status]
-        return mark.ascii if self.console.options.ascii_only else mark.sign
-
     def _entry(self, cells: list[Result] | None, brief: bool = False) -> Text:
+        """Return a table's entry, and add to the legend what it leaves unsaid."""
         if not cells:
             return Text("")
         entry = tally(cells)
         if entry.status == "not_run":
             return Text(f"({prediction_of(entry.prediction).brief})", _STYLES["not_run"])
-        suffix = _SUFFIXES.get(entry.expectation, "")
-        if suffix:
-            self.legend[suffix] = EXPECTATIONS[entry.expectation]
-        return Text(self._words(entry, brief) + suffix, _STYLES[entry.status])
-
-    def _words(self, entry: Tally, brief: bool) -> str:
-        sign, partial = self._sign(entry.status), entry.count < entry.total
+        mark = MARKS[entry.status]
+        text = mark.ascii if self.console.options.ascii_only else mark.sign
+        partial = entry.count < entry.total
         if brief or partial or entry.status == "unavailable":
-            self.legend[sign] = (
-                "fail, or mixed failures" if entry.status == "fail" else entry.status
-            )
-        if brief:
-            if partial:
-                self.legend[f"{self._sign('fail')}3:"] = "in 3 cells, not all"
-            return f"{sign}{entry.count}" if partial else sign
-        if partial:
-            self.legend["n/m:"] = "n of m cells"
-            return f"{sign} {entry.count}/{entry.total}"
-        return f"{sign} {'no env' if entry.status == 'unavailable' else entry.word}"
+            self.legend[text] = entry.status
+        if partial and brief:
+            self.legend["number after a sign"] = "only that many of the case's cells"
+            text += str(entry.count)
+        elif partial:
+            text += f" {entry.count} of {entry.total}"
+        elif not brief:
+            text += " no env" if entry.status == "unavailable" else f" {entry.word}"
+        if suffix := _SUFFIXES.get(entry.expectation, ""):
+            self.legend[suffix] = f"expected to fail: {EXPECTATIONS[entry.expectation]}"
+        return Text(text + suffix, _STYLES[entry.status])
 
     def _environments(self) -> list[str]:
         """All of them or, where they are too many, those with failures first."""
@@ -214,6 +215,7 @@ class _Printer:
                     (Text(str(n + 1)), [row[n] for _, row in shown]) for n in range(len(envs))
                 ]
                 self._table(self._text(f"Cases on {column.title}", limit=60), names, columns, 1)
+                self.legend["1, 2, ..."] = "the environments above"
         self._more(-room, "row")
 
     def _table(
@@ -241,14 +243,16 @@ class _Printer:
             self.console.print()
 
     def _legend(self) -> None:
-        ordered = sorted(self.legend.items(), key=lambda item: item[0].endswith(":"))
-        entries = [f"{sign} {words}" for sign, words in ordered]
+        signs_first = sorted(self.legend.items(), key=lambda item: len(item[0]))
+        entries = [f"{sign} = {words}" for sign, words in signs_first]
         sized = [(len(entry) + 3, entry) for entry in entries]
         for line in _fitted(sized, self.console.width):
             self.console.print(Text("   ".join(line), "dim"))
         if self.summary.counts["not_run"]:
             self._line(
-                "(yes) (PTX) (no): predicted, not measured. Can the build run on that GPU?", "dim"
+                "In brackets: predicted, not measured. The build can run on that GPU (yes), "
+                "only after a slow first compile (PTX), or not at all (no).",
+                "dim",
             )
 
 

@@ -83,3 +83,11 @@ def test_a_flaky_case_neither_joins_nor_spoils_a_steady_one_with_its_error():
 
 def test_a_confirmed_cell_is_repeated_by_one_run():
     assert "--repeat" not in terminal(run_of(ran(5, 0), ran(0, 5, torch="1.6.0")))
+
+
+def test_apptainer_is_the_container_of_a_pair():
+    inside, outside = cell("fail", backend="apptainer"), cell(backend="local")
+    verdict = compare_backends(run_of(outside, inside))
+    assert verdict.differences == ((inside, outside),)
+    assert verdict.verdict.startswith("Apptainer and local differ on conv")
+    assert compare_backends(run_of(inside, cell(backend="docker"))) is None

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from runner.analysis.backend_pairs import compare_backends
 from runner.analysis.findings import find
-from runner.report.summary import published_builds
+from runner.report.summary import Summary
 from tests.report.samples import H100, cell, run_of, wide_run
 
 RELEASES = ["1.8.1", "1.9.1", "1.10.2", "1.11.0", "1.12.0", "1.12.1"]
@@ -25,7 +25,7 @@ def grid(fails):
 
 
 def only(*cells, **fields):
-    (finding,) = find(run_of(*cells, **fields), published_builds)
+    (finding,) = find(run_of(*cells, **fields), Summary(run_of()).published_builds)
     return finding
 
 
@@ -77,7 +77,7 @@ def test_another_signature_is_no_evidence():
 
 def test_axes_that_moved_together_raise_a_doubt_that_the_named_cell_settles():
     cells = [cell("fail", "1.12.0", python="3.10.4"), cell("pass", "1.11.0", python="3.9.1")]
-    doubt = "It could as well be Python 3.10. To tell, run torch 1.12.0 with Python 3.9."
+    doubt = "The cause could also be Python 3.10. To find out, run torch 1.12.0 with Python 3.9."
     assert only(*cells).doubt == doubt
     settled = only(*cells, cell("pass", "1.12.0", python="3.9.1", env="third"))
     assert (settled.condition, settled.doubt) == ("on Python 3.10 only", "")
@@ -126,7 +126,7 @@ def test_packages_that_differ_along_with_torch_head_the_finding():
     assert finding.change.startswith("timm 0.6 with pillow 9, attrs 1 and torch 2.1.2 in place")
     assert finding.doubt == (
         "Besides torch, timm, pillow and attrs differ; the error names timm. "
-        "To tell, run a torch that passes with timm 1.0."
+        "To find out which matters, run a torch that passes with timm 1.0."
     )
 
 
@@ -202,3 +202,8 @@ def test_an_image_and_an_interpreter_that_load_one_build_are_a_pair():
     cells = cell("fail", env="a"), cell(env="b", backend="local")
     own = {"a": {"image": "mine", "torch": "1.7"}, "b": {"interpreter": "python3"}}
     assert compare_backends(run_of(*cells, settings=own)).differences == (cells,)
+
+
+def test_no_advice_combines_a_torch_with_another_environment():
+    doubts = [finding.doubt for finding in find(wide_run()) if "environment" in finding.doubt]
+    assert doubts and not any("To find out" in doubt for doubt in doubts)

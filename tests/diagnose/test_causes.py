@@ -1,6 +1,7 @@
 """The verdict follows from symptom and facts together, and an innocent set-up is not blamed."""
 
 import re
+from dataclasses import replace
 from typing import get_args
 
 import pytest
@@ -197,3 +198,18 @@ def test_a_cell_is_explained_from_its_log(tmp_path):
 )
 def test_nothing_is_said_where_nothing_is_known(result):
     assert explain_cell(result, {}) is None
+
+
+def test_an_apptainer_cell_is_in_a_container():
+    no_gpu = replace(cell(NO_GPU, torch=""), backend="apptainer")
+    assert "inside a container" in explain_cell(no_gpu, {}).summary
+    assert explain_cell(replace(no_gpu, backend="local"), {}) is None
+
+
+@pytest.mark.parametrize("backend", ["apptainer", "local"])
+def test_a_backend_without_its_own_shm_is_not_told_to_size_it(backend):
+    assert "--shm-size" in explain_cell(cell(BUS_ERROR), {}).remedy
+    explanation = explain_cell(replace(cell(BUS_ERROR), backend=backend), {})
+    assert explanation.cause == "shm_too_small"
+    assert "--shm-size" not in explanation.remedy and "on the host" in explanation.remedy
+    assert explain_cell(replace(cell(WORKER), backend=backend), {}) is None

@@ -57,18 +57,14 @@ def test_a_report_from_a_machine_that_knew_more_names(both, monkeypatch):
     assert compare(*read_compared([folder], [report])).changes == []
 
 
-@pytest.mark.parametrize(("writer", "reader"), [("jdoe", "rroe"), ("rroe", "jdoe")])
-def test_a_report_meets_its_folder_whoever_wrote_it(tmp_path, monkeypatch, writer, reader):
-    path = "/scratch/jdoe/x"
-    failed = cell("fail", env="e", params={"p": path}, message=path, signature=path)
+def test_a_cell_under_another_users_name_is_said_to_be_unmatched(tmp_path, monkeypatch):
     folder, report = tmp_path / "run", tmp_path / "base.json"
-    write_run(folder, run_of(failed, settings={"e": {"interpreter": path}}))
-    monkeypatch.setenv("LOGNAME", writer)
+    write_run(folder, run_of(cell("fail", params={"p": "/scratch/jdoe/x"})))
+    monkeypatch.setenv("LOGNAME", "jdoe")
     report.write_text(render(read_merged([folder]), "json"))
-    monkeypatch.setenv("LOGNAME", reader)
-    merged = read_merged([report, folder])
-    assert [(c.env, c.params, c.message) for c in merged.cells] == [("e", {"p": path}, path)]
-    assert compare(*read_compared([folder], [report])).changes == []
+    assert compare(*read_compared([folder], [report])).compared == 1
+    monkeypatch.setenv("LOGNAME", "rroe")
+    assert "1 cell is only in the earlier" in compare(*read_compared([folder], [report])).sentence
 
 
 def test_real_changes_still_show_whatever_the_order_of_the_cells(both, tmp_path):

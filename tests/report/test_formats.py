@@ -44,10 +44,10 @@ def test_the_terminal_fits_80_columns_with_one_table_for_all_gpus():
     lines = terminal(wide_run()).splitlines()
     assert max(map(len, lines)) <= 80
     (row,) = (line for line in lines if line.startswith(" 2 torch1.7.1-cu102-py3.8-docker"))
-    assert row.split()[2:] == ["✗", "2/27", "✗", "fail", "(yes)", "(yes)", "(no)"]
+    assert " ".join(row.split()[2:]) == "✗ 2 of 27 ✗ fail (yes) (yes) (no)"
     versions = re.findall(r"^ ?\d+ torch([\d.]+)", "\n".join(lines), re.MULTILINE)
     assert versions.index("1.8.1") < versions.index("1.10.2")
-    assert any("* still broken" in line for line in lines)
+    assert any("* = expected to fail: still broken" in line for line in lines)
 
 
 def test_the_terminal_is_bounded():

@@ -48,7 +48,7 @@ def test_a_cell_shows_all_that_is_needed_to_repeat_it(show, tmp_path):
     run.cells = [replace(c, log="a.log", folder=tmp_path) for c in run.cells]
     page = show(run)
     page.get_by_label("Case").first.select_option("dataloader")
-    page.get_by_label("torch2.1.2-cu121-py3.11-docker on CPU: crash 1/2").click()
+    page.get_by_label("torch2.1.2-cu121-py3.11-docker on CPU: 1 of 2 crash").click()
     text = page.locator("#panel").inner_text()
     command = (
         "--env torch2.1.2-cu121-py3.11-docker --case 'dataloader[workers=4]' --gpu none --rerun"
@@ -66,13 +66,13 @@ def test_filters(show):
     page = show(wide_run())
     page.select_option("#status", "crash")
     expect(page.locator(".case h3")).to_contain_text(["dataloader"])
-    expect(page.locator("button.tile")).to_have_text(["! crash 1/2docker"] * 2)
+    expect(page.locator("button.tile")).to_have_text(["! 1 of 2 crashdocker"] * 2)
     page.select_option("#backend", "local")
     expect(page.locator("#shown")).to_have_text("0 of 1,595 cells")
     page.click("#clear")
     expect(page.locator(".case")).to_have_count(17)
     page.locator(".card", has_text="NaN").get_by_text("Show in the grid").click()
-    expect(page.locator("button.tile")).to_have_text(["≠ wrong 1/2"])
+    expect(page.locator("button.tile")).to_have_text(["≠ 1 of 2 wrong"])
 
 
 def test_backends_stand_side_by_side_and_predictions_differ_without_colour(show):

@@ -95,7 +95,7 @@ function tile(group, matches) {
     button.dataset.verdict = worst.prediction.brief;
     button.append(worst.prediction.words);
   } else {
-    const outcome = count < total ? `${word} ${count}/${total}` : word;
+    const outcome = count < total ? `${count} of ${total} ${word}` : word;
     const notes = [paired.has(worst.env) && worst.env.backend, expectation, change].filter(Boolean);
     words = [outcome, ...notes].join(", ");
     button.append(element("b", "", `${data.marks[status].sign} ${outcome}`));

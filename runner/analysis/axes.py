@@ -1,28 +1,16 @@
 """Turns the cells of a case into points: the axes and parameters along which they differ."""
 
-import re
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import Any
 
 from runner.analysis.factors import Factor, Point
 from runner.model.result import Result, Run, show_scalar
-from runner.util.versions import minor, release
+from runner.util.versions import minor, release, version_key
 
 #: The value of a setting or parameter that a cell lacks.
 UNSET = "unset"
 #: Settings that a cell reports itself, or that only choose where it runs.
 _NOT_FACTORS = frozenset({"name", "torch", "cuda", "cudnn", "python", "backend", "gpu"})
-
-
-@lru_cache(maxsize=4096)
-def version_key(version: str) -> tuple[tuple[int, ...], bool, str]:
-    """Sorts 1.9 before 1.10, 1.7.0a0 before 1.7.0, and words such as `cpu` first."""
-    match = re.match(r"\d{1,9}(\.\d{1,9})*", version)
-    if not match:
-        return (), False, version
-    rest = version[match.end() :].partition("+")[0]
-    return tuple(map(int, match[0].split("."))), not rest, rest
 
 
 def points_of(
@@ -98,7 +86,7 @@ def _is_number(value: object) -> bool:
 
 
 def _follows(values: list[str], cells: Sequence[Result], key: Callable[[Result], object]) -> bool:
-    """Whether cells with one key all have one value, where they have any."""
+    """Return whether cells with one key all have one value, where they have any."""
     seen: dict[object, str] = {}
     pairs = zip(values, cells, strict=True)
     return all(seen.setdefault(key(cell), value) == value for value, cell in pairs if value)

@@ -7,6 +7,7 @@ from itertools import product
 
 from runner.analysis.cell_runs import mark
 from runner.analysis.findings import signature_of
+from runner.analysis.groups import grouped
 from runner.analysis.repeats import (
     MAX_CASES,
     Contrast,
@@ -18,6 +19,7 @@ from runner.analysis.repeats import (
 from runner.analysis.wording import some
 from runner.model.backend import backend_kind
 from runner.model.result import MEASURED, Result, Run
+from runner.util.text import counted
 from runner.util.versions import minor, release
 
 #: Settings that belong to the backend, only choose where cells run, or give way to what loaded.
@@ -32,6 +34,8 @@ Pair = tuple[Result, Result]
 
 @dataclass(frozen=True)
 class BackendVerdict:
+    """Says whether cells end differently in a container and outside it."""
+
     #: How many pairs of cells were compared.
     pairs: int
     #: The pairs that ended differently: the container's cell, then the local one.
@@ -45,7 +49,7 @@ class BackendVerdict:
     def verdict(self) -> str:
         rest = f"; not compared in full: {some(self.left_out)}" if self.left_out else ""
         if not self.differences:
-            pairs = "1 pair" if self.pairs == 1 else f"{self.pairs} pairs"
+            pairs = counted(self.pairs, "pair")
             if self.left_out:
                 return f"The container and local have the same outcomes in {pairs} of cells{rest}"
             return f"The container does not matter: the same outcomes in {pairs} of cells"
@@ -61,7 +65,7 @@ class BackendVerdict:
 
 
 def twins(run: Run) -> list[list[str]]:
-    """All environments, grouped with those that differ from them only by backend."""
+    """Group the environments that differ only by backend."""
     samples: dict[str, Result] = {}
     for cell in run.cells:
         if cell.status in MEASURED or cell.env not in samples:
@@ -80,10 +84,7 @@ def compare_backends(run: Run) -> BackendVerdict | None:
     if len({cell.backend for cell in run.cells}) < 2:
         return None
     group_of = {env: number for number, group in enumerate(twins(run)) for env in group}
-    cases: dict[str, list[Result]] = {}
-    for cell in run.cells:
-        if cell.status != "not_run":
-            cases.setdefault(cell.case, []).append(cell)
+    cases = grouped((c for c in run.cells if c.status != "not_run"), lambda cell: cell.case)
     compared = 0
     differences: list[Pair] = []
     contrasts: list[Contrast] = []
@@ -112,15 +113,9 @@ def compare_backends(run: Run) -> BackendVerdict | None:
 
 def _pairs(cells: list[Result], group_of: dict[str, int]) -> Iterator[Pair]:
     """Pair the cells of one case, except where both are skipped."""
-    sides: dict[tuple[object, ...], tuple[list[Result], list[Result]]] = {}
-    for cell in cells:
-        key = group_of[cell.env], *cell.place[1:]
-        inside, outside = sides.setdefault(key, ([], []))
-        if backend_kind(cell.backend).is_container:
-            inside.append(cell)
-        else:
-            outside.append(cell)
-    for inside, outside in sides.values():
+    for alike in grouped(cells, lambda cell: (group_of[cell.env], *cell.place[1:])).values():
+        inside = [cell for cell in alike if backend_kind(cell.backend).is_container]
+        outside = [cell for cell in alike if not backend_kind(cell.backend).is_container]
         for a, b in product(inside, outside):
             if (a.status, b.status) != ("skipped", "skipped"):
                 yield a, b
@@ -128,10 +123,7 @@ def _pairs(cells: list[Result], group_of: dict[str, int]) -> Iterator[Pair]:
 
 def _differences(pairs: list[Pair], cells: list[Result]) -> list[Contrast]:
     """Return the pairs of one case that end differently, less those that flakiness explains."""
-    alike: dict[str, list[Result]] = {}
-    for cell in cells:
-        if cell.status in MEASURED:
-            alike.setdefault(_outcome(cell), []).append(cell)
+    alike = grouped((cell for cell in cells if cell.status in MEASURED), _outcome)
     counts = {outcome: Counts.of(group) for outcome, group in alike.items()}
     found = []
     for pair in pairs:

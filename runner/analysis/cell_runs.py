@@ -12,12 +12,14 @@ _PASS = ("pass", "")
 
 
 def mark(result: Result) -> tuple[str, str]:
-    """The status and the signature."""
+    """Return how a cell ended: its status and its signature."""
     return _PASS if result.status == "pass" else (result.status, signature_of(result))
 
 
 @dataclass(frozen=True)
 class CellRuns:
+    """Holds the results of several runs of one cell."""
+
     #: One for each run of the same cell.
     results: tuple[Result, ...]
     #: The output of some of those runs.
@@ -28,7 +30,7 @@ class CellRuns:
 
     @property
     def trouble(self) -> Result | None:
-        """A run that says nothing about the case."""
+        """Return a run that says nothing about the case, if there is one."""
         return next((result for result in self.results if result.status not in MEASURED), None)
 
     @property
@@ -45,7 +47,7 @@ class CellRuns:
 
     @property
     def names(self) -> set[str]:
-        """Of the recorded values that are outcomes and not timings."""
+        """Return the names of the recorded values, without timings."""
         return {n for result in self.results for n in result.values if not n.endswith("_seconds")}
 
     def values(self, name: str) -> list[float]:
@@ -57,7 +59,7 @@ class CellRuns:
 
 
 def values_apart(a: CellRuns, b: CellRuns) -> list[str]:
-    """The values that differ by more than rounding, and by more than they vary between runs."""
+    """Return the values that differ by more than rounding and than they vary between runs."""
     return [name for name in sorted(a.names | b.names) if _apart(a, b, name)]
 
 
@@ -74,14 +76,14 @@ def is_close(a: float, b: float) -> bool:
 
 
 def differ(a: CellRuns, b: CellRuns) -> bool:
-    """Only for steady outcomes: a flaky or unmeasured side differs from nothing."""
+    """Return whether two sides end differently. A flaky or unmeasured side never does."""
     if a.trouble or b.trouble or a.flaky or b.flaky:
         return False
     return a.marks.isdisjoint(b.marks) or bool(values_apart(a, b))
 
 
 def flipped(probe: CellRuns, start: CellRuns, goal: CellRuns) -> bool | None:
-    """Whether a probe ends as `goal` and no more as `start`. None where it ends as neither."""
+    """Return True if a probe ends as `goal`, False if as `start`, and None if as neither."""
     if probe.trouble:
         return None
     names = [] if start.marks.isdisjoint(goal.marks) else values_apart(start, goal)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from runner.analysis.axes import UNSET, points_of
 from runner.analysis.deciding import Published, deciding_point
-from runner.analysis.factors import Clause, Evidence, Factor, Term
+from runner.analysis.factors import Clause, Factor, Measurements, Term
 from runner.analysis.packages import Suspect, suspects, versions_of
 from runner.analysis.wording import say_change, say_condition, say_doubt, say_suspects
 from runner.model.result import Result, Run
@@ -14,8 +14,8 @@ _MAX_NAMED = 3
 
 
 @dataclass(frozen=True)
-class Condition:
-    """The words are "" where no short condition fits, or there is nothing to say."""
+class Trigger:
+    """Says when a case fails. The words are "" if no short condition fits."""
 
     words: str
     #: How many alternatives the words join by "or".
@@ -31,21 +31,21 @@ class Conditions:
     def __init__(
         self, cells: list[Result], run: Run, on_cpu: bool, axes_only: bool = False
     ) -> None:
-        """`on_cpu` is for a failure that occurs on the CPU, which CUDA cannot explain."""
+        """Index the cells. `on_cpu` is for a failure on the CPU, which CUDA cannot explain."""
         self._cells, self._run = cells, run
         self._passing = [index for index, cell in enumerate(cells) if cell.status == "pass"]
         self._factors, self._points = points_of(cells, run, on_cpu, axes_only)
-        self._evidence = Evidence(self._factors, self._points, self._passing)
+        self._measurements = Measurements(self._factors, self._points, self._passing)
         axes = {factor.name: n for n, factor in enumerate(self._factors) if not factor.is_param}
         self._torch, self._packages = axes.get("torch"), axes.get("packages")
 
     def nearest(self, failing: Sequence[int]) -> tuple[int, int] | None:
         """Return the failing and the passing cell that differ least."""
-        return self._evidence.nearest(failing)
+        return self._measurements.nearest(failing)
 
-    def condition(self, failing: Sequence[int], published: Published) -> Condition:
+    def condition(self, failing: Sequence[int], published: Published) -> Trigger:
         """Return the shortest condition, with the packages that differ where it names torch."""
-        separation = self._evidence.separate(failing)
+        separation = self._measurements.separate(failing)
         factors = list(self._factors)
         clauses = []
         found: list[Suspect] = []
@@ -68,7 +68,7 @@ class Conditions:
             doubts.append(
                 self._doubt(failing, separation.clauses[0], rivals[:_MAX_NAMED], published)
             )
-        return Condition(say_condition(clauses, factors), len(clauses), " ".join(doubts), found)
+        return Trigger(say_condition(clauses, factors), len(clauses), " ".join(doubts), found)
 
     def change(self, pair: tuple[int, int], found: Sequence[Suspect]) -> str:
         """Say what differs from one cell to another, with suspects in place of `packages`."""
@@ -99,5 +99,5 @@ class Conditions:
         self, failing: Sequence[int], clause: Clause, rivals: Sequence[Clause], published: Published
     ) -> str:
         cells = {n: self._cells[n] for n in failing}
-        point, told = deciding_point(self._evidence, cells, clause, rivals, published)
+        point, told = deciding_point(self._measurements, cells, clause, rivals, published)
         return say_doubt(clause, rivals, point, told, self._factors)

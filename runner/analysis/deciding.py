@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from runner.analysis.axes import version_key
-from runner.analysis.factors import Clause, Evidence, Point, Term
+from runner.analysis.factors import Clause, Measurements, Point, Term
 from runner.model.result import Result
-from runner.util.versions import minor, release
+from runner.util.versions import minor, release, version_key
 
 #: The (CUDA, Python) pairs that a torch release was published for, oldest first; none if unknown.
 Published = Callable[[str], Sequence[tuple[str, str]]]
@@ -15,41 +14,41 @@ _MAX_STARTS = 6
 
 
 def deciding_point(
-    evidence: Evidence,
+    measurements: Measurements,
     failing: dict[int, Result],
     clause: Clause,
     rivals: Sequence[Clause],
     published: Published,
 ) -> tuple[Point, list[Clause]]:
-    """A point where the clause holds and as many rivals as possible do not, and those rivals."""
+    """Return a point where the clause holds and the most rivals do not, and those rivals."""
     named = {term.factor for rival in rivals for term in rival if term not in clause}
-    starts = {tuple(evidence.points[n][f] for f in named): n for n in failing}
+    starts = {tuple(measurements.points[n][f] for f in named): n for n in failing}
     indexes = list(starts.values())
     options = []
     for index in indexes[:: -(-len(indexes) // _MAX_STARTS)]:
-        start = evidence.points[index]
-        builds = list(_builds(evidence, start, failing[index], named, published))
-        fixed = set(_build_axes(evidence).values()) if builds else set()
+        start = measurements.points[index]
+        builds = list(_builds(measurements, start, failing[index], named, published))
+        fixed = set(_build_axes(measurements).values()) if builds else set()
         for point in builds or [start]:
             if _holds(clause, point):
-                point = _escape(evidence, point, clause, rivals, fixed)
+                point = _escape(measurements, point, clause, rivals, fixed)
                 told = [rival for rival in rivals if not _holds(rival, point)]
-                options.append((-len(told), evidence.distance(start, point), point, told))
+                options.append((-len(told), measurements.distance(start, point), point, told))
     best = min(options, key=lambda option: option[:2], default=None)
     return (best[2], best[3]) if best else ((), [])
 
 
-def _build_axes(evidence: Evidence) -> dict[str, int]:
+def _build_axes(measurements: Measurements) -> dict[str, int]:
     return {
-        f.name: n for n, f in enumerate(evidence.factors) if f.name in _BUILD and not f.is_param
+        f.name: n for n, f in enumerate(measurements.factors) if f.name in _BUILD and not f.is_param
     }
 
 
 def _builds(
-    evidence: Evidence, start: Point, cell: Result, named: set[int], published: Published
+    measurements: Measurements, start: Point, cell: Result, named: set[int], published: Published
 ) -> Iterator[Point]:
-    """The point moved to each build that exists and differs only in what the rivals name."""
-    axes = _build_axes(evidence)
+    """Yield the point moved to each published build that differs only as the rivals do."""
+    axes = _build_axes(measurements)
     free = {name for name, factor in axes.items() if factor in named}
     own = dict(zip(_BUILD, (release(cell.torch), cell.cuda, minor(cell.python)), strict=True))
     if not free or not published(own["torch"]):
@@ -57,7 +56,7 @@ def _builds(
     yield start
     if cell.gpu == "cpu" and "cuda" not in axes:
         own["cuda"] = ""  # Any will do.
-    for torch in evidence.values(axes["torch"]) if "torch" in free else [own["torch"]]:
+    for torch in measurements.values(axes["torch"]) if "torch" in free else [own["torch"]]:
         for cuda, python in reversed(published(torch)):
             build = {"torch": torch, "cuda": cuda, "python": python}
             kept = all(name in free or own[name] in ("", build[name]) for name in _BUILD)
@@ -67,19 +66,23 @@ def _builds(
 
 
 def _escape(
-    evidence: Evidence, point: Point, clause: Clause, rivals: Sequence[Clause], fixed: set[int]
+    measurements: Measurements,
+    point: Point,
+    clause: Clause,
+    rivals: Sequence[Clause],
+    fixed: set[int],
 ) -> Point:
-    """Moves a point out of each rival, by the least step that keeps the clause true."""
+    """Move a point out of each rival, by the least step that keeps the clause true."""
     for rival in rivals:
         if _holds(rival, point):
             moves = (
                 (*point[: term.factor], value, *point[term.factor + 1 :])
                 for term in rival
                 if term.factor not in fixed and term not in clause
-                for value in evidence.values(term.factor)
+                for value in measurements.values(term.factor)
                 if value not in term.values
             )
-            allowed = [(evidence.distance(point, to), to) for to in moves if _holds(clause, to)]
+            allowed = [(measurements.distance(point, to), to) for to in moves if _holds(clause, to)]
             point = min(allowed)[1] if allowed else point
     return point
 
@@ -89,7 +92,7 @@ def _holds(clause: Clause, point: Point) -> bool:
 
 
 def _admits(term: Term, value: str) -> bool:
-    """As the term reads: a range also admits the versions within it that were not measured."""
+    """Return whether a term holds. A range also admits versions that were not measured."""
     if term.negated:
         return (value,) not in term.spans
     return value in term.values or any(

@@ -32,6 +32,8 @@ _FAMILY = re.compile(r"lib(?:stdc\+\+|[A-Za-z]+)")
 
 @dataclass(frozen=True)
 class Side:
+    """Holds one environment of a diff, with what it really loaded."""
+
     env: Environment
     stack: Stack
     #: All that its processes start with. They may hold secrets.
@@ -47,18 +49,20 @@ class Side:
 
     @property
     def torch(self) -> str:
-        """The version loaded; where it fails to import, the one installed."""
+        """Return the version loaded or, if it fails to import, the one installed."""
         return str(self.stack.get("torch") or self.stack.get("packages", {}).get("torch", ""))
 
     @property
     def packages(self) -> dict[str, str]:
-        """Without torch itself and the installers."""
+        """Return the installed packages, without torch itself and the installers."""
         found = self.stack.get("packages", {})
         return {n: v for n, v in found.items() if n != "torch" and n not in _INSTALLERS}
 
 
 @dataclass(frozen=True)
 class Difference:
+    """Names one thing that differs between two environments."""
+
     #: The setting's or the package's own name.
     name: str
     kind: Kind
@@ -106,12 +110,12 @@ def _facts(a: Side, b: Side) -> Iterator[Difference]:
 
 
 def _same_release(a: str, b: str) -> bool:
-    """`+cu101` is told as a difference in CUDA."""
+    """Compare versions without `+cu101`, which is listed as a difference in CUDA."""
     return len({re.sub(r"\+(cu\d+|cpu)$", "", version) for version in (a, b)}) == 1
 
 
 def _readings(side: Side) -> dict[tuple[str, Kind], str]:
-    """What could not be read is left out, and so differs from nothing."""
+    """Return a side's facts and settings, without those that could not be read."""
     stack = side.stack
     found: dict[tuple[str, Kind], str] = {("torch", "build"): side.torch or ABSENT}
     found |= {(name, "build"): stack[name] for name in ("cuda", "python") if name in stack}
@@ -125,7 +129,7 @@ def _readings(side: Side) -> dict[tuple[str, Kind], str]:
         found["threads", "setting"] = str(stack["threads"])
     found["network", "setting"] = "on" if side.has_network else "off"
     if side.in_container:
-        mounts = (f"{m.source}:{m.target}{':rw' * m.writable}" for m in side.env.mounts)
+        mounts = (f"{m.source}:{m.target}{':rw' if m.writable else ''}" for m in side.env.mounts)
         found["mounts", "setting"] = ", ".join(sorted(mounts)) or ABSENT
     for name, limit in stack.get("limits", {}).items():
         found[name, "limit"] = "unlimited" if limit < 0 else str(limit)
@@ -141,7 +145,7 @@ def _libraries(a: Side, b: Side) -> Iterator[Difference]:
 
 
 def _families(side: Side) -> dict[str, dict[str, str]]:
-    """For each library, its files by a name that is the same wherever Python is installed."""
+    """Return each library's files, by names that do not depend on where Python is."""
     families: dict[str, dict[str, str]] = {}
     for path in side.stack.get("libraries", ()):
         name = PurePosixPath(path).name
@@ -155,7 +159,7 @@ def _families(side: Side) -> dict[str, dict[str, str]]:
 
 
 def _own_files(mine: dict[str, str], other: dict[str, str]) -> str:
-    """A library of the system comes first: it is the one that may shadow a wheel's."""
+    """Name the files that only one side has; first the system's, which may shadow a wheel's."""
     own = [path for key, path in mine.items() if key not in other] or list(mine.values())
     first = min(own, key=lambda path: (not path.startswith("/"), path), default=ABSENT)
     return f"{first} and {len(own) - 1} more" if own[1:] else first
@@ -187,7 +191,7 @@ def _affects_torch(name: str) -> bool:
 
 
 def is_public(name: str, side: Side) -> bool:
-    """Any variable of a user's shell may be a secret, whatever its name."""
+    """Return whether a value may be shown. Any variable of a user's shell may be a secret."""
     return (name in side.env.variables or _affects_torch(name)) and not is_secret(name)
 
 

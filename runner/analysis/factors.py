@@ -25,6 +25,8 @@ Point = tuple[str, ...]
 
 @dataclass(frozen=True)
 class Factor:
+    """Describes an axis, setting or parameter in which cells differ."""
+
     name: str
     is_param: bool = False
     #: The values that have an order, ascending. Only these form ranges.
@@ -36,7 +38,7 @@ class Factor:
 
 @dataclass(frozen=True)
 class Term:
-    """A factor has one of some values."""
+    """Says that a factor has one of some values."""
 
     #: The factor's position. Of two conditions of one length, the earlier factors win.
     factor: int
@@ -53,6 +55,8 @@ Clause = tuple[Term, ...]
 
 @dataclass(frozen=True)
 class Separation:
+    """Holds the conditions that tell failing points from passing ones."""
+
     #: Any of these holds in each failing point, and none in a passing one. Empty where no point
     #: passes or no short condition exists.
     clauses: tuple[Clause, ...] = ()
@@ -75,8 +79,8 @@ def _members(mask: int) -> Iterator[int]:
         mask ^= lowest
 
 
-class Evidence:
-    """The measured points of one case, and which of them pass."""
+class Measurements:
+    """Holds the measured points of one case, and searches them for conditions."""
 
     def __init__(
         self, factors: Sequence[Factor], points: Sequence[Point], passing: Iterable[int]
@@ -101,22 +105,23 @@ class Evidence:
         return Separation(self._alternatives(failing))
 
     def nearest(self, failing: Sequence[int]) -> tuple[int, int] | None:
-        """The failing and the passing point that differ least."""
+        """Return the failing and the passing point that differ least."""
         return self._nearest(failing, keep_costly=True) or self._nearest(failing, keep_costly=False)
 
     def values(self, factor: int) -> Iterable[str]:
         return self._masks[factor].keys()
 
     def distance(self, old: Point, new: Point) -> tuple[int, int, list[int]]:
-        """Sorts changes: few factors first, then small steps, then the earlier factors."""
+        """Rank a change: few factors first, then small steps, then the earlier factors."""
         changed = [n for n in range(len(old)) if old[n] != new[n]]
         return len(changed), sum(self._step(n, old[n], new[n]) for n in changed), changed
 
     def _step(self, factor: int, old: str, new: str) -> int:
-        """How far apart two values are. Of two neighbours, the newer one is nearer."""
+        """Return how far apart two values are. Of two neighbours, the newer is nearer."""
         ranks = self._ranks[factor]
         if old in ranks and new in ranks:
-            return 2 * abs(ranks[new] - ranks[old]) - (ranks[new] > ranks[old])
+            steps = ranks[new] - ranks[old]
+            return 2 * steps - 1 if steps > 0 else -2 * steps
         return 2 * len(ranks) + 1
 
     def _nearest(self, failing: Sequence[int], keep_costly: bool) -> tuple[int, int] | None:
@@ -156,7 +161,7 @@ class Evidence:
         return mask
 
     def _exact(self, factor: int, values: frozenset[str]) -> Term:
-        """The shortest way to say that a factor has one of exactly these values."""
+        """Return the shortest term that admits exactly these values."""
         scale, ranks = self.factors[factor].scale, self._ranks[factor]
         spans: list[tuple[str, ...]] = []
         ordered = sorted(ranks[value] for value in values if value in ranks)
@@ -169,18 +174,18 @@ class Evidence:
         return Term(factor, values, tuple(spans))
 
     def _terms(self, factor: int, values: frozenset[str]) -> Iterator[Term]:
-        """The terms that admit all these values: the tightest, and the range around them."""
+        """Yield the terms that admit all these values: the tightest, and the range around them."""
         if len(values) == len(self._masks[factor]):
             return
         yield (exact := self._exact(factor, values))
         ranks = self._ranks[factor]
         if len(exact.spans) > 1 and all(value in ranks for value in values):
-            places = [ranks[value] for value in values]
-            span = self.factors[factor].scale[min(places) : max(places) + 1]
+            positions = [ranks[value] for value in values]
+            span = self.factors[factor].scale[min(positions) : max(positions) + 1]
             yield Term(factor, frozenset(span), (span,))
 
     def _shortest(self, failing: Sequence[int]) -> tuple[Clause, ...]:
-        """Every shortest clause that holds in all these points and in no passing one."""
+        """Return every shortest clause that holds in these points and in no passing one."""
         terms = [
             (term, mask)
             for factor in self._varying
@@ -194,7 +199,7 @@ class Evidence:
         return ()
 
     def _alternatives(self, failing: Sequence[int]) -> tuple[Clause, ...]:
-        """Covers the failing points greedily, with clauses that each admit no passing one."""
+        """Cover the failing points greedily, with clauses that each admit no passing one."""
         left = _mask_of(failing)
         clauses: list[Clause] = []
         while left and len(clauses) < MAX_CLAUSES:
@@ -212,7 +217,7 @@ class Evidence:
         return () if left or too_long else tuple(clauses)
 
     def _widen(self, clause: Clause, wanted: int) -> Clause:
-        """Adds to each term the values that bring in wanted points and no passing one."""
+        """Add to each term the values that bring in wanted points and no passing one."""
         terms = list(clause)
         for position, term in enumerate(clause):
             rest = self._covered(terms[:position] + terms[position + 1 :])
@@ -226,7 +231,7 @@ class Evidence:
 
 
 def _covers(terms: list[tuple[Term, int]], passing: int, length: int) -> Iterator[Clause]:
-    """Each set of terms within the length that shuts out every passing point, once."""
+    """Yield, once, each set of terms within the length that excludes every passing point."""
     if not passing:
         yield ()
         return

@@ -7,6 +7,7 @@ from functools import cache, partial
 
 from runner.analysis.conditions import Conditions
 from runner.analysis.deciding import Published
+from runner.analysis.groups import grouped
 from runner.analysis.repeats import (
     MAX_CASES,
     Contrast,
@@ -32,7 +33,7 @@ _MAX_POOLED = 30
 
 @dataclass(frozen=True)
 class Finding:
-    """The cells that fail with one signature under one condition."""
+    """Describes the cells that fail with one signature under one condition."""
 
     signature: str
     cases: tuple[str, ...]
@@ -73,7 +74,7 @@ class Finding:
 
     @property
     def expected(self) -> bool:
-        """Whether every cell fails as its case says that it will."""
+        """Return whether every cell fails as its case says that it will."""
         return all(cell.expectation == "still_broken" for cell in self.cells)
 
     @property
@@ -82,7 +83,8 @@ class Finding:
         names = list(self.cases)
         if len(names) > _MAX_NAMED:
             names[_MAX_NAMED - 1 :] = [f"{len(names) - _MAX_NAMED + 1} more cases"]
-        start = f"{listed(names, 'and')} {_VERBS[self.status][len(names) > 1]}"
+        singular, plural = _VERBS[self.status]
+        start = f"{listed(names, 'and')} {plural if len(names) > 1 else singular}"
         if failing + self.passing < self.measured:
             start += " this way"
         if self.flaky:
@@ -100,13 +102,13 @@ class Finding:
 
     @property
     def error(self) -> str:
-        """The example's own words, which have the numbers that the signature leaves out."""
+        """Return the example's own error, with the numbers that the signature leaves out."""
         first = self.example.message.strip().partition("\n")[0]
         return self.signature if not first or first.endswith(":") else first
 
     @property
     def hint(self) -> str:
-        """What the runner added to the example's message, such as how to bring a missing file."""
+        """Return what the runner added to the message, such as how to bring a missing file."""
         return self.example.message.partition(f"\n{HINT}")[2]
 
     @property
@@ -115,41 +117,32 @@ class Finding:
 
 
 def signature_of(cell: Result) -> str:
-    """What a failing cell is grouped by."""
+    """Return the text by which a failing cell is grouped."""
     return cell.signature or cell.message.strip().partition("\n")[0] or cell.status
 
 
 def find(run: Run, published: Published = lambda torch: ()) -> list[Finding]:
-    """One finding for each signature and condition: the unexpected first, then the largest.
+    """Return a finding for each signature and condition: unexpected first, then largest.
 
     With `published`, a cell that is proposed to settle a doubt is one whose build exists.
     """
-    cases: dict[str, list[Result]] = {}
-    for cell in run.cells:
-        if cell.status in MEASURED:
-            cases.setdefault(cell.case, []).append(cell)
-    by_signature: dict[str, list[Finding]] = {}
-    for cells in cases.values():
-        for finding in _find_in_case(cells, run, published):
-            by_signature.setdefault(finding.signature, []).append(finding)
+    cases = grouped((c for c in run.cells if c.status in MEASURED), lambda cell: cell.case)
+    found = (f for cells in cases.values() for f in _find_in_case(cells, run, published))
     findings: list[Finding] = []
     attempts = 0
-    for alike in by_signature.values():
+    for alike in grouped(found, lambda finding: finding.signature).values():
         if any(finding.flaky for finding in alike):
             findings += _beside_flaky(alike)
             continue
-        parts = _grouped(alike, lambda part: (part.condition, bool(part.passing)))
+        parts = _joined_by(alike, lambda part: (part.condition, bool(part.passing)))
         if parts[1:] and (attempts := attempts + 1) <= _MAX_POOLED:
             parts = _pooled(parts, cases, run, published) or parts
         findings += parts
     return sorted(findings, key=lambda finding: (finding.expected, -len(finding.cells)))
 
 
-def _grouped(findings: list[Finding], key: Callable[[Finding], object]) -> list[Finding]:
-    groups: dict[object, list[Finding]] = {}
-    for finding in findings:
-        groups.setdefault(key(finding), []).append(finding)
-    return [_joined(group) for group in groups.values()]
+def _joined_by(findings: list[Finding], key: Callable[[Finding], object]) -> list[Finding]:
+    return [_joined(group) for group in grouped(findings, key).values()]
 
 
 def _beside_flaky(alike: list[Finding]) -> list[Finding]:
@@ -164,13 +157,13 @@ def _beside_flaky(alike: list[Finding]) -> list[Finding]:
         parts.append(replace(finding, contrasts=contrasts))
     open_parts = [part for part in parts if part.caveat]
     settled = [part for part in parts if not part.caveat]
-    return open_parts + _grouped(settled, lambda p: (p.flaky, p.condition, bool(p.passing)))
+    return open_parts + _joined_by(settled, lambda p: (p.flaky, p.condition, bool(p.passing)))
 
 
 def _pooled(
     parts: list[Finding], cases: dict[str, list[Result]], run: Run, published: Published
 ) -> list[Finding]:
-    """One finding for a signature in several cases, if one condition over the axes fits all."""
+    """Join a signature's findings in several cases, if one condition fits them all."""
     whole = _joined(sorted(parts, key=lambda part: (not part.nearest, -len(part.cells))))
     failing = {(cell.env, cell.gpu): cell for cell in whole.cells}
     passing = {(c.env, c.gpu): c for case in whole.cases for c in cases[case] if c.status == "pass"}
@@ -201,10 +194,8 @@ def _joined(findings: list[Finding]) -> Finding:
 
 
 def _find_in_case(cells: list[Result], run: Run, published: Published) -> Iterable[Finding]:
-    groups: dict[str, list[int]] = {}
-    for index, cell in enumerate(cells):
-        if cell.status in FAILING:
-            groups.setdefault(signature_of(cell), []).append(index)
+    failed = (index for index, cell in enumerate(cells) if cell.status in FAILING)
+    groups = grouped(failed, lambda index: signature_of(cells[index]))
     if not groups:
         return
     passes = Counts.of(cell for cell in cells if cell.status == "pass")

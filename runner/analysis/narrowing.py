@@ -10,7 +10,7 @@ MOST_SPOILERS = 4
 
 
 class Narrowing(Generic[T]):
-    """`trial` says whether some changes flip the outcome, or None where it cannot tell.
+    """Minimises changes. `trial` says whether some flip the outcome, or None if unsure.
 
     No set is tried twice. k causes among n changes take about 2 k log2(n) trials, and fewer the
     earlier they stand in the list.
@@ -21,7 +21,7 @@ class Narrowing(Generic[T]):
         self._answers: dict[frozenset[T], bool | None] = {frozenset(): False}
 
     def causes(self, changes: Sequence[T]) -> list[T]:
-        """Empty where no set was seen to flip it."""
+        """Return a minimal set of changes that flips the outcome; empty if none was seen to."""
         start = self._flipping(list(changes))
         found = _least(start, lambda some: self._ask(some) is True) if start else []
         # Where a change can undo another, the search may have kept one too many.
@@ -36,7 +36,7 @@ class Narrowing(Generic[T]):
         return self._answers[key]
 
     def _flipping(self, changes: list[T]) -> list[T]:
-        """All of them, less those with which a trial tells nothing."""
+        """Return the changes, less those with which a trial tells nothing."""
         for spoilers in range(MOST_SPOILERS + 1):
             if self._ask(changes) is not None or spoilers == MOST_SPOILERS:
                 break
@@ -48,7 +48,7 @@ class Narrowing(Generic[T]):
 
 
 def _least(changes: list[T], holds: Callable[[list[T]], bool]) -> list[T]:
-    """The last change of the shortest start of the list that holds is needed; and so on."""
+    """Collect the needed changes: each is the last of the shortest prefix that holds."""
     found: list[T] = []
     while not holds(found):
         *changes, needed = changes[: _shortest(changes, lambda some: holds(found + some))]
@@ -57,7 +57,7 @@ def _least(changes: list[T], holds: Callable[[list[T]], bool]) -> list[T]:
 
 
 def _shortest(changes: list[T], holds: Callable[[list[T]], bool]) -> int:
-    """A length at which the list's start holds and one less does not. The whole list holds."""
+    """Return a length at which the prefix holds and one less does not. The whole list holds."""
     low, high = 0, 1
     while high < len(changes) and not holds(changes[:high]):
         low, high = high, min(2 * high, len(changes))

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from runner.analysis.axes import UNSET, version_key
+from runner.analysis.axes import UNSET
 from runner.analysis.differences import comes_with_torch
 from runner.model.result import Result, Run
+from runner.util.versions import version_key
 
 #: What one release of torch or another requires, and the installers.
 _TORCH_NEEDS = re.compile(
@@ -20,7 +21,7 @@ _TORCH_NEEDS = re.compile(
 
 @dataclass(frozen=True)
 class Suspect:
-    """A package of which no failing cell has a version that a passing cell has."""
+    """Names a package whose versions in failing and in passing cells do not overlap."""
 
     name: str
     #: Those of the failing cells, ascending. `UNSET` stands for not installed.

@@ -25,7 +25,9 @@ _Key = tuple[str, int]
 
 @dataclass(frozen=True)
 class Printed:
-    #: How many numbers both sides repeat in the same place.
+    """Says how the output of two sides differs."""
+
+    #: How many numbers both sides repeat at the same position.
     compared: int = 0
     #: Each side's last line in which such a number differs.
     numbers: tuple[str, str] | None = None

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Boundary:
+    """Holds the releases on either side of a change."""
+
     good: str
     bad: str
     #: The releases between the two. Each was tried and told nothing.
@@ -13,18 +15,18 @@ class Boundary:
 
 
 def find_boundary(releases: Sequence[str], is_good: Callable[[str], bool | None]) -> Boundary:
-    """`releases` lead from one known to be good to one known to be bad, forward or back in time."""
+    """Bisect `releases`, which lead from a good one to a bad one, forward or back in time."""
     good, bad = 0, len(releases) - 1
     unknown: set[int] = set()
-    while untried := [place for place in range(good + 1, bad) if place not in unknown]:
+    while untried := [index for index in range(good + 1, bad) if index not in unknown]:
         # Releases that cannot be built come in runs, so the widest stretch without one is halved.
-        walls = sorted({good, bad} | {place for place in unknown if good < place < bad})
-        place = max(untried, key=lambda place: min(abs(place - wall) for wall in walls))
-        answer = is_good(releases[place])
+        tried = sorted({good, bad} | {index for index in unknown if good < index < bad})
+        index = max(untried, key=lambda index: min(abs(index - other) for other in tried))
+        answer = is_good(releases[index])
         if answer is None:
-            unknown.add(place)
+            unknown.add(index)
         elif answer:
-            good = place
+            good = index
         else:
-            bad = place
+            bad = index
     return Boundary(releases[good], releases[bad], tuple(releases[good + 1 : bad]))

@@ -17,7 +17,9 @@ Runs = list[bool | None]
 
 
 @dataclass(frozen=True)
-class Answer:
+class SearchOutcome:
+    """Says where a failure starts, and whether repeats rule out chance."""
+
     #: None where the failure is intermittent and the runs do not show where it starts.
     boundary: Boundary | None
     confirmed: bool
@@ -46,23 +48,23 @@ class ReleaseTrials:
         self._releases, self._first, self._again = releases, first, again
         self.runs = {release: first(release) for release in (releases[0], releases[-1])}
 
-    def search(self) -> Answer:
+    def search(self) -> SearchOutcome:
         while judge(self.runs[self._releases[0]]):
             stretch = self._open_stretch()
             if not self._is_good(stretch[0]):
                 continue
             boundary = find_boundary(stretch, self._is_good)
             if self._chance(boundary) <= MAX_CHANCE:
-                return Answer(boundary, confirmed=True)
+                return SearchOutcome(boundary, confirmed=True)
             if not self._repeat(self._next_batch(boundary)):
-                return Answer(None if self._is_intermittent() else boundary, confirmed=False)
-        return Answer(None, confirmed=False)
+                return SearchOutcome(None if self._is_intermittent() else boundary, confirmed=False)
+        return SearchOutcome(None, confirmed=False)
 
     def _open_stretch(self) -> Sequence[str]:
         """Return the releases up to the first bad one, from the last good one before it."""
         verdicts = [judge(self.runs.get(release, [])) for release in self._releases]
         bad = verdicts.index(False)
-        good = max(place for place in range(bad) if verdicts[place])
+        good = max(index for index in range(bad) if verdicts[index])
         return self._releases[good : bad + 1]
 
     def _is_good(self, release: str) -> bool | None:

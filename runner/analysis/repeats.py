@@ -20,7 +20,7 @@ MAX_CASES = 3
 
 @dataclass(frozen=True)
 class Counts:
-    """How often some cells ran, and how many of those runs failed."""
+    """Counts how often some cells ran, and how many of those runs failed."""
 
     cells: int
     runs: int
@@ -39,7 +39,7 @@ class Counts:
 
 @dataclass(frozen=True)
 class Contrast:
-    """Two cells of one case that end differently, and so decide a statement about it."""
+    """Holds two cells of one case that end differently, and so decide a finding."""
 
     cells: tuple[Result, Result]
     #: How often chance alone would split the case's cells as they are split.

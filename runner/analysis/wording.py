@@ -105,7 +105,7 @@ def say_doubt(
     told: Sequence[Clause],
     factors: Sequence[Factor],
 ) -> str:
-    """`told` are the rivals that running the point would tell from the clause."""
+    """Name the rival conditions, and the point to run to rule out those in `told`."""
     shared = set(clause).intersection(*rivals)  # these go without saying
 
     def names(clauses: Sequence[Clause]) -> str:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Toolkit:
+    """Describes a CUDA release: the driver that it needs and the GPUs that it supports."""
+
     cuda: str
     #: The Linux driver that it came with: the least that can compile its PTX.
     driver: str
@@ -20,6 +22,8 @@ class Toolkit:
 
 @dataclass(frozen=True)
 class Cudnn:
+    """Describes a cuDNN release and the GPUs that it supports."""
+
     cudnn: str
     min_arch: str = ""
     max_arch: str = ""
@@ -27,6 +31,8 @@ class Cudnn:
 
 @dataclass(frozen=True)
 class GpuModel:
+    """Describes a GPU product."""
+
     name: str
     #: Compute capability, such as `8.6`.
     arch: str

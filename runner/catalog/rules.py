@@ -18,6 +18,8 @@ _JETSON = {(5, 3), (6, 2), (7, 2), (8, 7), (10, 1)}
 
 @dataclass(frozen=True)
 class Judgement:
+    """Says whether a build can run on a GPU, and why."""
+
     verdict: Verdict
     reason: str
 

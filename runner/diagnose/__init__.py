@@ -3,6 +3,6 @@
 text -> readers -> facts -> setup (with the catalogue) -> causes (with signatures) -> diagnosis
 """
 
-from runner.diagnose.cells import Explanation, explain_cell
+from runner.diagnose.cells import CellExplanation, explain_cell
 
-__all__ = ["Explanation", "explain_cell"]
+__all__ = ["CellExplanation", "explain_cell"]

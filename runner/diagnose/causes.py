@@ -1,4 +1,4 @@
-"""Weighs symptoms against facts. Each rule yields the findings that it can support.
+"""Weighs symptoms against facts. Each rule yields the hypotheses that it can support.
 
 A fault in the set-up is a verdict only if it would produce the symptom, or if nothing else is
 reported. Beside an error that it cannot explain, it is listed as possible.
@@ -11,10 +11,10 @@ from dataclasses import dataclass, replace
 from runner.catalog import install_line, smallest_change, split_arch_list
 from runner.catalog.rules import ptx_serves, sass_serves
 from runner.diagnose.facts import Facts, Trust
-from runner.diagnose.findings import Cause, Finding, Level
+from runner.diagnose.hypotheses import Cause, Hypothesis, Level
 from runner.diagnose.memory import memory_pressure
 from runner.diagnose.readers.wording import says_fixed
-from runner.diagnose.setup import Setup
+from runner.diagnose.setup import ReportedSetup
 from runner.diagnose.signatures import Hit
 from runner.diagnose.symptoms import Symptoms
 from runner.diagnose.text import Line, Paste
@@ -37,7 +37,7 @@ class Evidence:
 
     paste: Paste
     facts: Facts
-    setup: Setup
+    setup: ReportedSetup
     symptoms: Symptoms
 
     @property
@@ -78,25 +78,27 @@ class Evidence:
         return fact is not None and fact.trust >= Trust.LISTED
 
 
-def rank_causes(evidence: Evidence) -> list[Finding]:
-    """Return one finding for each cause, the best supported first."""
-    # Of two findings at one level the earlier wins: proven faults, then messages, then hints.
+def rank_causes(evidence: Evidence) -> list[Hypothesis]:
+    """Return one hypothesis for each cause, the best supported first."""
+    # Of two hypotheses at one level the earlier wins: proven faults, then messages, then hints.
     rules = (
         _extensions, _architecture, _access, _messages, _cpu_build, _companions, _shm, _memory,
         _driver, _named_toolkit, _program,
     )  # fmt: skip
-    found = [finding for rule in rules for finding in rule(evidence)]
+    found = [hypothesis for rule in rules for hypothesis in rule(evidence)]
     found = sorted(without_gpu(found, evidence.facts, evidence.symptoms), key=lambda f: -f.level)
-    merged: dict[Cause, Finding] = {}
-    for finding in found:
-        best = merged.setdefault(finding.cause, finding)
-        if finding.cause not in ("unknown", "known_bug"):
-            lines = tuple(sorted({*best.evidence, *finding.evidence}))
-            merged[finding.cause] = replace(best, evidence=lines, case=best.case or finding.case)
-    return [_with_build_to_install(finding, evidence) for finding in merged.values()]
+    merged: dict[Cause, Hypothesis] = {}
+    for hypothesis in found:
+        best = merged.setdefault(hypothesis.cause, hypothesis)
+        if hypothesis.cause not in ("unknown", "known_bug"):
+            lines = tuple(sorted({*best.evidence, *hypothesis.evidence}))
+            merged[hypothesis.cause] = replace(
+                best, evidence=lines, case=best.case or hypothesis.case
+            )
+    return [_with_build_to_install(hypothesis, evidence) for hypothesis in merged.values()]
 
 
-def _messages(e: Evidence) -> Iterator[Finding]:
+def _messages(e: Evidence) -> Iterator[Hypothesis]:
     # Of two messages that settle nothing, the one with further conditions says more.
     for hit in sorted(e.symptoms.hits, key=lambda hit: not hit.signature.also):
         signature, level = hit.signature, hit.signature.level
@@ -107,7 +109,7 @@ def _messages(e: Evidence) -> Iterator[Finding]:
         ):
             level = min(level, Level.POSSIBLE)
         if signature.cause != "unknown" or signature.symptom != "no_gpu" or e.no_gpu_lines:
-            yield Finding(
+            yield Hypothesis(
                 signature.cause, level, signature.summary, (hit.line,), signature.remedy,
                 signature.source, signature.case,
             )  # fmt: skip
@@ -143,7 +145,7 @@ def _stopped_otherwise(symptoms: Symptoms, cause: Cause) -> bool:
     return symptoms.about_something_else
 
 
-def _architecture(e: Evidence) -> Iterator[Finding]:
+def _architecture(e: Evidence) -> Iterator[Hypothesis]:
     reasons = [e.setup.lacks_code(build) for build in e.setup.builds]
     if not reasons or not reasons[0]:
         return
@@ -155,11 +157,11 @@ def _architecture(e: Evidence) -> Iterator[Finding]:
     lines = e.kernel_error_lines + e.facts.lines("torch", "cuda", "gpu_arch", "arch_list")
     if not e.facts.get("cuda"):
         lines += e.facts.lines("torchvision_arch_list")
-    yield Finding("arch_unsupported", level, summary, lines, case="b-first-kernel")
+    yield Hypothesis("arch_unsupported", level, summary, lines, case="b-first-kernel")
 
 
 def _architecture_level(e: Evidence) -> Level:
-    """Rate the finding that no build which fits the facts has code for the GPU."""
+    """Rate the hypothesis that no build which fits the facts has code for the GPU."""
     if e.kernel_error_lines and not _has_newer_card(e):
         return (
             Level.CERTAIN
@@ -184,7 +186,7 @@ def _has_newer_card(e: Evidence) -> bool:
     return any(int(card.value[3:]) > int(cards[0].value[3:]) for card in cards)
 
 
-def _named_toolkit(e: Evidence) -> Iterator[Finding]:
+def _named_toolkit(e: Evidence) -> Iterator[Hypothesis]:
     """Judge by the CUDA that the reporter names, where torch's own is not given."""
     named, failed = e.facts.value("system_cuda"), e.kernel_error_lines
     if not failed or not numbers(named) or e.facts.get("cuda") or e.facts.get("arch_list"):
@@ -194,10 +196,10 @@ def _named_toolkit(e: Evidence) -> Iterator[Finding]:
     if reason := e.setup.lacks_code(Build("", cuda=named, known=False)):
         summary = f"If torch was built with the CUDA that the report names: {reason.reason}"
         lines = failed + e.facts.lines("system_cuda", "gpu_arch")
-        yield Finding("arch_unsupported", Level.LIKELY, summary, lines, case="b-first-kernel")
+        yield Hypothesis("arch_unsupported", Level.LIKELY, summary, lines, case="b-first-kernel")
 
 
-def _extensions(e: Evidence) -> Iterator[Finding]:
+def _extensions(e: Evidence) -> Iterator[Hypothesis]:
     if e.setup.build and e.setup.lacks_code(e.setup.build):
         return
     arch = e.setup.arch
@@ -211,10 +213,10 @@ def _extensions(e: Evidence) -> Iterator[Finding]:
             summary = "An extension was compiled for other GPUs than this one."
             lines = e.symptoms.lines_showing("kernel") + e.facts.lines(name, "gpu_arch")
             remedy = f"Rebuild it with TORCH_CUDA_ARCH_LIST={arch}."
-            yield Finding("arch_unsupported", Level.CERTAIN, summary, lines, remedy)
+            yield Hypothesis("arch_unsupported", Level.CERTAIN, summary, lines, remedy)
 
 
-def _driver(e: Evidence) -> Iterator[Finding]:
+def _driver(e: Evidence) -> Iterator[Hypothesis]:
     build = e.setup.build
     needed = [e.setup.driver_needed(build) for build in e.setup.builds]
     works = e.facts.value("cuda_available") == "yes" or e.facts.get("gpu_in_use")
@@ -232,10 +234,10 @@ def _driver(e: Evidence) -> Iterator[Finding]:
     elif e.is_from_a_tool("cuda") and (quiet or e.symptoms.lines_showing("kernel")):
         level = Level.LIKELY
     lines = e.no_gpu_lines + e.facts.lines("torch", "cuda", "driver", "driver_cuda")
-    yield Finding("driver_too_old", level, summary, lines, case="health")
+    yield Hypothesis("driver_too_old", level, summary, lines, case="health")
 
 
-def _cpu_build(e: Evidence) -> Iterator[Finding]:
+def _cpu_build(e: Evidence) -> Iterator[Hypothesis]:
     lines = e.no_gpu_lines + e.facts.lines("torch", "cuda")
     if e.facts.value("cuda") == "cpu":
         summary = "The installed torch was built without CUDA."
@@ -244,19 +246,19 @@ def _cpu_build(e: Evidence) -> Iterator[Finding]:
         )
         has_gpu = e.facts.lines("gpu_arch", "driver")
         if e.no_gpu_lines:
-            yield Finding("cpu_only_build", Level.CERTAIN, summary, lines, case="health")
+            yield Hypothesis("cpu_only_build", Level.CERTAIN, summary, lines, case="health")
         elif has_gpu or asked:
             quiet = e.reports_no_error and not e.symptoms.other_complaint
             level = Level.LIKELY if quiet or e.gpu_error else Level.POSSIBLE
-            yield Finding("cpu_only_build", level, summary, lines + has_gpu, case="health")
+            yield Hypothesis("cpu_only_build", level, summary, lines + has_gpu, case="health")
     elif e.no_gpu_lines and e.facts.value("os") == "windows" and not e.facts.get("cuda"):
         plain = e.is_from_a_tool("torch") and e.facts.value("installer") != "conda"
         summary = "On Windows a plain `pip install torch` gives a build without CUDA."
         level = Level.LIKELY if plain else Level.POSSIBLE
-        yield Finding("cpu_only_build", level, summary, lines, case="health")
+        yield Hypothesis("cpu_only_build", level, summary, lines, case="health")
 
 
-def _access(e: Evidence) -> Iterator[Finding]:
+def _access(e: Evidence) -> Iterator[Hypothesis]:
     if (
         not e.no_gpu_lines
         or e.facts.value("cuda") == "cpu"
@@ -283,23 +285,23 @@ def _access(e: Evidence) -> Iterator[Finding]:
     else:
         return
     lines = e.no_gpu_lines + e.facts.lines(*names)
-    yield Finding("no_gpu_access", level, summary, lines, case="health")
+    yield Hypothesis("no_gpu_access", level, summary, lines, case="health")
 
 
-def _memory(e: Evidence) -> Iterator[Finding]:
+def _memory(e: Evidence) -> Iterator[Hypothesis]:
     hits = (hit for hit in e.symptoms.hits if hit.signature.hides_memory)
     vague = tuple(hit.line for hit in hits if not _is_outranked(hit, e.symptoms))[:1]
     if not vague:
         return
     if sign := memory_pressure(e.paste, e.facts):
         summary = "A CUDA library failed while the GPU's memory was short."
-        yield Finding("out_of_memory", Level.LIKELY, summary, (*vague, sign), case="conv")
+        yield Hypothesis("out_of_memory", Level.LIKELY, summary, (*vague, sign), case="conv")
     else:
         summary = "This message can hide a full GPU. Nothing in the report shows one."
-        yield Finding("out_of_memory", Level.POSSIBLE, summary, vague)
+        yield Hypothesis("out_of_memory", Level.POSSIBLE, summary, vague)
 
 
-def _shm(e: Evidence) -> Iterator[Finding]:
+def _shm(e: Evidence) -> Iterator[Hypothesis]:
     died = e.symptoms.lines_showing("worker")
     size = e.facts.value("shm_size").replace(" ", "")
     small = re.fullmatch(r"\d{1,3}m|\d{1,6}k|\d{1,9}", size)
@@ -312,10 +314,10 @@ def _shm(e: Evidence) -> Iterator[Finding]:
             level = Level.POSSIBLE  # it died of that error
         summary = "A process died in a container, where /dev/shm is 64 MiB by default."
         lines = died + e.facts.lines("container", "shm_size")
-        yield Finding("shm_too_small", level, summary, lines, case="small-shm")
+        yield Hypothesis("shm_too_small", level, summary, lines, case="small-shm")
 
 
-def _companions(e: Evidence) -> Iterator[Finding]:
+def _companions(e: Evidence) -> Iterator[Hypothesis]:
     torch, cuda = e.facts.value("torch"), e.facts.value("cuda")
     for name in ("torchvision", "torchaudio"):
         have, its_cuda = e.facts.value(name), e.facts.value(f"{name}_cuda")
@@ -339,11 +341,11 @@ def _companions(e: Evidence) -> Iterator[Finding]:
         )
         lines = e.facts.lines("torch", name, f"{name}_cuda")
         level = Level.LIKELY if blamed else Level.POSSIBLE
-        yield Finding("package_mismatch", level, summary, lines)
+        yield Hypothesis("package_mismatch", level, summary, lines)
     extension = e.facts.value("extension_cuda")
     failed = e.paste.search("invalid device function")
     if failed and numbers(cuda) and extension and extension != cuda:
-        yield Finding(
+        yield Hypothesis(
             "package_mismatch",
             Level.LIKELY,
             f"An extension was compiled with CUDA {extension}, and torch with {cuda}.",
@@ -352,20 +354,26 @@ def _companions(e: Evidence) -> Iterator[Finding]:
         )
 
 
-def _program(e: Evidence) -> Iterator[Finding]:
+def _program(e: Evidence) -> Iterator[Hypothesis]:
     for line in e.symptoms.unrelated[-1:]:
         if _PROGRAM_ERRORS.search(line.lower):
             summary = "The run ends in an ordinary Python error that no known set-up fault gives."
-            yield Finding("not_environment", Level.PLAUSIBLE, summary, (line,))
+            yield Hypothesis("not_environment", Level.PLAUSIBLE, summary, (line,))
 
 
-def _with_build_to_install(finding: Finding, e: Evidence) -> Finding:
+def _with_build_to_install(hypothesis: Hypothesis, e: Evidence) -> Hypothesis:
     setup = e.setup
-    fixable = finding.cause in ("arch_unsupported", "driver_too_old", "cpu_only_build")
-    if not fixable or finding.remedy or not setup.build or not setup.build.torch or not setup.arch:
-        return finding
+    fixable = hypothesis.cause in ("arch_unsupported", "driver_too_old", "cpu_only_build")
+    if (
+        not fixable
+        or hypothesis.remedy
+        or not setup.build
+        or not setup.build.torch
+        or not setup.arch
+    ):
+        return hypothesis
     if better := smallest_change(setup.catalog, setup.build, setup.arch, setup.driver):
         if e.facts.value("os") == "windows":  # where the default index has only CPU builds
             better = replace(better, default=False)
-        return replace(finding, install=install_line(better))
-    return finding
+        return replace(hypothesis, install=install_line(better))
+    return hypothesis

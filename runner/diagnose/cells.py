@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from runner.catalog import Catalog, load
 from runner.diagnose.diagnosis import diagnose_facts
 from runner.diagnose.facts import Facts, Trust
-from runner.diagnose.findings import Cause
+from runner.diagnose.hypotheses import Cause
 from runner.diagnose.text import Line, Paste
 from runner.model.backend import backend_kind
 from runner.model.result import FAILING, Result, Stack
@@ -14,7 +14,7 @@ _LOG_TAIL = 20_000
 
 
 @dataclass(frozen=True)
-class Explanation:
+class CellExplanation:
     """Says why a cell failed, and what to do."""
 
     cause: Cause
@@ -23,7 +23,7 @@ class Explanation:
     source: str = ""
 
 
-_HOST_SHM = Explanation(
+_HOST_SHM = CellExplanation(
     "shm_too_small",
     "The host's /dev/shm, which this backend uses, is probably too small or full.",
     "Free or enlarge /dev/shm on the host, or set num_workers=0.",
@@ -32,7 +32,7 @@ _HOST_SHM = Explanation(
 
 def explain_cell(
     result: Result, stack: Stack, catalog: Catalog | None = None
-) -> Explanation | None:
+) -> CellExplanation | None:
     """Return why a cell failed, or None if it did not fail or nothing is known."""
     if result.status not in FAILING:
         return None
@@ -47,7 +47,7 @@ def explain_cell(
     if verdict.cause == "shm_too_small" and not backend_kind(result.backend).sets_limits:
         return _HOST_SHM
     remedy = verdict.advice + (f" Nearest build: {verdict.install}" if verdict.install else "")
-    return Explanation(verdict.cause, verdict.summary, remedy, verdict.source)
+    return CellExplanation(verdict.cause, verdict.summary, remedy, verdict.source)
 
 
 def _recorded_facts(result: Result, stack: Stack) -> Facts:

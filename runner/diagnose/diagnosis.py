@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from runner.catalog import Catalog, load
 from runner.diagnose.causes import Evidence, rank_causes
 from runner.diagnose.facts import Facts
-from runner.diagnose.findings import Cause, Finding, Level
+from runner.diagnose.hypotheses import Cause, Hypothesis, Level
 from runner.diagnose.readers import read_facts
-from runner.diagnose.setup import Setup, infer_setup
+from runner.diagnose.setup import ReportedSetup, infer_setup
 from runner.diagnose.signatures import Hit
 from runner.diagnose.symptoms import read_symptoms
 from runner.diagnose.text import Paste
@@ -32,17 +32,17 @@ class Diagnosis:
     """Holds what was read from a report and what follows from it."""
 
     facts: Facts
-    setup: Setup
+    setup: ReportedSetup
     hits: list[Hit]
     #: The best supported first.
-    findings: list[Finding]
+    hypotheses: list[Hypothesis]
     questions: list[str]
 
     @property
-    def verdict(self) -> Finding | None:
-        """Return the best supported finding, unless it is only possible."""
-        if self.findings and self.findings[0].level > Level.POSSIBLE:
-            return self.findings[0]
+    def verdict(self) -> Hypothesis | None:
+        """Return the best supported hypothesis, unless it is only possible."""
+        if self.hypotheses and self.hypotheses[0].level > Level.POSSIBLE:
+            return self.hypotheses[0]
         return None
 
     @property
@@ -58,11 +58,13 @@ def diagnose_text(text: str) -> Diagnosis:
 def diagnose_facts(paste: Paste, facts: Facts, catalog: Catalog) -> Diagnosis:
     setup = infer_setup(facts, catalog)
     evidence = Evidence(paste, facts, setup, read_symptoms(paste, facts))
-    findings = rank_causes(evidence)
-    return Diagnosis(facts, setup, evidence.symptoms.hits, findings, _questions(evidence, findings))
+    hypotheses = rank_causes(evidence)
+    return Diagnosis(
+        facts, setup, evidence.symptoms.hits, hypotheses, _questions(evidence, hypotheses)
+    )
 
 
-def _questions(evidence: Evidence, findings: list[Finding]) -> list[str]:
+def _questions(evidence: Evidence, hypotheses: list[Hypothesis]) -> list[str]:
     questions = []
     missing = [what for name, what in _FACTS_TO_ASK_FOR.items() if not evidence.facts.get(name)]
     if missing:
@@ -72,8 +74,8 @@ def _questions(evidence: Evidence, findings: list[Finding]) -> list[str]:
         )
     if not evidence.symptoms.hits and not evidence.symptoms.exceptions:
         questions.append("What is the full error, with its traceback?")
-    if not findings or findings[0].level < Level.STRONG:
-        questions += [_QUESTIONS[f.cause] for f in findings if f.cause in _QUESTIONS]
+    if not hypotheses or hypotheses[0].level < Level.STRONG:
+        questions += [_QUESTIONS[f.cause] for f in hypotheses if f.cause in _QUESTIONS]
         if evidence.symptoms.lines_showing("kernel"):
             questions.append("What is the error with CUDA_LAUNCH_BLOCKING=1, and on the CPU?")
     return questions

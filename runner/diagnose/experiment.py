@@ -40,9 +40,9 @@ def write_experiment(diagnosis: Diagnosis, folder: Path) -> Path:
 
 def matching_case(diagnosis: Diagnosis) -> str:
     """Return the shipped case that tests the verdict, or without a verdict the symptom."""
-    symptoms = [finding for finding in diagnosis.findings if finding.cause == "unknown"]
-    findings = [diagnosis.verdict] if diagnosis.verdict else symptoms
-    return next((finding.case for finding in findings if finding.case), _FALLBACK_CASE)
+    symptoms = [hypothesis for hypothesis in diagnosis.hypotheses if hypothesis.cause == "unknown"]
+    hypotheses = [diagnosis.verdict] if diagnosis.verdict else symptoms
+    return next((hypothesis.case for hypothesis in hypotheses if hypothesis.case), _FALLBACK_CASE)
 
 
 def matrix_text(diagnosis: Diagnosis) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -20,7 +20,8 @@ class Trust(IntEnum):
     REQUESTED = 2  # an install command
     WRITTEN = 3  # the reporter's own words
     LISTED = 4  # a package listing, or a path
-    PRINTED = 5  # the running process
+    CORRECTED = 5  # a follow-up that replaces an earlier statement
+    PRINTED = 6  # the running process
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,11 @@ class Rule(NamedTuple):
 
 
 class Facts:
+    """Holds every statement of a report, and picks the most trusted for each fact."""
+
     def __init__(self, other_setup: range = range(0)) -> None:
         #: The numbers of the lines that describe an environment that works.
         self._other_setup = other_setup
-        #: The numbers of the lines whose torch and CUDA a follow-up has replaced.
-        self._retracted: set[int] = set()
         self._stated: dict[str, dict[tuple[str, Trust, str], Fact]] = defaultdict(dict)
 
     def add(self, name: str, text: str, line: Line, trust: Trust, of_torch: str = "") -> bool:
@@ -53,7 +54,7 @@ class Facts:
         value = normalise(name, text)
         if not value:
             return False
-        if line.number in self._other_setup or (name == "cuda" and line.number in self._retracted):
+        if line.number in self._other_setup:
             trust = Trust.OTHER_SETUP
         key = value, trust, of_torch
         if key not in self._stated[name] or line.number < self._stated[name][key].line.number:
@@ -75,21 +76,6 @@ class Facts:
         torch = normalise("torch", groups.get("torch", ""))
         for name, text in groups.items():
             self.add(name, text, line, trust, torch if name in ("cuda", "cudnn") else "")
-
-    def retract_torch(self, current: str, number: int) -> None:
-        """Set aside other releases named up to this line, and the CUDA named with them.
-
-        What a process printed stands: the error beside it came from that release.
-        """
-        self._retracted = {
-            fact.line.number
-            for fact in self.all("torch")
-            if fact.line.number < number and not same_release(fact.value, current)
-        }
-        for name in ("torch", "cuda"):
-            for key, fact in self._stated[name].items():
-                if fact.line.number in self._retracted and fact.trust < Trust.PRINTED:
-                    self._stated[name][key] = replace(fact, trust=Trust.OTHER_SETUP)
 
     def all(self, name: str) -> list[Fact]:
         """Return the statements of a fact: the most trusted first, and of those the earliest."""

@@ -8,11 +8,7 @@ from runner.diagnose.text import Line, Paste
 _NEARLY_FULL = 0.88
 _SMALL_CARD_MIB = 4096
 
-_LOAD_WORDS = (
-    "batch", "bs", "resolution", "image", "input", "imgsz", "crop", "model", "patch",
-    "process", "jobs",
-)  # fmt: skip
-_LOAD = rf"\b(?:{'|'.join(_LOAD_WORDS)})(?!ing|or)"
+_LOAD = r"\b(?:batch|bs|resolution|image|input|imgsz|crop|model|patch|process|jobs)(?!ing|or)"
 _LESS = (
     rf"(?:small|fewer|lower|reduc|decreas|halv|shrink|减小|调小|降低).{{0,25}}{_LOAD}"
     rf"|{_LOAD}.{{0,20}}(?:smaller|lower|reduced|down to|调小|改小|减小)"
@@ -49,12 +45,8 @@ def memory_pressure(paste: Paste, facts: Facts) -> Line | None:
 
 def _full_card(facts: Facts) -> Line | None:
     for fact in facts.all("gpu_memory"):
-        used, total = map(int, re.findall(r"\d+", fact.value))
+        used, total = map(float, re.findall(r"\d+(?:\.\d+)?", fact.value))
         if _NEARLY_FULL * total <= used <= total:
-            return fact.line
-    for fact in facts.all("gpu_memory_in_words"):
-        taken, size = map(float, re.findall(r"\d+(?:\.\d+)?", fact.value))
-        if _NEARLY_FULL * size <= taken <= size:
             return fact.line
     card = facts.get("card_mib")
     if not card:
@@ -67,10 +59,7 @@ def _full_card(facts: Facts) -> Line | None:
 
 
 def _depends_on_load(paste: Paste) -> Line | None:
-    for index in sorted({index for word in _LOAD_WORDS for index in paste.lines_with(word)}):
-        line = paste.lines[index]
-        if not re.search(_HELPS, line.lower) and not re.search(_FAILS, line.lower):
-            continue
+    for line in paste.lines_matching(f"{_HELPS}|{_FAILS}"):
         for text in (line.lower, *_SENTENCE_END.split(line.lower)):
             helps, fails = re.search(_HELPS, text), re.search(_FAILS, text)
             if not re.search(_NO_HELP, text) and (

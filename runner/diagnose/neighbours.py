@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from runner.catalog import judge, smallest_change
 from runner.diagnose.diagnosis import Diagnosis
-from runner.diagnose.setup import Setup
+from runner.diagnose.setup import ReportedSetup
 from runner.diagnose.signatures import Signature
 from runner.model.build import Build
 from runner.util.versions import numbers
@@ -26,6 +26,8 @@ _TRUSTED_IMAGE = re.compile(
 
 
 class Neighbour(NamedTuple):
+    """Describes one environment of the experiment, and why it is there."""
+
     name: str
     why: str
     settings: MatrixEntry
@@ -91,7 +93,7 @@ def _known_bug(diagnosis: Diagnosis) -> Signature | None:
     return next(bugs, None) if diagnosis.cause == "known_bug" else None
 
 
-def _starting_build(setup: Setup, bug: Signature | None) -> tuple[Build, str]:
+def _starting_build(setup: ReportedSetup, bug: Signature | None) -> tuple[Build, str]:
     """Return the reporter's build, or else a substitute and the reason for it."""
     catalog, build = setup.catalog, setup.build
     releases = catalog.releases()
@@ -116,7 +118,7 @@ def _starting_build(setup: Setup, bug: Signature | None) -> tuple[Build, str]:
     return found, f"{why}."
 
 
-def _closest_build(setup: Setup, build: Build, release: str) -> Build | None:
+def _closest_build(setup: ReportedSetup, build: Build, release: str) -> Build | None:
     """Return the build of a release that differs least from `build`."""
     builds = [other for other in setup.catalog.all_builds if other.torch == release]
     return min(
@@ -131,14 +133,14 @@ def _closest_build(setup: Setup, build: Build, release: str) -> Build | None:
     )
 
 
-def _next_release(setup: Setup, build: Build) -> Build | None:
+def _next_release(setup: ReportedSetup, build: Build) -> Build | None:
     later = [r for r in setup.catalog.releases() if numbers(r)[:2] > numbers(build.torch)[:2]]
     if not later:
         return None
     return _closest_build(setup, build, setup.catalog.resolve_release(later[0].rpartition(".")[0]))
 
 
-def _other_cuda(setup: Setup, build: Build) -> Build | None:
+def _other_cuda(setup: ReportedSetup, build: Build) -> Build | None:
     catalog = setup.catalog
     if setup.arch and judge(build, setup.arch, setup.driver, catalog).verdict != "native":
         return smallest_change(catalog, build, setup.arch, setup.driver)
@@ -154,7 +156,7 @@ def _other_cuda(setup: Setup, build: Build) -> Build | None:
 
 def suspect_companions(diagnosis: Diagnosis) -> list[str]:
     """Return the packages built on torch that a verdict of `package_mismatch` may be about."""
-    if diagnosis.cause != "package_mismatch" or diagnosis.findings[0].case:
+    if diagnosis.cause != "package_mismatch" or diagnosis.hypotheses[0].case:
         return []
     return [name for name in ("torchvision", "torchaudio") if diagnosis.facts.get(name)]
 

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from runner.diagnose.diagnosis import Diagnosis
-from runner.diagnose.findings import Cause
+from runner.diagnose.hypotheses import Cause
 from runner.diagnose.setup import implied_facts
 from runner.diagnose.text import Line
 
@@ -121,16 +121,16 @@ def result_of(diagnosis: Diagnosis, matrix_file: Path | None = None) -> Diagnose
         implied=implied_facts(diagnosis.facts, diagnosis.setup),
         causes=[
             RankedCause(
-                cause=finding.cause,
-                confidence=finding.confidence,
-                summary=finding.summary,
-                evidence=[Quote(line.number, _printable(line)) for line in finding.evidence],
-                remedy=finding.advice,
-                install=finding.install or None,
-                source=finding.source or None,
-                case=finding.case or None,
+                cause=hypothesis.cause,
+                confidence=hypothesis.confidence,
+                summary=hypothesis.summary,
+                evidence=[Quote(line.number, _printable(line)) for line in hypothesis.evidence],
+                remedy=hypothesis.advice,
+                install=hypothesis.install or None,
+                source=hypothesis.source or None,
+                case=hypothesis.case or None,
             )
-            for finding in diagnosis.findings
+            for hypothesis in diagnosis.hypotheses
         ],
         questions=diagnosis.questions,
         matrix_file=matrix_file,

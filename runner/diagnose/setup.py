@@ -16,7 +16,9 @@ _JETSONS = ("sm_53", "sm_62", "sm_72", "sm_87")
 
 
 @dataclass(frozen=True)
-class Setup:
+class ReportedSetup:
+    """Holds the reporter's GPU and driver, and the builds that fit the report."""
+
     catalog: Catalog
     torch: Version | None
     #: Compute capability such as `8.6`, or "".
@@ -56,7 +58,7 @@ class Setup:
         return ""
 
 
-def infer_setup(facts: Facts, catalog: Catalog) -> Setup:
+def infer_setup(facts: Facts, catalog: Catalog) -> ReportedSetup:
     torch = facts.value("torch")
     shown = facts.value("driver_cuda")
     toolkit = catalog.find_toolkit(shown) if numbers(shown) else None
@@ -65,7 +67,7 @@ def infer_setup(facts: Facts, catalog: Catalog) -> Setup:
     if toolkit and numbers(driver)[:1] < numbers(toolkit.driver)[:1]:
         driver = toolkit.driver
     foreign = facts.get("rocm") or facts.value("gpu_arch") in _JETSONS
-    return Setup(
+    return ReportedSetup(
         catalog=catalog,
         torch=Version(torch) if torch else None,
         arch=parse_arch(facts.value("gpu_arch")) or "",
@@ -74,7 +76,7 @@ def infer_setup(facts: Facts, catalog: Catalog) -> Setup:
     )
 
 
-def implied_facts(facts: Facts, setup: Setup) -> dict[str, str]:
+def implied_facts(facts: Facts, setup: ReportedSetup) -> dict[str, str]:
     """Return what all fitting builds agree on, where the report is silent."""
     if facts.get("mac"):
         return {}  # the catalogue's CPU builds only stand in for those of a Mac

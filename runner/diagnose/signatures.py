@@ -12,8 +12,7 @@ import yaml
 from packaging.version import Version
 
 from runner.diagnose.facts import Facts
-from runner.diagnose.findings import Cause, Level
-from runner.diagnose.history import Fix
+from runner.diagnose.hypotheses import Cause, Level
 from runner.diagnose.mentions import Mention, classify_mention
 from runner.diagnose.text import Line, Paste
 
@@ -27,6 +26,8 @@ _MOST_MATCHES = 200
 
 @dataclass(frozen=True)
 class Signature:
+    """Describes a known error message or bug: one entry of signatures.yaml."""
+
     id: str
     summary: str
     match: Sequence[str]
@@ -70,12 +71,12 @@ def load_signatures() -> tuple[Signature, ...]:
     )
 
 
-def find_signatures(paste: Paste, facts: Facts, fixes: list[Fix]) -> list[Hit]:
+def find_signatures(paste: Paste, facts: Facts, fixed: list[range]) -> list[Hit]:
     return [
         hit
         for signature in load_signatures()
         if signature.affects(facts)
-        and (hit := _best_hit(signature, paste, fixes))
+        and (hit := _best_hit(signature, paste, fixed))
         and (not signature.also or paste.search(*signature.also))
         and not paste.search(*signature.unless)
     ]
@@ -89,19 +90,19 @@ def _within(version: str, bounds: Sequence[str | None]) -> bool:
     return (not first or have >= Version(first)) and (not fixed or have < Version(fixed))
 
 
-def _best_hit(signature: Signature, paste: Paste, fixes: list[Fix]) -> Hit | None:
+def _best_hit(signature: Signature, paste: Paste, fixed: list[range]) -> Hit | None:
     """Return the first line where the message was printed, else the first in prose."""
     matches = [
         match
         for pattern in signature.match
         for match in deque(re.finditer(pattern, paste.flat, re.ASCII), _MOST_MATCHES)
     ]
-    # A fix that names the message also covers the traceback in which it was first shown.
-    over = max((m.end() for m in matches if any(m.start() in c.said for c in fixes)), default=0)
+    # A fix that covers one occurrence of the message covers the earlier ones too.
+    over = max((m.end() for m in matches if any(m.start() in span for span in fixed)), default=0)
     in_prose = None
     for match in matches:
         start, line = match.start(), paste.line_at(match.start())
-        if start < over or any(start in fix.covers for fix in fixes):
+        if start < over:
             continue
         if _NOISE.search(line.lower) and not _NOISE.search(match[0]):
             continue

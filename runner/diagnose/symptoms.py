@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from runner.diagnose.facts import Facts
-from runner.diagnose.history import Fix, find_fixes
+from runner.diagnose.history import fixed_spans
 from runner.diagnose.mentions import Mention, classify_mention
 from runner.diagnose.signatures import Hit, Symptom, find_signatures
 from runner.diagnose.text import Line, Paste
@@ -21,7 +21,6 @@ _OTHER_COMPLAINTS = (
     "wrong (?:result|output|value|answer|gradient)", "different (?:result|output|value)",
     "inconsistent", "memory leak", "feature request", "floating point exception",
 )  # fmt: skip
-_WORKAROUND_WORDS = ("workaround", "tried", "instead")
 _WORKAROUND = (
     r"\bas a workaround|\btried\b.{0,120}\b(?:but|which|only|then)\b|\bif i .{0,80}instead"
 )
@@ -38,6 +37,8 @@ _MOST_EXCEPTIONS = 100
 
 @dataclass(frozen=True)
 class Symptoms:
+    """Holds the errors and complaints that a report shows."""
+
     hits: list[Hit]
     exceptions: list[Line]
     #: The exceptions that neither the GPU nor a known fault of the environment accounts for.
@@ -63,9 +64,9 @@ class Symptoms:
 
 
 def read_symptoms(paste: Paste, facts: Facts) -> Symptoms:
-    fixes = find_fixes(paste)
-    hits = find_signatures(paste, facts, fixes)
-    raised = _exceptions(paste, fixes)
+    fixed = fixed_spans(paste)
+    hits = find_signatures(paste, facts, fixed)
+    raised = _exceptions(paste, fixed)
     exceptions = list(raised)
     printed = [line for line in exceptions if raised[line] == Mention.PRINTED]
     return Symptoms(
@@ -75,14 +76,12 @@ def read_symptoms(paste: Paste, facts: Facts) -> Symptoms:
         other_complaint=paste.search(*_OTHER_COMPLAINTS) is not None,
         off_topic=_is_off_topic(paste),
         last_printed=printed[-1] if printed else None,
-        moved_on=bool(fixes),
-        workaround_lines=sorted(
-            {line.number for word in _WORKAROUND_WORDS for line, _ in paste.scan(word, _WORKAROUND)}
-        ),
+        moved_on=bool(fixed),
+        workaround_lines=[line.number for line in paste.lines_matching(_WORKAROUND)],
     )
 
 
-def _exceptions(paste: Paste, fixes: list[Fix]) -> dict[Line, Mention]:
+def _exceptions(paste: Paste, fixed: list[range]) -> dict[Line, Mention]:
     """Return the exceptions that the reporter got and still gets, in their order."""
     found: dict[Line, Mention] = {}
     for index in sorted({*paste.lines_with("error"), *paste.lines_with("exception")}, reverse=True):
@@ -91,7 +90,7 @@ def _exceptions(paste: Paste, fixes: list[Fix]) -> dict[Line, Mention]:
         if not matches or _RELAYED.search(line.lower):
             continue
         start, end = offset + matches[-1].start(), offset + matches[-1].end()
-        if not any(start in fix.covers for fix in fixes):
+        if not any(start in span for span in fixed):
             found[line] = classify_mention(paste, start, end)
         if len(found) == _MOST_EXCEPTIONS:
             break

@@ -19,11 +19,6 @@ MAX_BYTES = 64 << 20
 _PIECE, _OVERLAP = 1500, 200
 #: Of lines that differ only in (hex) digits, as progress lines do, so many are read.
 _MOST_SIMILAR_LINES = 40
-#: After so many lines, lines that differ only in a few new words, such as ids, are alike too.
-_LONG_LOG = 5000
-_RELEVANT = re.compile(
-    r"torch|cu[dbfs]|nv|python|numpy|error|exception|driver|memory|shm|gpu|[rg]tx|kill", re.I
-)
 _LONGEST_COMMAND = 30
 _NO_DIGITS = dict.fromkeys(b"0123456789abcdef")
 
@@ -60,7 +55,7 @@ class Paste:
 
     def line_at(self, offset: int) -> Line:
         """Return the line that holds this offset of `flat`."""
-        return self.lines[bisect_right(self._starts, offset) - 1]
+        return self.lines[self.position(offset)[0]]
 
     def position(self, offset: int) -> tuple[int, int]:
         """Return the index of the line that holds this offset of `flat`, and the column in it."""
@@ -89,6 +84,11 @@ class Paste:
             for index in indexes:
                 for match in compiled.finditer(self.lines[index].lower):
                     yield self.lines[index], match
+
+    def lines_matching(self, pattern: str) -> list[Line]:
+        """Return the lines in which a lower-case pattern occurs."""
+        compiled = re.compile(pattern, re.ASCII)
+        return [line for line in self.lines if compiled.search(line.lower)]
 
     def command_at(self, index: int) -> Line:
         """Return a line joined with those that its trailing backslashes continue it with."""
@@ -136,12 +136,9 @@ def check_not_empty(text: str, name: str) -> None:
 
 def _lines(text: str) -> Iterator[Line]:
     alike: Counter[str] = Counter()
-    familiar: set[str] = set()
     for number, raw in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
         for piece in _pieces(raw):
             shape = piece.translate(_NO_DIGITS)
-            if len(alike) > _LONG_LOG and shape not in alike:
-                shape = _without_ids(piece, shape, familiar)
             alike[shape] += 1
             if alike[shape] > _MOST_SIMILAR_LINES:
                 continue
@@ -149,20 +146,6 @@ def _lines(text: str) -> Iterator[Line]:
                 clean = _clean(part)
                 if clean and not _SOURCE_CONTEXT.match(clean):
                     yield Line(number, clean, clean.lower())
-
-
-def _without_ids(line: str, shape: str, familiar: set[str]) -> str:
-    """Blank the words of a shape that no earlier line had, if they are few and say nothing."""
-    words = shape.split(" ")
-    new = [place for place, word in enumerate(words) if word not in familiar]
-    familiar.update(words)
-    if len(new) * 4 > len(words) - words.count(""):
-        return shape
-    originals = line.split(" ")
-    for place in new:
-        if not _RELEVANT.search(originals[place]):
-            words[place] = "\0"
-    return " ".join(words)
 
 
 def _pieces(line: str) -> Iterator[str]:

@@ -1,9 +1,9 @@
-"""Rewrites the findings for a reporter who wants no NVIDIA GPU, or whose Mac can have none."""
+"""Rewrites the hypotheses for a reporter who wants no NVIDIA GPU, or whose Mac can have none."""
 
 from dataclasses import replace
 
 from runner.diagnose.facts import Facts
-from runner.diagnose.findings import Finding, Level
+from runner.diagnose.hypotheses import Hypothesis, Level
 from runner.diagnose.symptoms import Symptoms
 
 _ABOUT_A_MISSING_GPU = ("cpu_only_build", "no_gpu_access", "driver_too_old")
@@ -18,26 +18,29 @@ _ON_A_MAC = (
 )
 
 
-def without_gpu(findings: list[Finding], facts: Facts, symptoms: Symptoms) -> list[Finding]:
+def without_gpu(hypotheses: list[Hypothesis], facts: Facts, symptoms: Symptoms) -> list[Hypothesis]:
     if facts.get("wants_cpu"):
-        return _for_the_cpu(findings, facts, symptoms)
+        return _for_the_cpu(hypotheses, facts, symptoms)
     if facts.get("mac"):
         return [
-            replace(f, remedy=_ON_A_MAC) if f.cause in _ABOUT_A_MISSING_GPU else f for f in findings
+            replace(f, remedy=_ON_A_MAC) if f.cause in _ABOUT_A_MISSING_GPU else f
+            for f in hypotheses
         ]
-    return findings
+    return hypotheses
 
 
-def _for_the_cpu(findings: list[Finding], facts: Facts, symptoms: Symptoms) -> list[Finding]:
-    """Drop the findings about an absent GPU, and blame a program that demands one."""
+def _for_the_cpu(
+    hypotheses: list[Hypothesis], facts: Facts, symptoms: Symptoms
+) -> list[Hypothesis]:
+    """Drop the hypotheses about an absent GPU, and blame a program that demands one."""
     missed = [hit for hit in symptoms.hits if hit.signature.symptom == "no_gpu"]
     lines = {hit.line for hit in missed}
     kept = [
-        finding
-        for finding in findings
-        if finding.cause not in _ABOUT_A_MISSING_GPU
-        and not (finding.cause == "unknown" and lines.issuperset(finding.evidence))
-        and not (finding.cause == "arch_unsupported" and not symptoms.lines_showing("kernel"))
+        hypothesis
+        for hypothesis in hypotheses
+        if hypothesis.cause not in _ABOUT_A_MISSING_GPU
+        and not (hypothesis.cause == "unknown" and lines.issuperset(hypothesis.evidence))
+        and not (hypothesis.cause == "arch_unsupported" and not symptoms.lines_showing("kernel"))
     ]
     for hit in missed:
         loading = "deserialize" in hit.line.lower
@@ -45,5 +48,5 @@ def _for_the_cpu(findings: list[Finding], facts: Facts, symptoms: Symptoms) -> l
             summary = "The program asks for a CUDA device, and the reporter means to use the CPU."
             evidence = (hit.line, *facts.lines("wants_cpu"))
             remedy = _LOAD_ON_CPU if loading else _RUN_ON_CPU
-            return [*kept, Finding("not_environment", Level.LIKELY, summary, evidence, remedy)]
+            return [*kept, Hypothesis("not_environment", Level.LIKELY, summary, evidence, remedy)]
     return kept

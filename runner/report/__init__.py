@@ -16,7 +16,7 @@ FORMATS = {"json": "document", "md": "markdown", "html": "html", "csv": "flat", 
 
 
 def render(run: Run, format: str, against: Run | None = None) -> str:
-    """The run in one of FORMATS, without home folders and user names.
+    """Return the run in one of FORMATS, without home folders and user names.
 
     With `against`, the report also says what broke and what was fixed since that run.
     """
@@ -30,7 +30,7 @@ def render(run: Run, format: str, against: Run | None = None) -> str:
 
 
 def dataframe(*folders: str | os.PathLike[str]) -> "pandas.DataFrame":
-    """One row for each cell of the run folders or JSON reports, merged as by `matrix report`.
+    """Return one row for each cell of the run folders or JSON reports, merged.
 
     Each parameter is a column `param.NAME`, and each number that a case recorded a column
     `value.NAME`. Nothing is scrubbed.

@@ -19,7 +19,9 @@ TITLES: dict[Kind, str] = {
 
 
 @dataclass(frozen=True)
-class Change:
+class CellChange:
+    """Holds a cell's results in two runs that disagree."""
+
     kind: Kind
     before: Result
     after: Result
@@ -38,13 +40,15 @@ class Change:
 
 @dataclass(frozen=True)
 class Comparison:
+    """Lists what changed since an earlier run."""
+
     #: How many cells were measured in both runs.
     compared: int
-    changes: list[Change]
+    changes: list[CellChange]
     #: How many cells the earlier run measured that this one does not have at all.
     absent: int = 0
 
-    def of_kind(self, kind: Kind) -> list[Change]:
+    def of_kind(self, kind: Kind) -> list[CellChange]:
         return [change for change in self.changes if change.kind == kind]
 
     @property
@@ -74,10 +78,10 @@ def _cells_are(number: int) -> str:
 
 
 def compare(run: Run, earlier: Run) -> Comparison:
-    """Cells are matched by place, so an environment that was upgraded meets its former self."""
+    """Compare cells by environment name, GPU, case and parameters, whatever their torch."""
     before = {cell.place: cell for cell in earlier.cells if cell.status in MEASURED}
     pairs = [(old, cell) for cell in run.cells if (old := before.get(cell.place))]
-    changes = [Change(kind, old, new) for old, new in pairs if (kind := _kind(old, new))]
+    changes = [CellChange(kind, old, new) for old, new in pairs if (kind := _kind(old, new))]
     compared = sum(new.status in MEASURED for _, new in pairs)
     return Comparison(compared, changes, len(before) - len(pairs))
 

@@ -51,7 +51,7 @@ def repeats_part(cell: Result) -> str:
 
 
 def repeat_command(run: Run, cell: Result) -> str:
-    """In parts, so that the HTML page need not store a command for every cell."""
+    """Return the command that runs a cell again. The HTML page joins the same parts itself."""
     return env_part(run, cell.env) + case_part(cell.label) + gpu_part(cell.gpu) + repeats_part(cell)
 
 

@@ -60,7 +60,7 @@ def render(summary: Summary) -> str:
 
 
 def _member(name: str, value: Any) -> str:
-    """One item of a list on each line: quick to write, and fit for grep and diff."""
+    """Format a JSON member, with one item of a list on each line for grep and diff."""
     if isinstance(value, list) and value:
         return f' "{name}": [\n  ' + ",\n  ".join(map(json.dumps, value)) + "\n ]"
     return f' "{name}": {json.dumps(value)}'
@@ -75,7 +75,7 @@ def _cell(run: Run, cell: Result) -> dict[str, Any]:
 
 
 def finite(value: Any) -> Any:
-    """JSON has no NaN or Infinity, so they go as strings."""
+    """Turn NaN and Infinity, which JSON lacks, into strings."""
     return show_scalar(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 

@@ -2,19 +2,19 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
+from runner.analysis.groups import grouped
 from runner.model.result import FAILING, MEASURED, Expectation, Result, Status
 from runner.report.marks import EXPECTATIONS, MARKS
 from runner.util.versions import minor, version_key
 
-_Key = TypeVar("_Key", bound=Hashable)
-
 
 @dataclass(frozen=True)
-class Column:
+class GpuColumn:
+    """Describes the table's column for one GPU, or for the CPU."""
+
     gpu: str
     title: str
     arch: str
@@ -23,8 +23,8 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Tally:
-    """Several cells as one entry: the worst status, and how many cells of how many are like it."""
+class GridEntry:
+    """Stands for several cells: their worst status, and how many of them have it."""
 
     status: Status
     #: The status, or `failing` for failures of several kinds.
@@ -35,7 +35,7 @@ class Tally:
     expectation: Expectation
 
 
-def tally(cells: Sequence[Result]) -> Tally:
+def entry_for(cells: Sequence[Result]) -> GridEntry:
     counts = Counter(cell.status for cell in cells)
     status = next(status for status in MARKS if status in counts)
     total = len(cells) - counts["skipped"] - counts["not_run"] or len(cells)
@@ -48,18 +48,11 @@ def tally(cells: Sequence[Result]) -> Tally:
         seen.discard("still_broken")
     expectation: Expectation = next((name for name in EXPECTATIONS if name in seen), "")
     prediction = next((cell.prediction for cell in cells if cell.status == "not_run"), None)
-    return Tally(status, word, count, total, prediction, expectation)
-
-
-def grouped(cells: Iterable[Result], key: Callable[[Result], _Key]) -> dict[_Key, list[Result]]:
-    groups: dict[_Key, list[Result]] = {}
-    for cell in cells:
-        groups.setdefault(key(cell), []).append(cell)
-    return groups
+    return GridEntry(status, word, count, total, prediction, expectation)
 
 
 def environments_in_order(cells: Sequence[Result]) -> dict[str, Result]:
-    """Each environment with one of its cells, by version; backends of one build are neighbours."""
+    """Return each environment with one of its cells, by version and then by backend."""
     samples = {cell.env: cell for cell in cells}
     samples |= {cell.env: cell for cell in cells if cell.status in MEASURED}
 
@@ -71,7 +64,7 @@ def environments_in_order(cells: Sequence[Result]) -> dict[str, Result]:
 
 
 def column_names(cells: Sequence[Result]) -> dict[str, str]:
-    """The column that shows each GPU's cells.
+    """Return the column that shows each GPU's cells.
 
     Predictions for `H100` fill the gaps of a measured `NVIDIA H100 PCIe`, if it is the only H100.
     """
@@ -92,20 +85,16 @@ def column_names(cells: Sequence[Result]) -> dict[str, str]:
     return names
 
 
-def columns_in_order(cells: Sequence[Result], names: Mapping[str, str]) -> list[Column]:
-    """The CPU, the GPUs that were there by age, then the predicted ones."""
+def columns_in_order(cells: Sequence[Result], names: Mapping[str, str]) -> list[GpuColumn]:
+    """Return the CPU, the measured GPUs by age, then the predicted ones."""
     by_gpu = grouped(cells, lambda cell: names[cell.gpu])
     short = {gpu: re.sub(r"^((NVIDIA|GeForce|Tesla) )+(?=.)", "", gpu) for gpu in by_gpu}
     uses = Counter(short.values())
     columns = []
     for gpu, own in by_gpu.items():
         statuses = {cell.status for cell in own}
-        columns.append(
-            Column(
-                gpu,
-                "CPU" if gpu == "cpu" else short[gpu] if uses[short[gpu]] == 1 else gpu,
-                next((cell.arch for cell in own if cell.arch), ""),
-                "not_run" in statuses and not statuses & MEASURED,
-            )
-        )
+        title = short[gpu] if uses[short[gpu]] == 1 else gpu
+        arch = next((cell.arch for cell in own if cell.arch), "")
+        predicted = "not_run" in statuses and not statuses & MEASURED
+        columns.append(GpuColumn(gpu, "CPU" if gpu == "cpu" else title, arch, predicted))
     return sorted(columns, key=lambda c: (c.predicted, c.gpu != "cpu", version_key(c.arch), c.gpu))

@@ -153,7 +153,7 @@ def _environment(run: Run, cell: Result) -> dict[str, Any]:
 
 
 def _rows(summary: Summary, numbers: dict[str, int]) -> list[list[int]]:
-    """Environments that differ only by backend share a row."""
+    """Return the grid's rows. Environments that differ only by backend share one."""
     rows = []
     for group in twins(summary.run):
         row = sorted(numbers[env] for env in group)

@@ -44,7 +44,7 @@ def render(summary: Summary) -> str:
 
 
 def _outcome(cell: Result) -> tuple[str, str]:
-    """A test fails exactly where its cell makes `matrix run` exit with status 1."""
+    """Return the tag and message. A test fails where its cell makes `matrix run` exit 1."""
     message = cell.message or cell.status
     if cell.status == "not_run":
         return "skipped", f"Predicted, not measured. {prediction_of(cell.prediction).meaning}"

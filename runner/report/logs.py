@@ -20,7 +20,7 @@ def log_path(cell: Result) -> Path | None:
 
 
 def log_tails(cells: list[Result]) -> dict[int, str]:
-    """By the cell's position. Each kind of failure gets one before any gets two; passes last."""
+    """Return log ends by cell position. Each kind of failure gets one before any gets two."""
     seen: Counter[tuple[str, str]] = Counter()
     queue = []
     for index, cell in enumerate(cells):

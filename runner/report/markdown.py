@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterable, Iterator
 
 from runner.analysis.findings import Finding
+from runner.analysis.groups import grouped
 from runner.model.result import FAILING, Result
 from runner.report.changes import TITLES, Comparison
 from runner.report.commands import repeat_command
-from runner.report.grid import grouped, tally
+from runner.report.grid import entry_for
 from runner.report.marks import EXPECTATIONS, MARKS, MAX_REASON, prediction_of
 from runner.report.summary import Summary, size_of
 from runner.util.text import counted, one_line
@@ -24,7 +25,7 @@ _LINKED = re.compile(r"(@(?=\w)|#(?=\d)|:(?=//|[\w+-]+:)|\bwww(?=\.))")
 
 
 def render(summary: Summary) -> str:
-    """Each part has a share of the limit, so that a long one cannot push out the tables."""
+    """Return the report. Each part has a share of the limit, so the tables always fit."""
     parts = ["## PyTorch compatibility\n", f"{escape(summary.totals)}\n"]
     if summary.comparison:
         parts += _changes(summary.comparison)
@@ -66,7 +67,7 @@ def _size(text: str) -> int:
 
 
 def _within(blocks: Iterable[str], total: int, room: int, noun: str, joint: str = "") -> str:
-    """As many blocks as fit, and a line that counts the rest."""
+    """Join as many blocks as fit, and a line that counts the rest."""
     kept: list[str] = []
     room -= 100
     for block in blocks:
@@ -114,7 +115,7 @@ def _failures(cells: list[Result]) -> int:
 
 
 def _case(summary: Summary, cells: list[Result]) -> str:
-    """Predictions are about builds, so the table of environments has said them already."""
+    """Return a case's folded table, without the predictions that the first table has."""
     failures = _failures(cells)
     name = one_line(cells[0].case, 100).translate(_ENTITIES)
     state = f"{counted(failures, 'failing cell')}" if failures else "no failure"
@@ -148,7 +149,7 @@ def _row(entries: list[str]) -> str:
 def _entry(cells: list[Result] | None) -> str:
     if not cells:
         return ""
-    entry = tally(cells)
+    entry = entry_for(cells)
     if entry.status == "not_run":
         return f"_({prediction_of(entry.prediction).words})_"
     share = f"{entry.count} of {entry.total} " if entry.count < entry.total else ""

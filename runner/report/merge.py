@@ -14,14 +14,14 @@ _Loaded = tuple[str, str, str] | None
 
 @dataclass(frozen=True)
 class MergedEnvironment(EnvironmentInfo):
-    """An environment that remembers how to run it again, whatever the merge calls it."""
+    """Remembers an environment's own name and file, whatever the merge calls it."""
 
     original_name: str = ""
     matrix_file: str = ""
 
 
 def origin(run: Run, env: str) -> tuple[str, str]:
-    """The matrix file that an environment came from, and its name there."""
+    """Return the matrix file that an environment came from, and its name there."""
     info = run.environments.get(env)
     if isinstance(info, MergedEnvironment):
         return info.matrix_file or run.matrix_file, info.original_name or env
@@ -29,7 +29,7 @@ def origin(run: Run, env: str) -> tuple[str, str]:
 
 
 def merge(runs: Sequence[Run]) -> Run:
-    """For each place, the cell that says most; of two that say as much, the newer."""
+    """Join runs. Of two results for one cell, a measured one wins, and then the newer."""
     merged = Run(matrix_file=runs[0].matrix_file)
     if any(run.catalog for run in runs):
         from runner.catalog.tables import join_tables
@@ -47,7 +47,7 @@ def merge(runs: Sequence[Run]) -> Run:
                 cell = replace(cell, env=names[cell.env])
             place = cell.place
             if place in cells:
-                other, cell = sorted((cells[place], cell), key=_worth)
+                other, cell = sorted((cells[place], cell), key=_precedence)
                 if other.status in MEASURED and other.status != cell.status:
                     overruled[place] = other
             cells[place] = cell
@@ -59,8 +59,8 @@ def merge(runs: Sequence[Run]) -> Run:
     return merged
 
 
-def _worth(cell: Result) -> tuple[bool, bool, bool, str, bool]:
-    """A folder's cell beats its copy in a stored report, which has no log."""
+def _precedence(cell: Result) -> tuple[bool, bool, bool, str, bool]:
+    """Rank two results for one cell. A folder's beats a report's copy, which has no log."""
     status = cell.status
     return (
         status in MEASURED,
@@ -72,7 +72,7 @@ def _worth(cell: Result) -> tuple[bool, bool, bool, str, bool]:
 
 
 def _add_environments(merged: Run, known: dict[str, _Loaded], run: Run) -> dict[str, str]:
-    """Adds a run's environments, and returns the name that each has in the merge."""
+    """Add a run's environments, and return the name that each has in the merge."""
     samples = {cell.env: cell for cell in run.cells}
     samples |= {cell.env: cell for cell in run.cells if cell.status == "pass" or cell.stack}
     names: dict[str, str] = {}
@@ -101,7 +101,7 @@ def _add_environments(merged: Run, known: dict[str, _Loaded], run: Run) -> dict[
 
 
 def _same(a: EnvironmentInfo, a_loaded: _Loaded, b: EnvironmentInfo, b_loaded: _Loaded) -> bool:
-    """Digests alone do not decide: a site's base image or mirror changes them."""
+    """Return whether two environments are one. A site's mirror may change the digest."""
     if a.backend != b.backend or (a_loaded and b_loaded and a_loaded != b_loaded):
         return False
     if a.digest and a.digest == b.digest:

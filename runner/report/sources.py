@@ -22,7 +22,7 @@ def read_merged(paths: Sequence[Path]) -> Run:
 
 
 def read_compared(paths: Sequence[Path], against: Sequence[Path]) -> tuple[Run, Run | None]:
-    """The merge of `paths`, and that of `against` if there are any."""
+    """Return the merge of `paths`, and that of `against` if there are any."""
     if not paths:
         raise InputError("no run was named", _REMEDY)
     sources = [(path.is_dir(), read_source(path)) for path in (*paths, *against)]

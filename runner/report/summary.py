@@ -7,17 +7,13 @@ from typing import TYPE_CHECKING
 
 from runner.analysis.backend_pairs import BackendVerdict, compare_backends
 from runner.analysis.findings import Finding, find
+from runner.analysis.groups import grouped
+from runner.analysis.wording import some
 from runner.errors import InputError
 from runner.model.result import MEASURED, RETRIED, STATUSES, Result, Run
 from runner.report.changes import Comparison, compare
 from runner.report.commands import diff_command
-from runner.report.grid import (
-    Column,
-    column_names,
-    columns_in_order,
-    environments_in_order,
-    grouped,
-)
+from runner.report.grid import GpuColumn, column_names, columns_in_order, environments_in_order
 from runner.report.logs import log_tails
 from runner.report.marks import EXPECTATIONS, whole_reason
 from runner.report.scrub import Scrubber
@@ -26,7 +22,7 @@ from runner.util.versions import release
 
 if TYPE_CHECKING:
     from runner.catalog import Catalog
-    from runner.diagnose import Explanation
+    from runner.diagnose import CellExplanation
 
 #: An explanation reads a log, so a run with thousands of signatures gets them for the first only.
 MAX_EXPLAINED = 100
@@ -34,7 +30,7 @@ MAX_EXPLAINED = 100
 
 @dataclass(frozen=True)
 class Remark:
-    """Cells that are no failure of a case and still need the reader's eye."""
+    """Points out cells that are no failure of a case, but need attention."""
 
     sentence: str
     detail: str
@@ -43,6 +39,8 @@ class Remark:
 
 @dataclass
 class Summary:
+    """Holds a run and works out its findings, rows and columns for every format."""
+
     run: Run
     earlier: Run | None = None
     #: The end of a cell's log, by its position in the run.
@@ -84,7 +82,7 @@ class Summary:
         return column_names(self.run.cells)
 
     @cached_property
-    def columns(self) -> list[Column]:
+    def columns(self) -> list[GpuColumn]:
         return columns_in_order(self.run.cells, self.column_of)
 
     @cached_property
@@ -93,7 +91,7 @@ class Summary:
 
     @property
     def backend_parts(self) -> tuple[str, str]:
-        """The verdict on backends, and the command that looks into a difference, if any."""
+        """Return the verdict on backends, and the command that looks into any difference."""
         if not self.backends:
             return "", ""
         if not self.backends.differences:
@@ -102,15 +100,13 @@ class Summary:
 
     @property
     def no_failure_sentence(self) -> str:
-        """What stands in place of the findings where there are none."""
+        """Return the sentence to show if there are no findings."""
         measured = sum(self.counts[status] for status in MEASURED)
         if not measured:
             return "No cell was measured."
-        return (
-            "The one cell measured passes."
-            if measured == 1
-            else f"All {measured:,} cells measured pass."
-        )
+        if measured == 1:
+            return "The one cell measured passes."
+        return f"All {measured:,} cells measured pass."
 
     @property
     def totals(self) -> str:
@@ -127,7 +123,7 @@ class Summary:
 
     @cached_property
     def remarks(self) -> list[Remark]:
-        """Expected failures that are gone, then the cells that could not run."""
+        """List the expected failures that are gone, then the cells that could not run."""
         remarks = []
         fixed = (cell for cell in self.run.cells if cell.expectation == "fixed")
         for case, cells in grouped(fixed, lambda cell: cell.case).items():
@@ -142,11 +138,11 @@ class Summary:
         return remarks
 
     def title(self, env: str) -> str:
-        """An environment's name, with its torch where the name does not say it."""
+        """Return an environment's name, with its torch if the name does not say it."""
         torch = release(self.environments[env].torch)
         return env if torch in env else f"{env} (torch {torch})"
 
-    def explanation(self, finding: Finding) -> "Explanation | None":
+    def explanation(self, finding: Finding) -> "CellExplanation | None":
         if not any(finding is first for first in self.findings[:MAX_EXPLAINED]):
             return None
         from runner.diagnose import explain_cell
@@ -156,7 +152,7 @@ class Summary:
 
 
 def size_of(finding: Finding) -> str:
-    """`3 cells, still broken as expected`."""
+    """Return a finding's size, as in `3 cells, still broken as expected`."""
     size = counted(len(finding.cells), "cell")
     if finding.expected:
         return f"{size}, still broken as expected"
@@ -168,8 +164,7 @@ def size_of(finding: Finding) -> str:
 
 
 def _environments(cells: list[Result]) -> str:
-    envs = list(dict.fromkeys(cell.env for cell in cells))
-    return " and ".join(envs) if len(envs) < 3 else f"{envs[0]} and {len(envs) - 1} more"
+    return some(list(dict.fromkeys(cell.env for cell in cells)), 2)
 
 
 def summarize_for_publishing(run: Run, earlier: Run | None, with_logs: bool) -> Summary:

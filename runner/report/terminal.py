@@ -8,10 +8,12 @@ from rich.table import Table
 from rich.text import Text
 
 from runner.analysis.findings import Finding
+from runner.analysis.groups import grouped
+from runner.analysis.wording import some
 from runner.model.result import FAILING, Result, Run, Status
 from runner.report.changes import TITLES, Comparison
 from runner.report.commands import repeat_command
-from runner.report.grid import Column, grouped, tally
+from runner.report.grid import GpuColumn, entry_for
 from runner.report.logs import log_path
 from runner.report.marks import EXPECTATIONS, MARKS, MAX_REASON, prediction_of
 from runner.report.summary import Summary, size_of
@@ -44,6 +46,8 @@ def print_run(run: Run, console: Console, against: Run | None = None) -> None:
 
 
 class _Printer:
+    """Prints one summary, and collects the legend for the signs that it uses."""
+
     def __init__(self, summary: Summary, console: Console) -> None:
         self.summary = summary
         self.console = console
@@ -80,7 +84,7 @@ class _Printer:
             self._line(f"Warning: {warning}", "yellow")
 
     def _text(self, text: str, style: str = "", limit: int = MAX_REASON) -> Text:
-        """Text objects are never read as markup."""
+        """Return one line that the console can encode, and will not read as markup."""
         encoding = self.console.encoding
         return Text(one_line(text, limit).encode(encoding, "replace").decode(encoding), style)
 
@@ -123,7 +127,7 @@ class _Printer:
             self.console.print(Text("  ") + self._text(f"Log: {path}", "dim"), soft_wrap=True)
 
     def _command(self, command: str) -> None:
-        """Breaks before an option, with a backslash, so that the command can still be pasted."""
+        """Print a command, wrapped with backslashes so that it can still be pasted."""
         head, *options = self._text(command, limit=2000).plain.split(" --")
         lines = [f"  $ {head}"]
         for option in options:
@@ -138,7 +142,7 @@ class _Printer:
         """Return a table's entry, and add to the legend what it leaves unsaid."""
         if not cells:
             return Text("")
-        entry = tally(cells)
+        entry = entry_for(cells)
         if entry.status == "not_run":
             return Text(f"({prediction_of(entry.prediction).brief})", _STYLES["not_run"])
         mark = MARKS[entry.status]
@@ -158,7 +162,7 @@ class _Printer:
         return Text(text + suffix, _STYLES[entry.status])
 
     def _environments(self) -> list[str]:
-        """All of them or, where they are too many, those with failures first."""
+        """Return the environments to show. Of too many, those with failures are kept."""
         envs = list(self.summary.environments)
         failing = {cell.env for cell in self.summary.run.cells if cell.status in FAILING}
         kept = set(sorted(envs, key=lambda env: env not in failing)[:MAX_ROWS])
@@ -181,11 +185,11 @@ class _Printer:
         self._more(len(summary.environments) - len(envs), "environment")
         self._more(len(summary.columns) - MAX_COLUMNS, "GPU")
 
-    def _heading(self, column: Column) -> Text:
+    def _heading(self, column: GpuColumn) -> Text:
         return self._text(column.title, "italic" if column.predicted else "", 40)
 
     def _case_rows(self) -> dict[tuple[str, str], list[Result]]:
-        """The cells of each case, or of each combination if those are few, where any fails."""
+        """Group the failing cases' cells into rows, by parameters too if those are few."""
         cells = [cell for cell in self.summary.run.cells if cell.status != "not_run"]
         if len({cell.label for cell in cells}) < 2:
             return {}
@@ -210,7 +214,7 @@ class _Printer:
             shown = list(alike.values())[: max(room, 0)]
             room -= len(alike)
             if shown:
-                names = [self._text(_and_more(own), limit=80) for own, _ in shown]
+                names = [self._text(some(own, 1), limit=80) for own, _ in shown]
                 columns = [
                     (Text(str(n + 1)), [row[n] for _, row in shown]) for n in range(len(envs))
                 ]
@@ -221,7 +225,7 @@ class _Printer:
     def _table(
         self, title: Text, names: list[Text], columns: list[tuple[Text, list[Text]]], gap: int
     ) -> None:
-        """Columns that do not fit the terminal go into a further table."""
+        """Print a table. Columns that do not fit the terminal go into a further one."""
         first = min(max(name.cell_len for name in [title, *names]), self.console.width * 11 // 20)
         widths = [
             max(
@@ -256,12 +260,8 @@ class _Printer:
             )
 
 
-def _and_more(names: list[str]) -> str:
-    return f"{names[0]} and {len(names) - 1} more" if names[1:] else names[0]
-
-
 def _fitted(sized: Sequence[tuple[int, _Item]], room: int) -> Iterator[list[_Item]]:
-    """The items in order, split into parts whose widths fit the room."""
+    """Split the items, in order, into parts whose widths fit the room."""
     part: list[_Item] = []
     used = 0
     for width, item in sized:

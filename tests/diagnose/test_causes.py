@@ -8,7 +8,7 @@ import pytest
 
 from runner.diagnose import explain_cell
 from runner.diagnose.diagnosis import diagnose_text
-from runner.diagnose.findings import Cause, Level
+from runner.diagnose.hypotheses import Cause, Level
 from runner.diagnose.signatures import load_signatures
 from runner.model.result import Result
 from runner.util.shipped_files import CASES
@@ -146,7 +146,7 @@ def test_verdict(cause, text):
 
 
 def test_a_fault_that_does_not_explain_the_error_is_still_listed():
-    findings = diagnose_text(KEY_ERROR + "torch 1.9.0+cu102, RTX 3090").findings
+    findings = diagnose_text(KEY_ERROR + "torch 1.9.0+cu102, RTX 3090").hypotheses
     assert [(f.cause, f.confidence) for f in findings[1:]] == [("arch_unsupported", "possible")]
 
 

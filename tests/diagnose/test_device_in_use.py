@@ -40,6 +40,7 @@ def test_an_older_second_card_is_blamed_only_if_selected():
     [
         ("torch 2.2.0+cpu on purpose, beside an RTX 3060. It is slow.", "unknown"),
         ("torch 2.2.0+cpu, RTX 3060. It is slow. I don't need the GPU.", "unknown"),
+        (NO_CUDA + "I deliberately installed the CPU build.", "not_environment"),
         (NO_CUDA + "My laptop has no GPU.", "not_environment"),
         ("RuntimeError: Found no NVIDIA driver. We want to serve on CPU.", "not_environment"),
         (NO_CUDA + "It works if I don't use the GPU.", "cpu_only_build"),

@@ -12,6 +12,8 @@ INNOCENT = {
     "cured in prose": f'We had "{OOM}" and solved it with AMP. Now the loss is flat.',
     "cured traceback": f"{RAISED}Update: a smaller crop took care of that.\n{KEY_ERROR}",
     "cure names it": f"{RAISED}At first I saw {OOM}, which is gone. Accuracy is stuck.",
+    "cured the issue": f"{RAISED}I fixed the issue. Now I get\n{KEY_ERROR}",
+    "cured, then a complaint": f'We had "{OOM}" but it is gone. The loss is not falling.',
     "no longer": f"The {OOM} no longer appears. Outputs differ with the same seed.",
     "used to": f"I used to get {OOM}. Why are checkpoints so large?",
     "denied": f'This is not a duplicate of "{OOM}".',

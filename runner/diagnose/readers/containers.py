@@ -7,6 +7,7 @@ from runner.diagnose.text import Paste
 from runner.diagnose.values import NUMBER
 
 _TAG = r"[\w][\w.-]{0,80}(?<![.-])"
+_CONTAINER = r"(?<![\w/])(?:docker|kubernetes|k8s|podman|singularity|apptainer|container)(?!\.py|_)"
 _GPU_FLAGS = r"--gpus|--runtime[= ]nvidia|nvidia-docker|--device|--nv\b"
 
 _RULES = (
@@ -44,9 +45,7 @@ def read(paste: Paste, facts: Facts) -> None:
         if not command.endswith("..."):  # as NGC's banner ends the command that it recommends
             asked = re.search(_GPU_FLAGS, command)
             facts.add("container_gpus", "yes" if asked else "no", line, Trust.WRITTEN)
-    for word in ("docker", "kubernetes", "k8s", "podman", "singularity", "apptainer", "container"):
-        for line, _ in paste.scan(word, rf"(?<![\w/]){word}(?!\.py|_)"):
-            facts.add("container", "yes", line, Trust.WRITTEN)
-            break
+    if named := paste.search(_CONTAINER):
+        facts.add("container", "yes", named, Trust.WRITTEN)
     if image := facts.get("image") or facts.get("ngc_release"):
         facts.add("container", "yes", image.line, Trust.WRITTEN)

@@ -21,14 +21,10 @@ _LINK = rf"(?:[ :=,\"'_-]{{1,4}}|{_LABEL}|\((?:e\.g|if |gpu|version)[^)]{{0,40}}
 _START = r"(?<![a-z0-9_./\\-])(?:- ?)?"
 _WHOLE = r"(?!\d|\.\d| ?[gm]i?b|%)"
 
-_TORCH = (
-    rf"(?:{_START}|(?<=\d[/-]))(?:py ?)?torch{_LINK}(?P<value>{VERSION}){_WHOLE}"
-    rf"(?:, (?P<finer>{VERSION}))?"
-)
-_MOVE = (
-    rf"(?:from (?:py)?torch|torch(?: version)? from) ?v?(?P<old>{VERSION}) to (?:(?:py)?torch ?)?"
-    rf"v?(?P<new>{VERSION})"
-)
+_TORCH = rf"(?:{_START}|(?<=\d[/-]))(?:py ?)?torch{_LINK}(?P<value>{VERSION}){_WHOLE}"
+#: `1.4, 1.4.0`: the second says more.
+_REPEATED = rf"torch{_LINK}(?P<series>{NUMBER}), (?P<value>(?P=series)\.\d{{1,2}})"
+_MOVE = rf"from (?:py)?torch ?v?(?P<old>{VERSION}) to (?:(?:py)?torch ?)?v?(?P<new>{VERSION})"
 _OTHER_PACKAGE = re.compile(r"(?:audio|vision|mmcv\S*|vllm|torch[\w-]+)\W*(?:version\W*)?$")
 _CUDA = (
     rf"(?:{_START}|(?<=\d[/_-]))(?:cuda(?:toolkit|/cudnn)?{_LINK}(?P<value>{NUMBER}){_WHOLE}"
@@ -62,8 +58,8 @@ _IN_A_MESSAGE = re.compile(r"[a-z]warning: |\bwarning[:\]\[]|://\S*$|error: .*\b
 def read(paste: Paste, facts: Facts) -> None:
     torch_lines = _read_torch(paste, facts)
     for name in ("torchvision", "torchaudio", "numpy"):
-        _read_plain(paste, facts, name, name, VERSION)
-    _read_plain(paste, facts, "python", "python", r"[23]\.\d{1,2}|(?<=python)3\d{1,2}")
+        _read_plain(paste, facts, name, VERSION)
+    _read_plain(paste, facts, "python", r"[23]\.\d{1,2}|(?<=python)3\d{1,2}")
     for word in _DRIVER_WORDS:
         pattern = rf"{word}[^\d,.;]{{0,24}}?(?<![a-z]{{2}})(?P<value>{DRIVER})(?! ?[gm]i?b)"
         for line, match in paste.scan(word, pattern):
@@ -78,7 +74,7 @@ def read(paste: Paste, facts: Facts) -> None:
         facts.add("gpu_arch", match[1], line, min(_trust(line, match), Trust.REQUESTED))
     for line, match in paste.scan(" of ", _IN_USE):
         if not re.search(r"free|available|disk|\bram\b|swap|/dev/shm", line.lower):
-            facts.add("gpu_memory_in_words", match[0], line, Trust.WRITTEN)
+            facts.add("gpu_memory", match[0], line, Trust.WRITTEN)
     for line, _ in paste.scan("nvidia-smi", _SMI_FAILS):
         facts.add("smi_fails", "yes", line, Trust.WRITTEN)
     for line, match in paste.scan("win", r"\b(windows|win ?1[01])\b"):
@@ -94,42 +90,34 @@ def _trust(line: Line, match: re.Match[str]) -> Trust:
     return min(trust, Trust.REQUESTED) if "error: " in before else trust
 
 
-def _read_plain(paste: Paste, facts: Facts, name: str, word: str, form: str) -> None:
-    for line, match in paste.scan(word, rf"{_START}{word}{_LINK}(?P<value>{form})(?![\d/\\])"):
+def _read_plain(paste: Paste, facts: Facts, name: str, form: str) -> None:
+    for line, match in paste.scan(name, rf"{_START}{name}{_LINK}(?P<value>{form})(?![\d/\\])"):
         if not is_command(line):
             facts.add(name, match["value"], line, _trust(line, match))
 
 
 def _read_torch(paste: Paste, facts: Facts) -> set[int]:
     """Record torch's version, and return the numbers of the lines that name it."""
-    numbers, moves = set(), {}
     for line, match in paste.scan(" to ", _MOVE):
-        failing = match["old" if says_fixed(line.lower) else "new"]
-        moves[line.number] = match.span()
-        if facts.add("torch", failing, line, Trust.WRITTEN):
-            numbers.add(line.number)
-    revised = None
+        facts.add("torch", match["old" if says_fixed(line.lower) else "new"], line, Trust.WRITTEN)
+    numbers: set[int] = set()
     for line, match in paste.scan("torch", _TORCH):
-        if is_command(line) or match.start() in range(*moves.get(line.number, (0, 0))):
+        if is_command(line):
             continue
         trust = _trust(line, match)
-        if trust == Trust.WRITTEN and "+" in match["value"]:
-            trust = Trust.LISTED  # nobody types a local version from memory
+        if trust == Trust.WRITTEN and revises(line.lower, match.start()):
+            trust = Trust.CORRECTED
+            numbers.clear()
+        elif trust == Trust.WRITTEN and "+" in match["value"]:
+            trust = Trust.LISTED  # Nobody types a local version from memory.
         if facts.add("torch", match["value"], line, trust) and trust > Trust.OTHER_SETUP:
             numbers.add(line.number)
-            if trust >= Trust.WRITTEN and revises(line.lower, match.start()):
-                revised = normalise("torch", match["value"]), line.number
-        if (match["finer"] or "").startswith(match["value"]):
-            facts.add("torch", match["finer"], line, trust)
+    for line, match in paste.scan("torch", _REPEATED):
+        facts.add("torch", match["value"], line, _trust(line, match))
     # A bare 1.13.0+cu117 is torch's, unless it follows the name of another package.
-    for word in ("+cu", "+cpu"):
-        for line, match in paste.scan(word, rf"(?<![\w.=/-])(?=[12]\.)({VERSION})"):
-            other = _OTHER_PACKAGE.search(line.lower[: match.start()][-30:])
-            if build_cuda(match[1]) and not other:
-                facts.add("torch", match[1], line, min(_trust(line, match), Trust.REQUESTED))
-    if revised:
-        facts.retract_torch(*revised)
-        return {number for number in numbers if number >= revised[1]}
+    for line, match in paste.scan("+c", rf"(?<![\w.=/-])(?=[12]\.)({VERSION})"):
+        if build_cuda(match[1]) and not _OTHER_PACKAGE.search(line.lower[: match.start()][-30:]):
+            facts.add("torch", match[1], line, min(_trust(line, match), Trust.REQUESTED))
     return numbers
 
 
@@ -139,34 +127,32 @@ def _read_cuda(paste: Paste, facts: Facts, torch_lines: set[int]) -> None:
     builds = [b for b in load().all_builds if in_series(b.torch, torch)]
     # A dump or a local version has settled it, and any other number belongs to the system.
     settled = (known := facts.get("cuda")) is not None and known.trust > Trust.WRITTEN
-    without_cuda = paste.lines_with("not compiled with cuda")
+    settled = settled or bool(paste.lines_with("not compiled with cuda"))
+    stated = facts.get("torch")
+    corrected_at = stated.line.number if stated and stated.trust == Trust.CORRECTED else 0
     beside_torch = {number + step for number in torch_lines for step in range(-5, 6)}
 
     for line, match in paste.scan("cu", _CUDA):
         trust = _trust(line, match)
-        if is_command(line) or trust == Trust.OTHER_SETUP:
+        replaced = "torch" in line.lower and line.number < corrected_at
+        if is_command(line) or replaced or trust == Trust.OTHER_SETUP:
             continue
         cuda = normalise("cuda", match["value"] or match["tag"])
-        before = re.split(
-            r"torch|[;(]|\. ", line.lower[max(0, match.start() - 40) : match.start()]
-        )[-1]
-        owner = f"{before} {line.lower[match.end() : match.end() + 14].partition(',')[0]}"
-        said = match["tag"] or _TORCHS_OWN.search(
-            line.lower[max(0, match.start() - 20) : match.start()]
-        )
+        before = line.lower[max(0, match.start() - 40) : match.start()]
+        after = line.lower[match.end() : match.end() + 14].partition(",")[0]
+        said = match["tag"] or _TORCHS_OWN.search(before)
+        before = re.split(r"torch|[;(]|\. ", before)[-1]
         exists = not builds or any(build.cuda == cuda for build in builds)
-        if _OF_NVCC.search(before) or "(nvcc" in owner:
+        if _OF_NVCC.search(before) or "(nvcc" in after:
             name = "nvcc_cuda"
-        elif "nvidia-smi" in owner or (
+        elif "nvidia-smi" in before + after or (
             _OF_THE_DRIVER.search(before) and line.number not in torch_lines
         ):
             name = "driver_cuda"
-        elif settled or without_cuda or _OF_THE_SYSTEM.search(owner):
+        elif settled or _OF_THE_SYSTEM.search(f"{before} {after}"):
             name = "system_cuda"
-        elif said or (exists and line.number in beside_torch):
-            name = "cuda"
         else:
-            name = "system_cuda"
+            name = "cuda" if said or (exists and line.number in beside_torch) else "system_cuda"
         if name == "cuda" and not said and line.number not in torch_lines:
             trust = min(trust, Trust.REQUESTED)
         facts.add(name, cuda, line, trust)

@@ -1,4 +1,4 @@
-"""Defines the causes, their levels and remedies, and a finding with its evidence."""
+"""Defines the causes, their levels and remedies, and a hypothesis with its evidence."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -41,7 +41,9 @@ REMEDIES: dict[Cause, str] = {
 
 
 @dataclass(frozen=True)
-class Finding:
+class Hypothesis:
+    """Proposes a cause, with the lines that support it and how well they do."""
+
     cause: Cause
     level: Level
     summary: str

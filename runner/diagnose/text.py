@@ -19,6 +19,11 @@ MAX_BYTES = 64 << 20
 _PIECE, _OVERLAP = 1500, 200
 #: Of lines that differ only in (hex) digits, as progress lines do, so many are read.
 _MOST_SIMILAR_LINES = 40
+#: After so many lines, lines that differ only in a few new words, such as ids, are alike too.
+_LONG_LOG = 5000
+_RELEVANT = re.compile(
+    r"torch|cu[dbfs]|nv|python|numpy|error|exception|driver|memory|shm|gpu|[rg]tx|kill", re.I
+)
 _LONGEST_COMMAND = 30
 _NO_DIGITS = dict.fromkeys(b"0123456789abcdef")
 
@@ -136,9 +141,12 @@ def check_not_empty(text: str, name: str) -> None:
 
 def _lines(text: str) -> Iterator[Line]:
     alike: Counter[str] = Counter()
+    familiar: set[str] = set()
     for number, raw in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
         for piece in _pieces(raw):
             shape = piece.translate(_NO_DIGITS)
+            if len(alike) > _LONG_LOG and shape not in alike:
+                shape = _without_ids(piece, shape, familiar)
             alike[shape] += 1
             if alike[shape] > _MOST_SIMILAR_LINES:
                 continue
@@ -146,6 +154,20 @@ def _lines(text: str) -> Iterator[Line]:
                 clean = _clean(part)
                 if clean and not _SOURCE_CONTEXT.match(clean):
                     yield Line(number, clean, clean.lower())
+
+
+def _without_ids(line: str, shape: str, familiar: set[str]) -> str:
+    """Blank the words of a shape that no earlier line had, if they are few and say nothing."""
+    words = shape.split(" ")
+    new = [index for index, word in enumerate(words) if word not in familiar]
+    familiar.update(words)
+    if len(new) * 4 > len(words) - words.count(""):
+        return shape
+    originals = line.split(" ")
+    for index in new:
+        if not _RELEVANT.search(originals[index]):
+            words[index] = "\0"
+    return " ".join(words)
 
 
 def _pieces(line: str) -> Iterator[str]:

@@ -3,7 +3,7 @@ from itertools import combinations, product
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from runner.analysis.factors import Evidence, Factor
+from runner.analysis.factors import Factor, Measurements
 
 DOMAINS = [("1", "2", "3", "4", "5"), ("a", "b", "c"), ("x", "y"), ("p", "q"), ("m", "n")]
 FACTORS = [Factor("version", scale=DOMAINS[0]), *(Factor(name) for name in "ABCD")]
@@ -32,7 +32,7 @@ def as_dict(clause):
 def evidence_of(points, fails, factors=FACTORS):
     failing = [n for n, point in enumerate(points) if fails(point)]
     passing = [n for n, point in enumerate(points) if not fails(point)]
-    return Evidence(factors, points, passing), failing, passing
+    return Measurements(factors, points, passing), failing, passing
 
 
 some_points = st.lists(st.sampled_from(GRID), min_size=8, max_size=60, unique=True)
@@ -89,5 +89,5 @@ def test_scattered_failures_get_no_condition():
 def test_a_costly_factor_changes_only_where_nothing_else_passes():
     factors = [Factor("gpu", costly=True), Factor("A"), Factor("B")]
     points = [("gpu", "a", "x"), ("cpu", "a", "x"), ("gpu", "b", "y")]
-    assert Evidence(factors, points, [1, 2]).nearest([0]) == (0, 2)
-    assert Evidence(factors, points, [1]).nearest([0]) == (0, 1)
+    assert Measurements(factors, points, [1, 2]).nearest([0]) == (0, 2)
+    assert Measurements(factors, points, [1]).nearest([0]) == (0, 1)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from runner.diagnose.diagnosis import diagnose_text
 from runner.diagnose.experiment import matrix_text
 from runner.diagnose.result import result_of
-from runner.diagnose.text import MAX_BYTES, decode
+from runner.diagnose.text import MAX_BYTES, Paste, decode
 from runner.errors import InputError
 from runner.spec.matrix_file import MatrixFile
 
@@ -143,7 +143,10 @@ def test_time_is_linear_up_to_20_mb(make):
     assert large < 30
 
 
-def test_a_log_of_different_lines_is_read_to_its_end():
+def test_a_long_log_drops_lines_that_differ_in_an_id_and_keeps_the_rest():
     ids = (str(n).translate(str.maketrans("0123456789", "ghijklmopq")) for n in range(20_000))
     log = "".join(f"INFO worker got request {name} for the model\n" for name in ids)
-    assert reading(log + REPORT) == reading(REPORT)
+    telling = "INFO worker got request torch==2.1.0 for the model"
+    lines = Paste(log + telling).lines
+    assert len(lines) < 6000
+    assert lines[-1].text == telling

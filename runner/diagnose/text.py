@@ -60,7 +60,7 @@ class Paste:
 
     def line_at(self, offset: int) -> Line:
         """Return the line that holds this offset of `flat`."""
-        return self.lines[bisect_right(self._starts, offset) - 1]
+        return self.lines[self.position(offset)[0]]
 
     def position(self, offset: int) -> tuple[int, int]:
         """Return the index of the line that holds this offset of `flat`, and the column in it."""
@@ -90,6 +90,11 @@ class Paste:
                 for match in compiled.finditer(self.lines[index].lower):
                     yield self.lines[index], match
 
+    def lines_matching(self, pattern: str) -> list[Line]:
+        """Return the lines in which a lower-case pattern occurs."""
+        compiled = re.compile(pattern, re.ASCII)
+        return [line for line in self.lines if compiled.search(line.lower)]
+
     def command_at(self, index: int) -> Line:
         """Return a line joined with those that its trailing backslashes continue it with."""
         first = self.lines[index]
@@ -110,21 +115,28 @@ class Paste:
 
 def decode(data: bytes, name: str) -> str:
     """Return the text of a file saved as UTF-8, UTF-16, UTF-32 or in a legacy code page."""
-    if len(data) > MAX_BYTES:
-        raise InputError(
-            f"{name} is larger than the limit of {MAX_BYTES >> 20} MiB.",
-            "Keep the environment dump and the end of the log.",
-        )
+    check_size(len(data), name)
     match = from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
     if match is None:
         raise InputError(
             f"{name} is not text, or its encoding is damaged.",
             "Unpack an archive. Repair a log with: iconv -c -f utf-8 -t utf-8 FILE",
         )
-    text = str(match)
+    check_not_empty(str(match), name)
+    return str(match)
+
+
+def check_size(size: int, name: str) -> None:
+    if size > MAX_BYTES:
+        raise InputError(
+            f"{name} is larger than the limit of {MAX_BYTES >> 20} MiB.",
+            "Keep the environment dump and the end of the log.",
+        )
+
+
+def check_not_empty(text: str, name: str) -> None:
     if not text.strip("\ufeff \t\r\n\0"):
         raise InputError(f"{name} is empty.", "Give the report's text: its error and its versions.")
-    return text
 
 
 def _lines(text: str) -> Iterator[Line]:
@@ -147,14 +159,14 @@ def _lines(text: str) -> Iterator[Line]:
 def _without_ids(line: str, shape: str, familiar: set[str]) -> str:
     """Blank the words of a shape that no earlier line had, if they are few and say nothing."""
     words = shape.split(" ")
-    new = [place for place, word in enumerate(words) if word not in familiar]
+    new = [index for index, word in enumerate(words) if word not in familiar]
     familiar.update(words)
     if len(new) * 4 > len(words) - words.count(""):
         return shape
     originals = line.split(" ")
-    for place in new:
-        if not _RELEVANT.search(originals[place]):
-            words[place] = "\0"
+    for index in new:
+        if not _RELEVANT.search(originals[index]):
+            words[index] = "\0"
     return " ".join(words)
 
 

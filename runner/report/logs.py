@@ -1,6 +1,7 @@
-"""Chooses the ends of logs that a report has room for."""
+"""Finds cells' logs, and chooses the ends that a report has room for."""
 
 from collections import Counter
+from pathlib import Path
 
 from runner.analysis.findings import signature_of
 from runner.model.result import Result
@@ -10,8 +11,16 @@ TAIL_CHARACTERS = 4_000
 MAX_LOGS = 2_000
 
 
+def log_path(cell: Result) -> Path | None:
+    """Return where a cell's log is, from the current folder if it lies within it."""
+    if not cell.log or cell.folder is None:
+        return None
+    path = cell.folder / cell.log
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
 def log_tails(cells: list[Result]) -> dict[int, str]:
-    """By the cell's position. Each kind of failure gets one before any gets two; passes last."""
+    """Return log ends by cell position. Each kind of failure gets one before any gets two."""
     seen: Counter[tuple[str, str]] = Counter()
     queue = []
     for index, cell in enumerate(cells):

@@ -1,13 +1,14 @@
 """The verdict follows from symptom and facts together, and an innocent set-up is not blamed."""
 
 import re
+from dataclasses import replace
 from typing import get_args
 
 import pytest
 
 from runner.diagnose import explain_cell
 from runner.diagnose.diagnosis import diagnose_text
-from runner.diagnose.findings import Cause, Level
+from runner.diagnose.hypotheses import Cause, Level
 from runner.diagnose.signatures import load_signatures
 from runner.model.result import Result
 from runner.util.shipped_files import CASES
@@ -145,7 +146,7 @@ def test_verdict(cause, text):
 
 
 def test_a_fault_that_does_not_explain_the_error_is_still_listed():
-    findings = diagnose_text(KEY_ERROR + "torch 1.9.0+cu102, RTX 3090").findings
+    findings = diagnose_text(KEY_ERROR + "torch 1.9.0+cu102, RTX 3090").hypotheses
     assert [(f.cause, f.confidence) for f in findings[1:]] == [("arch_unsupported", "possible")]
 
 
@@ -197,3 +198,18 @@ def test_a_cell_is_explained_from_its_log(tmp_path):
 )
 def test_nothing_is_said_where_nothing_is_known(result):
     assert explain_cell(result, {}) is None
+
+
+def test_an_apptainer_cell_is_in_a_container():
+    no_gpu = replace(cell(NO_GPU, torch=""), backend="apptainer")
+    assert "inside a container" in explain_cell(no_gpu, {}).summary
+    assert explain_cell(replace(no_gpu, backend="local"), {}) is None
+
+
+@pytest.mark.parametrize("backend", ["apptainer", "local"])
+def test_a_backend_without_its_own_shm_is_not_told_to_size_it(backend):
+    assert "--shm-size" in explain_cell(cell(BUS_ERROR), {}).remedy
+    explanation = explain_cell(replace(cell(BUS_ERROR), backend=backend), {})
+    assert explanation.cause == "shm_too_small"
+    assert "--shm-size" not in explanation.remedy and "on the host" in explanation.remedy
+    assert explain_cell(replace(cell(WORKER), backend=backend), {}) is None

@@ -3,7 +3,7 @@
 import pytest
 
 from runner.diagnose.diagnosis import diagnose_text
-from runner.diagnose.output import as_data
+from torch_matrix import diagnose
 
 TWO = "GPU 0: Tesla K40c\nGPU 1: Tesla T4\n"
 NO_CUDA = "AssertionError: Torch not compiled with CUDA enabled\n"
@@ -40,6 +40,7 @@ def test_an_older_second_card_is_blamed_only_if_selected():
     [
         ("torch 2.2.0+cpu on purpose, beside an RTX 3060. It is slow.", "unknown"),
         ("torch 2.2.0+cpu, RTX 3060. It is slow. I don't need the GPU.", "unknown"),
+        (NO_CUDA + "I deliberately installed the CPU build.", "not_environment"),
         (NO_CUDA + "My laptop has no GPU.", "not_environment"),
         ("RuntimeError: Found no NVIDIA driver. We want to serve on CPU.", "not_environment"),
         (NO_CUDA + "It works if I don't use the GPU.", "cpu_only_build"),
@@ -60,9 +61,9 @@ def test_a_gpu_checkpoint_on_a_cpu_needs_map_location():
 
 
 def test_a_mac_is_offered_no_cuda_build():
-    data = as_data(diagnose_text(NO_CUDA + "torch 2.3.0 on an M1 Mac"))
-    assert '"mps"' in data["causes"][0]["remedy"]
-    assert (data["causes"][0]["install"], data["implied"]) == (None, {})
+    result = diagnose(text=NO_CUDA + "torch 2.3.0 on an M1 Mac")
+    assert '"mps"' in result.causes[0].remedy
+    assert (result.causes[0].install, result.implied) == (None, {})
 
 
 def test_a_mac_beside_an_nvidia_card_is_only_a_terminal():

@@ -1,8 +1,9 @@
 """Caches downloaded files. Each is fetched once, whole and checked, for every backend."""
 
 import hashlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -14,9 +15,14 @@ from runner.errors import BuildError
 from runner.settings import Settings
 from runner.util.cancel import Cancel
 from runner.util.files import digest
+from runner.util.logs import logger
 from runner.util.redact import without_credentials
 
-_RETRIES = 2
+_ATTEMPTS = 3
+
+
+class _ChecksumError(OSError):
+    """The file that arrived is not the one that the index lists."""
 
 
 @dataclass(frozen=True)
@@ -31,20 +37,14 @@ class Download:
         return Path(unquote(urlsplit(self.url).path)).name
 
 
-@contextmanager
-def locked(path: Path, cancel: Cancel) -> Iterator[None]:
-    """Keep other threads and other runs out of one part of the cache."""
+def locked(path: Path, cancel: Cancel) -> AbstractContextManager[object]:
+    """Lock one part of the cache against other threads and runs, for a `with` block."""
     lock = FileLock(path.with_name(f"{path.name}.lock"))
     while True:
         try:
-            lock.acquire(timeout=0.2)
-            break
+            return lock.acquire(timeout=0.2)
         except Timeout:
             cancel.check()
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def fetch(
@@ -63,16 +63,32 @@ def fetch(
         folder.mkdir(exist_ok=True)
         draft = folder.with_suffix(".part")
         try:
-            _transfer(download, draft, settings, cancel, received)
+            _retry(lambda: _transfer(download, draft, settings, cancel, received), cancel)
             return draft.replace(path)
         except OSError as error:  # The errors of requests are among these.
             cause = str(error.strerror or error)
             if "timed out" in cause:
                 cause = f"it stalled for {settings.stall_timeout} s"
-            message = f"could not download {download.name}: {cause}"
+            message = f"could not download {download.name}: {without_credentials(cause)}"
             raise BuildError(message, remedy_for(str(error))) from None
         finally:
             draft.unlink(missing_ok=True)
+
+
+def _retry(transfer: Callable[[], None], cancel: Cancel) -> None:
+    """Repeat a transfer that the network or the server broke. urllib3 never retries a body."""
+    from requests import RequestException
+
+    for attempt in range(1, _ATTEMPTS + 1):
+        try:
+            return transfer()
+        except (RequestException, _ChecksumError) as error:
+            status = getattr(getattr(error, "response", None), "status_code", 0)
+            if attempt == _ATTEMPTS or (400 <= status < 500 and status != 429):
+                raise
+            logger.debug("Retrying the download after %s", type(error).__name__)
+            time.sleep(attempt / 2)
+            cancel.check()
 
 
 def _transfer(
@@ -83,23 +99,11 @@ def _transfer(
     received: Callable[[int], None],
 ) -> None:
     import requests
-    from requests.adapters import HTTPAdapter
-    from urllib3 import Retry
 
-    retry = Retry(
-        _RETRIES,
-        status_forcelist=[429, *range(500, 600)],
-        backoff_factor=0.5,
-        respect_retry_after_header=False,  # Ctrl-C could not end a long wait.
-        raise_on_status=False,
-    )
-    session = requests.Session()
-    for scheme in ("http://", "https://"):
-        session.mount(scheme, HTTPAdapter(max_retries=retry))
+    logger.debug("Downloading %s", without_credentials(download.url))
     sha = hashlib.sha256()
     with (
-        session,
-        session.get(
+        requests.get(
             download.url,
             stream=True,
             timeout=settings.stall_timeout,
@@ -115,7 +119,7 @@ def _transfer(
             sha.update(chunk)
             received(stream.tell())
     if download.sha256 and sha.hexdigest() != download.sha256:
-        raise OSError("its checksum is not the one that the index gives")
+        raise _ChecksumError("its checksum is not the one that the index gives")
 
 
 def _credentials(url: str, settings: Settings) -> tuple[str, str] | None:

@@ -13,10 +13,16 @@ from runner.errors import BuildError
 from runner.util.cancel import Cancel
 from runner.util.escapes import without_escapes
 from runner.util.redact import Redactor
+from runner.util.text import one_line
 
 #: Takes a few words on what a build is doing now.
 Report = Callable[[str], None]
 _PR_SET_PDEATHSIG = 1
+_ERROR_LINE = re.compile(
+    r"(?i:error|critical)\b|E: |No solution|Failed to|[\w.]+(Error|Exception)\b"
+)
+#: Of a long error, the characters to keep from its start (what failed) and its end (why).
+_HEAD, _TAIL = 160, 440
 
 
 def dying_with_parent() -> Callable[[], object] | None:
@@ -59,17 +65,38 @@ def run_program(
 
 
 def build_failure(failure: str, log: str) -> BuildError:
-    """Picks the cause out of a tool's output, and the setting that may mend it."""
+    """Turn a tool's output into an error whose message ends with the reason."""
     log = Redactor()(without_escapes(log))
-    lines = [line.strip(" \t│├╰─▶×") for line in log.splitlines() if line.strip()]  # noqa: RUF001
-    starts = [
-        index
-        for index, line in enumerate(lines)
-        if re.match(r"error\b|critical\b|No solution|Failed to|\w+Error\b", line)
-    ]
-    start = starts[-1 if "Traceback" in log else 0] if starts else max(len(lines) - 2, 0)
-    cause = " ".join(lines[start : start + 6])[:600]
-    return BuildError(f"{failure}: {cause}", remedy_for(log), log[-200_000:])
+    lines = _error_lines(log)
+    # uv's hints follow the reason.
+    last_error = max(
+        (i for i, line in enumerate(lines) if _ERROR_LINE.match(line)), default=len(lines)
+    )
+    end = next(
+        (i for i in range(last_error, len(lines)) if lines[i].startswith("hint: ")), len(lines)
+    )
+    error = " ".join(lines[:end])
+    hints = " ".join(line for line in lines[end:] if "usually indicate" not in line)
+    # The frames of a traceback would mislead: `line 401` is no HTTP status.
+    remedy = remedy_for(" ".join(lines) if "Traceback" in log else log) or one_line(hints)
+    if len(error) > _HEAD + _TAIL:
+        error = f"{error[:_HEAD].rsplit(' ', 1)[0]} ... {error[-_TAIL:].split(' ', 1)[-1]}"
+    return BuildError(f"{failure}: {error}", remedy, log[-200_000:])
+
+
+def _error_lines(output: str) -> list[str]:
+    """Return the lines from the first error to the end, without the frames of tracebacks."""
+    lines = [text for line in output.splitlines() if (text := line.strip(" \t│├└╰─▶×"))]  # noqa: RUF001
+    if len(lines) > 1 and lines[-1].startswith("critical libmamba Could not solve"):
+        lines.pop()  # micromamba repeats its heading after the reason.
+    errors = [index for index, line in enumerate(lines) if _ERROR_LINE.match(line)]
+    tracebacks = [index for index, line in enumerate(lines) if line.startswith("Traceback")]
+    if not errors:
+        return lines[-3:]
+    if tracebacks and errors[-1] > tracebacks[-1]:
+        heading = [lines[errors[0]]] if errors[0] < tracebacks[0] else []
+        return heading + lines[next(index for index in errors if index > tracebacks[-1]) :]
+    return lines[errors[0] :]
 
 
 def remedy_for(text: str) -> str:

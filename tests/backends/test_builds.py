@@ -59,7 +59,7 @@ def test_a_bad_download_is_never_a_fail_and_is_retried(project, index, fault, wo
     project.call("run", "--gpu", "none", status=3)
     [cell] = project.cells()
     assert (cell["status"], words in cell["message"]) == ("unavailable", True), cell["message"]
-    assert max(index.downloads.values()) == (3 if fault == "refuse" else 1)
+    assert max(index.downloads.values()) == 3
     assert not list((project.folder.parent / "cache/wheels").rglob("*.whl"))
     index.fault = ""
     project.call("run", "--gpu", "none", status=0)

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import io
+import math
 import threading
 import time
 import zipfile
@@ -18,6 +19,8 @@ class Index:
         self.password = ""
         #: "", "refuse", "stall", "cut" or "corrupt": what happens to the download of a wheel.
         self.fault = ""
+        #: How many downloads of each wheel meet the fault.
+        self.faulty_downloads = math.inf
         handler = type("Handler", (_Handler,), {"index": self})
         self.server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
         threading.Thread(target=self.server.serve_forever, daemon=True).start()
@@ -73,6 +76,8 @@ class _Handler(BaseHTTPRequestHandler):
     def send_wheel(self, name):
         data, fault = self.index.wheels[name], self.index.fault
         self.index.downloads[name] += 1
+        if self.index.downloads[name] > self.index.faulty_downloads:
+            return self.send(data)
         if fault == "refuse":
             return self.send_error(503)
         if fault in ("stall", "cut"):

@@ -21,6 +21,7 @@ from runner.settings import Settings
 from runner.util.cancel import Cancel
 from runner.util.files import digest
 from runner.util.redact import has_credentials
+from runner.util.text import one_line
 
 REPOSITORY = "torch-matrix"
 _FIRST_STAGE = re.compile(r"(?im)^FROM \S+ AS interpreter$")
@@ -165,11 +166,18 @@ class _Build:
                 log.append(text)
                 if "error" in event:
                     self.engine.check()
-                    whole = "".join(log)
-                    last = whole.rpartition("\nStep ")[2].partition("--->")[2]
-                    printed = "".join(last.splitlines(keepends=True)[1:]).split("Removing inter")[0]
-                    failure = build_failure("could not build the image", printed or event["error"])
-                    failure.log = f"{whole[-200_000:]}\n{event['error']}\n"
-                    raise failure
+                    raise _step_failure("".join(log), event["error"])
         if not self.engine.image(tag):
             raise MatrixError("the engine ended the build without an image")
+
+
+def _step_failure(log: str, engine_error: str) -> BuildError:
+    """Name the Dockerfile step that failed, and end with what it printed."""
+    step, _, rest = log.rpartition("\nStep ")[2].partition("\n")
+    printed = re.sub(r"(?m)^ ---> .*\n|Removing intermediate container .*\n", "", rest).strip()
+    failure = "could not build the image"
+    if printed:  # Otherwise the engine's own error names the step.
+        failure += f" at `{one_line(step.partition(' : ')[2], 80)}`"
+    error = build_failure(failure, printed or engine_error)
+    error.log = f"{log[-200_000:]}\n{engine_error}\n"
+    return error

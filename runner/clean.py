@@ -15,7 +15,7 @@ _DOWNLOADS = ("wheels", "tools")
 
 
 def clean_cache(settings: Settings, keep_downloads: bool, dry_run: bool) -> Iterator[str]:
-    """MATRIX_CACHE_DIR may hold other things, so only folders with our mark go."""
+    """Remove the cache folders that have our tag. MATRIX_CACHE_DIR may hold other things."""
     counted: set[int] = set()
     for tag in sorted(settings.cache_dir.glob("*/CACHEDIR.TAG")):
         folder = tag.parent

@@ -1,4 +1,4 @@
-"""Site settings: what differs between networks and machines, and so is not in matrix.yaml."""
+"""Loads site settings: what differs between networks and machines, and so is not in matrix.yaml."""
 
 import configparser
 import os
@@ -22,6 +22,8 @@ _PROXIES = ("http_proxy", "https_proxy", "no_proxy", "all_proxy")
 
 @dataclass(frozen=True)
 class Settings:
+    """Holds this machine's cache folder, package sources and network settings."""
+
     cache_dir: Path
     base_image: str = DEFAULT_BASE_IMAGE
     build_network: str = ""
@@ -41,17 +43,17 @@ class Settings:
 
     @property
     def source_urls(self) -> tuple[str, ...]:
-        """Every index and mirror, with its credentials."""
+        """Return every index and mirror, with its credentials."""
         own = (self.index, self.torch_index, self.conda_mirror)
         return (*own, *self.extra_indexes, *self.find_links)
 
     @property
     def indexes(self) -> list[str]:
-        """Where packages come from, without credentials. Another index is another environment."""
+        """Return the package indexes without credentials, for fingerprints."""
         return [without_credentials(url) for url in (self.index, *self.extra_indexes) if url]
 
     def cache(self, name: str) -> Path:
-        """A folder in the cache. The tag keeps backup tools, and copies of a project, out of it."""
+        """Return a folder in the cache, tagged so that backups and project copies skip it."""
         folder = self.cache_dir / name
         tag = folder / "CACHEDIR.TAG"
         if not tag.exists():
@@ -109,7 +111,7 @@ def load_settings(environ: Mapping[str, str] = os.environ) -> Settings:
     for url in settings.source_urls:
         try:
             _ = urlsplit(url).port
-        except ValueError:  # Its own words may hold part of a password.
+        except ValueError:  # Its message may hold part of a password.
             raise InputError(
                 "the URL of a package index or mirror is not valid",
                 "Check its port, and percent-encode a password: / is %2F.",
@@ -118,7 +120,7 @@ def load_settings(environ: Mapping[str, str] = os.environ) -> Settings:
 
 
 def _pip_config(environ: Mapping[str, str]) -> dict[str, str]:
-    """pip's own settings, since uv does not read them and company machines come with them."""
+    """Read pip's configuration, which uv ignores and company machines come with."""
     home = Path.home()
     files = [
         Path("/etc/pip.conf"),

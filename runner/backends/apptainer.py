@@ -11,10 +11,10 @@ from functools import cached_property
 from pathlib import Path
 
 from runner.backends.base import Channel
+from runner.backends.cleanup import TempFolder
 from runner.backends.docker.backend import ROOT, SHELL, agent_command
 from runner.backends.docker.engine import Engine
 from runner.backends.docker.images import Images
-from runner.backends.janitor import Scratch
 from runner.backends.launch import Launch
 from runner.backends.process import ProcessChannel, stage
 from runner.build.dockerfile import has_dockerfile
@@ -31,7 +31,7 @@ _CONTAINED = ("--containall", "--no-eval")
 #: Without a network no other name resolves, and gloo looks its own up.
 _NO_NETWORK = ("--net", "--network", "none", "--hostname", "localhost")
 #: Best first. Root may lack capabilities that Apptainer asks for; a user may lack /dev/fuse.
-_WAYS = ((), ("--userns",), ("--userns", "--unsquash"))
+_NAMESPACE_FLAGS = ((), ("--userns",), ("--userns", "--unsquash"))
 #: Where --nv puts the driver.
 _DRIVER_FOLDER = "/.singularity.d/libs"
 #: Of Apptainer's own variables, those that cannot let the host into a container.
@@ -52,7 +52,7 @@ class ApptainerImages:
         return Images(engine, self.settings) if engine.answers() else None
 
     def path(self, env: Environment) -> Path:
-        """The name has two digests: of what was asked for, and of what this site made of it."""
+        """Return the image's path, named by digests of the request and of this site's build."""
         if env.origin is Origin.IMAGE_FILE:
             return Path(env.image)
         asked = apptainer_fingerprint(env, self.settings)
@@ -103,13 +103,13 @@ class ApptainerImages:
             else:
                 source = f"docker://{env.image}"
             report("making an Apptainer image")
-            # The archive's path goes unsaid, since a colon in it would be read as a tag.
+            # The archive's path is relative, since a colon in it would be read as a tag.
             within = ["sh", "-c", 'cd "$0" && exec "$@"', str(scratch)]
             build = [*within, program, "--silent", "build", "--disable-cache"]
             failure = f"could not make an Apptainer image of {env.image or env.name}"
             if "--mksquashfs-args" in run_program([*build, "--help"], failure, cancel):
                 build += ["--mksquashfs-args", "-comp gzip -Xcompression-level 1"]
-            run_program([*build, "image.sif", source], failure, cancel, _own_variables(program))
+            run_program([*build, "image.sif", source], failure, cancel, _apptainer_variables())
             (scratch / "image.sif").replace(target)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
@@ -123,13 +123,13 @@ def _export(engine: Engine, tag: str, archive: Path, cancel: Cancel) -> None:
 
 
 class ApptainerBackend:
-    """`files` settles where the images are, for a compute node."""
+    """Runs agents under Apptainer. `files` gives a compute node the images' paths."""
 
     def __init__(self, settings: Settings, files: Mapping[Environment, Path] | None = None) -> None:
         self._images = ApptainerImages(settings)
         self._files = dict(files or {})
-        self._ways: dict[bool, tuple[str, ...]] = {}
-        self._trying = threading.Lock()
+        self._flags_by_network: dict[bool, tuple[str, ...]] = {}
+        self._probing = threading.Lock()
 
     def image(self, env: Environment) -> Path:
         return self._files.get(env) or self._images.path(env)
@@ -139,8 +139,8 @@ class ApptainerBackend:
         if not image.exists():
             return ""
         # Of a sandbox, the folders that change when a package is added, removed or replaced.
-        places = ("", "usr/", "usr/local/", "opt/*/")
-        inside = [p for place in places for p in image.glob(f"{place}lib/python3*/*-packages")]
+        prefixes = ("", "usr/", "usr/local/", "opt/*/")
+        inside = [p for prefix in prefixes for p in image.glob(f"{prefix}lib/python3*/*-packages")]
         return digest([(s.st_size, s.st_mtime_ns) for s in map(os.stat, [image, *sorted(inside)])])
 
     def is_built(self, env: Environment) -> bool:
@@ -153,30 +153,27 @@ class ApptainerBackend:
         find_program()
 
     def inherited(self, env: Environment) -> dict[str, str]:
-        program = find_program()
-        command = [program, "--silent", "exec", *self._way(program, env), str(self.image(env))]
-        failure = f"Apptainer cannot run {env.name}"
-        listing = run_program([*command, "env", "-0"], failure, Cancel(), _own_variables(program))
+        listing = self._exec(env, self._isolation_flags(env), "env", "-0")
         pairs = (entry.partition("=")[::2] for entry in listing.split("\0") if entry)
         return {name: value for name, value in pairs if not name.startswith(_SET_BY_APPTAINER)}
 
     def start(self, launch: Launch) -> Channel:
         command, root = self._prepare(launch)
         command += agent_command(launch)
-        return ProcessChannel(command, _own_variables(command[0]), root)
+        return ProcessChannel(command, _apptainer_variables(), root)
 
     def shell(self, launch: Launch, command: Sequence[str]) -> int:
         start, root = self._prepare(launch)
         command = command or ["sh", "-c", SHELL]
         try:
-            return subprocess.call([*start, *command], env=_own_variables(start[0]))
+            return subprocess.call([*start, *command], env=_apptainer_variables())
         finally:
             root.remove()
 
-    def _prepare(self, launch: Launch) -> tuple[list[str], Scratch]:
-        """The start of a command that runs in the container, and the folder staged for it."""
+    def _prepare(self, launch: Launch) -> tuple[list[str], TempFolder]:
+        """Stage the files, and return the command's prefix and the staged folder."""
         env, program = launch.env, find_program()
-        flags = [*self._way(program, env), *(["--nv"] if launch.gpus else [])]
+        flags = [*self._isolation_flags(env), *(["--nv"] if launch.gpus else [])]
         staged = stage(launch.staged())
         root = staged.path
         (root / _VARIABLES).write_text(_exports(launch), encoding="utf-8")
@@ -187,32 +184,32 @@ class ApptainerBackend:
         enter = ["sh", "-c", f'. {ROOT}/{_VARIABLES} && exec "$@"', "sh"]
         return [program, "--silent", "exec", *flags, str(self.image(env)), *enter], staged
 
-    def _way(self, program: str, env: Environment) -> tuple[str, ...]:
-        """The most contained flags that work on this machine."""
-        with self._trying:
-            if env.network not in self._ways:
-                self._ways[env.network] = self._try_ways(program, env)
-            return self._ways[env.network]
+    def _isolation_flags(self, env: Environment) -> tuple[str, ...]:
+        """Return the most isolating flags that work on this machine."""
+        with self._probing:
+            if env.network not in self._flags_by_network:
+                self._flags_by_network[env.network] = self._probe_flags(env)
+            return self._flags_by_network[env.network]
 
-    def _try_ways(self, program: str, env: Environment) -> tuple[str, ...]:
+    def _probe_flags(self, env: Environment) -> tuple[str, ...]:
         failures = []
-        for way in _WAYS:
+        for namespace in _NAMESPACE_FLAGS:
             for network in [()] if env.network else [_NO_NETWORK, ()]:
-                flags = (*_CONTAINED, *way, *network)
+                flags = (*_CONTAINED, *namespace, *network)
                 try:
-                    run_program(
-                        [program, "--silent", "exec", *flags, self.image(env), "sh", "-c", ":"],
-                        f"Apptainer cannot run {env.name}",
-                        Cancel(),
-                        _own_variables(program),
-                    )
+                    self._exec(env, flags, "sh", "-c", ":")
                 except BuildError as error:
                     failures.append(error)
                     continue
                 if not network and not env.network:
-                    print("Apptainer cannot take the network from cases here.", file=sys.stderr)
+                    print("Apptainer cannot disable the network on this machine.", file=sys.stderr)
                 return flags
         raise failures[0]
+
+    def _exec(self, env: Environment, flags: Sequence[str], *command: str) -> str:
+        start = [find_program(), "--silent", "exec", *flags, str(self.image(env))]
+        failure = f"Apptainer cannot run {env.name}"
+        return run_program([*start, *command], failure, Cancel(), _apptainer_variables())
 
 
 def find_program() -> str:
@@ -223,8 +220,8 @@ def find_program() -> str:
     )
 
 
-def _own_variables(program: str) -> dict[str, str]:
-    """Those of Apptainer's own process. The container gets none of them."""
+def _apptainer_variables() -> dict[str, str]:
+    """Return the variables for Apptainer's own process. The container gets none of them."""
     variables = {
         name: value
         for name, value in os.environ.items()
@@ -232,17 +229,19 @@ def _own_variables(program: str) -> dict[str, str]:
         or ("ENV_" not in name and name.partition("_")[2].startswith(_KEPT))
     }
     # conda-forge keeps mksquashfs and squashfuse beside the program.
-    path = [variables.get("PATH", os.defpath), os.path.dirname(os.path.realpath(program))]
+    path = [variables.get("PATH", os.defpath), os.path.dirname(os.path.realpath(find_program()))]
     return variables | {"PATH": ":".join(path)}
 
 
 def _mount(source: Path, target: str, writable: bool) -> list[str]:
-    fields = ["type=bind", f"source={source}", f"destination={target}", *["ro"] * (not writable)]
+    fields = ["type=bind", f"source={source}", f"destination={target}"]
+    if not writable:
+        fields.append("ro")
     return ["--mount", ",".join('"' + field.replace('"', '""') + '"' for field in fields)]
 
 
 def _exports(launch: Launch) -> str:
-    """A script, since --env can unset nothing and would show secrets in the list of processes."""
+    """Return a script that sets the variables: --env cannot unset, and shows secrets to `ps`."""
     lines = []
     for name, value in launch.variables(ROOT, {}).items():
         line = f"unset {name}" if value is None else f"export {name}={shlex.quote(value)}"

@@ -1,4 +1,4 @@
-"""What every backend provides."""
+"""Defines what every backend provides."""
 
 from collections.abc import Iterator, Sequence
 from typing import Protocol
@@ -10,30 +10,30 @@ from runner.util.cancel import Cancel
 
 
 class Channel(Protocol):
-    """The standard streams of a process. The process ends when its standard input closes."""
+    """Connects to the standard streams of a process, which ends when its input closes."""
 
     def send(self, data: bytes) -> None: ...
 
     def lines(self) -> Iterator[bytes]:
-        """Standard output, until the process or the connection ends."""
+        """Yield standard output, until the process or the connection ends."""
 
     def errors(self) -> str:
-        """The end of standard error."""
+        """Return the end of standard error."""
 
     def close(self) -> None:
-        """Ends the process and removes what was made for it. May be called again."""
+        """End the process and remove what was made for it. Safe to call twice."""
 
 
 class Backend(Protocol):
-    """Methods raise BuildError for an environment's trouble, HostError for the backend's."""
+    """Builds and starts environments. Raises BuildError, or HostError if it is itself at fault."""
 
     def identity(self, env: Environment) -> str:
-        """What shapes the environment here beyond its recipe, such as the base image's id."""
+        """Return what shapes the environment beyond its recipe, such as the base image's id."""
 
     def is_built(self, env: Environment) -> bool: ...
 
     def build(self, env: Environment, report: Report, cancel: Cancel) -> None:
-        """Makes the environment whole, or leaves nothing that `is_built` would take for it."""
+        """Build the environment completely, or leave nothing that `is_built` would accept."""
 
     def inherited(self, env: Environment) -> dict[str, str]:
         """Return the variables that its processes start from: the machine's, or the image's."""
@@ -41,7 +41,7 @@ class Backend(Protocol):
     def start(self, launch: Launch) -> Channel: ...
 
     def shell(self, launch: Launch, command: Sequence[str]) -> int:
-        """Runs a command, or else a shell, on this process's own standard streams."""
+        """Run a command, or else a shell, on this process's own standard streams."""
 
     def check(self) -> None:
-        """Raises HostError if the backend has gone away."""
+        """Raise HostError if the backend is unreachable."""

@@ -1,6 +1,7 @@
-"""This machine's processors, and its GPUs as NVML gives them."""
+"""Finds this machine's processors and, through NVML, its GPUs."""
 
 import os
+from contextlib import suppress
 
 from runner.model.device import Gpu
 
@@ -10,55 +11,42 @@ def usable_cpus() -> int:
 
 
 def local_gpus() -> list[Gpu]:
-    """The GPUs that this process may use. Empty where there is no driver."""
+    """Return the GPUs that this process may use; none if there is no driver."""
     return visible(probe_gpus()[0], os.environ.get("CUDA_VISIBLE_DEVICES"))
 
 
 def probe_gpus() -> tuple[list[Gpu], str]:
-    """Every GPU that the driver knows, and NVML's complaint if it had one."""
+    """Return every GPU that the driver knows, and NVML's error if there was one."""
     import pynvml as nvml
 
-    def optional(query: object, handle: object) -> object:
-        try:
-            return query(handle)  # type: ignore[operator]
-        except nvml.NVMLError:
-            return None
+    def describe(index: int) -> Gpu:
+        handle = nvml.nvmlDeviceGetHandleByIndex(index)
+        arch = "{}.{}".format(*nvml.nvmlDeviceGetCudaComputeCapability(handle))
+        memory, minor = 0, None
+        with suppress(nvml.NVMLError):
+            memory = nvml.nvmlDeviceGetMemoryInfo(handle).total
+        with suppress(nvml.NVMLError):
+            minor = nvml.nvmlDeviceGetMinorNumber(handle)
+        uuid, name = nvml.nvmlDeviceGetUUID(handle), nvml.nvmlDeviceGetName(handle)
+        return Gpu(index, uuid, name, arch, memory, nvml.nvmlSystemGetDriverVersion(), minor)
 
-    gpus: list[Gpu] = []
-    complaint = ""
+    gpus, nvml_error = [], ""
     try:
         nvml.nvmlInit()
-    except nvml.NVMLError as error:
-        return [], str(error)
-    try:
-        driver = nvml.nvmlSystemGetDriverVersion()
         for index in range(nvml.nvmlDeviceGetCount()):
             try:
-                handle = nvml.nvmlDeviceGetHandleByIndex(index)
-                major, minor = nvml.nvmlDeviceGetCudaComputeCapability(handle)
-                node = optional(nvml.nvmlDeviceGetMinorNumber, handle)
-                gpus.append(
-                    Gpu(
-                        index=index,
-                        uuid=nvml.nvmlDeviceGetUUID(handle),
-                        name=nvml.nvmlDeviceGetName(handle),
-                        arch=f"{major}.{minor}",
-                        memory=getattr(optional(nvml.nvmlDeviceGetMemoryInfo, handle), "total", 0),
-                        driver=driver,
-                        minor=node if isinstance(node, int) else None,
-                    )
-                )
+                gpus.append(describe(index))
             except nvml.NVMLError as error:
-                complaint = f"GPU {index}: {error}"
+                nvml_error = f"GPU {index}: {error}"
     except nvml.NVMLError as error:
-        complaint = str(error)
-    finally:
+        nvml_error = str(error)
+    with suppress(nvml.NVMLError):
         nvml.nvmlShutdown()
-    return gpus, complaint
+    return gpus, nvml_error
 
 
 def visible(gpus: list[Gpu], mask: str | None) -> list[Gpu]:
-    """Applies CUDA_VISIBLE_DEVICES, which like CUDA stops at the first entry that names no GPU."""
+    """Apply CUDA_VISIBLE_DEVICES. Like CUDA, stop at the first entry that names no GPU."""
     if mask is None:
         return gpus
     chosen: list[Gpu] = []

@@ -1,4 +1,4 @@
-"""What an agent is started with: its files, its variables and its view of the project."""
+"""Describes how an agent is started: its files, its variables and its view of the project."""
 
 import os
 from collections import Counter
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runner.agent import protocol
-from runner.backends.overlays import Overlays
+from runner.backends.overlays import OverlayPlan
 from runner.model.device import Gpu
 from runner.model.environment import Environment
 from runner.project.listing import SAMPLE, TOO_MANY, is_within
@@ -25,6 +25,8 @@ _LEFT_OUT = "/left-out-by-matrix"
 
 @dataclass(frozen=True)
 class Launch:
+    """Holds all that a backend needs to start one agent."""
+
     env: Environment
     projects: Sequence[Project] = ()
     gpus: Sequence[Gpu] = ()
@@ -33,7 +35,7 @@ class Launch:
     #: Folders of the projects to put on PYTHONPATH.
     python_path: Sequence[Path] = ()
     #: How cells see the projects without a copy; None if they get one.
-    overlays: Overlays | None = None
+    overlays: OverlayPlan | None = None
     #: For a shell: names under the root for folders of the projects, in place of their full paths.
     names: Sequence[tuple[Path, str]] = ()
 
@@ -51,7 +53,7 @@ class Launch:
         return ["-c", _BOOTSTRAP, root]
 
     def variables(self, root: str, inherited: Mapping[str, str]) -> dict[str, str | None]:
-        """Return those to set, or with None to unset, over the ones `inherited`."""
+        """Return the variables to set over those `inherited`. None unsets one."""
         variables: dict[str, str | None] = {"PYTHONUNBUFFERED": "1", "PYTHONFAULTHANDLER": "1"}
         variables |= self.env.variables
         if self.python_path:
@@ -99,10 +101,7 @@ class Launch:
         for path, why in left_out.items():
             counts[os.path.dirname(path)] += 1
             is_shown = why in (TOO_LARGE, TOO_MANY) and counts[os.path.dirname(path)] <= SAMPLE
-            if (
-                is_shown
-                and not os.path.isdir(path)
-                and not any(is_within(path, m) for m in mounted)
-            ):
+            is_mounted = any(is_within(path, source) for source in mounted)
+            if is_shown and not is_mounted and not os.path.isdir(path):
                 links[path] = _LEFT_OUT
         return links

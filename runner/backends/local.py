@@ -1,4 +1,4 @@
-"""The local backend: a virtualenv made by uv, a conda prefix, or an interpreter of the user's."""
+"""Runs cells in a virtualenv made by uv, a conda prefix, or an interpreter of the user's."""
 
 import glob
 import os
@@ -18,7 +18,7 @@ from runner.build.downloads import locked
 from runner.build.fingerprint import local_fingerprint
 from runner.build.interpreter import installed_digest
 from runner.build.programs import Report, run_program
-from runner.build.recipe import Recipe, recipe_for
+from runner.build.recipe import recipe_for
 from runner.build.wheels import gather_wheels, run_uv
 from runner.errors import BuildError
 from runner.model.environment import Environment, Origin
@@ -29,11 +29,13 @@ from runner.util.files import digest
 #: Written last. A folder without it is the remains of a build that did not end.
 READY = ".matrix-ready"
 # These would let the user's own packages into an environment that was built to be exact.
-_LEAKS = ("PYTHONPATH", "PYTHONHOME", "PYTHONSTARTUP", "PYTHONUSERBASE", "CONDA_PREFIX")
+_LEAKING_VARIABLES = ("PYTHONPATH", "PYTHONHOME", "PYTHONSTARTUP", "PYTHONUSERBASE", "CONDA_PREFIX")
 _LIMITS = ("AS", "CPU", "DATA", "FSIZE", "MEMLOCK", "NOFILE", "NPROC", "STACK")
 
 
 class LocalBackend:
+    """Runs agents as plain processes of this machine, with no isolation."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
 
@@ -56,13 +58,13 @@ class LocalBackend:
     def is_built(self, env: Environment) -> bool:
         if env.origin is Origin.INTERPRETER:
             return os.path.isfile(env.interpreter) and os.access(env.interpreter, os.X_OK)
-        return _is_whole(self.prefix(env))
+        return _is_ready(self.prefix(env))
 
     def build(self, env: Environment, report: Report, cancel: Cancel) -> None:
         if env.origin is Origin.INTERPRETER:
             raise BuildError(f"there is no interpreter at {env.interpreter}")
         self.settings.cache("environments")
-        _make_whole(self.prefix(env), lambda: self._install(env, report, cancel), cancel)
+        _build_once(self.prefix(env), lambda: self._install(env, report, cancel), cancel)
 
     def _install(self, env: Environment, report: Report, cancel: Cancel) -> None:
         recipe, prefix = recipe_for(env, self.settings), self.prefix(env)
@@ -72,7 +74,7 @@ class LocalBackend:
             specs = [f"python={recipe.python}", *recipe.conda_specs]
             conda.create_prefix(prefix, recipe.conda_channels, specs, self.settings, cancel)
         else:
-            base = self._base_python(recipe, report, cancel)
+            base = self._base_python(recipe.python, report, cancel)
             arguments = ["venv", "--no-project", "--python", base, str(prefix)]
             run_uv(arguments, "could not make a virtualenv", self.settings, cancel)
 
@@ -80,42 +82,36 @@ class LocalBackend:
             wheels = gather_wheels(env, ["--python", python], self.settings, report, cancel)
             report("installing")
             cached = [f"--find-links={path.parent}" for path in wheels.paths]
+            if wheels.complete:
+                cached.append("--no-index")
             for step in recipe.steps:
-                flags = ["--no-index"] * wheels.complete + ["--no-deps"] * step.no_deps
+                flags = [*cached, "--no-deps"] if step.no_deps else cached
                 run_uv(
-                    ["pip", "install", "--python", python, *flags, *cached, *step.requirements],
+                    ["pip", "install", "--python", python, *flags, *step.requirements],
                     "could not install the packages",
                     self.settings,
                     cancel,
                     links=None if wheels.complete else env.links,
                 )
         report("importing torch")  # This also compiles what every cell will import.
-        clean = merged(
-            self.inherited(env), dict.fromkeys(["PYTHONDONTWRITEBYTECODE", "LD_PRELOAD"])
-        )
-        clean.pop("LD_LIBRARY_PATH", None)
+        unset = dict.fromkeys(["PYTHONDONTWRITEBYTECODE", "LD_PRELOAD", "LD_LIBRARY_PATH"])
+        clean = merged(self.inherited(env), unset)
         run_program([python, "-I", "-c", "import torch"], "torch does not import", cancel, clean)
 
-    def _base_python(self, recipe: Recipe, report: Report, cancel: Cancel) -> str:
-        """One that the machine has, else conda-forge's."""
-        prefix = self.settings.cache("pythons") / recipe.python
-        if not _is_whole(prefix):
+    def _base_python(self, version: str, report: Report, cancel: Cancel) -> str:
+        """Return a Python of this version: the machine's own, else conda-forge's."""
+        prefix = self.settings.cache("pythons") / version
+        if not _is_ready(prefix):
             try:
-                arguments = [
-                    "python",
-                    "find",
-                    "--system",
-                    "--no-project",
-                    f"cpython@{recipe.python}",
-                ]
+                arguments = ["python", "find", "--system", "--no-project", f"cpython@{version}"]
                 found = run_uv(arguments, "", self.settings, cancel).strip()
                 # The real program: a version manager's shim answers differently in each folder.
-                question = "import ctypes, lzma, ssl, sys; print(sys.executable)"
-                return run_program([found, "-I", "-c", question], "", cancel).strip()
+                script = "import ctypes, lzma, ssl, sys; print(sys.executable)"
+                return run_program([found, "-I", "-c", script], "", cancel).strip()
             except BuildError:
-                report(f"fetching Python {recipe.python}")
-        specs = [f"python={recipe.python}"]
-        _make_whole(
+                report(f"fetching Python {version}")
+        specs = [f"python={version}"]
+        _build_once(
             prefix,
             lambda: conda.create_prefix(prefix, ["conda-forge"], specs, self.settings, cancel),
             cancel,
@@ -123,7 +119,7 @@ class LocalBackend:
         return str(prefix / "bin/python")
 
     def inherited(self, env: Environment) -> dict[str, str]:
-        """The variables that the environment's processes start from: this machine's."""
+        """Return this machine's variables, with a built environment activated."""
         if env.origin is Origin.INTERPRETER:
             return dict(os.environ)
         prefix = self.prefix(env)
@@ -132,7 +128,7 @@ class LocalBackend:
             "VIRTUAL_ENV": str(prefix),
             "PYTHONNOUSERSITE": "1",
         }
-        return merged(os.environ, dict.fromkeys(_LEAKS) | own)
+        return merged(os.environ, dict.fromkeys(_LEAKING_VARIABLES) | own)
 
     def _variables(self, launch: Launch, root: Path) -> dict[str, str]:
         inherited = self.inherited(launch.env)
@@ -163,7 +159,7 @@ class LocalBackend:
             root.remove()
 
     def check(self) -> None:
-        """This machine is always here."""
+        """Do nothing: this machine is always reachable."""
 
 
 def _inherited_state(variables: dict[str, str]) -> object:
@@ -177,13 +173,13 @@ def _inherited_state(variables: dict[str, str]) -> object:
     return variables.get("PATH"), variables.get("PYTHONPATH"), libraries, limits, usable_cpus()
 
 
-def _is_whole(prefix: Path) -> bool:
+def _is_ready(prefix: Path) -> bool:
     return (prefix / READY).exists() and (prefix / "bin/python").exists()
 
 
-def _make_whole(prefix: Path, make: Callable[[], None], cancel: Cancel) -> None:
+def _build_once(prefix: Path, make: Callable[[], None], cancel: Cancel) -> None:
     with locked(prefix, cancel):
-        if _is_whole(prefix):
+        if _is_ready(prefix):
             return
         shutil.rmtree(prefix, ignore_errors=True)
         try:

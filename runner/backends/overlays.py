@@ -17,32 +17,31 @@ from runner.util import shipped_files
 
 
 @dataclass(frozen=True)
-class Overlays:
+class OverlayPlan:
     #: The folders to mount, each before those within it.
     folders: list[str]
     #: The projects' absolute symbolic links, which must be led back into the view.
     links: dict[str, str]
 
 
-def overlays_for(projects: Sequence[Project]) -> Overlays | None:
+def overlays_for(projects: Sequence[Project]) -> OverlayPlan | None:
     """Return how to show these projects, or None where they must be copied."""
     if sys.platform != "linux" or not projects or any(p.only_copy for p in projects):
         return None
-    tops, links = {str(project.root) for project in projects}, {}
+    roots, links = {str(project.root) for project in projects}, {}
     for path in (path for project in projects for path in project.listing.links):
         target = os.path.realpath(path)
-        tops.add(target if os.path.isdir(target) else os.path.dirname(target))
-        place = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
-        if os.path.normpath(os.path.join(place, "..", os.readlink(path))) != target:
-            links[place] = target  # It leads through another link.
-        elif os.path.isabs(os.readlink(path)):
-            links[place] = target
+        roots.add(target if os.path.isdir(target) else os.path.dirname(target))
+        link = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+        is_indirect = os.path.normpath(os.path.join(link, "..", os.readlink(path))) != target
+        if is_indirect or os.path.isabs(os.readlink(path)):
+            links[link] = target
     mounts = _mount_points()
-    folders = {_widest_around(top, mounts) for top in tops}
-    folders |= {mount for mount in mounts for top in folders if is_within(mount, top)}
+    folders = {_highest_mountable_parent(root, mounts) for root in roots}
+    folders |= {mount for mount in mounts for root in folders if is_within(mount, root)}
     if "/" in folders or not _can_mount(tuple(sorted(folders))):
         return None
-    return Overlays(sorted(folders), links)
+    return OverlayPlan(sorted(folders), links)
 
 
 def _mount_points() -> list[str]:
@@ -51,7 +50,7 @@ def _mount_points() -> list[str]:
     return [re.sub(r"\\(\d{3})", lambda code: chr(int(code[1], 8)), path) for path in escaped]
 
 
-def _widest_around(folder: str, mounts: list[str]) -> str:
+def _highest_mountable_parent(folder: str, mounts: list[str]) -> str:
     """Return the highest folder above this one that holds no other mount, so that `..` works."""
     for above in ancestors(folder)[1:]:
         if any(mount != above and is_within(mount, above) for mount in mounts):

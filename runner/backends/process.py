@@ -1,4 +1,4 @@
-"""An agent that is a process of this machine, and the files that are staged for it."""
+"""Stages an agent's files, and runs it as a process of this machine."""
 
 import os
 import signal
@@ -9,14 +9,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from runner.backends.janitor import Scratch
+from runner.backends.cleanup import TempFolder
 from runner.errors import MatrixError
 from runner.util.files import copy_entry
 
 
-def stage(files: Mapping[str, Path | bytes]) -> Scratch:
+def stage(files: Mapping[str, Path | bytes]) -> TempFolder:
     """Copy files into a new temporary folder."""
-    root = Scratch()
+    root = TempFolder()
     try:
         for name, source in files.items():
             copy_entry(source, root.path / name)
@@ -31,7 +31,9 @@ def merged(inherited: Mapping[str, str], changes: Mapping[str, str | None]) -> d
 
 
 class ProcessChannel:
-    def __init__(self, command: Sequence[str], variables: Mapping[str, str], root: Scratch) -> None:
+    def __init__(
+        self, command: Sequence[str], variables: Mapping[str, str], root: TempFolder
+    ) -> None:
         self._root = root
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         self._closing = threading.Lock()

@@ -1,4 +1,4 @@
-"""Pythons and conda builds of torch, through a micromamba that is fetched on first need."""
+"""Installs Pythons and conda builds of torch with micromamba, which is fetched on first use."""
 
 import asyncio
 import os
@@ -15,20 +15,23 @@ from runner.errors import BuildError
 from runner.settings import Settings
 from runner.util.cancel import Cancel
 
+#: Lets a CUDA build be installed where there is no GPU, as on a login node or in an image build.
+ANY_DRIVER = "99"
+
 
 def subdir(system: str = sys.platform, machine: str = platform.machine()) -> str:
-    """conda's name for a platform."""
+    """Return conda's name for a platform, such as `linux-64`."""
     bits = {"x86_64": "64", "amd64": "64"}.get(machine.lower(), machine)
     return f"{'osx' if system == 'darwin' else system}-{bits}"
 
 
 def micromamba(settings: Settings, cancel: Cancel, target: str) -> Path:
-    """The program for a platform. It needs nothing but glibc, so images can use it too."""
+    """Return the path of micromamba for a platform. It needs only glibc, so images can use it."""
     path = settings.cache("tools") / f"micromamba-{target}"
     with locked(path, cancel):
         if path.exists():
             return path
-        draft = path.with_suffix(".part")
+        partial = path.with_suffix(".part")
         try:
             archive = fetch(newest_micromamba(settings, target), settings, cancel, lambda _: None)
         except BuildError:
@@ -39,9 +42,9 @@ def micromamba(settings: Settings, cancel: Cancel, target: str) -> Path:
         with tarfile.open(archive) as tar:
             member = tar.extractfile("bin/micromamba")
             assert member is not None
-            draft.write_bytes(member.read())
-        draft.chmod(0o755)
-        draft.replace(path)
+            partial.write_bytes(member.read())
+        partial.chmod(0o755)
+        partial.replace(path)
     return path
 
 
@@ -85,7 +88,3 @@ def create_prefix(
             cancel,
             variables,
         )
-
-
-#: Lets a CUDA build be installed where there is no GPU, as on a login node or in an image build.
-ANY_DRIVER = "99"

@@ -30,7 +30,7 @@ def has_dockerfile(env: Environment) -> bool:
 
 
 def render_dockerfile(env: Environment, settings: Settings) -> str:
-    """ "" where there is nothing to build."""
+    """Return the environment's Dockerfile, or "" if there is nothing to build."""
     import jinja2
 
     if not has_dockerfile(env):
@@ -39,10 +39,9 @@ def render_dockerfile(env: Environment, settings: Settings) -> str:
     title = f"torch {env.build.label}, Python {env.python}" if env.build else ""
     extra = " ".join(map(without_credentials, settings.extra_indexes))
     indexes = {
-        "UV_INDEX": extra,
-        "UV_INDEX_STRATEGY": "unsafe-first-match" if extra else None,
-        "UV_DEFAULT_INDEX": without_credentials(settings.index) or None,
-        "UV_FIND_LINKS": ",".join(recipe.links) or None,
+        "UV_INDEX_STRATEGY": "unsafe-first-match" if extra else "",
+        "UV_DEFAULT_INDEX": without_credentials(settings.index),
+        "UV_FIND_LINKS": ",".join(recipe.links),
     }
 
     def channel_flags(names: Iterable[str]) -> str:
@@ -65,22 +64,24 @@ def render_dockerfile(env: Environment, settings: Settings) -> str:
             recipe=recipe,
             label=LABEL,
             any_driver=conda.ANY_DRIVER,
-            index_arguments={name: text for name, text in indexes.items() if text is not None},
+            index_arguments={"UV_INDEX": extra} | {n: text for n, text in indexes.items() if text},
             channel_flags=channel_flags,
         )
     except jinja2.TemplateSyntaxError as error:
         file = error.filename or error.name or env.template
         raise InputError(f"{file}:{error.lineno}: {error.message}") from None
     except InputError as error:
-        raise InputError(f"{_place(error, env)}{error.message}", error.remedy) from None
+        raise InputError(f"{_template_location(error, env)}{error.message}", error.remedy) from None
     except Exception as error:  # A template's expressions can raise anything.
         if not env.template:
             raise
-        raise InputError(f"{_place(error, env)}{type(error).__name__}: {error}") from None
+        raise InputError(
+            f"{_template_location(error, env)}{type(error).__name__}: {error}"
+        ) from None
 
 
-def _place(error: Exception, env: Environment) -> str:
-    """The line of the user's templates that raised it. Jinja puts those into the traceback."""
+def _template_location(error: Exception, env: Environment) -> str:
+    """Return `FILE:LINE: ` of the user's template that raised, from Jinja's traceback."""
     if not env.template:
         return ""
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
@@ -103,7 +104,7 @@ def _templates(own: Path | None) -> "jinja2.Environment":
     import jinja2.sandbox
 
     class ShellLengths(jinja2.ext.Extension):
-        """To Jinja, the shell's `${#NAME}` opens a comment, which may swallow lines unnoticed."""
+        """Rejects the shell's `${#NAME}`, which Jinja would silently read as a comment."""
 
         def preprocess(self, source: str, name: str | None, filename: str | None = None) -> str:
             before = ""

@@ -48,11 +48,11 @@ def locked(path: Path, cancel: Cancel) -> AbstractContextManager[object]:
 
 
 def fetch(
-    download: Download, settings: Settings, cancel: Cancel, received: Callable[[int], None]
+    download: Download, settings: Settings, cancel: Cancel, on_progress: Callable[[int], None]
 ) -> Path:
     """Return the file's path in the cache, after downloading it if it is not there.
 
-    `received` is told how many bytes of this file have arrived so far.
+    `on_progress` is told how many bytes of this file have arrived so far.
     """
     key = download.sha256[:24] or digest(without_credentials(download.url))
     folder = settings.cache("wheels") / key
@@ -61,10 +61,10 @@ def fetch(
         if path.exists():
             return path
         folder.mkdir(exist_ok=True)
-        draft = folder.with_suffix(".part")
+        partial = folder.with_suffix(".part")
         try:
-            _retry(lambda: _transfer(download, draft, settings, cancel, received), cancel)
-            return draft.replace(path)
+            _retry(lambda: _transfer(download, partial, settings, cancel, on_progress), cancel)
+            return partial.replace(path)
         except OSError as error:  # The errors of requests are among these.
             cause = str(error.strerror or error)
             if "timed out" in cause:
@@ -72,7 +72,7 @@ def fetch(
             message = f"could not download {download.name}: {without_credentials(cause)}"
             raise BuildError(message, remedy_for(str(error))) from None
         finally:
-            draft.unlink(missing_ok=True)
+            partial.unlink(missing_ok=True)
 
 
 def _retry(transfer: Callable[[], None], cancel: Cancel) -> None:
@@ -81,7 +81,8 @@ def _retry(transfer: Callable[[], None], cancel: Cancel) -> None:
 
     for attempt in range(1, _ATTEMPTS + 1):
         try:
-            return transfer()
+            transfer()
+            return
         except (RequestException, _ChecksumError) as error:
             status = getattr(getattr(error, "response", None), "status_code", 0)
             if attempt == _ATTEMPTS or (400 <= status < 500 and status != 429):
@@ -93,10 +94,10 @@ def _retry(transfer: Callable[[], None], cancel: Cancel) -> None:
 
 def _transfer(
     download: Download,
-    draft: Path,
+    partial: Path,
     settings: Settings,
     cancel: Cancel,
-    received: Callable[[int], None],
+    on_progress: Callable[[int], None],
 ) -> None:
     import requests
 
@@ -110,14 +111,14 @@ def _transfer(
             auth=_credentials(download.url, settings),
             verify=str(settings.ca_bundle) if settings.ca_bundle else True,
         ) as response,
-        draft.open("wb") as stream,
+        partial.open("wb") as stream,
     ):
         response.raise_for_status()
         for chunk in response.iter_content(1 << 20):
             cancel.check()
             stream.write(chunk)
             sha.update(chunk)
-            received(stream.tell())
+            on_progress(stream.tell())
     if download.sha256 and sha.hexdigest() != download.sha256:
         raise _ChecksumError("its checksum is not the one that the index gives")
 

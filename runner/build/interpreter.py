@@ -1,4 +1,4 @@
-"""The user's own Python: which one it is, and a digest of what it would import."""
+"""Finds the user's own Python, and computes a digest of what it would import."""
 
 import json
 import os
@@ -23,7 +23,7 @@ _MOST_PLAIN_LEVELS = 2
 
 
 def current_python() -> str | None:
-    """The active virtualenv's, else the first on PATH. matrix's own counts only if it has torch."""
+    """Return the active virtualenv's Python, else PATH's. Ours comes last unless it has torch."""
     active = [os.path.join(home, "bin") for home in [os.environ.get("VIRTUAL_ENV")] if home]
     found = [
         os.path.abspath(python)
@@ -37,7 +37,7 @@ def current_python() -> str | None:
 
 
 def installed_digest(interpreter: str, pythonpath: str) -> str:
-    """Changes when a package is added, removed or replaced, or is edited where it lies."""
+    """Return a digest that changes when a package is added, removed, replaced or edited."""
     version, stdlib, *folders = _search_path(interpreter, pythonpath) or ["", ""]
     records, sources = [], set()
     for folder in filter(os.path.isdir, folders):
@@ -54,18 +54,18 @@ def installed_digest(interpreter: str, pythonpath: str) -> str:
 
 @cache
 def _search_path(interpreter: str, pythonpath: str) -> list[str]:
-    question = (
+    script = (
         "import os, sys; print(sys.version, os.path.dirname(os.__file__), *sys.path[1:], sep='\\0')"
     )
     variables = os.environ | {"PYTHONPATH": pythonpath}
     try:
-        return run_program([interpreter, "-c", question], "", Cancel(), variables)[:-1].split("\0")
+        return run_program([interpreter, "-c", script], "", Cancel(), variables)[:-1].split("\0")
     except BuildError:
         return []
 
 
 def _editable_source(metadata: str) -> list[str]:
-    """An import hook may serve an editable package, which then is nowhere on sys.path."""
+    """Return the source folder of an editable package, which may not be on sys.path."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         origin = json.loads(Path(metadata, "direct_url.json").read_bytes())
         if origin["dir_info"]["editable"]:
@@ -74,7 +74,7 @@ def _editable_source(metadata: str) -> list[str]:
 
 
 def _modules(folder: str, plain_levels: int) -> Iterator[tuple[str, int]]:
-    """Each module below a folder, with the time of its last change."""
+    """Yield each module below a folder, with its modification time."""
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in islice(entries, _MOST_ENTRIES):
             if entry.name.endswith((".py", ".so")) and entry.is_file():

@@ -26,7 +26,7 @@ _HEAD, _TAIL = 160, 440
 
 
 def dying_with_parent() -> Callable[[], object] | None:
-    """A `preexec_fn`. Linux ties it to the starting thread, so that thread must wait for it."""
+    """Return a `preexec_fn` that kills the child when the thread that started it ends."""
     if sys.platform != "linux":
         return None
     prctl = ctypes.CDLL(None).prctl
@@ -40,7 +40,7 @@ def run_program(
     variables: Mapping[str, str] | None = None,
     stdin: str = "",
 ) -> str:
-    """Gives standard output. `failure` opens the message of the BuildError."""
+    """Run a program and return its output, or raise a BuildError that starts with `failure`."""
     cancel.check()
     try:
         process = subprocess.Popen(

@@ -1,4 +1,4 @@
-"""What to install for an environment. Every backend follows the same recipe."""
+"""Decides what to install for an environment. Every backend follows the same recipe."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ from runner.util.versions import numbers, package_name
 
 @dataclass(frozen=True)
 class Step:
-    """One `uv pip install`."""
+    """Lists the requirements of one `uv pip install`."""
 
     requirements: tuple[str, ...]
     no_deps: bool = False
@@ -21,6 +21,8 @@ class Step:
 
 @dataclass(frozen=True)
 class Recipe:
+    """Lists what to install, in order."""
+
     python: str = ""
     conda_channels: tuple[str, ...] = ()
     #: Empty unless torch comes from conda.
@@ -40,10 +42,10 @@ class Recipe:
 
 
 def link_pages(env: Environment, torch_index: str) -> list[str]:
+    if env.build is None or env.is_users_own:
+        return list(env.links)
     names = [package_name(package) for package in env.packages]
-    own = env.build and not env.is_users_own
-    pages = catalog.link_pages(env.build, torch_index, names) if env.build and own else []
-    return [*pages, *env.links]
+    return [*catalog.link_pages(env.build, torch_index, names), *env.links]
 
 
 def recipe_for(env: Environment, settings: Settings) -> Recipe:
@@ -88,9 +90,11 @@ def recipe_for(env: Environment, settings: Settings) -> Recipe:
 
 
 def disk_needed(env: Environment) -> int:
-    """A rough figure, in bytes, for the wheels and the installed environment together."""
+    """Estimate the bytes that the wheels and the installed environment take together."""
     if env.build is None or env.is_users_own:
         return 0
     if env.cuda == "cpu":
         return 1 << 30
-    return (8 if numbers(env.torch) >= (2,) else 5 if numbers(env.torch) >= (1, 13) else 3) << 30
+    if numbers(env.torch) >= (2,):
+        return 8 << 30
+    return 5 << 30 if numbers(env.torch) >= (1, 13) else 3 << 30

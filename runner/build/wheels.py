@@ -3,7 +3,9 @@
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -14,7 +16,7 @@ from runner.build.recipe import Step, link_pages, recipe_for
 from runner.errors import BuildError
 from runner.model.environment import Environment
 from runner.settings import Settings
-from runner.util.cancel import Cancel, in_parallel
+from runner.util.cancel import Cancel
 from runner.util.files import show_size
 
 if sys.version_info >= (3, 11):
@@ -41,7 +43,7 @@ def run_uv(
     links: Sequence[str] | None = None,
     stdin: str = "",
 ) -> str:
-    """With `links`, uv gets the indexes too: in variables, which `ps` does not show."""
+    """Run uv. With `links` it gets the indexes too, in variables, which `ps` does not show."""
     kept = ("UV_NATIVE_TLS", "UV_SYSTEM_CERTS", "UV_INSECURE_HOST", "UV_OFFLINE", "UV_KEYRING")
     variables = {
         name: value
@@ -65,7 +67,7 @@ def run_uv(
 
 
 def _uv() -> str:
-    """The uv that was installed with matrix, else the one on PATH."""
+    """Return the uv that was installed with matrix, else the one on PATH."""
     try:
         from uv import find_uv_bin
 
@@ -77,7 +79,7 @@ def _uv() -> str:
 def gather_wheels(
     env: Environment, target: Sequence[str], settings: Settings, report: Report, cancel: Cancel
 ) -> Wheels:
-    """`target` tells uv which Python and platform the wheels are for."""
+    """Resolve and download wheels. `target` holds uv's flags for the Python and the platform."""
     report("resolving packages")
     packages = [
         package
@@ -94,18 +96,20 @@ def gather_wheels(
     }
     total = sum(download.size for download in downloads)
 
-    def one(download: Download) -> Path:
-        def received(size: int) -> None:
+    def fetch_wheel(download: Download) -> Path:
+        def on_progress(size: int) -> None:
             downloads[download] = size
             done = sum(downloads.values())
-            whole = f" of {show_size(total)}" if total >= done else ""
-            report(f"downloading wheels\t{show_size(done)}{whole}")
+            of_total = f" of {show_size(total)}" if total >= done else ""
+            report(f"downloading wheels\t{show_size(done)}{of_total}")
 
-        path = fetch(download, settings, cancel, received)
+        path = fetch(download, settings, cancel, on_progress)
         downloads[download] = download.size
         return path
 
-    paths += in_parallel(one, list(downloads), _DOWNLOADS_AT_ONCE)
+    # Unlike an executor's, these threads do not hold up Ctrl-C while one is stuck on the network.
+    with ThreadPool(_DOWNLOADS_AT_ONCE) as pool:
+        paths += pool.imap(fetch_wheel, list(downloads))
     return Wheels(paths, complete=len(chosen) == len(packages))
 
 
@@ -135,8 +139,6 @@ def _resolve(
     mirrored = settings.index or settings.extra_indexes or settings.find_links
     if mirrored and len(pages) > len(env.links):
         # A company's index may carry +cu builds while PyTorch's own is out of reach.
-        try:
+        with suppress(BuildError):
             return attempt(env.links)
-        except BuildError:
-            pass
     return attempt(pages)

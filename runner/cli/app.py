@@ -1,4 +1,4 @@
-"""The list of commands.
+"""Registers the commands.
 
 A command's module imports only typer and light modules at its top, and the rest inside the
 function, so that `matrix --help` and `matrix check` start quickly.

@@ -12,7 +12,7 @@ def doctor(
     as_json: shared.Json = False,
     verbose: shared.Verbose = False,
 ) -> None:
-    """Say what is missing on this machine, and how to mend it."""
+    """Say what is missing on this machine, and how to fix it."""
     from runner.doctor import examine
     from runner.settings import load_settings
     from runner.util.redact import Redactor

@@ -1,4 +1,4 @@
-"""The entry point, and the one place where errors and signals become exit statuses."""
+"""Starts the command line, and turns errors and signals into exit statuses."""
 
 import gc
 import os
@@ -9,11 +9,11 @@ from runner.errors import CancelledError, MatrixError
 
 
 class _Interrupt(KeyboardInterrupt):
-    """Once a plain one has left an `exec`, even if it is caught, `python -m` dies of SIGINT."""
+    """Replaces KeyboardInterrupt, which kills `python -m` once it has left an `exec`."""
 
 
-class _Interrupts:
-    """SIGTERM and a closed terminal interrupt a command as Ctrl-C does."""
+class _InterruptHandler:
+    """Makes SIGTERM and a closed terminal interrupt a command as Ctrl-C does."""
 
     def __init__(self) -> None:
         self.seen = False
@@ -28,7 +28,7 @@ class _Interrupts:
         raise _Interrupt
 
     def _raise_later(self, lost: "sys.UnraisableHookArgs") -> None:
-        """Python drops an exception in a finalizer, and every import runs one."""
+        """Raise again an interrupt that Python dropped in a finalizer, as during an import."""
         if lost.exc_type is _Interrupt:
             signal.signal(signal.SIGALRM, self._raise)
             signal.setitimer(signal.ITIMER_REAL, 0.01)
@@ -40,7 +40,7 @@ def main() -> None:
     gc.set_threshold(100_000)  # Nearly all that a command makes lives to its end.
     interrupts = None
     try:
-        interrupts = _Interrupts()
+        interrupts = _InterruptHandler()
         from runner.cli.app import app
 
         app(prog_name="matrix")

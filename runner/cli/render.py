@@ -57,10 +57,10 @@ def render(
             print(f"The folders lack micromamba, which builds need: {error}", file=sys.stderr)
         for name, source in files.items():
             if name != "Dockerfile" and (folder / name).resolve() != source.resolve():
-                _place(source, folder / name)
+                _copy_or_link(source, folder / name)
 
 
-def _place(source: Path, target: Path) -> None:
+def _copy_or_link(source: Path, target: Path) -> None:
     from runner.util.files import copy_entry
 
     if not source.is_dir():

@@ -1,4 +1,4 @@
-"""What each backend is, for code that must decide something without running one."""
+"""Says what each backend is, for code that must decide something without running one."""
 
 from dataclasses import dataclass
 

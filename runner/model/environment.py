@@ -76,7 +76,7 @@ class Environment:
 
     @property
     def is_users_own(self) -> bool:
-        """Whether its torch comes with the user's image or interpreter."""
+        """Return whether its torch comes with the user's image or interpreter."""
         return self.origin is not Origin.BUILD
 
     @property
@@ -103,15 +103,15 @@ class Environment:
             "cuda": self.cuda,
             "cudnn": self.cudnn,
             "python": self.python,
-            "source": conda and conda.source,
-            "channel": conda and conda.channel,
+            "source": "conda" if conda else "",
+            "channel": conda.channel if conda else "",
             "packages": list(self.packages),
             "image": self.image,
             "interpreter": self.interpreter,
-            "template": self.template and self.template.name,
+            "template": self.template.name if self.template else "",
             "env": dict.fromkeys(self.variables) | public_variables(self.set_variables),
-            "shm_size": self.shm_size and show_size(self.shm_size),
-            "memory": self.memory and show_size(self.memory),
+            "shm_size": show_size(self.shm_size) if self.shm_size else "",
+            "memory": show_size(self.memory) if self.memory else "",
             "network": self.network,
             "mounts": [mount.target for mount in self.mounts],
             "limits": self.limits,

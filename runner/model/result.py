@@ -46,7 +46,7 @@ Stack = dict[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    """How one cell ended."""
+    """Records how one cell ended."""
 
     env: str
     #: The version loaded (it may end in `+cu121`), else the one requested.
@@ -95,23 +95,23 @@ class Result:
 
     @property
     def place(self) -> tuple[str, str, str, str]:
-        """The cell's place in the table. A later result for one place replaces an earlier one."""
+        """Return the cell's key in the table. A later result with that key replaces this one."""
         return self.env, self.gpu, self.case, json.dumps(self.params, sort_keys=True)
 
     @property
     def label(self) -> str:
-        """The case with its parameters, as `--case` selects it: `lstm[length=65536]`."""
+        """Return the case with its parameters, as `--case` selects it: `lstm[length=65536]`."""
         return case_label(self.case, self.params)
 
     @property
     def as_expected(self) -> bool:
-        """False for a measured cell that makes `matrix run` exit with status 1."""
+        """Return False for a measured cell that makes `matrix run` exit with status 1."""
         if self.expectation:
             return self.expectation == "still_broken"
         return self.status not in FAILING
 
     def read_log(self) -> str:
-        """The stored log, or "" where it is gone or lies outside the run folder."""
+        """Return the stored log, or "" if it is gone or lies outside the run folder."""
         if not self.log or self.folder is None:
             return ""
         path = (self.folder / self.log).resolve()
@@ -169,14 +169,14 @@ def show_age(finished: str) -> str:
 
 
 def show_scalar(value: Scalar) -> str:
-    """A parameter's value as it is written in YAML: `true`, `fp16`, `3`."""
+    """Return a parameter's value as it is written in YAML: `true`, `fp16`, `3`."""
     if isinstance(value, str):
         return value
     return str(value).lower() if isinstance(value, int) else json.dumps(value)
 
 
 def show_statuses(statuses: Iterable[Status]) -> str:
-    """`5 pass, 3 fail`."""
+    """Return counts such as `5 pass, 3 fail`."""
     return ", ".join(f"{count} {status}" for status, count in Counter(statuses).most_common())
 
 

@@ -17,10 +17,11 @@ from runner.plan.columns import GpuChoice
 from runner.plan.exclude import cell_rules, excludes_cell, globbed, gpu_is
 from runner.plan.expand import Expansion
 from runner.plan.shards import Shard
-from runner.spec.document import Place, suggest
+from runner.spec.document import KeyPath, suggest
 from runner.spec.matrix_file import Exclusion, Spec
 
 MOST_CELLS = 100_000
+_MOST_GITHUB_JOBS = 256
 NO_CASES = "Put scripts in cases/ beside the matrix file, or list them under `cases`."
 
 
@@ -34,6 +35,8 @@ class Selection:
 
 @dataclass
 class Plan:
+    """Holds the whole matrix, and the cells of it that one run selected."""
+
     #: The whole matrix, whatever was selected.
     environments: list[Environment]
     cases: list[Case]
@@ -49,7 +52,7 @@ class Plan:
     shard: Shard | None = None
 
     def excludes(self, result: Result) -> bool:
-        """Whether the matrix, as it is now, leaves out the cell of a stored result."""
+        """Return whether the matrix, as it is now, leaves out the cell of a stored result."""
         gpu, arch = result.gpu, result.arch
         kept = self.kept_to.get(result.env)
         if kept and not any(gpu_is(label, gpu, arch) for label in kept):
@@ -80,7 +83,7 @@ def select_environments(envs: Sequence[Environment], patterns: Sequence[str]) ->
 def select_cases(
     cases: Sequence[Case], patterns: Sequence[str]
 ) -> list[tuple[Case, dict[str, Any], str]]:
-    """Each selected combination of parameters, with its case and its label."""
+    """Return each selected combination of parameters, with its case and its label."""
     patterns = [Path(p).stem if p.endswith(".py") else p for p in patterns]
     every = [(c, params, c.label(params)) for c in cases for params in c.combinations()]
     for pattern in patterns:
@@ -102,7 +105,7 @@ def make_plan(
     gpus: Mapping[str, Sequence[Gpu]],
     selection: Selection,
 ) -> Plan:
-    """`gpus` has, for each backend, the GPUs that it can reach."""
+    """List the selected cells. `gpus` maps each backend to the GPUs that it can reach."""
     plan = Plan(expansion.environments, cases, dropped=expansion.dropped, notes=[*expansion.notes])
     plan.shard = selection.shard
     present = [gpu for reachable in gpus.values() for gpu in reachable]
@@ -159,15 +162,24 @@ def make_plan(
     return plan
 
 
+def github_job_matrix(plan: Plan, patterns: Sequence[str]) -> dict[str, Any]:
+    """Return one job for each environment that has cells to run, as far as GitHub allows."""
+    envs = select_environments(plan.environments, patterns)
+    count = min(len(envs), _MOST_GITHUB_JOBS)
+    running = {cell.env for cell in plan.cells if cell.column.present}
+    names = {i * count // len(envs) + 1: env.name for i, env in enumerate(envs) if env in running}
+    return {"include": [{"shard": f"{i}/{count}", "name": name} for i, name in names.items()]}
+
+
 def _check_gpu_names(spec: Spec, catalog: Catalog, present: Sequence[Gpu]) -> None:
     file = spec.file
-    lists: list[tuple[Place, list[str]]] = [
+    lists: list[tuple[KeyPath, list[str]]] = [
         (("gpus",), file.gpus),
         (("matrix", "gpu"), file.matrix.gpu if file.matrix else []),
         *((("include", index, "gpu"), entry.gpu) for index, entry in enumerate(file.include)),
     ]
-    for place, labels in lists:
+    for key_path, labels in lists:
         for index, label in enumerate(labels):
             if not columns.is_known(label, catalog, present):
                 message = f"no GPU is known as {label!r}"
-                raise spec.document.error((*place, index), message, columns.UNKNOWN_GPU)
+                raise spec.document.error((*key_path, index), message, columns.UNKNOWN_GPU)

@@ -1,4 +1,4 @@
-"""The table's columns: the CPU, each kind of GPU that is present, and GPUs that are only wanted."""
+"""Chooses the table's columns: the CPU, each kind of GPU present, and GPUs that are predicted."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from runner.spec.fields import gpu_label
 
 @dataclass(frozen=True)
 class GpuChoice:
-    """What `--gpu` asks for."""
+    """Holds what `--gpu` asks for."""
 
     everything: bool = False
     cpu: bool = False
@@ -27,7 +27,7 @@ class GpuChoice:
             raise InputError("--gpu is empty", "Give all, none, numbers like 0,1 or a name.")
         if any(word.lower() == "all" for word in words):
             return cls(everything=True, cpu=True)
-        # 3090 is a card, 3 is a place.
+        # 3090 is a model, 3 is an index.
         devices = [w for w in words if (w.isdecimal() and len(w) < 3) or w.startswith("GPU-")]
         for device in devices:
             if not any(device in (str(gpu.index), gpu.uuid) for gpu in present):

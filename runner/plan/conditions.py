@@ -1,4 +1,4 @@
-"""A case's conditions: whether it applies to a cell, and whether it is expected to fail there."""
+"""Decides whether a case applies to a cell, and whether it is expected to fail there."""
 
 from collections.abc import Collection
 
@@ -13,13 +13,14 @@ from runner.spec.case_file import Condition, ExpectedFailure
 
 
 def in_range(version: str, wanted: str) -> bool:
-    """`1.7.0a0` comes before 1.7.0: it is in `<1.7` and not in `>=1.7`, whatever pip says."""
+    """Return whether a version, or `cpu`, satisfies a specifier."""
     if "cpu" in (version, wanted):
         return version == wanted
     try:
         parsed = Version(Version(version).public)
     except InvalidVersion:
         return False
+    # 1.7.0a0 comes before 1.7.0: it is in `<1.7` and not in `>=1.7`, whatever pip says.
     return all(
         parsed < Version(clause.version)
         if clause.operator == "<"
@@ -31,7 +32,7 @@ def in_range(version: str, wanted: str) -> bool:
 def why_skipped(
     cell: Cell, gpus: int, torch: str, cuda: str, packages: Collection[str] | None = None
 ) -> str:
-    """ "" where the case applies, or where what would tell is not known yet."""
+    """Return why the case is skipped, or "" if it applies or that is not known yet."""
     needs = cell.case.file.needs
     if needs.gpus and not cell.column.is_gpu:
         return "needs a GPU" if needs.gpus == 1 else f"needs {needs.gpus} GPUs"
@@ -49,17 +50,19 @@ def why_skipped(
 
 
 def expectation(expected: list[ExpectedFailure], result: Result) -> Expectation:
-    due = [failure for failure in expected if _holds(failure.when, result)]
-    if not due or result.status not in MEASURED:
+    applicable = [failure for failure in expected if _holds(failure.when, result)]
+    if not applicable or result.status not in MEASURED:
         return ""
     if result.status == "pass":
         return "fixed"
     if failed_tests(result.tests) and result.status == "fail":
-        return "broken_otherwise" if failed_tests_not_expected(due, result) else "still_broken"
+        return (
+            "broken_otherwise" if failed_tests_not_expected(applicable, result) else "still_broken"
+        )
     same = any(
         failure.status in (None, result.status)
         and (failure.signature in result.message or failure.signature in result.signature)
-        for failure in due
+        for failure in applicable
     )
     return "still_broken" if same else "broken_otherwise"
 
@@ -77,7 +80,7 @@ def failed_tests_not_expected(
 
 
 def _holds(when: Condition, result: Result) -> bool:
-    verdicts = [
+    matches = [
         *(
             [in_range(getattr(result, axis), wanted) for wanted in getattr(when, axis)]
             for axis in ("torch", "cuda", "cudnn", "python", "arch")
@@ -90,4 +93,4 @@ def _holds(when: Condition, result: Result) -> bool:
             for name, values in when.params.items()
         ),
     ]
-    return all(any(verdict) for verdict in verdicts if verdict)
+    return all(any(match) for match in matches if match)

@@ -1,4 +1,4 @@
-"""The rules under `exclude`. A rule applies where every key that it has matches."""
+"""Applies the rules under `exclude`. A rule applies where every key that it has matches."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -10,7 +10,7 @@ from runner.util.versions import in_series
 
 
 def globbed(name: str, patterns: Sequence[str]) -> bool:
-    """Brackets are literal, since labels have them: `lstm[length=6553*]`."""
+    """Return whether a pattern matches. Brackets are literal, as in `lstm[length=6553*]`."""
     return any(fnmatchcase(name, pattern.replace("[", "[[]")) for pattern in patterns)
 
 
@@ -25,7 +25,7 @@ def excludes_environment(rules: Sequence[Exclusion], env: Environment) -> bool:
 
 
 def cell_rules(rules: Sequence[Exclusion], env: Environment) -> list[Exclusion]:
-    """The rules that take only some GPUs or cases from this environment."""
+    """Return the rules that exclude only some GPUs or cases from this environment."""
     return [rule for rule in rules if (rule.gpu or rule.case) and _matches(rule, env)]
 
 

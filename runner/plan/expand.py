@@ -3,18 +3,18 @@
 import itertools
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from runner import catalog as rules
 from runner.catalog import Catalog
+from runner.model.backend import backend_kind
 from runner.model.build import Build, Source
 from runner.model.environment import Environment, Origin
 from runner.plan.exclude import excludes_environment
-from runner.plan.options import with_options
-from runner.spec.document import Place
-from runner.spec.fields import is_image_path
+from runner.plan.options import origin_of, with_options
+from runner.spec.document import KeyPath
 from runner.spec.matrix_file import Entry, Spec
 from runner.util.files import digest
 from runner.util.versions import in_series, minor, numbers
@@ -32,7 +32,7 @@ class Expansion:
 
 
 def expand(spec: Spec, catalog: Catalog, default_backend: Callable[[], str]) -> Expansion:
-    entries: list[tuple[Place, Entry]] = [
+    entries: list[tuple[KeyPath, Entry]] = [
         (("include", index), entry) for index, entry in enumerate(spec.file.include)
     ]
     if spec.file.matrix:
@@ -47,9 +47,10 @@ def expand(spec: Spec, catalog: Catalog, default_backend: Callable[[], str]) -> 
 
     found = Expansion()
     named: dict[str, Environment] = {}
-    for place, entry in entries:
-        _check(spec, place, entry)
-        base = with_options(spec, place, entry, found.notes)
+    for key_path, entry in entries:
+        for key, message in _entry_errors(entry):
+            raise spec.document.error((*key_path, key), message)
+        base = with_options(spec, key_path, entry, found.notes)
         axes = {axis: list(dict.fromkeys(getattr(entry, axis))) or [""] for axis in _AXES}
         if not entry.backend:
             axes["backend"] = [_implied_backend(base.origin, spec) or default_backend()]
@@ -63,13 +64,19 @@ def expand(spec: Spec, catalog: Catalog, default_backend: Callable[[], str]) -> 
             if env.missing and len(rows) > 1 and _release_exists(env, catalog):
                 found.dropped[env.name] = env.missing
             else:
-                _add(named, env, entry, spec, place)
-        if axes["backend"] == ["local"] and (entry.shm_size or entry.memory or entry.mounts):
-            found.notes["`shm_size`, `memory` and `mounts` do nothing on the local backend."] = None
-        if axes["backend"] == ["apptainer"] and (entry.shm_size or entry.memory):
-            found.notes["`shm_size` and `memory` do nothing on the apptainer backend."] = None
+                _add(named, env, entry, spec, key_path)
+        if len(axes["backend"]) == 1:
+            _note_ignored_options(entry, axes["backend"][0], found.notes)
     found.environments = list(named.values())
     return found
+
+
+def _note_ignored_options(entry: Entry, backend: str, notes: dict[str, None]) -> None:
+    kind = backend_kind(backend)
+    if not kind.is_container and (entry.shm_size or entry.memory or entry.mounts):
+        notes[f"`shm_size`, `memory` and `mounts` do nothing on the {backend} backend."] = None
+    elif not kind.sets_limits and (entry.shm_size or entry.memory):
+        notes[f"`shm_size` and `memory` do nothing on the {backend} backend."] = None
 
 
 def _implied_backend(origin: Origin, spec: Spec) -> str:
@@ -83,32 +90,30 @@ def _implied_backend(origin: Origin, spec: Spec) -> str:
 def environment_for(
     torch: str, backend: str, catalog: Catalog, *, cuda: str = "", python: str = ""
 ) -> Environment:
-    """The environment that `{torch: ..., backend: ...}` stands for in a matrix file."""
+    """Return the environment that `{torch: ..., backend: ...}` stands for in a matrix file."""
     row = dict.fromkeys(_AXES, "") | {"torch": torch, "cuda": cuda, "python": python}
     env = _resolve(Environment("", backend), Entry(), row | {"backend": backend}, catalog, {})
     return replace(env, name=_name(env, Entry(), {}))
 
 
-def _check(spec: Spec, place: Place, entry: Entry) -> None:
-    given = entry.image or entry.interpreter
-    faults = {
-        "torch": not given and not entry.torch and "an environment needs `torch`, or else an "
-        "`image` or an `interpreter` that has it",
-        "image": entry.image and "local" in entry.backend and "the local backend runs no images",
-        "interpreter": entry.interpreter and not entry.image and set(entry.backend) - {"local"}
-        and "an `interpreter` of this machine needs `backend: local`",
-        "cudnn": given and any(entry.cudnn) and "your own image or interpreter keeps its cuDNN",
-        "channel": entry.channel and entry.source == ["wheel"] and "a channel is for conda builds",
-    }  # fmt: skip
-    if is_image_path(entry.image):
-        if set(entry.backend) - {"apptainer"}:
-            faults["image"] = "an image that is a file or a folder needs `backend: apptainer`"
-        for key in ("packages", "requirements", "template"):
-            if getattr(entry, key):
-                faults[key] = "nothing is installed into an image that is a file or a folder"
-    for key, fault in faults.items():
-        if fault:
-            raise spec.document.error((*place, key), str(fault))
+def _entry_errors(entry: Entry) -> Iterator[tuple[str, str]]:
+    """Yield each key that is missing or contradicts another, with a message."""
+    origin, backends = origin_of(entry), set(entry.backend)
+    if origin is Origin.BUILD and not entry.torch:
+        yield "torch", "an environment needs `torch`, or an `image` or `interpreter` that has it"
+    if origin is Origin.IMAGE and "local" in backends:
+        yield "image", "the local backend runs no images"
+    if origin is Origin.IMAGE_FILE and backends - {"apptainer"}:
+        yield "image", "an image that is a file or a folder needs `backend: apptainer`"
+    if origin is Origin.INTERPRETER and backends - {"local"}:
+        yield "interpreter", "an `interpreter` of this machine needs `backend: local`"
+    if origin is not Origin.BUILD and any(entry.cudnn):
+        yield "cudnn", "cuDNN cannot be replaced in your own image or interpreter"
+    if entry.channel and entry.source == ["wheel"]:
+        yield "channel", "a channel is for conda builds"
+    for key in ("packages", "requirements", "template"):
+        if origin is Origin.IMAGE_FILE and getattr(entry, key):
+            yield key, "nothing is installed into an image that is a file or a folder"
 
 
 def _resolve(
@@ -124,16 +129,16 @@ def _resolve(
     source: Source = "conda" if conda else "wheel"
     channel = entry.channel if source == "conda" else ""
     build = catalog.find_build(torch, cuda, source, channel)
-    stand_in = Build(torch, rules.variant_of(cuda) if cuda else "", source, channel, cuda)
-    env = replace(env, build=build or replace(stand_in, known=False), exact_cuda=bool(cuda))
+    placeholder = Build(torch, rules.variant_of(cuda) if cuda else "", source, channel, cuda)
+    env = replace(env, build=build or replace(placeholder, known=False), exact_cuda=bool(cuda))
     if env.is_users_own:
         return env
     if build is None:
-        return replace(env, missing=_no_build(stand_in, catalog))
+        return replace(env, missing=_no_build(placeholder, catalog))
     if tag and row["cuda"] not in ("", cuda):
         return replace(env, missing=f"torch {row['torch']} is not a CUDA {row['cuda']} build")
     if not build.known:
-        notes[f"torch {build.label} is not in the catalogue; it is tried all the same."] = None
+        notes[f"torch {build.label} is not in the catalogue; trying it anyway."] = None
 
     env = replace(env, python=env.python or rules.default_python(build))
     if build.pythons and minor(env.python) not in build.pythons:
@@ -172,41 +177,41 @@ def _no_build(wanted: Build, catalog: Catalog) -> str:
 
 
 def _release_exists(env: Environment, catalog: Catalog) -> bool:
-    """A release that never was is a slip to be shown, not a gap in the grid."""
+    """Return whether the release was published. If not, it is a typo to show, not to drop."""
     return catalog.find_build(env.torch) is not None
 
 
 def _name(env: Environment, entry: Entry, axes: dict[str, list[str]]) -> str:
     build = env.build
     parts = {
-        "torch": build and f"torch{build.torch}",
-        "cuda": build and (build.variant if env.cuda else ""),
-        "cudnn": env.cudnn and f"cudnn{env.cudnn}",
-        "source": build and build.source == "conda" and "conda",
-        "python": env.python and f"py{env.python}",
+        "torch": f"torch{env.torch}" if build else "",
+        "cuda": build.variant if build and env.cuda else "",
+        "cudnn": f"cudnn{env.cudnn}" if env.cudnn else "",
+        "source": "conda" if build and build.source == "conda" else "",
+        "python": f"py{env.python}" if env.python else "",
         "backend": env.backend,
     }
     if entry.name:
         varying = (part for axis, part in parts.items() if part and len(axes[axis]) > 1)
-        return "-".join([entry.name, *map(str, varying)])
+        return "-".join([entry.name, *varying])
     if env.is_users_own:
         own = env.image.rpartition("/")[2].partition("@")[0].removesuffix(".sif")
         own = re.sub(r"[^\w.+-]", "-", own) or "python"
         return f"{own[:80]}-{env.backend}"
-    return "-".join(str(part) for part in parts.values() if part)
+    return "-".join(filter(None, parts.values()))
 
 
 def _add(
-    named: dict[str, Environment], env: Environment, entry: Entry, spec: Spec, place: Place
+    named: dict[str, Environment], env: Environment, entry: Entry, spec: Spec, key_path: KeyPath
 ) -> None:
     def traits(one: Environment) -> str:
         return digest(one.backend, one.settings(), one.variables)
 
     if env.name in named and traits(named[env.name]) != traits(env):
         if entry.name:
-            raise spec.document.error((*place, "name"), f"two environments are {env.name!r}")
+            raise spec.document.error((*key_path, "name"), f"two environments are {env.name!r}")
         env = replace(env, name=f"{env.name}-{traits(env)[:6]}")
-    if twin := named.get(env.name):
-        gpus = dict.fromkeys(twin.gpus + env.gpus) if twin.gpus and env.gpus else ()
-        env = replace(twin, gpus=tuple(gpus))
+    if duplicate := named.get(env.name):
+        gpus = dict.fromkeys(duplicate.gpus + env.gpus) if duplicate.gpus and env.gpus else ()
+        env = replace(duplicate, gpus=tuple(gpus))
     named[env.name] = env

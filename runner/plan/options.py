@@ -5,9 +5,9 @@ import shutil
 from pathlib import Path
 
 from runner.model.environment import Environment, Mount, Origin
-from runner.spec.document import Place
+from runner.spec.document import KeyPath
 from runner.spec.fields import is_image_path
-from runner.spec.matrix_file import Entry, Options, Spec
+from runner.spec.matrix_file import Entry, EnvironmentOptions, Spec
 from runner.spec.requirements import Requirements, read_requirements
 from runner.util.versions import package_name
 
@@ -23,10 +23,12 @@ def origin_of(entry: Entry) -> Origin:
     return Origin.INTERPRETER if entry.interpreter else Origin.BUILD
 
 
-def with_options(spec: Spec, place: Place, entry: Entry, notes: dict[str, None]) -> Environment:
-    """An environment with all but its axes filled in."""
+def with_options(
+    spec: Spec, key_path: KeyPath, entry: Entry, notes: dict[str, None]
+) -> Environment:
+    """Return an environment with all but its axes filled in."""
     file = spec.file
-    levels: list[tuple[Place, Options]] = [((), file), (place, entry)]
+    levels: list[tuple[KeyPath, EnvironmentOptions]] = [((), file), (key_path, entry)]
     packages: list[str] = []
     links: list[str] = []
     origin = origin_of(entry)
@@ -37,7 +39,7 @@ def with_options(spec: Spec, place: Place, entry: Entry, notes: dict[str, None])
     elif origin is Origin.INTERPRETER:
         if entry.packages or entry.requirements:
             raise spec.document.error(
-                (*place, "packages" if entry.packages else "requirements"),
+                (*key_path, "packages" if entry.packages else "requirements"),
                 "nothing is installed into an interpreter of your own",
                 "Install the packages there yourself, or give `torch` in place of `interpreter`.",
             )
@@ -45,15 +47,15 @@ def with_options(spec: Spec, place: Place, entry: Entry, notes: dict[str, None])
             notes[f"No packages are installed into {entry.interpreter}."] = None
     else:
         for where, options in levels:
-            listed = _listed(spec, where, options, notes)
-            # An entry's own word on a package replaces the file's.
-            again = {package_name(package) for package in listed.packages}
-            packages = [p for p in packages if package_name(p) not in again] + listed.packages
+            listed = _read_packages(spec, where, options, notes)
+            # An entry's requirement for a package replaces the file's.
+            replaced = {package_name(package) for package in listed.packages}
+            packages = [p for p in packages if package_name(p) not in replaced] + listed.packages
             links += listed.links
     template = None
     for where, options in levels:
         if options.template and not image_file:
-            template = _existing(spec, (*where, "template"), options.template)
+            template = _existing_path(spec, (*where, "template"), options.template)
     return Environment(
         name="",
         backend="",
@@ -77,15 +79,19 @@ def with_options(spec: Spec, place: Place, entry: Entry, notes: dict[str, None])
     )
 
 
-def _listed(spec: Spec, where: Place, options: Options, notes: dict[str, None]) -> Requirements:
+def _read_packages(
+    spec: Spec, where: KeyPath, options: EnvironmentOptions, notes: dict[str, None]
+) -> Requirements:
     found = Requirements()
     for index, name in enumerate(options.requirements):
-        read_requirements(_existing(spec, (*where, "requirements", index), name), found)
+        read_requirements(_existing_path(spec, (*where, "requirements", index), name), found)
     kept = []
     for package in found.packages:
         name = package_name(package)
         if name in ("torch", *COMPANIONS) and package != name:
-            found.notes.append(f"The requirement {package} gives way to each environment's torch.")
+            found.notes.append(
+                f"The requirement {package} is overridden by each environment's torch."
+            )
         if name != "torch":
             kept.append(name if name in COMPANIONS else package)
     for index, package in enumerate(options.packages):
@@ -97,14 +103,14 @@ def _listed(spec: Spec, where: Place, options: Options, notes: dict[str, None]) 
     return Requirements(kept + options.packages, found.links)
 
 
-def _existing(spec: Spec, place: Place, text: str) -> Path:
+def _existing_path(spec: Spec, key_path: KeyPath, text: str) -> Path:
     if not os.path.exists(path := spec.path(text)):
-        raise spec.document.error(place, f"{text!r} does not exist", "Paths start at this file.")
+        raise spec.document.error(key_path, f"{text!r} does not exist", "Paths start at this file.")
     return path
 
 
 def _interpreter(spec: Spec, text: str) -> str:
-    """Links are kept: a virtualenv's python is one."""
+    """Return an interpreter's path without resolving links: a virtualenv's python is one."""
     if not text:
         return ""
     path = spec.path(text)
@@ -113,14 +119,14 @@ def _interpreter(spec: Spec, text: str) -> str:
     return os.path.abspath(path / "bin/python" if os.path.isdir(path) else path)
 
 
-def _mount(spec: Spec, place: Place, text: str) -> Mount:
-    """`SOURCE`, `SOURCE:TARGET` or `SOURCE:TARGET:rw`."""
+def _mount(spec: Spec, key_path: KeyPath, text: str) -> Mount:
+    """Parse `SOURCE`, `SOURCE:TARGET` or `SOURCE:TARGET:rw`."""
     source, target, mode = [*text.split(":", 2), "", ""][:3]
     if mode not in ("", "ro", "rw") or (target and not target.startswith("/")):
         raise spec.document.error(
-            place, f"{text!r} is not a mount", "Write it like data, data:/data or out:/out:rw."
+            key_path, f"{text!r} is not a mount", "Write it like data, data:/data or out:/out:rw."
         )
     path = Path(os.path.abspath(spec.path(source)))
     if not spec.file.hosts:  # On another host, the path means that host's disk.
-        _existing(spec, place, source)
+        _existing_path(spec, key_path, source)
     return Mount(path, target or str(path), mode == "rw")

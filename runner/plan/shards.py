@@ -26,7 +26,7 @@ class Shard:
         return cls(int(match[1]), int(match[2]))
 
     def part(self, env: int, envs: int, cases: int) -> slice:
-        """This shard's share of the `cases` of environment number `env`, out of `envs`."""
+        """Return this shard's share of the `cases` of environment number `env`, out of `envs`."""
         mine = self.number - 1
         if self.count <= envs:
             return slice(None) if env * self.count // envs == mine else slice(0)
@@ -36,16 +36,12 @@ class Shard:
 
 
 def missing_shards(present: Iterable[str]) -> list[str]:
-    """A warning, unless these make up a whole matrix."""
+    """Return a warning, unless these shards make up a whole matrix."""
     shards = set(map(Shard.parse, present))
     gaps = [
-        [
-            f"{number}/{count}"
-            for number in range(1, count + 1)
-            if Shard(number, count) not in shards
-        ]
+        [f"{n}/{count}" for n in range(1, count + 1) if Shard(n, count) not in shards]
         for count in sorted({shard.count for shard in shards})
     ]
     fewest = min(gaps, key=len, default=[])
-    names = ", ".join(fewest[:10]) + " and more" * bool(fewest[10:])
-    return [f"The cells of shard {names} are missing."] if fewest else []
+    more = " and more" if len(fewest) > 10 else ""
+    return [f"The cells of shard {', '.join(fewest[:10])}{more} are missing."] if fewest else []

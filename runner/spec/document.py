@@ -19,9 +19,10 @@ LARGEST_FILE = 1 << 20
 MOST_VALUES = 100_000
 DEEPEST = 20
 
-Place = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 Model = TypeVar("Model", bound=BaseModel)
 
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULL = "tag:yaml.org,2002:null"
 # Left by a copy from Markdown. The lines stay, empty, so that line numbers hold.
 _FENCE = re.compile(r"(?m)^```\w*(?=\r?$)")
@@ -30,14 +31,16 @@ _NUMBER = re.compile(r"[-+]?(\d+\.\d*|\.\d+|\d+(?=[eE]))([eE][-+]?\d{1,2})?")
 
 @dataclass
 class Document:
+    """Holds a YAML file's data, and makes errors that point at its lines."""
+
     path: Path
     data: Any = None
-    lines: dict[Place, int] = field(default_factory=dict)
+    lines: dict[KeyPath, int] = field(default_factory=dict)
 
-    def error(self, place: Place, message: str, remedy: str = "") -> InputError:
-        while place and place not in self.lines:
-            place = place[:-1]
-        return InputError(f"{self.path}:{self.lines.get(place, 1)}: {message}", remedy)
+    def error(self, key_path: KeyPath, message: str, remedy: str = "") -> InputError:
+        while key_path and key_path not in self.lines:
+            key_path = key_path[:-1]
+        return InputError(f"{self.path}:{self.lines.get(key_path, 1)}: {message}", remedy)
 
     def parse(self, model: type[Model]) -> Model:
         try:
@@ -45,22 +48,24 @@ class Document:
         except ValidationError as invalid:
             # A misspelt key also shows as a missing one; the misspelling is the cause.
             problem = min(invalid.errors(), key=lambda e: e["type"] != "unknown_key")
-        place = problem["loc"]
+        key_path = problem["loc"]
         if problem["type"] == "unknown_key":
             key, known = problem["ctx"]["key"], problem["ctx"]["known"]
-            raise self.error((*place, key), f"unknown key {key!r}", suggest(key, known))
-        name = next((f"`{p}`" for p in reversed(place) if isinstance(p, str) and p != "[key]"), "")
+            raise self.error((*key_path, key), f"unknown key {key!r}", suggest(key, known))
+        name = next(
+            (f"`{p}`" for p in reversed(key_path) if isinstance(p, str) and p != "[key]"), ""
+        )
         if problem["type"] == "value_error":
             message, _, remedy = str(problem["ctx"]["error"]).partition("\n")
-            raise self.error(place, f"{name}: {message}" if name else message, remedy)
+            raise self.error(key_path, f"{name}: {message}" if name else message, remedy)
         if problem["type"] == "missing":
-            raise self.error(place, f"{name} is missing")
+            raise self.error(key_path, f"{name} is missing")
         wanted = problem["msg"].removeprefix("Input ").partition(", unable")[0]
         if problem["type"] in ("model_type", "dict_type"):
             wanted = "should be a mapping of keys to values"
         elif problem["type"] == "string_type":
             wanted = "should be a single value"
-        raise self.error(place, f"{name or 'the file'} {wanted}, not {problem['input']!r:.60}")
+        raise self.error(key_path, f"{name or 'the file'} {wanted}, not {problem['input']!r:.60}")
 
 
 def suggest(word: str, known: list[str]) -> str:
@@ -92,19 +97,17 @@ def read_document(path: Path) -> Document:
     text = _FENCE.sub("", read_text(path))
     try:
         _check_nesting(text, path)
-        root = yaml.compose(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        root = yaml.compose(text, _LOADER)
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         number = min(mark.line if mark is not None else 0, len(text.splitlines()) - 1)
-        tabbed = "\t" in text.splitlines()[number]
         start = error.context_mark
         began = f" ({error.context} at line {start.line + 1})" if start is not None else ""
-        raise InputError(
-            f"{path}:{number + 1}: not valid YAML: {error.problem}{began}",
-            "Indent with spaces, not tabs."
-            if tabbed
-            else "Check brackets and indentation, and quote values that hold : * > or #.",
-        ) from None
+        remedy = "Check brackets and indentation, and quote values that hold : * > or #."
+        if "\t" in text.splitlines()[number]:
+            remedy = "Indent with spaces, not tabs."
+        message = f"{path}:{number + 1}: not valid YAML: {error.problem}{began}"
+        raise InputError(message, remedy) from None
     except yaml.YAMLError as error:
         line = text[: getattr(error, "position", 0)].count("\n") + 1
         raise InputError(f"{path}:{line}: not valid YAML: {str(error).splitlines()[0]}") from None
@@ -117,7 +120,7 @@ def read_document(path: Path) -> Document:
 def _check_nesting(text: str, path: Path) -> None:
     """Refuse a deep document before composing it, which would overflow the stack."""
     depth = 0
-    for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+    for event in yaml.parse(text, _LOADER):
         if isinstance(event, yaml.CollectionStartEvent):
             depth += 1
         elif isinstance(event, yaml.CollectionEndEvent):
@@ -132,27 +135,27 @@ class _Reader:
         self.document = document
         self.count = 0
 
-    def value(self, node: yaml.Node, place: Place) -> Any:
-        self.document.lines.setdefault(place, node.start_mark.line + 1)
+    def value(self, node: yaml.Node, key_path: KeyPath) -> Any:
+        self.document.lines.setdefault(key_path, node.start_mark.line + 1)
         self.count += 1
-        if self.count > MOST_VALUES or len(place) > DEEPEST:
+        if self.count > MOST_VALUES or len(key_path) > DEEPEST:
             raise self.document.error(
-                place[:1],
+                key_path[:1],
                 f"the file grows past {MOST_VALUES:,} values, or without end, "
                 "once its aliases are written out",
             )
         if not node.tag.startswith("tag:yaml.org,2002:") or "python/" in node.tag:
-            raise self.document.error(place, f"the tag {node.tag!r} is not supported")
+            raise self.document.error(key_path, f"the tag {node.tag!r} is not supported")
         if isinstance(node, yaml.SequenceNode):
-            return [self.value(item, (*place, index)) for index, item in enumerate(node.value)]
+            return [self.value(item, (*key_path, index)) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
-            return self.mapping(node, place)
+            return self.mapping(node, key_path)
         if node.tag == _NULL:
             return None
         plain = isinstance(node, yaml.ScalarNode) and not node.style
-        return _typed(node.value) if plain and "params" in place else node.value
+        return _typed(node.value) if plain and "params" in key_path else node.value
 
-    def mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
+    def mapping(self, node: yaml.MappingNode, key_path: KeyPath) -> dict[str, Any]:
         merged: dict[str, Any] = {}
         own: dict[str, Any] = {}
         seen: dict[str, int] = {}
@@ -161,10 +164,10 @@ class _Reader:
             if not isinstance(key, yaml.ScalarNode):
                 raise InputError(f"{self.document.path}:{line}: a key must be plain text")
             if key.value == "<<":
-                bases = self.value(child, (*place, "<<"))
+                bases = self.value(child, (*key_path, "<<"))
                 for base in bases if isinstance(bases, list) else [bases]:
                     if not isinstance(base, dict):
-                        raise self.document.error((*place, "<<"), "`<<` takes mappings")
+                        raise self.document.error((*key_path, "<<"), "`<<` takes mappings")
                     merged = base | merged
                 continue
             if key.value in seen:
@@ -173,7 +176,7 @@ class _Reader:
                     f"(first at line {seen[key.value]})",
                     "Keep one, and put several values in a list.",
                 )
-            inner = (*place, key.value)
+            inner = (*key_path, key.value)
             seen[key.value] = self.document.lines[inner] = line
             own[key.value] = self.value(child, inner)
         return merged | own

@@ -1,7 +1,7 @@
-"""The kinds of value that the two files hold, each checked and brought to one spelling.
+"""Checks the values of matrix.yaml and case.yaml, and brings each to one spelling.
 
 Whatever passes here is safe to write into a Dockerfile, a command or a file name. A check raises
-ValueError with the fault on the first line and the remedy on the second.
+ValueError with the error on the first line and the remedy on the second.
 """
 
 import re
@@ -83,7 +83,7 @@ def _cudnn(text: str) -> str:
 
 
 def gpu_label(text: str) -> str:
-    """`cpu`, an architecture as `sm_86`, or a name as it was typed."""
+    """Return `cpu`, an architecture as `sm_86`, or a name as it was typed."""
     text = text.strip()
     if text.lower() in ("cpu", "none"):
         return "cpu"
@@ -129,7 +129,7 @@ def _seconds(value: Any) -> Any:
 
 
 def _version_range(text: str) -> str:
-    """A plain version stands for its whole series: `1.10` is `==1.10.*`."""
+    """Parse a specifier. A plain version stands for its series: `1.10` is `==1.10.*`."""
     text = text.strip()
     if re.match(r"(?i)sm_?\d", text):
         text = catalog.parse_arch(text) or text
@@ -152,7 +152,7 @@ def _text(text: str) -> str:
 
 
 def is_image_path(text: str) -> bool:
-    """Whether `image` is an Apptainer file or sandbox folder, and not a name in a registry."""
+    """Return whether `image` is an Apptainer file or folder, and not a name in a registry."""
     return text.startswith(("/", "./", "../", "~/")) or text.endswith((".sif", "/"))
 
 

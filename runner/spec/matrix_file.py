@@ -1,4 +1,4 @@
-"""matrix.yaml."""
+"""Defines the keys of matrix.yaml, and reads it."""
 
 import re
 from dataclasses import dataclass
@@ -13,8 +13,8 @@ from runner.spec.document import Document, read_document
 from runner.spec.fields import Many, Section
 
 
-class Options(Section):
-    """What may be set for the whole file, or for some environments."""
+class EnvironmentOptions(Section):
+    """Holds what may be set for the whole file, or for some environments."""
 
     packages: Many[f.Package] = []
     requirements: Many[f.Text] = []
@@ -37,7 +37,7 @@ class Axes(Section):
     gpu: Many[f.GpuLabel] = []
 
 
-class Entry(Options, Axes):
+class Entry(EnvironmentOptions, Axes):
     """`matrix`, or one item of `include`: every combination of its axes."""
 
     name: f.Name = ""
@@ -94,7 +94,7 @@ class Slurm(SlurmRequest):
     gpus: dict[f.GpuLabel, SlurmRequest] = {}
 
 
-class MatrixFile(Options):
+class MatrixFile(EnvironmentOptions):
     matrix: Entry | None = None
     include: Many[Entry] = []
     exclude: Many[Exclusion] = []
@@ -126,13 +126,13 @@ class Spec:
 
     @property
     def variables(self) -> dict[str, str]:
-        """Every variable that the file sets. Names are numbered, since entries may share one."""
+        """Return every variable that the file sets, numbered since entries may share a name."""
         entries = [self.file, self.file.matrix or Entry(), *self.file.include]
         pairs = [pair for entry in entries for pair in entry.env.items()]
         return {f"{n}_{name}": value for n, (name, value) in enumerate(pairs) if value is not None}
 
     def path(self, text: str) -> Path:
-        """A path as the file gives it: relative to the file, or under `~`."""
+        """Resolve a path that the file gives: relative to the file, or under `~`."""
         return self.folder / (Path.home() / text[2:] if text.startswith("~/") else text)
 
 

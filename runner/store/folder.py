@@ -1,4 +1,4 @@
-"""The layout of a run folder, and reading one.
+"""Defines the layout of a run folder, and reads one.
 
 run.json        the current matrix: its environments, cases and predicted columns
 results.jsonl   one line for each finished cell and each distinct stack; appended to
@@ -34,7 +34,7 @@ _STORED = tuple(f.name for f in fields(Result) if f.name != "folder")
 
 @dataclass
 class Manifest:
-    """The whole matrix of the latest run, whichever part of it that run selected."""
+    """Describes the whole matrix of the latest run, whichever part of it that run selected."""
 
     matrix_file: str = "matrix.yaml"
     environments: dict[str, EnvironmentInfo] = field(default_factory=dict)
@@ -51,10 +51,10 @@ class Manifest:
     catalog: dict[str, str] = field(default_factory=dict)
 
     def current(self, results: Iterable[Result]) -> list[Result]:
-        """The latest result of each cell that this matrix has, in the matrix's order."""
-        envs = {name: place for place, name in enumerate(self.environments)}
+        """Return the latest result of each cell that this matrix has, in the matrix's order."""
+        envs = {name: index for index, name in enumerate(self.environments)}
         ordered = (label for _, labels in self.cases.values() for label in labels)
-        labels = {label: place for place, label in enumerate(ordered)}
+        labels = {label: index for index, label in enumerate(ordered)}
         excluded = set(self.excluded)
         latest = {
             # 3 and "3" have one label, so the parameters are part of the key.
@@ -68,7 +68,7 @@ class Manifest:
             and (r.status != "not_run" or r.gpu in self.predicted.get(r.env, ()))
         }
         outdated = set(self.outdated)
-        return [latest[place] for place in sorted(latest) if latest[place].inputs not in outdated]
+        return [latest[key] for key in sorted(latest) if latest[key].inputs not in outdated]
 
     def write(self, folder: Path) -> None:
         document = {"format_version": FORMAT_VERSION, **asdict(self)}
@@ -77,7 +77,7 @@ class Manifest:
 
 @dataclass
 class Journal:
-    """All that results.jsonl holds, oldest first."""
+    """Holds the contents of results.jsonl, oldest first."""
 
     results: list[Result] = field(default_factory=list)
     stacks: dict[str, Stack] = field(default_factory=dict)
@@ -107,7 +107,7 @@ def _check_version(document: dict[str, Any], path: Path) -> None:
 
 
 def foreign_file(folder: Path) -> Path | None:
-    """A file of the user's own that has one of our names. Ours may be cut short anywhere."""
+    """Return a user's file that has one of our names, if any. Ours may be cut short anywhere."""
     marks = {MANIFEST: b'{"format_version"', RESULTS: b'{"format_version"', PAGE: _PAGE_MARK}
     foreign = None
     for name, mark in marks.items():
@@ -122,7 +122,7 @@ def foreign_file(folder: Path) -> Path | None:
 
 
 def read_journal(folder: Path) -> Journal:
-    """Reads every whole line. A line that was cut short costs only its own cell."""
+    """Read every complete line. A line that was cut short costs only its own cell."""
     journal = Journal()
     path = folder / RESULTS
     if not path.is_file():
@@ -144,7 +144,7 @@ def read_journal(folder: Path) -> Journal:
         more = f" and {len(damaged) - 1} more" if damaged[1:] else ""
         journal.warnings.append(
             f"{RESULTS} is cut short or damaged at line {damaged[0]}{more}; "
-            "the other results are whole, and `matrix run` repeats what is missing."
+            "the other results are intact, and `matrix run` repeats what is missing."
         )
     return journal
 
@@ -159,7 +159,7 @@ def _result(cell: dict[str, Any], folder: Path) -> Result:
 
 
 def read_manifest(folder: Path) -> Manifest | None:
-    """None where the file is missing or damaged."""
+    """Read run.json, or return None if it is missing or damaged."""
     path = folder / MANIFEST
     try:
         document = json.loads(path.read_bytes())
@@ -194,7 +194,7 @@ def assemble(manifest: Manifest, journal: Journal) -> Run:
 
 
 def read_run(folder: Path) -> Run:
-    """The current matrix of a run folder."""
+    """Read the current matrix of a run folder."""
     if not folder.is_dir():
         raise InputError(
             f"{folder} is not a folder", "Name the folder given to `matrix run --out`."
@@ -214,7 +214,7 @@ def read_run(folder: Path) -> Run:
 
 
 def write_run(folder: Path, run: Run) -> None:
-    """Stores a whole run at once. Logs are not copied."""
+    """Store a whole run at once. Logs are not copied."""
     lines = [stack_line(key, stack) for key, stack in run.stacks.items()]
     write_atomically(folder / RESULTS, "".join(lines + [result_line(c) for c in run.cells]))
     _manifest_of(run).write(folder)

@@ -4,11 +4,11 @@ import errno
 import json
 import shutil
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import datetime, timezone
 from pathlib import Path
-from types import TracebackType
 from typing import Any
 
 from filelock import FileLock, Timeout
@@ -25,7 +25,7 @@ def now() -> str:
 
 
 class Store:
-    """A run folder, locked and open for writing."""
+    """Locks a run folder and writes to it."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -40,33 +40,17 @@ class Store:
                 f"{foreign} was not written by matrix, and a run would replace it",
                 "Choose another --out, or move the file.",
             )
-        try:
+        with self._writing(), ExitStack() as on_failure:
             (self.folder / layout.LOGS).mkdir(parents=True, exist_ok=True)
-            self._lock.acquire(timeout=0)
-        except Timeout:
-            raise MatrixError(
-                f"another run is using {self.folder}", "Wait for it, or choose another --out."
-            ) from None
-        except OSError as error:
-            raise self._cannot_write(error) from error
-        try:
+            on_failure.enter_context(self._lock.acquire(timeout=0))
             self._read()
             self._repair()
             if not self.resumed_since:
                 (self.folder / layout.UNFINISHED).write_text(now())
-        except BaseException as error:
-            self._lock.release()
-            if isinstance(error, OSError):
-                raise self._cannot_write(error) from error
-            raise
+            on_failure.pop_all()
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if error is None or isinstance(error, InputError):  # After any other, the next run resumes.
             (self.folder / layout.UNFINISHED).unlink(missing_ok=True)
         self._lock.release()
@@ -81,7 +65,7 @@ class Store:
         self._shown = {(r.place, r.env_digest, r.case_digest): r for r in self._journal.results}
 
     def _repair(self) -> None:
-        """Drops damaged lines, so that the next one appended starts on a line of its own."""
+        """Drop damaged lines, so that the next one appended starts on a line of its own."""
         path = self.folder / layout.RESULTS
         if self._journal.warnings:
             lines = [layout.stack_line(*entry) for entry in self._journal.stacks.items()]
@@ -100,10 +84,8 @@ class Store:
         if before and manifest.shards:
             manifest.shards = sorted({*before.shards, *manifest.shards})
         if before != manifest:
-            try:
+            with self._writing():
                 manifest.write(self.folder)
-            except OSError as error:
-                raise self._cannot_write(error) from error
 
     def find(self, key: str) -> Result | None:
         """Return the latest result with this key, unless its trouble was the runner's."""
@@ -111,7 +93,7 @@ class Store:
         return None if result is None or result.status in RETRIED else result
 
     def reuse(self, result: Result) -> Result:
-        """Make a stored result the one that its place in the table shows."""
+        """Make a stored result the one that the table shows for its cell."""
         if self._shown[result.place, result.env_digest, result.case_digest].key != result.key:
             return self.add(result)  # An earlier state is back, such as a driver rolled back.
         return result
@@ -119,10 +101,8 @@ class Store:
     def add_inputs(self, record: dict[str, Any]) -> str:
         """Store what a cell loaded and was given, and return the record's name."""
         name = digest(record)
-        try:
+        with self._writing():
             write_atomically(self.folder / layout.INPUTS / f"{name}.json", json.dumps(record))
-        except OSError as error:
-            raise self._cannot_write(error) from error
         return name
 
     def add_artifacts(self, key: str, files: Mapping[str, bytes]) -> tuple[str, ...]:
@@ -131,11 +111,9 @@ class Store:
         shutil.rmtree(self.folder / folder, ignore_errors=True)
         # The names come from inside the environment, where a case could have forged them.
         names = [name for name in files if not name.startswith("/") and ".." not in name.split("/")]
-        try:
+        with self._writing():
             for name in names:
                 copy_entry(files[name], self.folder / folder / name)
-        except OSError as error:
-            raise self._cannot_write(error) from error
         return tuple(str(folder / name) for name in names)
 
     def inputs(self, name: str) -> dict[str, Any] | None:
@@ -146,37 +124,31 @@ class Store:
 
     @property
     def results(self) -> list[Result]:
-        """All that are stored, current or not."""
+        """Return all stored results, current or not."""
         return self._journal.results
 
     def stack(self, key: str) -> Stack:
         return self._journal.stacks.get(key, {})
 
     def add(self, result: Result, log: str = "", stack: Stack | None = None) -> Result:
-        """Stores a result with its log and stack, and returns it as it was stored."""
-        with self._mutex:
-            try:
-                return self._add(result, log, stack)
-            except OSError as error:
-                raise self._cannot_write(error) from error
-
-    def _add(self, result: Result, log: str, stack: Stack | None) -> Result:
-        lines = ""
-        stack_key = digest(stack) if stack else result.stack
-        if stack and stack_key not in self._journal.stacks:
-            lines = layout.stack_line(stack_key, stack)
-        log_path = f"{layout.LOGS}/{result.key}.log" if log else result.log
-        if log:
-            (self.folder / log_path).write_text(log, encoding="utf-8", errors="replace")
-        result = replace(result, stack=stack_key, log=log_path, folder=self.folder)
-        with (self.folder / layout.RESULTS).open("a", encoding="utf-8") as stream:
-            stream.write(lines + layout.result_line(result))
-        if stack:
-            self._journal.stacks[stack_key] = stack
-        self._journal.results.append(result)
-        self._by_key[result.key] = result
-        self._shown[result.place, result.env_digest, result.case_digest] = result
-        return result
+        """Store a result with its log and stack, and return it as it was stored."""
+        with self._mutex, self._writing():
+            lines = ""
+            stack_key = digest(stack) if stack else result.stack
+            if stack and stack_key not in self._journal.stacks:
+                lines = layout.stack_line(stack_key, stack)
+            log_path = f"{layout.LOGS}/{result.key}.log" if log else result.log
+            if log:
+                (self.folder / log_path).write_text(log, encoding="utf-8", errors="replace")
+            result = replace(result, stack=stack_key, log=log_path, folder=self.folder)
+            with (self.folder / layout.RESULTS).open("a", encoding="utf-8") as stream:
+                stream.write(lines + layout.result_line(result))
+            if stack:
+                self._journal.stacks[stack_key] = stack
+            self._journal.results.append(result)
+            self._by_key[result.key] = result
+            self._shown[result.place, result.env_digest, result.case_digest] = result
+            return result
 
     def run(self) -> Run:
         with self._mutex:
@@ -188,15 +160,20 @@ class Store:
         page, *sources = [path.stat().st_mtime_ns if path.exists() else 0 for path in paths]
         return page <= max(sources)
 
-    def _cannot_write(self, error: OSError) -> MatrixError:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            return MatrixError(
-                f"the disk that holds {self.folder} is full",
-                "Finished cells are kept. Free some space and run again to resume.",
-            )
-        return MatrixError(
-            f"cannot write to {self.folder}: {error.strerror}", "Choose another --out."
-        )
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """Turn a failure to lock or write the folder into an error with a remedy."""
+        try:
+            yield
+        except Timeout:
+            remedy = "Wait for it, or choose another --out."
+            raise MatrixError(f"another run is using {self.folder}", remedy) from None
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                remedy = "Finished cells are kept. Free some space and run again to resume."
+                raise MatrixError(f"the disk that holds {self.folder} is full", remedy) from error
+            message = f"cannot write to {self.folder}: {error.strerror}"
+            raise MatrixError(message, "Choose another --out.") from error
 
 
 class DryStore(Store):

@@ -1,4 +1,4 @@
-"""The log of external commands and engine calls, which `--verbose` shows."""
+"""Logs external commands, engine calls and downloads, which `--verbose` shows."""
 
 import logging
 import os

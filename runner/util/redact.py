@@ -7,7 +7,6 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import takewhile
 from typing import Any
 from urllib.parse import unquote
 
@@ -52,7 +51,7 @@ def _is_secret_field(name: str, value: str) -> bool:
 
 
 def _replace_credentials(text: str, by: Callable[[str], str]) -> str:
-    """`by` is given each password or token, and returns its stand-in: "" for none."""
+    """Replace each password or token with what `by` returns for it; "" removes it."""
 
     def login(match: re.Match[str]) -> str:
         user, _, password = match[1].partition(":")
@@ -160,6 +159,6 @@ def _without_starts(text: str, secret: str) -> str:
     kept, position = [], 0
     while (start := text.find(secret[:_SHORTEST_PART], position)) >= 0:
         kept.append(text[position:start])
-        pairs = zip(text[start : start + len(secret)], secret, strict=False)
-        position = start + len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+        shared = os.path.commonprefix([text[start : start + len(secret)], secret])  # noqa: RUF071
+        position = start + len(shared)
     return HIDDEN.join([*kept, text[position:]])

@@ -135,4 +135,4 @@ def test_a_requirements_file_gives_way_to_the_matrix(tmp_path):
     [env] = found.environments
     assert env.packages == ("six==1.16.0", "torchvision")
     assert env.links == ("https://x.test/links.html",)
-    assert any("torch==1.4.0 gives way" in note for note in found.notes)
+    assert any("torch==1.4.0 is overridden" in note for note in found.notes)

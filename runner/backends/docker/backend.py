@@ -23,24 +23,26 @@ SHELL = 'exec "$(command -v bash || echo sh)"'
 
 
 def agent_command(launch: Launch) -> list[str]:
-    """What starts the agent inside an image."""
+    """Return the command that starts the agent inside an image."""
     interpreter = launch.env.interpreter
     python = [interpreter] if interpreter else ["sh", "-c", _FIND_PYTHON, "sh"]
     return python + launch.agent_arguments(ROOT)
 
 
 class DockerBackend:
+    """Runs agents in containers on one engine."""
+
     def __init__(self, engine: Engine, settings: Settings) -> None:
         self.engine, self.settings = engine, settings
         self.images = Images(engine, settings)
-        self._swept = False
+        self._removed_abandoned = False
 
     def identity(self, env: Environment) -> str:
         return self.images.base_id(env)
 
     def is_built(self, env: Environment) -> bool:
-        if not self._swept:
-            self._swept = True
+        if not self._removed_abandoned:
+            self._removed_abandoned = True
             remove_abandoned(self.engine)
         return self.engine.image(self.images.tag(env)) is not None
 
@@ -58,7 +60,7 @@ class DockerBackend:
 
     def shell(self, launch: Launch, command: Sequence[str]) -> int:
         config = {"Entrypoint": [*command] or ["sh", "-c", SHELL], "Tty": terminal.is_terminal()}
-        session = terminal.Session(self.engine)
+        session = terminal.ShellSession(self.engine)
         container = self._run(launch, config, session.before_start)
         try:
             return session.interact(container)
@@ -72,7 +74,7 @@ class DockerBackend:
         before_start: Callable[[Container], None] = lambda _: None,
     ) -> Container:
         files = {f"{ROOT[1:]}/{name}": path for name, path in launch.staged().items()}
-        refusals = []
+        errors = []
         for attachment in gpus.attachments(self.engine, launch.gpus, self.settings.gpu_attachment):
             try:
                 container = Container(
@@ -85,14 +87,14 @@ class DockerBackend:
                     raise
                 if "requirement error" in error.message:
                     raise  # An unmet NVIDIA_REQUIRE_CUDA must not be hidden.
-                refusals.append(f"{attachment.way}: {error.message}")
+                errors.append(f"{attachment.method}: {error.message}")
         raise MatrixError(
-            f"could not give the GPU to a container ({'; '.join(refusals)})",
+            f"could not give the GPU to a container ({'; '.join(errors)})",
             "Install the NVIDIA container toolkit, or use `backend: local`.",
         )
 
     def describe(self, launch: Launch, attachment: gpus.Attachment) -> dict[str, Any]:
-        """The container, in the words of the engine's API."""
+        """Return the container's configuration for the engine's API."""
         env = launch.env
         tag = self.images.tag(env)
         own = self.engine.variables_of(tag)

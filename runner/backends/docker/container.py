@@ -1,8 +1,8 @@
-"""A container whose standard streams the runner holds.
+"""Runs a container whose standard streams the runner holds.
 
 It is made with `StdinOnce` and `AutoRemove`: when the runner's connection closes, for any reason,
 the process inside sees the end of its input and exits, and the engine removes the container.
-Until it has started, a janitor watches over it.
+Until it has started, a cleanup process watches over it.
 """
 
 import io
@@ -15,21 +15,21 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from runner.backends.docker.engine import Engine
-from runner.backends.docker.unstarted import OWNER, janitor_for
+from runner.backends.docker.unstarted import OWNER, start_cleanup
 from runner.build.dockerfile import LABEL
-from runner.errors import MatrixError
+from runner.errors import HostError, MatrixError
 
 _STDERR = 2
 
 
 @contextmanager
 def archive(files: Mapping[str, Path | bytes]) -> Iterator[IO[bytes]]:
-    """A tar that any user in the container can use, the same for the same content."""
+    """Yield a reproducible tar whose files any user in the container can read."""
     with tempfile.TemporaryFile() as stream:
         with tarfile.open(fileobj=stream, mode="w") as tar:
             folders = {str(folder) for name in files for folder in PurePosixPath(name).parents}
@@ -59,7 +59,7 @@ def bind_mount(source: Path | str, target: str, writable: bool = False) -> dict[
 
 
 class Container:
-    """A `Channel`. `config` is the engine's own description of a container."""
+    """Creates a container from the API's `config`, and serves as its `Channel`."""
 
     def __init__(
         self, engine: Engine, config: dict[str, Any], files: Mapping[str, Path | bytes]
@@ -81,14 +81,14 @@ class Container:
                 "LogConfig": {"Type": "none"},
             },
         }
-        #: Its name, which is chosen here so that the janitor knows it before it exists.
+        #: Its name, chosen here so that the cleanup process knows it before it exists.
         self.id = f"matrix-{secrets.token_hex(8)}"
-        self._janitor = janitor_for(engine, self.id)
+        self._cleanup = start_cleanup(engine, self.id)
         try:
             with engine.talking("create a container"):
                 engine.api.create_container_from_config(config, self.id)
         except MatrixError:
-            self._janitor.dismiss()
+            self._cleanup.cancel()
             raise
         try:
             self.copy_in(files)
@@ -109,11 +109,11 @@ class Container:
         except BaseException:
             self.close()
             raise
-        self._janitor.dismiss()
+        self._cleanup.cancel()
         return self
 
     def copy_in(self, files: Mapping[str, Path | bytes]) -> None:
-        """Names are paths from the container's root."""
+        """Copy files into the container, at paths relative to its root."""
         if files:
             with self._engine.talking("copy files into a container"), archive(files) as tar:
                 self._engine.api.put_archive(self.id, "/", tar)
@@ -124,7 +124,7 @@ class Container:
             self.socket.sendall(data)
 
     def frames(self) -> Iterator[tuple[bool, bytes]]:
-        """Pieces of output, each with whether it is standard error."""
+        """Yield chunks of output, each with whether it is standard error."""
         assert self.socket is not None
         with suppress(OSError, ValueError), self.socket.makefile("rb") as stream:
             while len(header := stream.read(8)) == 8:
@@ -163,4 +163,15 @@ class Container:
                         if error.status_code != 409:  # 409: the engine is removing it itself.
                             break
                         time.sleep(0.025)
-            self._janitor.dismiss()
+            self._cleanup.cancel()
+
+
+def output_of(engine: Engine, config: dict[str, Any]) -> str:
+    """Run a container and return its output, or "" if the engine refuses to start it."""
+    try:
+        with closing(Container(engine, config, {}).start()) as container:
+            return b"\n".join(container.lines()).decode(errors="replace")
+    except HostError:
+        raise
+    except MatrixError:
+        return ""

@@ -1,4 +1,4 @@
-"""The connection to one Docker engine."""
+"""Connects to one Docker engine."""
 
 import hashlib
 import json
@@ -22,12 +22,12 @@ if TYPE_CHECKING:
     from requests import Response
 
 #: Seconds. Copying in a large project, or removing a large container, can take minutes.
-_PATIENCE = 600
-_PING_PATIENCE = 15
+_TIMEOUT = 600
+_PING_TIMEOUT = 15
 
 
 class Engine:
-    """`address` is a URL, a docker context's name, or "" for the engine that `docker` would use."""
+    """Connects to `address`: a URL, a docker context, or "" for the engine that `docker` uses."""
 
     def __init__(self, address: str = "") -> None:
         self.address = address
@@ -49,7 +49,7 @@ class Engine:
 
     @property
     def is_local(self) -> bool:
-        """Whether it shares this machine's GPUs."""
+        """Return whether the engine shares this machine's GPUs."""
         _ = self.api
         return self._url.startswith(("unix:", "http+unix:", "npipe:")) or not self._url
 
@@ -69,20 +69,20 @@ class Engine:
             if "://" in self.address:
                 options = {**kwargs_from_env(), "base_url": self.address}
             elif self.address not in ("", "default", "local"):
-                options = _context(self.address)
+                options = _context_options(self.address)
             else:
                 options = dict(kwargs_from_env())
                 current = os.environ.get("DOCKER_CONTEXT") or get_current_context_name()
                 if "base_url" not in options and current not in ("", "default"):
-                    options |= _context(current)
+                    options |= _context_options(current)
             self._url = options.get("base_url", "")
             if self._url.startswith("ssh://"):
                 self.ssh = self.ssh or Ssh(self._url)
                 options = {"base_url": f"unix://{self.ssh.relay()}"}
-            api = docker.APIClient(timeout=_PING_PATIENCE, max_pool_size=32, **options)
+            api = docker.APIClient(timeout=_PING_TIMEOUT, max_pool_size=32, **options)
         except (DockerException, OSError, ValueError) as error:
             raise self._unreachable(error) from None
-        api.timeout = _PATIENCE
+        api.timeout = _TIMEOUT
         api.hooks["response"].append(self._log_call)
         return api
 
@@ -108,8 +108,8 @@ class Engine:
         if cause == "permission denied":
             remedy = "Join the `docker` group, or use `backend: local`."
         if self.ssh:
-            cause = self.ssh.complaint() or cause
-            remedy = "`ssh HOST docker version` must work there without a question."
+            cause = self.ssh.last_error() or cause
+            remedy = "`ssh HOST docker version` must work without a prompt."
             if "Host key verification failed" in cause:
                 remedy = "Check the host's key with its owner, and put it in ~/.ssh/known_hosts."
         return HostError(f"the Docker engine of {self.name} does not answer: {cause}", remedy)
@@ -123,13 +123,13 @@ class Engine:
 
     def check(self) -> None:
         try:
-            self.api.get(f"{self.api.base_url}/_ping", timeout=_PING_PATIENCE).raise_for_status()
+            self.api.get(f"{self.api.base_url}/_ping", timeout=_PING_TIMEOUT).raise_for_status()
         except OSError as error:
             raise self._unreachable(error) from None
 
     @contextmanager
     def talking(self, task: str) -> Iterator[None]:
-        """Turns the SDK's errors into ours: HostError if the engine is gone, else MatrixError."""
+        """Turn the SDK's errors into ours: HostError if the engine is gone, else MatrixError."""
         from docker.errors import DockerException
         from urllib3.exceptions import HTTPError
 
@@ -151,22 +151,21 @@ class Engine:
                 return None
 
     def variables_of(self, image: str) -> dict[str, str]:
-        """Those that an image sets; none if the engine does not have it."""
+        """Return the variables that an image sets; none if the engine does not have it."""
         entries = (self.image(image) or {}).get("Config", {}).get("Env") or []
         return dict(entry.partition("=")[::2] for entry in entries)
 
 
-def _context(name: str) -> dict[str, Any]:
-    """The SDK finds no context without a config.json, which `docker context create` omits."""
+def _context_options(name: str) -> dict[str, Any]:
+    """Read a docker context. The SDK needs a config.json, which `docker context create` omits."""
     from docker.errors import DockerException
     from docker.tls import TLSConfig
 
     root = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker", "contexts")
     key = hashlib.sha256(name.encode()).hexdigest()
     try:
-        endpoint = json.loads((root / "meta" / key / "meta.json").read_bytes())["Endpoints"][
-            "docker"
-        ]
+        meta = json.loads((root / "meta" / key / "meta.json").read_bytes())
+        endpoint = meta["Endpoints"]["docker"]
         options = {"base_url": endpoint["Host"]}
     except (OSError, ValueError, KeyError, TypeError):
         raise DockerException(f"there is no docker context named {name}") from None

@@ -1,4 +1,4 @@
-"""Finds an engine's GPUs, and the ways of giving them to a container."""
+"""Finds an engine's GPUs, and the methods of attaching them to a container."""
 
 import re
 import subprocess
@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
 
-from runner.backends.docker.container import Container, bind_mount
+from runner.backends.docker.container import bind_mount, output_of
 from runner.backends.docker.engine import Engine
 from runner.backends.hardware import local_gpus
-from runner.errors import HostError, MatrixError
 from runner.model.device import Gpu
 
 #: NVIDIA's own images have this on LD_LIBRARY_PATH already.
@@ -38,16 +37,16 @@ done
 
 @dataclass(frozen=True)
 class Attachment:
-    """One way of attaching GPUs, as additions to a container's description."""
+    """Holds what one method of attaching GPUs adds to a container's configuration."""
 
-    way: str
+    method: str
     host_config: dict[str, Any] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)
     library_path: str = ""
 
 
 def engine_gpus(engine: Engine, image: str) -> list[Gpu]:
-    """`image` is any that the engine has; an engine reached over TCP is asked through it."""
+    """List an engine's GPUs. Over TCP this runs nvidia-smi in `image`, which it must have."""
     if engine.is_local:
         return local_gpus()
     if engine.ssh:
@@ -58,16 +57,7 @@ def engine_gpus(engine: Engine, image: str) -> list[Gpu]:
         "Entrypoint": ["sh", "-c", _QUERY],
         "HostConfig": {"NetworkMode": "none", "DeviceRequests": [request]},
     }
-    try:
-        container = Container(engine, config, {}).start()
-    except HostError:
-        raise
-    except MatrixError:
-        return []
-    try:
-        return parse_smi(b"\n".join(container.lines()).decode(errors="replace"))
-    finally:
-        container.close()
+    return parse_smi(output_of(engine, config))
 
 
 def parse_smi(text: str) -> list[Gpu]:
@@ -79,7 +69,7 @@ def parse_smi(text: str) -> list[Gpu]:
 
 
 def attachments(engine: Engine, gpus: Sequence[Gpu], wanted: str) -> Iterator[Attachment]:
-    """The ways to try, best first. GPUs go by UUID: a count would always mean the first ones."""
+    """Yield the methods to try, best first. GPUs go by UUID: a count would mean the first ones."""
     uuids = [gpu.uuid for gpu in gpus]
     if not gpus:
         # Where nvidia is the default runtime, an image could otherwise ask for every GPU.
@@ -102,7 +92,7 @@ def attachments(engine: Engine, gpus: Sequence[Gpu], wanted: str) -> Iterator[At
 
 
 def by_device_nodes(listing: str, gpus: Sequence[Gpu]) -> Attachment:
-    """For a host without the NVIDIA container toolkit: the nodes, and the driver read-only."""
+    """Attach the device nodes and the driver, for a host without NVIDIA's container toolkit."""
     minors = {gpu.minor for gpu in gpus}
     nodes = [
         path

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from runner.backends.docker import wheel_index
@@ -32,7 +33,7 @@ class Images:
         self.engine, self.settings = engine, settings
 
     def base_id(self, env: Environment) -> str:
-        """ "" where the engine does not have it yet."""
+        """Return the base image's id, or "" if the engine does not have it yet."""
         found = self.engine.image(env.image or self.settings.base_image)
         return found["Id"] if found else ""
 
@@ -56,24 +57,22 @@ class Images:
             **template_files(env, dockerfile),
             "Dockerfile": dockerfile.encode(),
         }
-        build = _Build(self.engine, self.settings, context, report, cancel)
+        build = partial(self._build, context, report, cancel)
         tag = self.tag(env)
         # Builds that could share layers take turns: side by side, each would make its own.
-        turns = self.settings.cache("tools") / f"build-{digest(self.engine.info['ID'])}"
+        engine_lock = self.settings.cache("tools") / f"build-{digest(self.engine.info['ID'])}"
         shared = env.cuda if recipe_for(env, self.settings).nvidia_packages else env.torch
-        turn = turns.with_name(f"{turns.name}-{env.python}-{shared}")
-        if not _FIRST_STAGE.search(dockerfile):
-            with locked(turn, cancel):
-                build.run(tag)
-            return
-        first = dockerfile[: dockerfile.find("\nFROM interpreter")].partition("\n")[2]
-        interpreter = f"{REPOSITORY}:python{env.python}-{digest(first, self.base_id(env))}"
-        with locked(turns, cancel):
-            if not self.engine.image(interpreter):
-                build.run(interpreter, target="interpreter")
-        if not self._lends_wheels(env):
-            with locked(turn, cancel):
-                build.run(tag)
+        layer_lock = engine_lock.with_name(f"{engine_lock.name}-{env.python}-{shared}")
+        interpreter = ""
+        if _FIRST_STAGE.search(dockerfile):
+            stage = dockerfile[: dockerfile.find("\nFROM interpreter")].partition("\n")[2]
+            interpreter = f"{REPOSITORY}:python{env.python}-{digest(stage, self.base_id(env))}"
+            with locked(engine_lock, cancel):
+                if not self.engine.image(interpreter):
+                    build(interpreter, target="interpreter")
+        if not interpreter or not self._shares_wheels(env):
+            with locked(layer_lock, cancel):
+                build(tag)
             return
         index = wheel_index.WheelIndex(self.engine, interpreter, self.settings)
         with closing(index), cancel.calling(index.close):
@@ -84,12 +83,12 @@ class Images:
             if wheels.complete:
                 arguments["UV_FIND_LINKS"] = wheel_index.NO_LINKS
             report("waiting for another build")
-            with locked(turn, cancel):
+            with locked(layer_lock, cancel):
                 if not self.engine.image(tag):
-                    build.run(tag, arguments=arguments, hosts={wheel_index.HOST: index.address})
+                    build(tag, arguments=arguments, hosts={wheel_index.HOST: index.address})
 
-    def _lends_wheels(self, env: Environment) -> bool:
-        """Another machine downloads for itself, unless only this one has what that takes."""
+    def _shares_wheels(self, env: Environment) -> bool:
+        """Return whether the build uses this machine's wheels instead of downloading its own."""
         settings = self.settings
         urls = (settings.index, settings.torch_index, *settings.extra_indexes)
         private = settings.find_links or any(map(has_credentials, urls))
@@ -117,21 +116,11 @@ class Images:
             )
             raise BuildError(error.message, remedy) from None
 
-
-class _Build:
-    def __init__(
+    def _build(
         self,
-        engine: Engine,
-        settings: Settings,
         context: Mapping[str, Path | bytes],
         report: Report,
         cancel: Cancel,
-    ) -> None:
-        self.engine, self.settings, self.context = engine, settings, context
-        self.report, self.cancel = report, cancel
-
-    def run(
-        self,
         tag: str,
         target: str | None = None,
         arguments: Mapping[str, str] | None = None,
@@ -140,11 +129,11 @@ class _Build:
         # The engine keeps proxy arguments out of an image's history and its cache keys.
         proxies = dict(self.settings.proxies)
         proxies["no_proxy"] = ",".join(filter(None, [proxies.get("no_proxy"), wheel_index.HOST]))
-        proxies |= {name.upper(): value for name, value in proxies.items()}
         if self.engine.info["ServerVersion"].split(".")[0] < "23":
-            proxies.pop("all_proxy", None), proxies.pop("ALL_PROXY", None)  # Older ones record it.
+            proxies.pop("all_proxy", None)  # Older engines record it.
+        proxies |= {name.upper(): value for name, value in proxies.items()}
         log = []
-        with self.engine.talking("build the image"), archive(self.context) as tar:
+        with self.engine.talking("build the image"), archive(context) as tar:
             events = self.engine.api.build(
                 fileobj=tar,
                 custom_context=True,
@@ -159,10 +148,10 @@ class _Build:
                 decode=True,
             )
             for event in events:
-                self.cancel.check()
+                cancel.check()
                 text = event.get("stream", "")
                 if step := re.match(r"Step (\d+/\d+) : (RUN .*)", text):
-                    self.report(f"building the image\t{step[1]} {step[2]:.60}")
+                    report(f"building the image\t{step[1]} {step[2]:.60}")
                 log.append(text)
                 if "error" in event:
                     self.engine.check()

@@ -16,7 +16,7 @@ import threading
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from runner.backends.janitor import Scratch
+from runner.backends.cleanup import TempFolder
 from runner.errors import HostError, InputError
 
 _OPTIONS = {
@@ -31,14 +31,14 @@ _OPTIONS = {
 
 class Ssh:
     def __init__(self, url: str) -> None:
-        fault = InputError("an ssh host is written ssh://[USER@]HOST[:PORT], with no password")
+        bad_url = InputError("an ssh host is written ssh://[USER@]HOST[:PORT], with no password")
         try:
             parts = urlsplit(url)
             port = parts.port
         except ValueError:
-            raise fault from None
+            raise bad_url from None
         if not parts.hostname or parts.hostname.startswith("-") or parts.password:
-            raise fault
+            raise bad_url
         if not shutil.which("ssh"):
             raise HostError(f"{url} needs the ssh program", "Install OpenSSH's client.")
         self._command = [
@@ -56,21 +56,21 @@ class Ssh:
         self._relay: Path | None = None
 
     def run(self, script: str) -> str:
-        """The output of a POSIX shell script on that machine."""
+        """Run a POSIX shell script on that machine, and return its output."""
         command = [*self._command, "sh"]
         done = subprocess.run(command, input=script, capture_output=True, text=True, check=False)
         if done.returncode == 255:
             raise HostError(f"ssh to {self._command[-1]} failed: {done.stderr.strip()}")
         return done.stdout
 
-    def complaint(self) -> str:
+    def last_error(self) -> str:
         text = os.pread(self._errors.fileno(), 1 << 16, 0).decode(errors="replace")
         return " ".join(text.strip().splitlines()[-2:])
 
     def relay(self) -> Path:
-        """The path of a socket that leads to the engine."""
+        """Return the path of a local socket that leads to the engine."""
         if self._relay is None:
-            folder = Scratch()
+            folder = TempFolder()
             atexit.register(folder.remove)
             self._relay = folder.path / "docker.sock"
             listener = socket.socket(socket.AF_UNIX)
@@ -96,7 +96,7 @@ class Ssh:
 
 
 def _files_under_home() -> list[str]:
-    """OpenSSH ignores $HOME. CI jobs and containers set it, and keep their keys under it."""
+    """Return flags for the files in $HOME/.ssh. OpenSSH ignores $HOME, which CI jobs set."""
     folder = Path.home() / ".ssh"
     try:
         if folder == Path(pwd.getpwuid(os.getuid()).pw_dir, ".ssh") or not folder.is_dir():

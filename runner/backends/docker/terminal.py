@@ -17,12 +17,12 @@ def is_terminal() -> bool:
     return sys.stdin.isatty() and sys.stdout.isatty()
 
 
-class Session:
+class ShellSession:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 
     def before_start(self, container: Container) -> None:
-        """The exit status must be asked for first: the container is removed as soon as it ends."""
+        """Ask for the exit status now, since the container is removed as soon as it ends."""
         api = self._engine.api
         with self._engine.talking("wait for a container"):
             url = f"{api.base_url}/v{api.api_version}/containers/{container.id}/wait"

@@ -1,6 +1,6 @@
 """Removes containers that were made but never started: the engine itself removes only the others.
 
-As a program, it takes an engine's address and a container's name. A janitor runs it.
+As a program, it takes an engine's address and a container's name. A cleanup process runs it.
 """
 
 import os
@@ -11,23 +11,23 @@ from contextlib import suppress
 from pathlib import Path
 
 import runner
+from runner.backends.cleanup import CleanupProcess
 from runner.backends.docker.engine import Engine
-from runner.backends.janitor import Janitor
 from runner.build.dockerfile import LABEL
 
 OWNER = f"{LABEL}.owner"
 #: Seconds. The engine may still be making the container when its runner dies.
-_PATIENCE = 5
+_REMOVE_TIMEOUT = 5
 
 
-def janitor_for(engine: Engine, name: str) -> Janitor:
-    """It starts beside this package, where no module of the user's can stand in for it."""
+def start_cleanup(engine: Engine, name: str) -> CleanupProcess:
+    """Start a container's cleanup process, in a folder where no user's module shadows ours."""
     home = Path(runner.__file__).parent.parent
-    return Janitor(sys.executable, "-m", __name__, engine.address, name, folder=home)
+    return CleanupProcess(sys.executable, "-m", __name__, engine.address, name, folder=home)
 
 
 def remove_abandoned(engine: Engine) -> int:
-    """Those of this machine's dead runners that no janitor removed, as after a power cut."""
+    """Remove and count the containers that this machine's dead runners left behind."""
     removed = 0
     with engine.talking("list containers"):
         containers = engine.api.containers(all=True, filters={"label": OWNER})
@@ -51,7 +51,7 @@ def _is_gone(pid: str) -> bool:
 
 
 def _remove(address: str, name: str) -> None:
-    api, deadline = Engine(address).api, time.monotonic() + _PATIENCE
+    api, deadline = Engine(address).api, time.monotonic() + _REMOVE_TIMEOUT
     while time.monotonic() < deadline:
         with suppress(OSError):
             api.remove_container(name, force=True, v=True)

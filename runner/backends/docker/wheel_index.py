@@ -1,4 +1,4 @@
-"""Lends this machine's wheel cache to an image build.
+"""Serves this machine's wheel cache to an image build.
 
 The SDK's builder cannot mount a cache, and copying wheels into a layer would keep them there. So
 a small container serves them as an index, under a fixed name that leaves layers cacheable. The
@@ -88,7 +88,7 @@ class WheelIndex:
 
 
 def uv_platform(machine: str, glibc: str) -> str:
-    """The newest manylinux that uv has a name for and that this glibc can run."""
+    """Return the newest manylinux that uv has a name for and that this glibc can run."""
     minor = int(glibc.split(".")[1])
     usable = max(known for known in (17, 28, *range(31, 41)) if known <= max(minor, 17))
     return f"{machine}-manylinux_2_{usable}"

@@ -1,4 +1,4 @@
-"""What the `slurm` settings mean: the cluster's columns, and what each column's jobs ask for."""
+"""Turns the `slurm` settings into the cluster's columns, and each column's job request."""
 
 import math
 import re
@@ -21,7 +21,7 @@ def gpu_count(gres: str) -> int:
 
 
 def gpu_columns(slurm: Slurm) -> list[str]:
-    """Where no kind is named, the `gres` itself names the column."""
+    """Return the GPU columns. If no kind is named, the `gres` itself names the column."""
     named = [label for label in slurm.gpus if label != "cpu"]
     return named or ([slurm.gres] if gpu_count(slurm.gres) else [])
 
@@ -40,7 +40,7 @@ def request_for(slurm: Slurm, column: str) -> SlurmRequest:
 
 
 def sbatch_parameters(request: SlurmRequest) -> dict[str, str | int | None]:
-    """In submitit's words. None leaves a line out."""
+    """Return the request as submitit's parameters. None leaves a line out."""
     words = ("partition", "account", "qos", "gres", "constraint")
     return {
         **{key: getattr(request, key) or None for key in words},
@@ -51,7 +51,7 @@ def sbatch_parameters(request: SlurmRequest) -> dict[str, str | int | None]:
 
 
 def cluster_host(spec: Spec, catalog: Catalog, site: Site, backends: Collection[str]) -> Host:
-    """Its GPUs are those that jobs will ask for, so a plan needs no Slurm."""
+    """Return a host with the GPUs that jobs will ask for, so that planning needs no Slurm."""
     slurm = spec.file.slurm
     assert slurm is not None
     if spec.file.hosts:
@@ -70,8 +70,8 @@ def cluster_host(spec: Spec, catalog: Catalog, site: Site, backends: Collection[
     for label in gpu_columns(slurm):
         arch = absent_column(label, catalog, []).arch if label in slurm.gpus else ""
         if label in slurm.gpus and not arch:
-            place = ("slurm", "gpus", label)
-            raise spec.document.error(place, f"no GPU is known as {label!r}", UNKNOWN_GPU)
+            key_path = ("slurm", "gpus", label)
+            raise spec.document.error(key_path, f"no GPU is known as {label!r}", UNKNOWN_GPU)
         for _ in range(min(gpu_count(request_for(slurm, label).gres), 64)):
             gpus.append(Gpu(len(gpus), "", label, arch, 0, ""))
     return Host("Slurm", slurm.cpus or 1, gpus, site.own_backends(backends))

@@ -1,4 +1,4 @@
-"""Slurm's own commands. Jobs are known by name, since a cluster uses its numbers again."""
+"""Runs Slurm's commands. Jobs are known by name, since a cluster reuses its numbers."""
 
 import os
 import shlex
@@ -11,8 +11,8 @@ from pathlib import Path
 
 from runner.errors import MatrixError
 
-_PATIENCE = 60
-_ENDINGS = {
+_TIMEOUT = 60
+_END_REASONS = {
     "BOOT_FAIL": "lost its node",
     "CANCELLED": "was cancelled",
     "COMPLETED": "ended",
@@ -28,15 +28,15 @@ _ENDINGS = {
 
 @dataclass(frozen=True)
 class State:
-    """The default is a job that Slurm no longer knows."""
+    """Holds a job's state. The default is a job that Slurm no longer knows."""
 
     name: str = ""
     reason: str = ""
 
     @property
-    def ending(self) -> str:
-        """How the job ended; "" while it waits or runs."""
-        return _ENDINGS.get(self.name, "")
+    def end_reason(self) -> str:
+        """Return how the job ended, or "" while it waits or runs."""
+        return _END_REASONS.get(self.name, "")
 
 
 def require() -> None:
@@ -51,7 +51,7 @@ def require() -> None:
 def submit(
     name: str, folder: Path, parameters: Mapping[str, object], work: Callable[[], None]
 ) -> str:
-    """Gives the job's number."""
+    """Submit a job and return its number."""
     import submitit
     from submitit.core.utils import FailedJobError, FailedSubmissionError
 
@@ -75,7 +75,7 @@ def submit(
 
 
 def states(names: Collection[str]) -> dict[str, State]:
-    """From squeue: sacct, which submitit would ask, needs a database that not all sites have."""
+    """Ask squeue for the jobs' states. sacct needs a database that not all sites have."""
     flags = ["--noheader", "--all", "--states=all", "--format=%j|%T|%r"]
     listing = _call("squeue", *flags, f"--user={os.getuid()}", f"--name={','.join(names)}")
     rows = (line.strip().split("|", 2) for line in listing.splitlines())
@@ -97,7 +97,7 @@ def _call(*command: str) -> str:
             capture_output=True,
             text=True,
             env=variables,
-            timeout=_PATIENCE,
+            timeout=_TIMEOUT,
             start_new_session=True,  # A second Ctrl-C must not stop scancel.
             check=False,
         )

@@ -1,15 +1,15 @@
-"""The login node's part: makes environments, submits or picks up jobs, and records outcomes."""
+"""Builds environments on the login node, submits or picks up jobs, and records outcomes."""
 
 import os
-import queue
 import secrets
 import signal
 import threading
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from multiprocessing.pool import AsyncResult, ThreadPool
 from pathlib import Path
 
 from runner.analysis.error_text import last_exception
@@ -39,8 +39,8 @@ from runner.util.files import digest
 #: Seconds: the longest wait between calls of squeue; for the controller to come back; for a
 #: finished job's files to show on a network disk.
 _SLOWEST_POLL = 30
-_CONTROLLER_PATIENCE = 600
-_DISK_PATIENCE = 90
+_CONTROLLER_TIMEOUT = 600
+_DISK_TIMEOUT = 90
 
 
 class _Detached(KeyboardInterrupt):
@@ -54,7 +54,7 @@ class _Job:
     #: By key, the cells that it has yet to answer for.
     cells: dict[str, Cell]
     #: False where it also has cells that this run did not select.
-    whole: bool = True
+    all_selected: bool = True
     state: commands.State = field(default_factory=lambda: commands.State("PENDING"))
     changed: float = field(default_factory=time.monotonic)
 
@@ -71,6 +71,8 @@ def on_cluster(
 
 
 class Dispatcher:
+    """Runs one list of cells as Slurm jobs."""
+
     def __init__(
         self, slurm: Slurm, host: Host, cache: ResultCache, progress: Progress, record: Record
     ) -> None:
@@ -80,13 +82,13 @@ class Dispatcher:
         self._began = self._answered = self._next_poll = time.monotonic()
 
     def run(self, cells: Sequence[Cell]) -> None:
-        """Returns once every cell is recorded. Only Ctrl-C cancels the jobs."""
+        """Wait until every cell is recorded. Only Ctrl-C cancels the jobs."""
         commands.require()
         self._root = self._jobs_folder()
         cancel = Cancel()
         try:
             with _detaching():
-                self._follow(self._pick_up(cells), cancel)
+                self._submit_and_wait(self._adopt_jobs(cells), cancel)
         except _Detached:
             self._progress.note("The Slurm jobs go on. The same command picks them up.")
             raise
@@ -97,7 +99,7 @@ class Dispatcher:
             cancel.set()
 
     def _jobs_folder(self) -> Path:
-        """In the cache, not among the results: it holds variables, and results get published."""
+        """Return a folder in the cache: it holds variables, and results get published."""
         cache = self._cache.settings.cache_dir
         if not str(cache).isprintable() or set(str(cache)) & set("%\\'\"#"):
             raise InputError(
@@ -109,7 +111,7 @@ class Dispatcher:
         root.mkdir(mode=0o700, exist_ok=True)
         return root
 
-    def _name_cells(self, cells: Sequence[Cell]) -> dict[Cell, str]:
+    def _cell_keys(self, cells: Sequence[Cell]) -> dict[Cell, str]:
         """Give each cell a key by which a later run knows it. A search's repeats are numbered."""
         keys, seen = {}, Counter[str]()
         for cell in cells:
@@ -120,12 +122,12 @@ class Dispatcher:
             seen[key] += 1
         return keys
 
-    def _pick_up(self, cells: Sequence[Cell]) -> list[Cell]:
-        """Takes over the jobs of a runner that was killed, and gives the cells that have none."""
+    def _adopt_jobs(self, cells: Sequence[Cell]) -> list[Cell]:
+        """Take over the jobs of a runner that was killed, and return the cells that have none."""
         folders = [JobFolder(path) for path in sorted(self._root.iterdir())]
         if not folders:
             return list(cells)
-        left = {key: cell for cell, key in self._name_cells(cells).items()}
+        left = {key: cell for cell, key in self._cell_keys(cells).items()}
         states = commands.states([folder.name for folder in folders])
         for folder in folders:
             number, keys = folder.description()
@@ -133,18 +135,18 @@ class Dispatcher:
             if not number:  # The runner died while submitting it.
                 commands.cancel(folder.name)
                 folder.remove()
-            elif state.ending:
-                self._salvage(folder, left)
+            elif state.end_reason:
+                self._record_finished_job(folder, left)
             elif mine := {key: left.pop(key) for key in keys if key in left}:
-                whole = not set(keys) - set(mine) - folder.recorded()
-                self._jobs.append(_Job(folder, number, mine, whole, state))
+                all_selected = not set(keys) - set(mine) - folder.recorded()
+                self._jobs.append(_Job(folder, number, mine, all_selected, state))
                 self._progress.note(f"Picked up Slurm job {number} again.")
             else:
-                self._progress.note(f"Slurm job {number} has no cell of this run, and is left be.")
+                self._progress.note(f"Slurm job {number} has no cell of this run; leaving it.")
         return list(left.values())
 
-    def _salvage(self, folder: JobFolder, left: dict[str, Cell]) -> None:
-        """Records what a job that has ended measured. What it did not is submitted anew."""
+    def _record_finished_job(self, folder: JobFolder, left: dict[str, Cell]) -> None:
+        """Record what a finished job measured. The rest is submitted again."""
         recorded, wanted_later = folder.recorded(), False
         for key, outcome in folder.receive():
             if isinstance(outcome, str) or key in recorded or outcome.status in RETRIED:
@@ -157,55 +159,41 @@ class Dispatcher:
         if not wanted_later:
             folder.remove()
 
-    def _follow(self, cells: Sequence[Cell], cancel: Cancel) -> None:
-        unmade: dict[Environment, list[Cell]] = {}
+    def _submit_and_wait(self, cells: Sequence[Cell], cancel: Cancel) -> None:
+        unbuilt: dict[Environment, list[Cell]] = {}
         for cell in cells:
-            unmade.setdefault(cell.env, []).append(cell)
-        made = self._make(list(unmade), cancel)
-        while unmade or self._jobs:
-            with suppress(queue.Empty):
-                env, error = made.get(timeout=0.25)
-                self._start(unmade.pop(env), error)
-            if self._jobs and time.monotonic() >= self._next_poll:
-                self._poll()
-            for job in list(self._jobs):
-                self._collect(job)
+            unbuilt.setdefault(cell.env, []).append(cell)
 
-    def _make(
-        self, envs: Sequence[Environment], cancel: Cancel
-    ) -> "queue.SimpleQueue[tuple[Environment, Exception | None]]":
-        made: queue.SimpleQueue[tuple[Environment, Exception | None]] = queue.SimpleQueue()
-        waiting = iter(list(envs))
+        def build(env: Environment) -> None:
+            cancel.check()
+            make_environment(self._host, env, env.name, self._progress, cancel)
 
-        def build() -> None:
-            for env in waiting:
-                try:
-                    cancel.check()
-                    make_environment(self._host, env, env.name, self._progress, cancel)
-                    made.put((env, None))
-                except Exception as error:
-                    made.put((env, error))
+        with ThreadPool(BUILDS_AT_ONCE) as pool:
+            builds = {env: pool.apply_async(build, [env]) for env in unbuilt}
+            while unbuilt or self._jobs:
+                time.sleep(0.25)
+                for env in [env for env in unbuilt if builds[env].ready()]:
+                    self._start(unbuilt.pop(env), builds[env])
+                if self._jobs and time.monotonic() >= self._next_poll:
+                    self._poll()
+                for job in list(self._jobs):
+                    self._collect(job)
 
-        for _ in range(BUILDS_AT_ONCE):
-            threading.Thread(target=build, daemon=True).start()
-        return made
-
-    def _start(self, cells: Sequence[Cell], error: Exception | None) -> None:
-        """Submits the jobs of one environment, unless it could not be made."""
+    def _start(self, cells: Sequence[Cell], build: AsyncResult[None]) -> None:
+        """Submit the jobs of one environment, unless its build failed."""
         for column in dict.fromkeys(cell.column for cell in cells):
             mine = [cell for cell in cells if cell.column == column]
             try:
-                if error is not None:
-                    raise error
+                build.get()
                 self._submit(mine)
-            except MatrixError as refusal:
+            except MatrixError as failure:
                 for cell in mine:
-                    self._record(cell, outcome_for_start_failure(refusal), None)
+                    self._record(cell, outcome_for_start_failure(failure), None)
 
     def _submit(self, cells: Sequence[Cell]) -> None:
         env, column, cache = cells[0].env, cells[0].column, self._cache
         backend = self._host.backends[env.backend]
-        keys = list(self._name_cells(cells).values())
+        keys = list(self._cell_keys(cells).values())
         folder = JobFolder(self._root / f"matrix-{env.name[:40]}-{secrets.token_hex(4)}")
         work = Work(
             folder.path,
@@ -234,7 +222,7 @@ class Dispatcher:
         try:
             states = commands.states([job.folder.name for job in self._jobs])
         except MatrixError as error:
-            if now - self._answered > _CONTROLLER_PATIENCE:
+            if now - self._answered > _CONTROLLER_TIMEOUT:
                 remedy = "The jobs may go on. The same command picks them up."
                 raise MatrixError(error.message, remedy) from None
             self._progress.note(f"{error}; trying again.")
@@ -242,15 +230,15 @@ class Dispatcher:
         self._answered = now
         for job in self._jobs:
             state = states[job.folder.name]
-            if state != job.state and not job.state.ending:
+            if state != job.state and not job.state.end_reason:
                 job.state, job.changed = state, now
                 if state.name == "PENDING" and state.reason != "None":
                     self._progress.note(f"Slurm job {job.number} waits: {state.reason}.")
 
     def _collect(self, job: _Job) -> None:
         self._receive(job)
-        if job.cells and job.state.ending:
-            if job.state.name == "COMPLETED" and time.monotonic() - job.changed < _DISK_PATIENCE:
+        if job.cells and job.state.end_reason:
+            if job.state.name == "COMPLETED" and time.monotonic() - job.changed < _DISK_TIMEOUT:
                 return
             outcome = _unfinished(job)
             for cell in job.cells.values():
@@ -258,9 +246,9 @@ class Dispatcher:
             job.cells.clear()
         if job.cells:
             return
-        if not job.whole:
+        if not job.all_selected:
             self._jobs.remove(job)
-        elif job.state.ending or job.folder.has_result():
+        elif job.state.end_reason or job.folder.has_result():
             self._jobs.remove(job)
             job.folder.remove()
 
@@ -286,7 +274,7 @@ class Dispatcher:
 
 def _unfinished(job: _Job) -> Outcome:
     log = job.folder.log()
-    message = f"Slurm job {job.number} {job.state.ending} before this cell ended"
+    message = f"Slurm job {job.number} {job.state.end_reason} before this cell ended"
     if job.state.name == "TIMEOUT":
         message += "\nRun again to resume, or raise `time` under `slurm`."
     elif job.state.name == "FAILED" and not log:
@@ -298,7 +286,7 @@ def _unfinished(job: _Job) -> Outcome:
 
 @contextmanager
 def _detaching() -> Iterator[None]:
-    """A lost terminal, or `kill`, should not cost jobs their place in the queue."""
+    """Turn SIGTERM and SIGHUP into `_Detached`, so that the jobs stay in the queue."""
 
     def detach(*_: object) -> None:
         raise _Detached

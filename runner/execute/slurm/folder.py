@@ -1,4 +1,4 @@
-"""A job's folder on the shared disk: all that passes between the runner and the node.
+"""Passes work and outcomes between the runner and a node, through a folder on the shared disk.
 
 job.json    the job's number, and a key for each of its cells
 cases/      the cases as they were at submission
@@ -30,14 +30,14 @@ class JobFolder:
 
     @property
     def name(self) -> str:
-        """The job's name too."""
+        """Return the folder's name, which is also the job's."""
         return self.path.name
 
     def describe(self, number: str, keys: Sequence[str]) -> None:
         write_atomically(self.path / "job.json", json.dumps({"number": number, "keys": keys}))
 
     def description(self) -> tuple[str, list[str]]:
-        """The job's number and its cells' keys, as far as they were written."""
+        """Return the job's number and its cells' keys, as far as they were written."""
         try:
             document = json.loads((self.path / "job.json").read_bytes())
             return document["number"], document["keys"]
@@ -45,7 +45,7 @@ class JobFolder:
             return "", []
 
     def with_copies(self, cells: Sequence[Cell]) -> list[Cell]:
-        """The cells with files of their own: a case may be edited while its job waits."""
+        """Return the cells with copies of their files: a case may be edited while its job waits."""
         cases = dict.fromkeys(cell.case for cell in cells)
         copies = {}
         for project in dict.fromkeys(project for case in cases for project in case.projects):
@@ -59,13 +59,13 @@ class JobFolder:
         return [replace(cell, case=moved[cell.case]) for cell in cells]
 
     def send(self, key: str, message: Outcome | str) -> None:
-        """An outcome for the cell with this key, or a note."""
+        """Send an outcome for the cell with this key, or a note."""
         body = message if isinstance(message, str) else asdict(message)
         path = self.path / "messages" / f"{next(self._sent):09}-{os.getpid()}.json"
         write_atomically(path, json.dumps([key, body]))
 
     def receive(self) -> Iterator[tuple[str, Outcome | str]]:
-        """What has arrived since the last call."""
+        """Yield what has arrived since the last call."""
         folder = self.path / "messages"
         with suppress(FileNotFoundError):
             for name in sorted(set(os.listdir(folder)) - self._read):
@@ -85,7 +85,7 @@ class JobFolder:
         return set(path.read_text().split()) if path.exists() else set()
 
     def has_result(self) -> bool:
-        """Whether submitit has written its last file, so that the job needs the folder no more."""
+        """Return whether submitit has written its last file, so that the folder can go."""
         return any(self.path.glob("*_result.pkl"))
 
     def log(self) -> str:

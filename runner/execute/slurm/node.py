@@ -1,4 +1,4 @@
-"""What a job does on its node: the ordinary scheduler, with outcomes sent to the job's folder."""
+"""Runs a job's cells on its node, and sends the outcomes to the job's folder."""
 
 import queue
 import signal
@@ -26,12 +26,12 @@ from runner.settings import Settings
 
 #: Seconds that an outcome is held back. Slurm signals a job's processes in no set order, so a
 #: cell may die of the signal, or catch it and exit as it likes, before this process hears of it.
-SETTLE = 1.5
+_SEND_DELAY = 1.5
 
 
 @dataclass(frozen=True)
 class Work:
-    """Pickled by submitit. The cells share one environment and one column."""
+    """Runs cells that share one environment and one column. submitit pickles it."""
 
     folder: Path
     cells: dict[Cell, str]
@@ -45,8 +45,8 @@ class Work:
         outbox = _Outbox(JobFolder(self.folder))
         # submitit's handlers ignore SIGTERM, and take SIGUSR2 as a wish to be requeued.
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR2):
-            signal.signal(number, outbox.on_ending)
-        signal.signal(signal.SIGCONT, outbox.on_resuming)
+            signal.signal(number, outbox.on_terminate)
+        signal.signal(signal.SIGCONT, outbox.on_resume)
 
         def record(cell: Cell, outcome: Outcome, _: Host | None) -> None:
             outbox.add(self.cells[cell], outcome)
@@ -74,20 +74,22 @@ class Work:
                 f"the node {node} does not see the environment {env.name}",
                 "Keep it, and MATRIX_CACHE_DIR, on a disk that the nodes share.",
             )
-        gpus = granted(local_gpus(), first.column, self.gpus) if self.gpus else []
+        gpus = allocated_gpus(local_gpus(), first.column, self.gpus) if self.gpus else []
         return Host(node, usable_cpus(), gpus, {env.backend: backend})
 
 
-def granted(visible: list[Gpu], column: Column, count: int) -> list[Gpu]:
-    """The job's GPUs under the column's name. Another kind never runs under that name."""
-    right = [gpu for gpu in visible if not column.arch or gpu_is(column.name, gpu.name, gpu.arch)]
-    if len(right) < count:
+def allocated_gpus(visible: list[Gpu], column: Column, count: int) -> list[Gpu]:
+    """Return the job's GPUs under the column's name, or raise if they are of another kind."""
+    matching = [
+        gpu for gpu in visible if not column.arch or gpu_is(column.name, gpu.name, gpu.arch)
+    ]
+    if len(matching) < count:
         given = ", ".join(gpu.name for gpu in visible) or "no GPU"
         raise MatrixError(
             f"the job asked for {count} of {column.name}, and Slurm gave it {given}",
             "Give that kind a `gres`, `constraint` or `partition` of its own under `slurm`.",
         )
-    return [replace(gpu, name=column.name, arch=column.arch) for gpu in right[:count]]
+    return [replace(gpu, name=column.name, arch=column.arch) for gpu in matching[:count]]
 
 
 class _Outbox(Progress):
@@ -96,17 +98,17 @@ class _Outbox(Progress):
     def __init__(self, folder: JobFolder) -> None:
         self._folder = folder
         self._held: queue.SimpleQueue[tuple[float, str, Outcome] | None] = queue.SimpleQueue()
-        self._ending = False
+        self._terminating = False
         self._resumed = float("-inf")
         self._sender = threading.Thread(target=self._send, daemon=True)
         self._sender.start()
 
-    def on_ending(self, number: int, _: object) -> None:
-        if not self._ending:
-            self._ending = True
+    def on_terminate(self, number: int, _: object) -> None:
+        if not self._terminating:
+            self._terminating = True
             raise SystemExit(128 + number)
 
-    def on_resuming(self, *_: object) -> None:
+    def on_resume(self, *_: object) -> None:
         self._resumed = time.monotonic()
 
     def note(self, text: str) -> None:
@@ -122,10 +124,10 @@ class _Outbox(Progress):
 
     def _send(self) -> None:
         for ended, key, outcome in iter(self._held.get, None):
-            time.sleep(max(0, ended + SETTLE - time.monotonic()))
-            if self._ending:
+            time.sleep(max(0, ended + _SEND_DELAY - time.monotonic()))
+            if self._terminating:
                 return
             began = ended - outcome.seconds * max(len(outcome.attempts), 1)
             if "timeout" in outcome.attempts and self._resumed > began:
-                outcome = Outcome("error", "Slurm suspended the job while this cell's time ran")
+                outcome = Outcome("error", "Slurm suspended the job while this cell was running")
             self._folder.send(key, outcome)

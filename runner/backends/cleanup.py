@@ -8,12 +8,12 @@ import tempfile
 from pathlib import Path
 
 
-class Janitor:
-    """A shell that waits on a pipe, and runs `command` if this process dies before `dismiss`."""
+class CleanupProcess:
+    """Runs `command` if this process dies before `cancel`. It is a shell that waits on a pipe."""
 
     def __init__(self, *command: str | Path, folder: Path | str = "/") -> None:
         self._shell = subprocess.Popen(
-            ["/bin/sh", "-c", 'read -r line; exec "$@"', "matrix-janitor", *command],
+            ["/bin/sh", "-c", 'read -r line; exec "$@"', "matrix-cleanup", *command],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -21,26 +21,28 @@ class Janitor:
             start_new_session=True,  # What ends the runner's whole group must spare it.
         )
 
-    def dismiss(self) -> None:
-        """May be called again."""
+    def cancel(self) -> None:
+        """End the shell without running the command. Safe to call twice."""
         assert self._shell.stdin is not None
         self._shell.kill()
         self._shell.wait()
         self._shell.stdin.close()
 
 
-class Scratch:
-    """A private temporary folder that never outlives this process."""
+class TempFolder:
+    """Makes a private temporary folder that never outlives this process."""
 
     def __init__(self) -> None:
         self.path = Path(tempfile.gettempdir()).resolve() / f"matrix-{secrets.token_hex(6)}"
-        self._janitor = Janitor(shutil.which("rm", path=os.defpath) or "rm", "-rf", self.path)
+        self._cleanup = CleanupProcess(
+            shutil.which("rm", path=os.defpath) or "rm", "-rf", self.path
+        )
         try:
             self.path.mkdir(0o700)
         except OSError:
-            self._janitor.dismiss()
+            self._cleanup.cancel()
             raise
 
     def remove(self) -> None:
         shutil.rmtree(self.path, ignore_errors=True)
-        self._janitor.dismiss()
+        self._cleanup.cancel()

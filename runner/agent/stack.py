@@ -1,4 +1,4 @@
-"""What a process really loaded. The keys are those of `runner.store.results.Stack`."""
+"""What a process really loaded. The keys are those of `runner.model.result.Stack`."""
 
 import os
 import platform

@@ -1,4 +1,4 @@
-# What error messages mean. docs/diagnose.md describes the keys.
+# What error messages mean. docs/development.md describes the keys.
 # Patterns are regular expressions over lower-case text in which white space is one blank and
 # backticks and asterisks are gone. Start each with plain words: that keeps the search quick.
 

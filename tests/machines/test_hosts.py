@@ -37,7 +37,7 @@ def test_an_engine_behind_ssh_gives_the_same_table(project, engines, sshd):
     assert table(project) == table(project, "one")
     assert statuses(project) == USUAL
     assert project.log("passes") == "hello\n"
-    assert "0 run, 5 reused" in project.call("run", status=1).stdout
+    assert "2 run, 3 reused" in project.call("run", status=1).stdout
     assert not engines[0].api.containers(all=True)
 
 

@@ -31,7 +31,7 @@ from runner.report.merge import merge
 from runner.settings import load_settings
 from runner.spec.case_paths import folders_left_out
 from runner.spec.cases import find_cases
-from runner.spec.matrix_file import Entry, empty_spec, read_spec
+from runner.spec.matrix_file import Entry, Spec, empty_spec, read_spec
 from runner.store.folder import PAGE
 from runner.store.writer import Store
 from runner.util.logs import log_commands
@@ -43,7 +43,7 @@ class Workspace:
 
     def __init__(
         self,
-        file: Path | None,
+        file: Path | Spec | None,
         out: Path | None = None,
         progress: Progress | None = None,
         default_backend: str = "",
@@ -52,7 +52,7 @@ class Workspace:
         log_commands()
         file = file or next(filter(Path.is_file, map(Path, ("matrix.yaml", "matrix.yml"))), None)
         self.settings = load_settings()
-        self.spec = read_spec(file) if file else empty_spec()
+        self.spec = read_spec(file) if isinstance(file, Path) else file or empty_spec()
         self.out = out or self.spec.document.path.parent / "reports"
         self.progress = progress or Progress()
         rows = self.spec.file.catalog
@@ -61,7 +61,7 @@ class Workspace:
             default_backend = default_backend or "local"
         self.site = Site(self.settings, self.spec.file.hosts, default_backend)
         self.expansion = expand(self.spec, self.catalog, self.site.default_backend)
-        self.expansion.environments = [self._with_pytest(e) for e in self.expansion.environments]
+        self.expansion.environments = [self._with_tools(e) for e in self.expansion.environments]
         #: Set by `plan` or `choose_hosts`, with only the GPUs that were asked for.
         self.hosts: list[Host] = []
         self._sessions = Sessions()
@@ -80,7 +80,7 @@ class Workspace:
 
     @cached_property
     def cases(self) -> list[Case]:
-        return find_cases(self.spec) if self.spec.is_from_file else []
+        return find_cases(self.spec) if self.spec.is_from_file or self.spec.file.cases else []
 
     def environment(self, pattern: str) -> Environment:
         """Return the one environment that a name, or a glob, stands for."""
@@ -102,7 +102,7 @@ class Workspace:
         if env.origin is Origin.INTERPRETER:
             base = replace(base, packages=(), links=(), template=None)
         own = "name backend origin build exact_cuda python interpreter missing"
-        return self._with_pytest(replace(base, **{key: getattr(env, key) for key in own.split()}))
+        return self._with_tools(replace(base, **{key: getattr(env, key) for key in own.split()}))
 
     def plan(
         self, gpu: str, envs: Sequence[str] = (), cases: Sequence[str] = (), shard: str = ""
@@ -187,15 +187,16 @@ class Workspace:
             write_html(run, store.folder / PAGE)
         return run
 
-    def _with_pytest(self, env: Environment) -> Environment:
-        """Add pytest to an environment that matrix builds, if a case needs it."""
-        if env.is_users_own or "pytest" in map(package_name, env.packages):
+    def _with_tools(self, env: Environment) -> Environment:
+        """Add what runs the cases, such as pytest, to an environment that matrix builds."""
+        if env.is_users_own:
             return env
-        return replace(env, packages=(*env.packages, "pytest")) if self._needs_pytest else env
+        listed = set(map(package_name, env.packages))
+        return replace(env, packages=(*env.packages, *(t for t in self._tools if t not in listed)))
 
     @cached_property
-    def _needs_pytest(self) -> bool:
+    def _tools(self) -> list[str]:
         try:
-            return any(case.outline.needs_pytest for case in self.cases)
+            return list(dict.fromkeys(tool for case in self.cases for tool in case.tools))
         except InputError:  # It is raised again by whatever needs the cases.
-            return False
+            return []

@@ -185,6 +185,7 @@ class ResultCache:
         env, column, hide = cell.env, cell.column, self._redactor(cell.env)
         stack = outcome.stack or (self._loaded.get(env, {}) if env.is_users_own else {})
         build = self._build(env, stack)
+        installed = (stack or self._loaded.get(env, {})).get("packages", {})
         prediction = None
         if column.is_gpu and column.present and not env.missing:
             prediction = self._judge(build, column.arch, stack.get("driver", "")).verdict
@@ -207,6 +208,7 @@ class ResultCache:
             values=outcome.values,
             attempts=outcome.attempts,
             tests=outcome.tests,
+            packages={name: installed.get(name, v) for name, v in env.package_axes.items()},
             finished=now(),
             env_digest=self.describe(env).digest,
             case_digest=cell.case.digest,

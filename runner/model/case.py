@@ -40,6 +40,11 @@ class Case:
     hidden: dict[str, dict[str, str]]
 
     @property
+    def tools(self) -> tuple[str, ...]:
+        """The packages that it is run by, which matrix adds to the environments that it builds."""
+        return ("pytest",) if self.outline.needs_pytest else ()
+
+    @property
     def size(self) -> int:
         return math.prod(map(len, self.file.params.values()))
 

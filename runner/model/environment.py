@@ -33,6 +33,17 @@ class Mount:
     writable: bool = False
 
 
+@dataclass(frozen=True)
+class Install:
+    """A project of the user's, to be built against the environment's torch."""
+
+    folder: Path
+    extras: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.folder.name}[{','.join(self.extras)}]" if self.extras else self.folder.name
+
+
 @dataclass(frozen=True, eq=False)
 class Environment:
     """What is installed, and the backend and settings that it runs with."""
@@ -50,6 +61,11 @@ class Environment:
     packages: tuple[str, ...] = ()
     #: `packages` is a whole set of pins, to be installed as it is, without resolving.
     frozen: bool = False
+    #: The value, as it was written, of each package that is an axis. `packages` has its pin.
+    package_axes: dict[str, str] = field(default_factory=dict)
+    install: Install | None = None
+    #: Debian packages for its image.
+    apt: tuple[str, ...] = ()
     #: `--find-links` pages from requirements files.
     links: tuple[str, ...] = ()
     #: The name or path of the image that it is made from.
@@ -106,6 +122,9 @@ class Environment:
             "source": "conda" if conda else "",
             "channel": conda.channel if conda else "",
             "packages": list(self.packages),
+            "package_axes": self.package_axes,
+            "install": str(self.install or ""),
+            "apt": list(self.apt),
             "image": self.image,
             "interpreter": self.interpreter,
             "template": self.template.name if self.template else "",

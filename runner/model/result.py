@@ -86,6 +86,8 @@ class Result:
     key: str = ""
     #: The outcome of each test, with `id`, `status` and `message`; empty for a plain script.
     tests: tuple[dict[str, str], ...] = ()
+    #: The version of each package that is an axis: the one loaded, else the one requested.
+    packages: dict[str, str] = field(default_factory=dict)
     #: The paths, within `folder`, of the files that its case keeps under `artifacts`.
     artifacts: tuple[str, ...] = ()
     #: Names the record of what the cell loaded and was given; "" where there is none.

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
+from packaging.specifiers import SpecifierSet
+
 from runner.catalog import gpu_matches, parse_cuda
 from runner.model.environment import Environment
 from runner.spec.matrix_file import Exclusion
-from runner.util.versions import in_series
+from runner.spec.packages import axis_requirement
+from runner.util.versions import in_series, numbers
 
 
 def globbed(name: str, patterns: Sequence[str]) -> bool:
@@ -37,6 +40,15 @@ def excludes_cell(rules: Sequence[Exclusion], gpu: str, arch: str, case: str, la
     )
 
 
+def _version_is(version: str, wanted: str) -> bool:
+    """Return whether the value of a package's axis is `wanted`, or lies in its series or range."""
+    if version == wanted:
+        return True
+    if not numbers(version) or wanted == "latest":
+        return False
+    return SpecifierSet(axis_requirement("", wanted)).contains(version, prereleases=True)
+
+
 def _matches(rule: Exclusion, env: Environment) -> bool:
     build = env.build
 
@@ -53,6 +65,10 @@ def _matches(rule: Exclusion, env: Environment) -> bool:
         [env.backend == backend for backend in rule.backend],
         [bool(build and build.source == source) for source in rule.source],
         [globbed(env.name, [name]) for name in rule.name],
+        *(
+            [_version_is(env.package_axes.get(name, ""), wanted) for wanted in versions]
+            for name, versions in rule.packages.items()
+        ),
     ]
     stated = [verdict for verdict in verdicts if verdict]
     return all(map(any, stated)) and bool(stated or rule.gpu or rule.case)

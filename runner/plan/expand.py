@@ -16,11 +16,18 @@ from runner.plan.exclude import excludes_environment
 from runner.plan.options import origin_of, with_options
 from runner.spec.document import KeyPath
 from runner.spec.matrix_file import Entry, Spec
+from runner.spec.packages import axis_requirement
 from runner.util.files import digest
-from runner.util.versions import in_series, minor, numbers
+from runner.util.versions import in_series, minor, numbers, package_name
 
 MOST_ENVIRONMENTS = 5_000
+_SIGNS = {
+    "<=": "-le", ">=": "-ge", "!=": "-ne", "~=": "-like", "<": "-lt", ">": "-gt",
+    "latest": "-latest",
+}  # fmt: skip
 _AXES = ("torch", "cuda", "cudnn", "python", "source", "backend")
+#: Starts the key of a package's axis, since a package may be named as another axis is.
+_PACKAGE = "package:"
 
 
 @dataclass
@@ -37,7 +44,7 @@ def expand(spec: Spec, catalog: Catalog, default_backend: Callable[[], str]) -> 
     ]
     if spec.file.matrix:
         entries.insert(0, (("matrix",), spec.file.matrix))
-    size = sum(math.prod(len(getattr(e, axis)) or 1 for axis in _AXES) for _, e in entries)
+    size = sum(math.prod(map(len, _axes_of(spec, entry).values())) for _, entry in entries)
     if size > MOST_ENVIRONMENTS:
         raise spec.document.error(
             entries[0][0],
@@ -51,12 +58,12 @@ def expand(spec: Spec, catalog: Catalog, default_backend: Callable[[], str]) -> 
         for key, message in _entry_errors(entry):
             raise spec.document.error((*key_path, key), message)
         base = with_options(spec, key_path, entry, found.notes)
-        axes = {axis: list(dict.fromkeys(getattr(entry, axis))) or [""] for axis in _AXES}
+        axes = _axes_of(spec, entry)
         if not entry.backend:
             axes["backend"] = [_implied_backend(base.origin, spec) or default_backend()]
         rows = [dict(zip(axes, row, strict=True)) for row in itertools.product(*axes.values())]
         for row in rows:
-            env = _resolve(base, entry, row, catalog, found.notes)
+            env = _resolve(_with_package_axes(base, row), entry, row, catalog, found.notes)
             env = replace(env, name=_name(env, entry, axes))
             if excludes_environment(spec.file.exclude, env):
                 continue
@@ -69,6 +76,26 @@ def expand(spec: Spec, catalog: Catalog, default_backend: Callable[[], str]) -> 
             _note_ignored_options(entry, axes["backend"][0], found.notes)
     found.environments = list(named.values())
     return found
+
+
+def _axes_of(spec: Spec, entry: Entry) -> dict[str, list[str]]:
+    """Return the values of each axis of an entry. One that it leaves open has the value ""."""
+    axes = {axis: list(dict.fromkeys(getattr(entry, axis))) or [""] for axis in _AXES}
+    if origin_of(entry) in (Origin.INTERPRETER, Origin.IMAGE_FILE):
+        return axes
+    own = set(map(package_name, entry.listed_packages))
+    packages = {name: v for name, v in spec.file.package_axes.items() if name not in own}
+    return axes | {_PACKAGE + name: v for name, v in (packages | entry.package_axes).items()}
+
+
+def _with_package_axes(env: Environment, row: dict[str, str]) -> Environment:
+    """Pin the packages that are axes, in place of any other requirement for them."""
+    chosen = {key.removeprefix(_PACKAGE): v for key, v in row.items() if key.startswith(_PACKAGE)}
+    if not chosen:
+        return env
+    others = [package for package in env.packages if package_name(package) not in chosen]
+    pins = [axis_requirement(name, version) for name, version in chosen.items()]
+    return replace(env, packages=(*others, *pins), package_axes=chosen)
 
 
 def _note_ignored_options(entry: Entry, backend: str, notes: dict[str, None]) -> None:
@@ -183,11 +210,17 @@ def _release_exists(env: Environment, catalog: Catalog) -> bool:
 
 def _name(env: Environment, entry: Entry, axes: dict[str, list[str]]) -> str:
     build = env.build
+    packages = {
+        _PACKAGE + name: name + _in_words(version)
+        for name, version in env.package_axes.items()
+        if len(axes[_PACKAGE + name]) > 1
+    }
     parts = {
         "torch": f"torch{env.torch}" if build else "",
         "cuda": build.variant if build and env.cuda else "",
         "cudnn": f"cudnn{env.cudnn}" if env.cudnn else "",
         "source": "conda" if build and build.source == "conda" else "",
+        **packages,
         "python": f"py{env.python}" if env.python else "",
         "backend": env.backend,
     }
@@ -197,8 +230,15 @@ def _name(env: Environment, entry: Entry, axes: dict[str, list[str]]) -> str:
     if env.is_users_own:
         own = env.image.rpartition("/")[2].partition("@")[0].removesuffix(".sif")
         own = re.sub(r"[^\w.+-]", "-", own) or "python"
-        return f"{own[:80]}-{env.backend}"
+        return "-".join([own[:80], *packages.values(), env.backend])
     return "-".join(filter(None, parts.values()))
+
+
+def _in_words(version: str) -> str:
+    """Spell a version or a range so that a shell takes it unquoted: `<2` becomes `-lt2`."""
+    for sign, word in _SIGNS.items():
+        version = version.replace(sign, word)
+    return re.sub(r"\.?\*|[,=!]", "", version)
 
 
 def _add(

@@ -4,7 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-from runner.model.environment import Environment, Mount, Origin
+from runner.model.environment import Environment, Install, Mount, Origin
 from runner.spec.document import KeyPath
 from runner.spec.fields import is_image_path
 from runner.spec.matrix_file import Entry, EnvironmentOptions, Spec
@@ -65,6 +65,8 @@ def with_options(
         image=os.path.abspath(spec.path(entry.image)) if image_file else entry.image,
         interpreter=entry.interpreter if entry.image else _interpreter(spec, entry.interpreter),
         template=template,
+        install=_install(spec, key_path, entry),
+        apt=tuple(dict.fromkeys([*file.apt, *entry.apt])),
         variables=file.env | entry.env,
         shm_size=entry.shm_size or file.shm_size,
         memory=entry.memory or file.memory,
@@ -77,6 +79,18 @@ def with_options(
         limits={str(name): value for name, value in (file.limits | entry.limits).items()},
         gpus=tuple(entry.gpu),
     )
+
+
+def _install(spec: Spec, key_path: KeyPath, entry: Entry) -> Install | None:
+    text = entry.install or spec.file.install
+    if not text:
+        return None
+    where = (*key_path, "install") if entry.install else ("install",)
+    name, _, extras = text.removesuffix("]").partition("[")
+    folder = _existing_path(spec, where, name).resolve()
+    if not any((folder / file).is_file() for file in ("pyproject.toml", "setup.py")):
+        raise spec.document.error(where, f"{folder} has no pyproject.toml or setup.py to install")
+    return Install(folder, tuple(extras.replace(",", " ").split()))
 
 
 def _read_packages(
@@ -94,13 +108,13 @@ def _read_packages(
             )
         if name != "torch":
             kept.append(name if name in COMPANIONS else package)
-    for index, package in enumerate(options.packages):
+    for index, package in enumerate(options.listed_packages):
         if package_name(package) == "torch":
             raise spec.document.error(
                 (*where, "packages", index), "torch is an axis", "Give its version under `torch`."
             )
     notes |= dict.fromkeys(found.notes)
-    return Requirements(kept + options.packages, found.links)
+    return Requirements(kept + options.listed_packages, found.links)
 
 
 def _existing_path(spec: Spec, key_path: KeyPath, text: str) -> Path:

@@ -11,13 +11,17 @@ from runner.errors import InputError
 from runner.spec import fields as f
 from runner.spec.document import Document, read_document
 from runner.spec.fields import Many, Section
+from runner.spec.packages import AptPackage, PackageAxes, Packages
 
 
 class EnvironmentOptions(Section):
     """Holds what may be set for the whole file, or for some environments."""
 
-    packages: Many[f.Package] = []
+    packages: Packages = []
     requirements: Many[f.Text] = []
+    #: The project's folder, with any extras: `.[test]`.
+    install: f.Text = ""
+    apt: Many[AptPackage] = []
     env: dict[f.VariableName, f.Text | None] = {}
     shm_size: f.Size | None = None
     memory: f.Size | None = None
@@ -25,6 +29,14 @@ class EnvironmentOptions(Section):
     mounts: Many[f.Text] = []
     limits: dict[Literal["nofile", "memlock", "stack", "nproc"], int] = {}
     template: f.Text = ""
+
+    @property
+    def listed_packages(self) -> list[str]:
+        return self.packages if isinstance(self.packages, list) else []
+
+    @property
+    def package_axes(self) -> dict[str, list[str]]:
+        return self.packages if isinstance(self.packages, dict) else {}
 
 
 class Axes(Section):
@@ -49,6 +61,7 @@ class Entry(EnvironmentOptions, Axes):
 class Exclusion(Axes):
     name: Many[f.Text] = []
     case: Many[f.Text] = []
+    packages: PackageAxes = {}
 
 
 def _one_word(text: str) -> str:

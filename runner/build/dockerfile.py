@@ -26,7 +26,7 @@ LABEL = "torch-matrix"
 def has_dockerfile(env: Environment) -> bool:
     if not env.kind.is_container or env.missing:
         return False
-    return env.origin is Origin.BUILD or bool(env.packages or env.template)
+    return env.origin is Origin.BUILD or bool(env.packages or env.apt or env.template)
 
 
 def render_dockerfile(env: Environment, settings: Settings) -> str:
@@ -61,6 +61,8 @@ def render_dockerfile(env: Environment, settings: Settings) -> str:
             cudnn=env.cudnn,
             python=env.python,
             packages=env.packages,
+            apt=env.apt,
+            needs_tools=bool(recipe.later or env.template),
             recipe=recipe,
             label=LABEL,
             any_driver=conda.ANY_DRIVER,

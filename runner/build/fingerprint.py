@@ -37,7 +37,8 @@ def apptainer_fingerprint(env: Environment, settings: Settings) -> str:
     It leaves out the site's mirrors, so that the file can be copied to another site.
     """
     recipe = _recipe_text(recipe_for(env, settings), env.links)
-    return digest(recipe, env.image, file_digest(env.template) if env.template else None)
+    template = file_digest(env.template) if env.template else None
+    return digest(recipe, env.image, template, *env.apt)
 
 
 def environment_fingerprint(env: Environment, settings: Settings, dockerfile: str) -> str:

@@ -110,6 +110,8 @@ def remedy_for(text: str) -> str:
             "Check the network. The settings are HTTPS_PROXY, PIP_INDEX_URL, MATRIX_TORCH_INDEX, "
             "MATRIX_CONDA_MIRROR and, for images, MATRIX_BUILD_NETWORK=host."
         ),
+        r"Unable to locate package|no installation candidate": "Check the names under `apt`.",
+        r"apt-get: (command )?not found": "`apt` needs an image based on Debian or Ubuntu.",
         r"executable stack": "This glibc refuses old torch builds. Use the docker backend.",
         r"matching platform tag": "Most old builds of torch exist only for Linux on x86-64.",
     }

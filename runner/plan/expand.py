@@ -72,6 +72,11 @@ def expand(spec: Spec, catalog: Catalog, default_backend: Callable[[], str]) -> 
                 found.dropped[env.name] = env.missing
             else:
                 _add(named, env, entry, spec, key_path)
+        if base.apt and "local" in axes["backend"]:
+            wanted = " ".join(base.apt)
+            found.notes[f"`apt` does nothing on the local backend: install {wanted} yourself."] = (
+                None
+            )
         if len(axes["backend"]) == 1:
             _note_ignored_options(entry, axes["backend"][0], found.notes)
     found.environments = list(named.values())
@@ -138,7 +143,7 @@ def _entry_errors(entry: Entry) -> Iterator[tuple[str, str]]:
         yield "cudnn", "cuDNN cannot be replaced in your own image or interpreter"
     if entry.channel and entry.source == ["wheel"]:
         yield "channel", "a channel is for conda builds"
-    for key in ("packages", "requirements", "template"):
+    for key in ("packages", "requirements", "apt", "template"):
         if origin is Origin.IMAGE_FILE and getattr(entry, key):
             yield key, "nothing is installed into an image that is a file or a folder"
 

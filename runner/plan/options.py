@@ -34,7 +34,7 @@ def with_options(
     origin = origin_of(entry)
     image_file = origin is Origin.IMAGE_FILE
     if image_file:
-        if file.packages or file.requirements or file.template:
+        if file.packages or file.requirements or file.apt or file.template:
             notes[f"Nothing is installed into {entry.image}."] = None
     elif origin is Origin.INTERPRETER:
         if entry.packages or entry.requirements:
@@ -66,7 +66,7 @@ def with_options(
         interpreter=entry.interpreter if entry.image else _interpreter(spec, entry.interpreter),
         template=template,
         install=_install(spec, key_path, entry),
-        apt=tuple(dict.fromkeys([*file.apt, *entry.apt])),
+        apt=() if image_file else tuple(dict.fromkeys([*file.apt, *entry.apt])),
         variables=file.env | entry.env,
         shm_size=entry.shm_size or file.shm_size,
         memory=entry.memory or file.memory,

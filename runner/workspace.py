@@ -31,7 +31,7 @@ from runner.report.merge import merge
 from runner.settings import load_settings
 from runner.spec.case_paths import folders_left_out
 from runner.spec.cases import find_cases
-from runner.spec.matrix_file import Entry, Spec, empty_spec, read_spec
+from runner.spec.matrix_file import Entry, Spec, default_file, empty_spec, read_spec
 from runner.store.folder import PAGE
 from runner.store.writer import Store
 from runner.util.logs import log_commands
@@ -50,7 +50,7 @@ class Workspace:
     ) -> None:
         """Without `file`, use the matrix file of the current folder if there is one."""
         log_commands()
-        file = file or next(filter(Path.is_file, map(Path, ("matrix.yaml", "matrix.yml"))), None)
+        file = file or default_file()
         self.settings = load_settings()
         self.spec = read_spec(file) if isinstance(file, Path) else file or empty_spec()
         self.out = out or self.spec.document.path.parent / "reports"
@@ -84,7 +84,7 @@ class Workspace:
 
     def environment(self, pattern: str) -> Environment:
         """Return the one environment that a name, or a glob, stands for."""
-        if not self.spec.is_from_file:
+        if not self.spec.is_from_file and not self.expansion.environments:
             raise InputError(
                 f"there is no matrix.yaml to find {pattern!r} in", "Name the matrix file with -f."
             )

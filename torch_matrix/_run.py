@@ -1,18 +1,37 @@
 """`torch_matrix.run`."""
 
 from collections.abc import Iterable
-from pathlib import Path
 
 from runner.execute.options import Options, Progress
+from runner.plan.programs import check_programs
+from runner.spec.flags import spec_for
 from runner.store.folder import PAGE
 from runner.workspace import Workspace
-from torch_matrix._arguments import Isolation, PathText, as_list, as_path, is_fresh
+from torch_matrix._arguments import (
+    Axes,
+    Isolation,
+    PathText,
+    Values,
+    as_flags,
+    as_list,
+    as_path,
+    is_fresh,
+)
 from torch_matrix._results import Results
 
 
 def run(
-    file: PathText = "matrix.yaml",
+    file: PathText | None = None,
     *,
+    command: Values = None,
+    torch: Values = None,
+    cuda: Values = None,
+    python: Values = None,
+    backend: Values = None,
+    vary: Axes = None,
+    with_: Values = None,
+    install: str = "",
+    timeout: str | float = "",
     out: PathText | None = None,
     gpu: str = "all",
     env: str | Iterable[str] | None = None,
@@ -27,11 +46,14 @@ def run(
 ) -> Results:
     """Build the environments of a matrix file, run its cases in them, and return the results.
 
-    The keywords are the flags of `matrix run`. A cell that fails raises nothing: look at
-    `Results.cells` or `Results.exit_status`. `progress` is told of builds and cells as they end.
+    The keywords are the flags of `matrix run`; `command` is what follows its `--`, and `with_` is
+    `--with`. A cell that fails raises nothing: look at `Results.cells` or `Results.exit_status`.
+    `progress` is told of builds and cells as they end.
     """
     options = Options(jobs, repeat, rerun, is_fresh(isolation), share_gpu)
-    with Workspace(Path(file), as_path(out), progress) as workspace:
+    flags = as_flags(command, with_, install, timeout, torch, cuda, python, backend, vary)
+    with Workspace(spec_for(as_path(file), flags), as_path(out), progress) as workspace:
         plan = workspace.plan(gpu, as_list(env), as_list(case), shard)
+        check_programs(plan.cells)
         table, tally = workspace.run(plan, options)
     return Results(table, tally, workspace.out / PAGE)

@@ -12,13 +12,32 @@ from runner.search.releases import Releases
 from runner.search.subjects import choose_cases, subjects_of
 from runner.search.trials import Trials
 from runner.search.twin import current_interpreter, twin_backend
+from runner.spec.flags import spec_for
 from runner.util.files import write_atomically
+from runner.util.text import counted
 from runner.workspace import Workspace
-from torch_matrix._arguments import Isolation, PathText, as_list, as_path, is_fresh
+from torch_matrix._arguments import (
+    Axes,
+    Isolation,
+    PathText,
+    Values,
+    as_flags,
+    as_list,
+    as_path,
+    is_fresh,
+)
 
 
 def diff(
     *environments: str,
+    command: Values = None,
+    torch: Values = None,
+    cuda: Values = None,
+    backend: Values = None,
+    vary: Axes = None,
+    with_: Values = None,
+    install: str = "",
+    timeout: str | float = "",
     file: PathText | None = None,
     out: PathText | None = None,
     gpu: str = "all",
@@ -29,18 +48,27 @@ def diff(
 ) -> diff_result.DiffResult:
     """Run cases in two environments, and find what makes them end differently.
 
-    Name two environments of the matrix file, or none to compare `python` with its twin in a
-    container. The keywords are the flags of `matrix diff`.
+    Name two environments of the matrix file, give `torch` and other axes that make two, or do
+    neither to compare `python` with its twin in a container. The keywords are the flags of
+    `matrix diff`.
     """
     if len(environments) not in (0, 2):
         raise InputError(
             f"a diff takes two environments, not {len(environments)}",
             "Name two, or none to compare your Python with its twin in Docker.",
         )
-    if environments and python:
+    if environments and python and not torch:
         raise InputError("--python is for a diff that names no environments", "Leave one out.")
     Options(repeat=repeat)  # Refuses a number that is out of range.
-    with Workspace(as_path(file), as_path(out), progress) as workspace:
+    versions = os.fspath(python) if torch else ""
+    flags = as_flags(command, with_, install, timeout, torch, cuda, versions, backend, vary)
+    spec = spec_for(as_path(file), flags, needs_environments=False)
+    with Workspace(spec, as_path(out), progress) as workspace:
+        if torch and not environments:
+            environments = tuple(env.name for env in workspace.expansion.environments)
+            if len(environments) != 2:
+                message = f"the flags give {counted(len(environments), 'environment')}, not two"
+                raise InputError(message, f"Name two: {', '.join(environments[:10])}.")
         if environments:
             a, b = map(workspace.environment, environments)
             if a is b:
@@ -56,10 +84,15 @@ def diff(
 
 
 def bisect(
-    case: PathText,
+    case: PathText = "",
     *,
     good: str,
     bad: str,
+    command: Values = None,
+    test: str = "",
+    with_: Values = None,
+    install: str = "",
+    timeout: str | float = "",
     backend: str = "",
     gpu: str = "all",
     cuda: str = "",
@@ -73,18 +106,22 @@ def bisect(
 ) -> bisect_result.BisectResult:
     """Find the torch release that broke a case, or fixed it.
 
-    `case` is a script, a case's folder or a case's name. The keywords are the flags of
-    `matrix bisect`.
+    `case` is a script, a case's folder or a case's name; `command` can stand in for it. The
+    keywords are the flags of `matrix bisect`.
     """
     name = os.fspath(case)
     options = Options(repeat=repeat, rerun=rerun, fresh=is_fresh(isolation))
-    with Workspace(as_path(file), as_path(out), progress) as workspace:
-        cases = choose_cases(workspace, [name])
+    flags = as_flags(command, with_, install, timeout)
+    if bool(name) == bool(flags.command):
+        raise InputError("a bisect takes one case", "Name it, or end the line with `-- COMMAND`.")
+    spec = spec_for(as_path(file), flags, needs_environments=False)
+    with Workspace(spec, as_path(out), progress) as workspace:
+        cases = choose_cases(workspace, [name] if name else [])
         if len(names := dict.fromkeys(one.name for one, _ in cases)) > 1:
             remedy = f"Name one: {', '.join(names)}."
             raise InputError(f"{name!r} matches {len(names)} cases", remedy)
         releases = Releases.parse(workspace, good, bad, backend, cuda, python)
         subjects = subjects_of(workspace, cases, {releases.backend}, gpu)
-        found = Bisect(workspace, releases.environment, options).run(releases.names, subjects)
-    command = bisect_result.command_to_repeat(found, name, releases, as_path(file), options)
-    return bisect_result.of(found, command)
+        found = Bisect(workspace, releases.environment, options, test).run(releases.names, subjects)
+    again = bisect_result.command_to_repeat(found, name, releases, as_path(file), options)
+    return bisect_result.of(found, again)

@@ -13,9 +13,9 @@ import traceback
 from contextlib import suppress
 from typing import Any, Callable, Dict, List, Optional, Set, Union
 
-from . import forked, leftovers, observer, processes, recorders, startup, views
+from . import children, commands, forked, leftovers, observer, processes, recorders, startup, views
 from .output import Output
-from .protocol import MOST_KEPT_BYTES, Done, Observed, Request
+from .protocol import MOST_KEPT_BYTES, Children, Done, Observed, Request
 from .watch import Watch
 
 #: Seconds between SIGTERM at the deadline and SIGKILL.
@@ -34,9 +34,12 @@ class Cell:
         self._found_changed = source.changed
         self._scratch = os.path.join(root, "cells", str(request.id))
         os.makedirs(os.path.join(self._scratch, "tmp"))
+        self._tests_file = os.path.join(self._scratch, recorders.FILE)
         self._view = source.make(request)
         self._output = Output()
         self._libraries: Set[str] = set()
+        #: The descendants whose torch is known, and which need no further look.
+        self._with_torch: Set[int] = set()
         self._least_free = sys.maxsize
         self._oom_kills = processes.oom_kills()
         self._code, self.ended_at = 0, 0.0
@@ -93,16 +96,24 @@ class Cell:
             os.environ["PYTHONPATH"] = ":".join(self._views.moved(p, view, request) for p in paths)
 
     def _run_command(self, can_fork: bool) -> None:
-        program, *arguments = self.request.command
-        if program != "python":
+        request = self.request
+        if request.skip_tests:
+            recorders.write_skipped(self._tests_file, request.skip_tests)
+        arguments = commands.python_arguments(request.command)
+        if request.watch_children:
+            children.watch(self._scratch)
+        if arguments is None:
             for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.
                 signal.signal(number, signal.SIG_DFL)
-            os.execvp(program, self.request.command)
-        if not arguments or (arguments[0].startswith("-") and arguments[0] != "-m"):
-            os.execv(sys.executable, [sys.executable, *arguments])
-        tests_file = os.path.join(self._scratch, "tests") if self.request.record_tests else ""
-        if arguments[0] != "-m":
-            arguments[0] = os.path.abspath(arguments[0])  # It may change folder, then spawn.
+            if request.command[0] == "python":
+                os.execv(sys.executable, [sys.executable, *request.command[1:]])
+            try:
+                os.execvp(request.command[0], request.command)
+            except OSError as error:
+                with open(os.path.join(self._scratch, "start_error"), "wb") as stream:
+                    marshal.dump(error.strerror, stream)
+                return
+        tests_file = self._tests_file if request.record_tests else ""
         if can_fork and arguments[0] != "-m" and startup.may_fork(os.path.realpath(arguments[0])):
             forked.run(arguments, self._scratch, tests_file)
         launcher = os.path.join(_HERE, "fresh.py")
@@ -129,6 +140,7 @@ class Cell:
         if now < self.next_check:
             return
         self._libraries.update(observer.mapped_code(self.pid))
+        self._look_at_descendants()
         self._note_free_space()
         self.watch.read()
         if now >= self._deadline:
@@ -141,6 +153,14 @@ class Cell:
             self._gave_way = True
             processes.kill(self.pid)
         self.next_check = min(now + (0.1 if now - self._began < 20 else 0.5), self._deadline)
+
+    def _look_at_descendants(self) -> None:
+        """Note which torch they have loaded, even if they hide from `children.watch`."""
+        for pid in set(processes.descendants(self.pid)[:64]) - self._with_torch:
+            found = observer.torch_libraries(observer.mapped_code(pid))
+            if found:
+                self._libraries.update(found)
+                self._with_torch.add(pid)
 
     def _note_free_space(self) -> None:
         with suppress(OSError):
@@ -158,7 +178,12 @@ class Cell:
                 break
         self._close_pipe()
         self._note_free_space()
-        observed, tests = self._observed(), recorders.read(os.path.join(self._scratch, "tests"))
+        observed, tests = self._observed(), recorders.read(self._tests_file)
+        reports, start_error = children.read_reports(self._scratch), self._load("start_error")
+        self._libraries.update(path for report in reports for path in report["libraries"])
+        torch_files = {report["torch_file"] for report in reports}
+        torch_files.update(observer.torch_libraries(self._libraries))
+        torch_files.add(observed.torch_file if observed else "")
         opened, written = self.watch.result(self._load("watched"))
         kept = self._kept_files()
         self._views.release(self._view, self.request, self._scratch, written)
@@ -177,7 +202,10 @@ class Cell:
             notes=self._output.notes(),
             observed=observed,
             tests=tests,
+            children=self._children(reports),
             libraries=self._original_paths(self._libraries),
+            torch_files=self._original_paths(torch_files - {""}),
+            start_error=start_error or "",
             opened=opened,
             found_changed=self._found_changed,
             left_changed=self._views.changed,
@@ -199,6 +227,14 @@ class Cell:
             exception=self._readable(observed.exception),
             exit_text=self._readable(observed.exit_text),
             files=self._original_paths(set(observed.files)),
+        )
+
+    def _children(self, reports: List[Dict[str, Any]]) -> Children:
+        ranks = [report for report in reports if report["rank"] and report["exception"]]
+        return Children(
+            rank_errors=[[report["rank"], self._readable(report["exception"])] for report in ranks],
+            used_gpu=any(report["used_gpu"] for report in reports),
+            gpu_problem=next((r["gpu_problem"] for r in reports if r["gpu_problem"]), ""),
         )
 
     def _readable(self, text: str) -> str:

@@ -10,7 +10,7 @@ import sys
 import traceback
 import warnings
 from contextlib import suppress
-from typing import Any, Callable, Dict, Iterator, List, Optional, Set
+from typing import Any, Callable, Dict, Iterable, Iterator, List, Optional, Set
 
 REPORT = "observed"
 MOST_FILES = 20_000
@@ -102,6 +102,31 @@ def why_no_gpu(torch: Any) -> str:
     return str(caught[0].message) if caught else "torch.cuda.is_available() is false"
 
 
+def devices(has_gpu: bool) -> Dict[str, Any]:
+    """Return whether this process used a GPU, and if it was given one that it lacks, why."""
+    used = getattr(sys.modules.get("torch.cuda"), "_initialized", False) is True
+    problem = why_no_gpu(sys.modules.get("torch")) if has_gpu and not used else ""
+    return {"used_gpu": used, "gpu_problem": problem}
+
+
+def torch_file() -> str:
+    """Return the `__init__.py` of the torch that this process has imported, or ""."""
+    file = getattr(sys.modules.get("torch"), "__file__", None)
+    is_package = isinstance(file, str) and file.endswith("/torch/__init__.py")
+    return os.path.realpath(str(file)) if is_package else ""
+
+
+def torch_libraries(paths: Iterable[str]) -> List[str]:
+    return [path for path in paths if path.endswith("/torch/lib/libtorch_python.so")]
+
+
+def last_frame_of(error: BaseException) -> str:
+    """Return an exception's traceback, with only the frame that raised it."""
+    lines = traceback.format_tb(error.__traceback__, limit=-1)
+    lines += traceback.format_exception_only(type(error), error)
+    return "Traceback (most recent call last):\n" + "".join(lines)
+
+
 class Observer:
     """Watches one process from before its script starts until it exits."""
 
@@ -150,9 +175,7 @@ class Observer:
                 self._exit_text = str(error.code)
             error = error.__context__
         if error is not None:
-            lines = traceback.format_tb(error.__traceback__, limit=-1)
-            lines += traceback.format_exception_only(type(error), error)
-            self._exception = "Traceback (most recent call last):\n" + "".join(lines)
+            self._exception = last_frame_of(error)
         self._defined_tests = _tests_in(namespace)
 
     def write_report(self) -> None:
@@ -165,8 +188,6 @@ class Observer:
 
     def _observed(self) -> Dict[str, Any]:
         had_children = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss > 0
-        torch = sys.modules.get("torch")
-        used_gpu = getattr(sys.modules.get("torch.cuda"), "_initialized", False) is True
         files = {*module_files(self._inherited), *(self._read - self._written)}
         return {
             "exception": self._exception[-200_000:],
@@ -175,9 +196,9 @@ class Observer:
             "files": [*files, *mapped_code(self._pid)],
             "variables": None if had_children else variables_read(),
             "defined_tests": self._defined_tests,
-            "tf32": tf32_flags(torch),
-            "used_gpu": used_gpu,
-            "gpu_problem": why_no_gpu(torch) if self._has_gpu and not used_gpu else "",
+            "torch_file": torch_file(),
+            "tf32": tf32_flags(sys.modules.get("torch")),
+            **devices(self._has_gpu),
         }
 
 

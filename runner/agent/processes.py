@@ -51,6 +51,12 @@ def children() -> List[int]:
     return [int(pid) for pid in everyone if pid.isdigit() and _stat_field(int(pid), 4) == me]
 
 
+def descendants(pid: int) -> List[int]:
+    """Return a process's children, theirs and so on, where the kernel lists them."""
+    found = read(f"/proc/{pid}/task/{pid}/children").split()
+    return [one for child in map(int, found) for one in (child, *descendants(child))]
+
+
 def signal_group(pid: int, number: int) -> None:
     with suppress(OSError):
         os.killpg(pid, number)

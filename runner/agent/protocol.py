@@ -4,7 +4,7 @@ Paths are those of the runner's machine, wherever the agent keeps the files.
 """
 
 import json
-from typing import Any, Dict, List, NamedTuple, Optional, Union
+from typing import Any, Dict, List, NamedTuple, Optional, Sequence, Union
 
 #: Under the agent's root: its `Setup`, and the copied files at their original paths.
 SETUP_FILE = "setup.json"
@@ -52,6 +52,10 @@ class Request(NamedTuple):
     free_port: bool = False
     #: Record the outcome of each pytest or unittest test.
     record_tests: bool = False
+    #: Tests not to run, since an earlier process has.
+    skip_tests: Sequence[str] = ()
+    #: Observe every Python that the command starts.
+    watch_children: bool = False
     #: Stop the command if its threads mostly wait for a processor.
     may_give_way: bool = False
     id: int = 0
@@ -77,6 +81,8 @@ class Ready(NamedTuple):
     stack: Dict[str, Any]
     #: The modules and libraries that every forked cell inherits.
     files: List[str]
+    #: The module and the main library of the environment's torch.
+    torch_files: List[str]
     #: Why the driver does not show a GPU, and why torch cannot use one that it shows.
     driver_problem: str
     torch_problem: str
@@ -107,9 +113,19 @@ class Observed(NamedTuple):
     variables: Optional[List[str]]
     #: Names in the script that pytest would collect; True where that is surely meant.
     defined_tests: Dict[str, bool]
+    torch_file: str
     tf32: Dict[str, bool]
     used_gpu: bool
     #: Why torch had no GPU in a cell that was given one.
+    gpu_problem: str
+
+
+class Children(NamedTuple):
+    """What the Python processes that a command started saw of themselves."""
+
+    #: The rank and the end of the traceback of each rank that raised, in the order of their ends.
+    rank_errors: List[List[str]]
+    used_gpu: bool
     gpu_problem: str
 
 
@@ -131,7 +147,12 @@ class Done(NamedTuple):
     observed: Optional[Observed]
     #: Each has `id`, `status` and `message`. None if no test runner started.
     tests: Optional[List[Dict[str, str]]]
+    children: Children
     libraries: List[str]
+    #: The module or the main library of each torch that any of its processes loaded.
+    torch_files: List[str]
+    #: Why the program could not be started, such as that there is none of its name.
+    start_error: str
     #: The project's files that any process of the cell opened; None if that is not known.
     opened: Optional[List[str]]
     #: Whether copies that cells share were changed before this one began, and when it ended.
@@ -166,5 +187,6 @@ def decode(line: bytes) -> Message:
     message: Message = _KINDS[kind](*values)
     if isinstance(message, Done):
         observed = None if message.observed is None else Observed(*message.observed)
-        return message._replace(notes=Notes(*message.notes), observed=observed)
+        notes, children = Notes(*message.notes), Children(*message.children)
+        return message._replace(notes=notes, observed=observed, children=children)
     return message

@@ -48,9 +48,7 @@ def execute(arguments: List[str], observer: Observer, tests_file: str) -> int:
             from . import recorders
 
             recorders.install(tests_file)
-        if arguments[:2] == ["-m", "pytest"]:
-            sys.exit(__import__("pytest").main(arguments[2:]))
-        elif arguments[0] == "-m":
+        if arguments[0] == "-m":
             __import__("runpy")._run_module_as_main(arguments[1])
         else:
             with open(namespace["__file__"], "rb") as stream:

@@ -59,7 +59,7 @@ class _Server:
         if self.setup.gpus:
             loaded.update(gpus.describe(list(self.setup.gpus)))
         problems = loaded.pop("problem", ""), loaded.pop("gpu_problem", "")
-        return protocol.Ready(loaded, files, *problems)
+        return protocol.Ready(loaded, files, loaded.pop("torch_files", []), *problems)
 
     def send(self, message: protocol.Message) -> None:
         data = memoryview(protocol.encode(message))

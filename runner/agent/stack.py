@@ -56,6 +56,10 @@ def _torch() -> Dict[str, Any]:
         "arch_list": lambda: torch._C._cuda_getArchFlags().split(),
         "cudnn": lambda: _cudnn(torch),
         "libraries": lambda: libraries_among(observer.mapped_code(os.getpid())),
+        "torch_files": lambda: [
+            observer.torch_file(),
+            *observer.torch_libraries(observer.mapped_code(os.getpid())),
+        ],
     }
     if os.environ.get("MATRIX_DEVICE") == "cuda":
         questions["gpu_problem"] = lambda: observer.why_no_gpu(torch)

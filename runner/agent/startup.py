@@ -10,6 +10,8 @@ import sys
 import warnings
 from typing import List, Set
 
+from . import observer
+
 _HARMLESS_MODULES = frozenset(
     """__future__ abc argparse array atexit base64 bisect collections concurrent contextlib copy csv
     ctypes dataclasses datetime decimal enum errno faulthandler fractions functools gc glob gzip
@@ -35,11 +37,18 @@ def may_fork(script: str) -> bool:
             for module in _imported(statement):
                 if module == "torch":
                     return True
-                if module not in _HARMLESS_MODULES:
+                if module not in _HARMLESS_MODULES and not _is_plain_numpy(module):
                     return False
         elif not _is_literal(statement):
             return False
     return False  # It never imports torch at its top level, so it must not find it imported.
+
+
+def _is_plain_numpy(module: str) -> bool:
+    """Whether this is a NumPy that torch imports anyway, and that shares no MKL with it."""
+    if module != "numpy" or "numpy" not in sys.modules or "mkl" in sys.modules:
+        return False
+    return not any("/libmkl_rt" in path for path in observer.mapped_code(os.getpid()))
 
 
 def _modules_in(folder: str) -> Set[str]:

@@ -9,6 +9,7 @@ import importlib
 import typer
 
 from runner.cli import options as shared
+from runner.cli.trailing import WithTrailingCommand
 
 COMMANDS = (
     "run", "plan", "report", "check", "diagnose", "diff", "bisect", "render", "shell", "init",
@@ -43,4 +44,5 @@ def _root(
 
 
 for _name in COMMANDS:
-    app.command(_name)(getattr(importlib.import_module(f"runner.cli.{_name}"), _name))
+    _class = WithTrailingCommand if _name in ("run", "diff", "bisect") else None
+    app.command(_name, cls=_class)(getattr(importlib.import_module(f"runner.cli.{_name}"), _name))

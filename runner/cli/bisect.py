@@ -6,15 +6,20 @@ import typer
 
 import torch_matrix
 from runner.cli import options as shared
+from runner.cli.trailing import trailing_command
 from runner.errors import CancelledError
 
 
 def bisect(
-    case: Annotated[
-        str, typer.Argument(metavar="CASE", help="A script, a case's folder, or a case's name.")
-    ],
+    context: typer.Context,
     good: Annotated[str, typer.Option(metavar="V", help="A release on which it passes.")],
     bad: Annotated[str, typer.Option(metavar="V", help="One on which it fails: later or earlier.")],
+    case: Annotated[
+        str, typer.Argument(metavar="[CASE]", help="A script, a case's folder, or a case's name.")
+    ] = "",
+    test: Annotated[
+        str, typer.Option(metavar="ID", help="Follow this test of a suite: its id, name or glob.")
+    ] = "",
     backend: Annotated[
         str, typer.Option(metavar="B", help="[default: docker where an engine answers, else local]")
     ] = "",
@@ -26,6 +31,9 @@ def bisect(
         str, typer.Option(metavar="V", help="[default: one that each release has wheels for]")
     ] = "",
     file: shared.OptionalFile = None,
+    with_: shared.With = None,
+    install: shared.Install = "",
+    timeout: shared.Timeout = "",
     out: shared.Out = None,
     repeat: Annotated[
         int | None, typer.Option(min=1, max=1000, help="Run the case this often on each release.")
@@ -38,6 +46,9 @@ def bisect(
     """Find the torch release that broke a case, or fixed it."""
     from runner.cli.progress import showing_progress
 
+    command = trailing_command(context)
+    if not case and len(command) == 1 and command != ["pytest"]:
+        case = command.pop()
     try:
         with showing_progress() as progress:
             result = torch_matrix.bisect(
@@ -49,6 +60,11 @@ def bisect(
                 cuda=cuda,
                 python=python,
                 file=file,
+                command=command,
+                test=test,
+                with_=with_,
+                install=install,
+                timeout=timeout,
                 out=out,
                 repeat=repeat,
                 rerun=rerun,

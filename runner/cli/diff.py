@@ -1,15 +1,18 @@
 """`matrix diff`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import torch_matrix
 from runner.cli import options as shared
-from runner.errors import CancelledError
+from runner.cli.trailing import trailing_command
+from runner.errors import CancelledError, InputError
 
 
 def diff(
+    context: typer.Context,
     environments: Annotated[
         list[str] | None,
         typer.Argument(
@@ -18,6 +21,13 @@ def diff(
         ),
     ] = None,
     file: shared.OptionalFile = None,
+    torch: shared.Torches = "",
+    cuda: shared.Cudas = "",
+    backend: shared.Backends = "",
+    vary: shared.Vary = None,
+    with_: shared.With = None,
+    install: shared.Install = "",
+    timeout: shared.Timeout = "",
     out: shared.Out = None,
     gpu: shared.Gpus = "all",
     case: Annotated[
@@ -29,7 +39,7 @@ def diff(
         ),
     ] = None,
     python: Annotated[
-        str, typer.Option(metavar="PATH", help="The interpreter to twin, in place of `python`.")
+        str, typer.Option(metavar="PATH", help="The interpreter to twin. With --torch: versions.")
     ] = "",
     repeat: Annotated[
         int, typer.Option(min=1, max=1000, help="Runs on each side before a difference counts.")
@@ -40,11 +50,22 @@ def diff(
     """Run the cases in two environments, and find what makes them end differently."""
     from runner.cli.progress import showing_progress
 
+    command = trailing_command(context)
+    if not environments and not torch and _are_environments(command, file):
+        environments, command = command, []
     try:
         with showing_progress() as progress:
             result = torch_matrix.diff(
                 *environments or (),
                 file=file,
+                command=command,
+                torch=torch,
+                cuda=cuda,
+                backend=backend,
+                vary=vary,
+                with_=with_,
+                install=install,
+                timeout=timeout,
                 out=out,
                 gpu=gpu,
                 case=case,
@@ -55,3 +76,16 @@ def diff(
     except KeyboardInterrupt:
         raise CancelledError from None
     print(result.to_json() if as_json else result)
+
+
+def _are_environments(words: list[str], file: Path | None) -> bool:
+    """Whether what follows `--` is two environments of the file, and no command."""
+    from runner.workspace import Workspace
+
+    if len(words) != 2:
+        return False
+    workspace = Workspace(file)
+    try:
+        return all(map(workspace.environment, words))
+    except InputError:
+        return False

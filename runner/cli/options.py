@@ -58,3 +58,29 @@ Verbose = Annotated[
         "--verbose", "-v", callback=_show_log, help="Show each external command and engine call."
     ),
 ]
+
+
+Torches = Annotated[
+    str, typer.Option("--torch", metavar="V,V", help="These releases, in place of the file's.")
+]
+Cudas = Annotated[str, typer.Option("--cuda", metavar="V,V", help="With --torch: 12.4, or cpu.")]
+Pythons = Annotated[str, typer.Option("--python", metavar="V,V", help="With --torch: 3.11.")]
+Backends = Annotated[
+    str, typer.Option("--backend", metavar="B,B", help="With --torch: docker, local, apptainer.")
+]
+With = Annotated[
+    list[str] | None,
+    typer.Option("--with", metavar="REQUIREMENT", help="Install this too. May be repeated."),
+]
+Vary = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=V,V", help="With --torch: a package as an axis. May be repeated."),
+]
+Install = Annotated[
+    str,
+    typer.Option(
+        metavar="PROJECT",
+        help="Such as '.[test]', or none.  [default: without a file, the current project]",
+    ),
+]
+Timeout = Annotated[str, typer.Option(metavar="TIME", help="For each cell, as 90 or 30m.")]

@@ -7,10 +7,20 @@ import typer
 
 import torch_matrix
 from runner.cli import options as shared
+from runner.cli.trailing import trailing_command
 
 
 def run(
-    file: shared.File = shared.MATRIX_FILE,
+    context: typer.Context,
+    file: shared.OptionalFile = None,
+    torch: shared.Torches = "",
+    cuda: shared.Cudas = "",
+    python: shared.Pythons = "",
+    backend: shared.Backends = "",
+    vary: shared.Vary = None,
+    with_: shared.With = None,
+    install: shared.Install = "",
+    timeout: shared.Timeout = "",
     out: shared.Out = None,
     gpu: shared.Gpus = "all",
     env: shared.Envs = None,
@@ -30,13 +40,25 @@ def run(
     as_json: shared.Json = False,
     verbose: shared.Verbose = False,
 ) -> None:
-    """Build the environments, run the cases in them and print the table."""
+    """Build the environments, run the cases in them and print the table.
+
+    No file is needed for: matrix run --torch 2.2.2,2.6.0 -- pytest tests
+    """
     from runner.cli.progress import showing_progress
 
     try:
         with showing_progress() as progress:
             results = torch_matrix.run(
                 file,
+                command=trailing_command(context),
+                torch=torch,
+                cuda=cuda,
+                python=python,
+                backend=backend,
+                vary=vary,
+                with_=with_,
+                install=install,
+                timeout=timeout,
                 out=out,
                 gpu=gpu,
                 env=env,

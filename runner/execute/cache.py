@@ -13,7 +13,7 @@ from runner.catalog import Catalog
 from runner.execute.hosts import Host
 from runner.execute.inputs import Inputs
 from runner.execute.options import Options
-from runner.execute.outcome import Outcome, flaky_message
+from runner.execute.outcome import Outcome, flaky_message, join_runs
 from runner.model.build import Build
 from runner.model.cell import Cell
 from runner.model.environment import Environment
@@ -24,6 +24,7 @@ from runner.model.result import (
     EnvironmentInfo,
     Result,
     Stack,
+    failed_tests,
     test_message,
 )
 from runner.plan.cells import Plan
@@ -145,10 +146,11 @@ class ResultCache:
             return earlier
         attempts, stack, log = earlier.attempts + outcome.attempts, earlier.stack, ""
         artifacts = earlier.artifacts
+        runs = [(earlier.tests, len(earlier.attempts)), (outcome.tests, len(outcome.attempts))]
         if earlier.status == "pass" and outcome.status != "pass":
             earlier, log = self._result(cell, outcome, earlier.key), outcome.log
             earlier = replace(earlier, stack=stack, artifacts=artifacts)
-        result = replace(earlier, attempts=attempts)
+        result = replace(earlier, attempts=attempts, tests=join_runs(runs))
         if len(set(attempts)) > 1:
             result = replace(
                 result, status="flaky", message=flaky_message(attempts, result.message)
@@ -220,8 +222,12 @@ class ResultCache:
         """Compare a result with its case's `expect`. A test that newly fails leads its message."""
         expected, given = cell.case.file.expect, replace(result, params=cell.params)
         result = replace(result, expectation=expectation(expected, given))
-        if result.expectation == "broken_otherwise" and result.status == "fail":
-            for test in failed_tests_not_expected(expected, given)[:1]:
-                message = test_message(test)
-                return replace(result, message=message, signature=signature(message))
-        return result
+        if not result.expectation or not failed_tests(result.tests):
+            return result
+        unexpected = failed_tests_not_expected(expected, given)
+        known = {t["id"] for t in failed_tests(result.tests)} - {t["id"] for t in unexpected}
+        tests = tuple(t | {"expected": "yes"} if t["id"] in known else t for t in result.tests)
+        if unexpected and result.status in ("fail", "crash"):
+            message = test_message(unexpected[0])
+            result = replace(result, message=message, signature=signature(message))
+        return replace(result, tests=tests)

@@ -22,6 +22,7 @@ from runner.execute.options import Options, Progress
 from runner.execute.outcome import Outcome, combine
 from runner.execute.requests import request_for, under_test_runner
 from runner.execute.sessions import Session, Sessions
+from runner.execute.suites import run_past_crashes
 from runner.execute.verify import NO_TORCH
 from runner.model.case import Case
 from runner.model.cell import Cell
@@ -120,19 +121,19 @@ class CellRunner:
         return Session(self._host.backends[self._env.backend], launch)
 
     def _run_script_or_tests(self, cell: Cell, request: Request) -> Outcome:
-        """Run the script. One that only defines tests must not pass by being imported."""
-        code = cell.case.outline
+        """Run the command. A script that only defines tests must not pass by being imported."""
+        code, packages = cell.case.outline, self._session(copy=False).stack["packages"]
+        if cell.case.script is None:
+            for tool in set(cell.case.tools) - set(packages):
+                return _lacks(cell, tool)
+            return self._run_fairly(cell, request)[0]
         if code.has_main or not code.has_tests:
             outcome, done = self._run_fairly(cell, request)
             if outcome.status != "pass" or not done or not _left_tests_unrun(cell.case, done):
                 return outcome
-        stack = self._session(copy=False).stack
-        if tests := under_test_runner(request, cell.case, stack["packages"]):
+        if tests := under_test_runner(request, cell.case, packages):
             return self._run_fairly(cell, tests)[0]
-        message = f"{cell.case.script.name} holds tests, and {cell.env.name} has no pytest"
-        return Outcome(
-            "unavailable", f"{message}\nInstall it, or add it to `packages`.", stack=stack
-        )
+        return _lacks(cell, "pytest")
 
     def _run_fairly(self, cell: Cell, request: Request) -> tuple[Outcome, Done | None]:
         """Run a request until its outcome is one that the user's own terminal would give."""
@@ -181,7 +182,7 @@ class CellRunner:
         agent, hide = session.agent(self._progress, self._cancel), self._redactor(cell.case)
         try:
             with self._cancel.calling(agent.close):
-                done = agent.run(request)
+                done = run_past_crashes(agent.run, request)
                 if isinstance(done, Answer):
                     return Outcome("error", f"could not start the cell: {done.problem}"), None
                 done = with_secrets_hidden(done, hide)
@@ -202,17 +203,25 @@ class CellRunner:
         def instead(status: Status, message: str) -> Outcome:
             return replace(outcome, status=status, message=message, signature="")
 
+        others = set(done.torch_files) - set(session.ready.torch_files)
+        if others and "torch" in session.stack:
+            folder = min(others).rpartition("/torch/")[0]
+            message = f"the command loaded the torch in {folder}, and not that of {cell.env.name}"
+            return instead("unavailable", f"{message}\nLet it start plain `python`, from PATH.")
+        used_gpu = done.children.used_gpu or bool(observed and observed.used_gpu)
         if not self._gpus:
             is_expected = any(
                 e.signature and e.signature in outcome.message for e in cell.case.file.expect
             )
             if asks_for_gpu(done, outcome) and not is_expected:
                 return instead("skipped", f"needs a GPU: {outcome.message}")
-            if observed and observed.used_gpu and outcome.status in MEASURED:
+            if used_gpu and outcome.status in MEASURED:
                 return instead("skipped", "the script took a GPU for itself, so this is no CPU run")
             return outcome
 
         own_problem = observed.gpu_problem if observed else ""
+        if not used_gpu:
+            own_problem = own_problem or done.children.gpu_problem
         is_doubtful = outcome.status in FAILING or own_problem or observed is None
         if is_doubtful and not done.gave_way and (problem := agent.driver_problem()):
             agent.close()  # A new container may get the GPU back.
@@ -225,6 +234,11 @@ class CellRunner:
         if outcome.status == "pass" and own_problem:
             return instead("skipped", f"the script left torch without a GPU: {own_problem}")
         return outcome
+
+
+def _lacks(cell: Cell, tool: str) -> Outcome:
+    message = f"{cell.case.name} is run by {tool}, and {cell.env.name} has no {tool}"
+    return Outcome("unavailable", f"{message}\nInstall it, or add it to `packages`.")
 
 
 def _left_tests_unrun(case: Case, done: Done) -> bool:

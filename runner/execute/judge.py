@@ -9,6 +9,7 @@ from contextlib import suppress
 from runner.agent.protocol import Done
 from runner.analysis import error_text
 from runner.analysis.error_text import LONGEST_MESSAGE, last_exception, last_line, signature
+from runner.execute.launchers import RankFailure, first_failing_rank
 from runner.execute.outcome import Outcome
 from runner.model.case import Case
 from runner.model.result import HINT, Status, failed_tests, test_message
@@ -45,11 +46,17 @@ def with_secrets_hidden(done: Done, hide: Callable[[str], str]) -> Done:
             exception=hide(observed.exception), exit_text=hide(observed.exit_text)
         )
     tests = done.tests and [{key: hide(text) for key, text in t.items()} for t in done.tests]
-    return done._replace(log=hide(done.log), notes=notes, observed=observed, tests=tests)
+    ranks = [[rank, hide(text)] for rank, text in done.children.rank_errors]
+    children = done.children._replace(rank_errors=ranks)
+    return done._replace(
+        log=hide(done.log), notes=notes, observed=observed, tests=tests, children=children
+    )
 
 
 def judge(done: Done, case: Case) -> Outcome:
     """Return the outcome that a reply stands for."""
+    if done.start_error:
+        return _not_started(case.command[0], done.start_error)
     status, message, mark = _killed(done, case.timeout) or _exited(done, case)
     if done.code and not done.timed_out and _disk_is_full(done, message):
         status, message, mark = "error", "the disk that holds the cell's files is full", ""
@@ -68,7 +75,7 @@ def judge(done: Done, case: Case) -> Outcome:
 def _killed(done: Done, timeout: float) -> tuple[Status, str, str] | None:
     stage = done.notes.stage
     for test in done.tests or ():
-        if test["status"] == "crash":
+        if test["status"] in ("crash", "timeout"):
             stage = test["id"]
     during = "" if stage is None else f" during: {stage}"
     if done.timed_out:
@@ -86,18 +93,21 @@ def _exited(done: Done, case: Case) -> tuple[Status, str, str]:
     notes, tests = done.notes, done.tests
     if notes.wrong is not None:
         return "wrong", notes.wrong, signature(notes.wrong)
-    if failed := failed_tests(tests or ()):
+    if failed := sorted(failed_tests(tests or ()), key=lambda test: test["status"] != "crash"):
         message = test_message(failed[0])[: LONGEST_MESSAGE - 100]
         count = f"\n{HINT}{len(failed)} of {len(tests or ())} tests fail." if failed[1:] else ""
-        return "fail", message + count, signature(message)
+        status: Status = "crash" if failed[0]["status"] == "crash" else "fail"
+        return status, message + count, signature(message)
     if done.code == 0 and notes.skip is not None:
         return "skipped", notes.skip, ""
     if tests == [] and done.code in (0, 5):
         return "fail", "no test was collected", "no test was collected"
     if tests and done.code in (0, 5) and all(test["status"] == "skipped" for test in tests):
         return "skipped", f"every test was skipped: {tests[0]['message']}", ""
+    if done.code and (rank := first_failing_rank(done)):
+        return _rank_failed(rank)
     if done.code:
-        message = _error(done, case.script.name)
+        message = _error(done, case.script.name if case.script else "\0")
         return "fail", message, signature(message)
     if _ALL_SKIPPED.fullmatch(last_line(done.log)):
         return "skipped", "every test was skipped", ""
@@ -106,6 +116,23 @@ def _exited(done: Done, case: Case) -> tuple[Status, str, str]:
         message = f"the last printed {notes.bad_loss}\n{HINT}{remedy}"
         return "wrong", message, "the last printed loss is not finite"
     return "pass", "", ""
+
+
+def _not_started(program: str, reason: str) -> Outcome:
+    if "No such file" not in reason or "/" in program:
+        message = f"cannot start {program}: {reason}"
+        return Outcome("fail", message, signature(message))
+    remedy = "Add the package that has it to `packages` or `apt`, or with --with."
+    return Outcome("unavailable", f"the command {program!r} is not found\n{remedy}")
+
+
+def _rank_failed(failure: RankFailure) -> tuple[Status, str, str]:
+    where = f"\n{HINT}The first to fail was rank {failure.rank}." if failure.rank else ""
+    if failure.code < 0:
+        cause = f"killed by {signal_name(-failure.code)}"
+        return "crash", cause + where, cause
+    message = failure.exception[: LONGEST_MESSAGE - 100] or f"exit status {failure.code}"
+    return "fail", message + where, signature(message)
 
 
 def _error(done: Done, script: str) -> str:

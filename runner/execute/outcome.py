@@ -4,7 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from runner.model.result import MEASURED, Stack, Status, show_statuses
+from runner.model.result import FAILING, MEASURED, Stack, Status, show_statuses
+
+Tests = tuple[dict[str, str], ...]
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ def combine(repeats: Sequence[Outcome]) -> Outcome:
     if len(repeats) > 1:
         shown = replace(
             shown,
+            tests=join_runs([(repeat.tests, 1) for repeat in repeats]),
             loaded=_union([repeat.loaded for repeat in repeats]),
             opened=_union([repeat.opened for repeat in repeats]),
             variables=_union([repeat.variables for repeat in repeats]),
@@ -44,6 +47,29 @@ def combine(repeats: Sequence[Outcome]) -> Outcome:
         return replace(shown, attempts=attempts)
     message = flaky_message(attempts, shown.message)
     return replace(shown, status="flaky", message=message, attempts=attempts)
+
+
+def join_runs(runs: Sequence[tuple[Tests, int]]) -> Tests:
+    """Join the tests of a cell's runs; each item is for so many runs. Unsteady ones are flaky."""
+    if len(runs) == 1:
+        return runs[0][0]
+    shown: dict[str, dict[str, str]] = {}
+    counts: dict[str, list[int]] = {}
+    for tests, times in runs:
+        for test in tests:
+            is_failing = test["status"] in FAILING
+            count = counts.setdefault(test["id"], [0, 0])
+            count[0] += int(test.get("runs", times))
+            count[1] += int(test.get("failed", times if is_failing else 0))
+            if test["id"] not in shown or (
+                is_failing and shown[test["id"]]["status"] not in FAILING
+            ):
+                shown[test["id"]] = test
+    for name, (ran, failed) in counts.items():
+        if failed:
+            status = shown[name]["status"] if failed == ran else "flaky"
+            shown[name] = shown[name] | {"status": status, "runs": str(ran), "failed": str(failed)}
+    return tuple(shown.values())
 
 
 def flaky_message(attempts: Sequence[Status], error: str) -> str:

@@ -8,14 +8,17 @@ from runner.agent.protocol import Request
 from runner.model.case import Case
 from runner.model.cell import Cell
 from runner.spec.arguments import filled
+from runner.spec.commands import runs_pytest
 
 
 def request_for(cell: Cell) -> Request:
-    """Return the request that runs a cell's script."""
-    case = cell.case
-    script = os.path.relpath(case.script, case.folder)
+    """Return the request that runs a cell's command."""
+    case, command = cell.case, list(cell.case.command)
+    if case.file.fills_parameters:
+        command = filled(command, cell.params)
+    is_suite = runs_pytest(command) or command[:3] == ["python", "-m", "unittest"]
     return Request(
-        command=["python", f"./{script}", *filled(case.file.args, cell.params)],
+        command=command,
         folder=str(case.folder),
         projects=[str(project.root) for project in case.projects],
         timeout=case.timeout,
@@ -23,7 +26,8 @@ def request_for(cell: Cell) -> Request:
         gpus=[],
         keep=case.file.artifacts,
         helper=case.uses_helper,
-        record_tests=case.outline.imports_runner,
+        record_tests=is_suite or case.outline.imports_runner,
+        watch_children=not is_suite and case.script is None,
     )
 
 
@@ -34,7 +38,17 @@ def under_test_runner(request: Request, case: Case, packages: Collection[str]) -
         command = ["python", "-m", "pytest", script, *arguments]
     elif case.outline.imports_runner and not case.outline.needs_pytest:
         folder, name = os.path.split(script)
-        command = ["python", "-m", "unittest", "discover", "-s", folder, "-p", name, *arguments]
+        command = [
+            "python",
+            "-m",
+            "unittest",
+            "discover",
+            "-s",
+            folder or ".",
+            "-p",
+            name,
+            *arguments,
+        ]
     else:
         return None
     return request._replace(command=command, record_tests=True)

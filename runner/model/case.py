@@ -18,14 +18,19 @@ if TYPE_CHECKING:  # The packages that read these from disk also define them.
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """A script or a file of tests, with its settings. Paths are absolute."""
+    """A command, a script or a file of tests, with its settings. Paths are absolute."""
 
     name: str
     file: CaseFile
-    #: Its folder, or the script itself where it has no case.yaml.
+    #: Its folder; without a case.yaml, its script or the matrix file that holds it.
     path: Path
-    script: Path
+    #: What is run. With parameters, `{name}` stands for a value.
+    command: tuple[str, ...]
+    #: The script, if the command is `python SCRIPT ...`, and what its syntax says of its tests.
+    script: Path | None
     outline: Outline
+    #: The packages that run it, which matrix adds to the environments that it builds.
+    tools: tuple[str, ...]
     #: Where it starts.
     folder: Path
     #: The folders that it sees; the one that holds it comes last.
@@ -38,11 +43,6 @@ class Case:
     uses_helper: bool
     #: For each parameter, what to show in place of a value that holds a secret.
     hidden: dict[str, dict[str, str]]
-
-    @property
-    def tools(self) -> tuple[str, ...]:
-        """The packages that it is run by, which matrix adds to the environments that it builds."""
-        return ("pytest",) if self.outline.needs_pytest else ()
 
     @property
     def size(self) -> int:

@@ -1,6 +1,6 @@
 """Decides whether a case applies to a cell, and whether it is expected to fail there."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
@@ -8,7 +8,7 @@ from packaging.version import InvalidVersion, Version
 
 from runner.model.cell import Cell
 from runner.model.result import MEASURED, Expectation, Result, failed_tests, show_scalar
-from runner.plan.exclude import gpu_is
+from runner.plan.exclude import globbed, gpu_is
 from runner.spec.case_file import Condition, ExpectedFailure
 
 
@@ -55,12 +55,13 @@ def expectation(expected: list[ExpectedFailure], result: Result) -> Expectation:
         return ""
     if result.status == "pass":
         return "fixed"
-    if failed_tests(result.tests) and result.status == "fail":
+    if failed_tests(result.tests) and result.status in ("fail", "crash", "flaky"):
         return (
             "broken_otherwise" if failed_tests_not_expected(applicable, result) else "still_broken"
         )
     same = any(
-        failure.status in (None, result.status)
+        not failure.test
+        and failure.status in (None, result.status)
         and (failure.signature in result.message or failure.signature in result.signature)
         for failure in applicable
     )
@@ -71,12 +72,27 @@ def failed_tests_not_expected(
     expected: list[ExpectedFailure], result: Result
 ) -> list[dict[str, str]]:
     """Return the failed tests that no item of `expect` covers, so that a known one hides none."""
-    known = [f.signature for f in expected if _holds(f.when, result) and f.status in (None, "fail")]
-    return [
-        test
-        for test in failed_tests(result.tests)
-        if not any(part in f"{test['id']}: {test['message']}" for part in known)
-    ]
+    known = [failure for failure in expected if _holds(failure.when, result)]
+    return [t for t in failed_tests(result.tests) if not any(_covers(f, t) for f in known)]
+
+
+def is_test_named(test_id: str, patterns: Sequence[str]) -> bool:
+    """Return whether a glob matches a test's id, or a part of it: a file, a class or a name."""
+    names = {test_id, test_id.partition("[")[0]}
+    for name in list(names):
+        parts = name.split("::") if "::" in name else name.split(".")
+        joint = "::" if "::" in name else "."
+        for cut in range(1, len(parts)):
+            names |= {joint.join(parts[:cut]), joint.join(parts[cut:])}
+    return any(globbed(name, patterns) for name in names)
+
+
+def _covers(failure: ExpectedFailure, test: dict[str, str]) -> bool:
+    return (
+        failure.status in (None, test["status"])
+        and (not failure.test or is_test_named(test["id"], failure.test))
+        and failure.signature in f"{test['id']}: {test['message']}"
+    )
 
 
 def _holds(when: Condition, result: Result) -> bool:

@@ -15,6 +15,7 @@ from runner.errors import InputError, MatrixError
 from runner.execute.options import Options
 from runner.model.environment import Environment
 from runner.model.result import FAILING, MEASURED, RETRIED, Result
+from runner.search.one_test import changed_tests, find_test, result_of_test
 from runner.search.subjects import Subject
 from runner.search.trials import Trials
 from runner.util.text import one_line
@@ -36,6 +37,8 @@ class Bisection:
     """All that a bisect measured."""
 
     subject: Subject
+    #: The id of the test that was followed, or "" for the whole cell.
+    test: str
     signature: str
     is_fix: bool
     #: None where the failure is intermittent and the runs do not show where it starts.
@@ -55,8 +58,14 @@ class Bisect:
     """Searches a list of releases for the one at which a case starts to fail."""
 
     def __init__(
-        self, workspace: Workspace, environment: Callable[[str], Environment], options: Options
+        self,
+        workspace: Workspace,
+        environment: Callable[[str], Environment],
+        options: Options,
+        test: str = "",
     ) -> None:
+        """`test` names the test of a suite to follow."""
+        self._wanted_test, self._test = test, ""
         self._workspace, self._environment, self._options = workspace, cache(environment), options
         # A release's first run is shared with `matrix run`. Repeats have a folder of their own, so
         # that the table of a run stays as it is.
@@ -89,6 +98,7 @@ class Bisect:
             steps.append(Step(release, shown, trials.runs[release]))
         return Bisection(
             subject=subject,
+            test=self._test,
             signature=signature,
             is_fix=Version(good) > Version(bad),
             boundary=answer.boundary,
@@ -103,6 +113,7 @@ class Bisect:
     def _changing(self, good: str, bad: str, subjects: Sequence[Subject]) -> list[Subject]:
         """Return the subjects that pass on the good end and ever fail on the bad one."""
         self._measure([good, bad], subjects)
+        subjects = self._choose_test(good, bad, subjects)
         ends = {s: [self._results[s, good][0], self._results[s, bad][0]] for s in subjects}
         passing = [subject for subject in subjects if ends[subject][0].status == "pass"]
         if changing := [subject for subject in passing if ends[subject][1].status in FAILING]:
@@ -116,12 +127,30 @@ class Bisect:
                     return [subject]
         raise _not_as_stated(good, bad, ends)
 
+    def _choose_test(self, good: str, bad: str, subjects: Sequence[Subject]) -> Sequence[Subject]:
+        """Pick the test that was asked for, or one that changes in a suite that never passes."""
+        ends = {s: (self._results[s, good][0], self._results[s, bad][0]) for s in subjects}
+        if not any(result.status in MEASURED for pair in ends.values() for result in pair):
+            return subjects
+        subject = max(subjects, key=lambda one: bool(changed_tests(*ends[one])))
+        if self._wanted_test:
+            self._test = find_test(self._wanted_test, *ends[subject])
+        elif all(result.status != "pass" for result, _ in ends.values()):
+            self._test = next(iter(changed_tests(*ends[subject])), "")
+        if not self._test:
+            return subjects
+        self._results = {key: [self._followed(r[0])] for key, r in self._results.items()}
+        return [subject]
+
+    def _followed(self, result: Result) -> Result:
+        return result_of_test(result, self._test) if self._test else result
+
     def _measure(self, releases: list[str], subjects: Sequence[Subject]) -> None:
         cells = {(s, r): s.cell(self._environment(r)) for s in subjects for r in releases}
         tally = self._workspace.run_cells(list(cells.values()), self._options)
         self._ran += tally.ran
         self._reused += tally.reused
-        self._results |= {key: [tally.results[cell]] for key, cell in cells.items()}
+        self._results |= {key: [self._followed(tally.results[cell])] for key, cell in cells.items()}
 
     def _repeat(self, subject: Subject, times: Mapping[str, int]) -> dict[str, Sequence[Result]]:
         """Run releases so many more times, in new processes; none where time does not allow all."""
@@ -132,7 +161,7 @@ class Bisect:
         more: dict[str, Sequence[Result]] = {}
         for release, count in times.items():
             runs = self._trials.run(self._environment(release), [subject], count)
-            more[release] = runs[subject].results
+            more[release] = [self._followed(result) for result in runs[subject].results]
             self._results[subject, release] += more[release]
         self._seconds_left -= time.monotonic() - began
         return more

@@ -10,6 +10,7 @@ from runner.analysis.wording import listed
 from runner.execute.options import Options
 from runner.search.bisect import Bisection, Step
 from runner.search.releases import Releases
+from runner.util.redact import Redactor
 from runner.util.text import counted, one_line
 from runner.util.versions import minor
 
@@ -42,6 +43,8 @@ class BisectResult:
     #: Releases between `good` and `bad` that could not be judged.
     unknown: list[str]
     case: str
+    #: The test that was followed, if not the whole case.
+    test: str | None
     gpu: str
     #: The error that was followed.
     signature: str
@@ -76,6 +79,7 @@ def of(found: Bisection, command: str) -> BisectResult:
         change="fix" if found.is_fix else "break",
         unknown=list(boundary.unknown) if boundary else [],
         case=found.subject.label,
+        test=found.test or None,
         gpu=found.subject.column.name,
         signature=found.signature,
         verdict=_verdict(found),
@@ -111,14 +115,20 @@ def command_to_repeat(
         "--gpu": subject.column.name if subject.column.is_gpu else "none",
         "--cuda": releases.cuda,
         "--python": releases.python,
+        "--test": found.test,
         "-f": file,
         "--repeat": options.repeat,
         "--isolation": "fresh" if options.fresh else None,
     }
-    if not case.endswith("]"):
+    if case and not case.endswith("]"):
         case += subject.label.removeprefix(subject.case.name)
+    given = map(Redactor(), releases.workspace.spec.arguments)
     words = [str(word) for flag, value in flags.items() if value for word in (flag, value)]
-    return shlex.join(["matrix", "bisect", case, *words, "--rerun"])
+    return shlex.join(["matrix", "bisect", *filter(None, [case]), *words, "--rerun", *given])
+
+
+def _title(found: Bisection) -> str:
+    return f"{found.test} in {found.subject.title}" if found.test else found.subject.title
 
 
 def _is_flaky(step: Step) -> bool:
@@ -133,7 +143,7 @@ def _doubt(found: Bisection) -> str:
     """Say why no release is named."""
     from_good_end = found.steps[::-1] if found.is_fix else found.steps
     first = next(step for step in from_good_end if False in step.runs)
-    start = f"{found.subject.title} is flaky, and no release is named: it failed {_failed(first)}"
+    start = f"{_title(found)} is flaky, and no release is named: it failed {_failed(first)}"
     if first is from_good_end[0]:
         return f"{start}, which was given as good."
     return f"{start}, and the releases that pass ran too few times to rule out chance."
@@ -148,7 +158,7 @@ def _verdict(found: Bisection) -> str:
         change = f"was fixed in torch {suspects}: it fails on {bad} and passes on {good}"
     else:
         change = f"broke in torch {suspects}: it passes on {good} and fails on {bad}"
-    verdict = f"{found.subject.title} {change}."
+    verdict = f"{_title(found)} {change}."
     if found.confirmed:
         return verdict
     if all(len(step.runs) == 1 for step in found.steps):

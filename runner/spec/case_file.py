@@ -1,8 +1,9 @@
 """case.yaml."""
 
+from functools import cache
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, TypeAdapter
 
 from runner.spec import fields as f
 from runner.spec.arguments import as_words
@@ -52,6 +53,8 @@ class Condition(Section):
 class ExpectedFailure(Section):
     #: Part of the error's message. "" stands for any.
     signature: f.Text = ""
+    #: Globs of the tests that fail. None stands for any.
+    test: Many[f.Text] = []
     status: Literal["fail", "wrong", "crash", "timeout", "flaky"] | None = None
     when: Condition = Field(default_factory=Condition)
     reason: f.Text = ""
@@ -59,6 +62,8 @@ class ExpectedFailure(Section):
 
 class CaseFile(Section):
     script: f.Text = ""
+    #: A whole command, in place of `script`.
+    run: Annotated[list[f.Text], BeforeValidator(as_words)] = []
     args: Annotated[list[f.Text], BeforeValidator(as_words)] = []
     description: f.Text = ""
     source: Many[f.Text] = []
@@ -73,3 +78,28 @@ class CaseFile(Section):
     needs: Needs = Field(default_factory=Needs)
     max_gpus: int = Field(default=1, ge=1)
     expect: Many[ExpectedFailure] = []
+
+    @property
+    def fills_parameters(self) -> bool:
+        """Whether `{name}` stands for a parameter. A command without any is left as typed."""
+        return bool(self.params) or not self.run
+
+
+class InlineCase(CaseFile):
+    """A case that is written in the matrix file."""
+
+    name: f.Name = ""
+
+
+@cache
+def _adapter(is_mapping: bool) -> TypeAdapter[Any]:
+    return TypeAdapter(InlineCase if is_mapping else f.Text)
+
+
+def _path_or_case(value: Any) -> Any:
+    # Not a union, whose errors would speak of both forms at once.
+    return _adapter(isinstance(value, dict)).validate_python(value)
+
+
+#: An item of `cases`: a path or glob, or a case itself.
+CaseEntry = Annotated[str | InlineCase, PlainValidator(_path_or_case)]

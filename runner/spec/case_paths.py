@@ -12,6 +12,7 @@ from runner.spec.outline import is_named_as_tests, only_defines, outline
 from runner.util import shipped_files
 
 CASE_FILES = ("case.yaml", "case.yml")
+OTHER_PROGRAMS = (".ipynb", ".sh")
 _NEVER_CASES = ("__init__.py", "conftest.py")
 
 
@@ -33,8 +34,11 @@ def locate_case(text: str) -> Path:
 def case_paths(spec: Spec, strict: bool = True) -> list[Path]:
     """Return the path of each case. If `strict`, a pattern that finds none is an error."""
     paths: dict[Path, None] = {}
-    for index, pattern in enumerate(spec.file.cases or ["cases/*"]):
-        found = _cases_among(_matches(spec, pattern))
+    for index, pattern in _patterns(spec):
+        matches = _matches(spec, pattern)
+        found = _cases_among(matches)
+        if pattern.endswith(OTHER_PROGRAMS):  # Only by name: beside scripts they are helpers.
+            found += filter(Path.is_file, matches)
         if strict and not found and spec.file.cases:
             raise spec.document.error(
                 ("cases", index),
@@ -48,12 +52,18 @@ def case_paths(spec: Spec, strict: bool = True) -> list[Path]:
 def folders_left_out(spec: Spec, cases: list[Path]) -> Iterator[str]:
     """Yield a note for each folder of scripts that a pattern matches and that gave no case."""
     known = {folder for case in cases for folder in (case, *case.parents)}
-    for pattern in spec.file.cases or ["cases/*"]:
+    for _, pattern in _patterns(spec):
         for path in filter(Path.is_dir, _matches(spec, pattern)):
             if path in known or (path / "__init__.py").exists():
                 continue
             if not all(map(only_defines, path.glob("*.py"))):
                 yield f"{path.name} is left out: a folder is a case only with a case.yaml."
+
+
+def _patterns(spec: Spec) -> list[tuple[int, str]]:
+    """Return each path or glob under `cases`, with its position."""
+    items = spec.file.cases or ["cases/*"]
+    return [(index, item) for index, item in enumerate(items) if isinstance(item, str)]
 
 
 def _matches(spec: Spec, pattern: str) -> list[Path]:

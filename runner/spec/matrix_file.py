@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, field_validator
 
 from runner.errors import InputError
 from runner.spec import fields as f
+from runner.spec.case_file import CaseEntry
 from runner.spec.document import Document, read_document
 from runner.spec.fields import Many, Section
 from runner.spec.packages import AptPackage, PackageAxes, Packages
@@ -112,7 +113,7 @@ class MatrixFile(EnvironmentOptions):
     include: Many[Entry] = []
     exclude: Many[Exclusion] = []
     gpus: Many[f.GpuLabel] = []
-    cases: Many[f.Text] = []
+    cases: Many[CaseEntry] = []
     project: f.Text = ""
     #: Paths in the project that are copied although they are secret, large or a tool's own.
     bring: Many[f.Text] = []
@@ -132,6 +133,8 @@ class Spec:
     document: Document
     #: False for the empty one that stands in where there is no file.
     is_from_file: bool = True
+    #: The flags and the command that were put on top of the file.
+    arguments: tuple[str, ...] = ()
 
     @property
     def folder(self) -> Path:
@@ -147,6 +150,11 @@ class Spec:
     def path(self, text: str) -> Path:
         """Resolve a path that the file gives: relative to the file, or under `~`."""
         return self.folder / (Path.home() / text[2:] if text.startswith("~/") else text)
+
+
+def default_file() -> Path | None:
+    """Return the matrix file of the current folder, if it has one."""
+    return next(filter(Path.is_file, map(Path, ("matrix.yaml", "matrix.yml"))), None)
 
 
 def empty_spec() -> Spec:

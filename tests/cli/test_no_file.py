@@ -1,0 +1,86 @@
+"""`--torch ... -- COMMAND`, with no matrix file. A stand-in torch does: only transport is tried."""
+
+import json
+import sys
+
+import pytest
+
+from runner.errors import InputError
+from runner.spec.flags import Flags, spec_for
+from tests.support.index import Index
+
+LOCAL = "--backend", "local", "--python", "{}.{}".format(*sys.version_info), "--gpu", "none"
+SUITE = """
+import torch, unittest
+
+class Some(unittest.TestCase):
+    def test_always(self): self.fail("known")
+    def test_late(self): self.assertLess(torch.__version__, "2.1.2")
+"""
+
+
+@pytest.fixture
+def project(project, tmp_path):
+    index = Index()
+    for release in ("2.1.0", "2.1.1", "2.1.2"):
+        index.add_torch(release, "12.1")
+    for version in ("1.0", "2.0"):
+        index.add("lib", version)
+    index.add("needed", "1.0")
+    project.variables |= {"UV_DEFAULT_INDEX": index.url, "MATRIX_CACHE_DIR": str(tmp_path / "c")}
+    return project
+
+
+def test_run_varies_a_package_and_installs_the_requirements(project):
+    project.write("requirements.txt", "needed\n")
+    project.write("train.py", "import needed, lib, sys; assert lib.__version__ < sys.argv[2]")
+    axes = "--torch", "2.1.2", "--vary", "lib=1.0,2.0"
+    command = "--", "python", "train.py", "--json", "2"
+    done = project.call("run", *axes, *LOCAL, "--json", *command, status=1)
+    cells = json.loads(done.stdout)["cells"]
+    assert [(c["packages"], c["status"]) for c in cells] == [
+        ({"lib": "1.0"}, "pass"),
+        ({"lib": "2.0"}, "fail"),
+    ]
+    done = project.call("diff", *axes, *LOCAL, "--json", *command, status=0)
+    assert json.loads(done.stdout)["causes"] == ["lib"]
+
+
+def test_bisect_follows_a_test_past_a_known_failure(project):
+    project.write("test_some.py", SUITE)
+    ends = "--good", "2.1.0", "--bad", "2.1.2", *LOCAL, "--json"
+    command = "--", "python", "-m", "unittest"
+    for flags in ((), ("--test", "test_late")):
+        found = json.loads(project.call("bisect", *ends, *flags, *command, status=0).stdout)
+        assert (found["good"], found["bad"], found["confirmed"]) == ("2.1.1", "2.1.2", True)
+        assert found["test"] == "test_some.Some.test_late"
+        assert found["command"].endswith("--rerun -- python -m unittest")
+    done = project.call("bisect", *ends, "--test", "test_absent", *command, status=2)
+    assert "no test matches 'test_absent'" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (Flags(["pytest"]), "no matrix.yaml, and no torch"),
+        (Flags(torch=["2.1"]), "nothing to run"),
+        (Flags(["pytest"], ["two"]), "--torch: 'two' is not a torch version"),
+        (Flags(["pytest"], ["2.1"], vary=["numpy"]), "--vary numpy: this is not an axis"),
+        (Flags(["pytest"], ["2.1"], vary=["numpy=one"]), "--vary: 'one' is not a version"),
+        (Flags(["pytest"], ["2.1"], packages=["a b"]), "--with: 'a b' is not a package"),
+    ],
+)
+def test_a_bad_flag_is_named(project, monkeypatch, flags, words):
+    monkeypatch.chdir(project.folder)
+    with pytest.raises(InputError, match=words):
+        spec_for(None, flags)
+
+
+def test_flags_replace_only_their_part_of_a_file(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    project.matrix({"torch": "1.7.1"}, cases=["a.py"], packages=["six"], env={"A": "1"})
+    file = spec_for(None, Flags(torch=["2.1"], packages=["lib"])).file
+    assert (file.include, file.matrix.torch, file.cases) == ([], ["2.1"], ["a.py"])
+    assert (file.packages, file.env) == (["six", "lib"], {"A": "1"})
+    file = spec_for(None, Flags(["pytest"])).file
+    assert (file.include[0].torch, file.cases[0].run) == (["1.7.1"], ["pytest"])

@@ -87,6 +87,7 @@ class Cell:
             marshal.dump(None if folders is None else self.watch.add(view, folders), stream)
 
         os.environ.update(TMPDIR=os.path.join(self._scratch, "tmp"), PWD=view + request.folder)
+        recorders.forget_outer_run()
         os.environ.update(request.variables)
         if request.free_port and "MASTER_PORT" not in os.environ:
             os.environ["MASTER_PORT"] = _free_port()

@@ -13,6 +13,8 @@ from typing import Any, Callable, Dict, List, Optional, Sequence, Set, Tuple
 FILE = "tests"
 _DIED = "the process ended during this test"
 _PLUGIN = "matrix-recorder"
+#: pytest sets these for what a test or a worker starts.
+_INNER_RUN = ("PYTEST_CURRENT_TEST", "PYTEST_XDIST_WORKER")
 
 #: Takes a test's id, status and message. An empty status takes the test back.
 Record = Callable[[str, str, str], None]
@@ -33,6 +35,12 @@ def install(path: str) -> None:
         module.get_config = get_config  # Every way of starting pytest comes through it.
 
 
+def forget_outer_run() -> None:
+    """Keep a cell's tests from counting as a test's own, when a test has started matrix."""
+    for name in _INNER_RUN:
+        os.environ.pop(name, None)
+
+
 def pytest_configure(config: Any) -> None:
     scratch = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
     _register(config, os.path.join(scratch, FILE))
@@ -40,7 +48,7 @@ def pytest_configure(config: Any) -> None:
 
 def _register(config: Any, path: str) -> None:
     """Record this run of pytest, unless a test started it or it reports to another process."""
-    is_inner = "PYTEST_CURRENT_TEST" in os.environ or "PYTEST_XDIST_WORKER" in os.environ
+    is_inner = any(name in os.environ for name in _INNER_RUN)
     if not is_inner and not config.pluginmanager.has_plugin(_PLUGIN):
         config.pluginmanager.register(_PytestPlugin(_recorder(path), _skipped(path)), _PLUGIN)
 

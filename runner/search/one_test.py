@@ -37,10 +37,10 @@ def result_of_test(result: Result, name: str) -> Result:
             return result
         return replace(result, status="skipped", message=f"{name} did not run", attempts=())
     status: Status = test["status"]  # type: ignore[assignment]
-    attempts = (status,) * len(result.attempts)
+    attempts: tuple[Status, ...] = (status,) * len(result.attempts)
     if status == "flaky":
         failed = int(test["failed"])
-        attempts = ("fail",) * failed + ("pass",) * (int(test["runs"]) - failed)
+        attempts = tuple("fail" if run < failed else "pass" for run in range(int(test["runs"])))
     mark = signature(test["message"]) if status in FAILING else ""
     message = test["message"]
     return replace(result, status=status, message=message, signature=mark, attempts=attempts)

@@ -5,9 +5,8 @@ import shutil
 from collections.abc import Iterator
 
 from runner.backends.docker.engine import Engine
-from runner.backends.docker.images import REPOSITORY
 from runner.backends.docker.unstarted import remove_abandoned
-from runner.build.dockerfile import LABEL
+from runner.build.dockerfile import LABEL, REPOSITORY
 from runner.settings import CACHE_MARK, Settings
 from runner.util.files import show_size
 

@@ -64,7 +64,8 @@ class Settings:
         return folder
 
     def channel(self, name: str) -> str:
-        return f"{self.conda_mirror.rstrip('/')}/{name}" if self.conda_mirror else name
+        is_mirrored = self.conda_mirror and "://" not in name
+        return f"{self.conda_mirror.rstrip('/')}/{name}" if is_mirrored else name
 
 
 def load_settings(environ: Mapping[str, str] = os.environ) -> Settings:

@@ -9,6 +9,7 @@ from typing import Any
 
 from runner import catalog
 from runner.errors import InputError
+from runner.execute.before_building import drop_conflicts
 from runner.execute.cache import ResultCache
 from runner.execute.confirm import confirm
 from runner.execute.hosts import Host, Site, gpus_by_backend, hosts_for_search
@@ -24,13 +25,16 @@ from runner.model.environment import Environment, Origin
 from runner.model.result import Run
 from runner.plan.cells import NO_CASES, Plan, Selection, make_plan, select_environments
 from runner.plan.columns import GpuChoice
-from runner.plan.expand import expand
-from runner.plan.options import with_options
+from runner.plan.exclude import globbed
+from runner.plan.expand import expand, expand_file
+from runner.plan.options import package_levels, with_options
+from runner.plan.packages import with_packages
 from runner.plan.shards import Shard
 from runner.report.merge import merge
 from runner.settings import load_settings
 from runner.spec.case_paths import folders_left_out
 from runner.spec.cases import find_cases
+from runner.spec.environment_file import is_environment_file
 from runner.spec.matrix_file import Entry, Spec, default_file, empty_spec, read_spec
 from runner.store.folder import PAGE
 from runner.store.writer import Store
@@ -83,7 +87,10 @@ class Workspace:
         return find_cases(self.spec) if self.spec.is_from_file or self.spec.file.cases else []
 
     def environment(self, pattern: str) -> Environment:
-        """Return the one environment that a name, or a glob, stands for."""
+        """Return the one environment that a name or a glob stands for, or that a file makes."""
+        is_listed = any(globbed(env.name, [pattern]) for env in self.expansion.environments)
+        if not is_listed and is_environment_file(Path(pattern)):
+            return self._made_from(pattern)
         if not self.spec.is_from_file and not self.expansion.environments:
             raise InputError(
                 f"there is no matrix.yaml to find {pattern!r} in", "Name the matrix file with -f."
@@ -96,13 +103,18 @@ class Workspace:
             )
         return found[0]
 
+    def remade(self, env: Environment, **axes: str) -> Environment:
+        """Return an environment that `environment` gave, with other values for some axes."""
+        return self._with_tools(self.expansion.remakers[env.name](axes))
+
     def with_file_options(self, env: Environment) -> Environment:
         """Give an environment that the matrix file does not list what the file sets for all."""
-        base = with_options(self.spec, (), Entry(), {})
-        if env.origin is Origin.INTERPRETER:
-            base = replace(base, packages=(), links=(), template=None)
         own = "name backend origin build exact_cuda python interpreter missing"
-        return self._with_tools(replace(base, **{key: getattr(env, key) for key in own.split()}))
+        base = with_options(self.spec, (), Entry())
+        env = replace(base, **{key: getattr(env, key) for key in own.split()})
+        if env.origin is Origin.INTERPRETER:
+            return replace(env, template=None)
+        return self._with_tools(with_packages(env, package_levels(self.spec, (), Entry(), {}), {}))
 
     def plan(
         self, gpu: str, envs: Sequence[str] = (), cases: Sequence[str] = (), shard: str = ""
@@ -114,6 +126,7 @@ class Workspace:
         present = gpus_by_backend(self.hosts)
         selection = Selection(self._choose_gpus(gpu), envs, cases, part)
         plan = make_plan(self.spec, self.expansion, every_case, self.catalog, present, selection)
+        drop_conflicts(plan, self.expansion.combinations, self.hosts, self.settings)
         plan.notes += folders_left_out(self.spec, [case.path for case in every_case])
         plan.notes += [str(error) for host in self.hosts for error in host.down.values()]
         return plan
@@ -187,11 +200,18 @@ class Workspace:
             write_html(run, store.folder / PAGE)
         return run
 
+    def _made_from(self, file: str) -> Environment:
+        found = expand_file(self.spec, Path(file), self.catalog, self.site.default_backend)
+        self.expansion.remakers |= found.remakers
+        for note in found.notes:
+            self.progress.note(note)
+        return self._with_tools(found.environments[0])
+
     def _with_tools(self, env: Environment) -> Environment:
         """Add what runs the cases, such as pytest, to an environment that matrix builds."""
-        if env.is_users_own:
+        if env.is_users_own and not env.dockerfile:
             return env
-        listed = set(map(package_name, env.packages))
+        listed = set(map(package_name, (*env.packages, *env.locked)))
         return replace(env, packages=(*env.packages, *(t for t in self._tools if t not in listed)))
 
     @cached_property

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from pathlib import Path
 
 from runner.errors import InputError
 from runner.execute.options import Options, Progress
@@ -12,6 +13,7 @@ from runner.search.releases import Releases
 from runner.search.subjects import choose_cases, subjects_of
 from runner.search.trials import Trials
 from runner.search.twin import current_interpreter, twin_backend
+from runner.spec.environment_file import is_environment_file
 from runner.spec.flags import spec_for
 from runner.util.files import write_atomically
 from runner.util.text import counted
@@ -49,15 +51,17 @@ def diff(
     """Run cases in two environments, and find what makes them end differently.
 
     Name two environments of the matrix file, give `torch` and other axes that make two, or do
-    neither to compare `python` with its twin in a container. The keywords are the flags of
+    neither to compare `python` with its twin in a container. A file such as a Dockerfile stands
+    for its environment, and alone is compared with `python`. The keywords are the flags of
     `matrix diff`.
     """
-    if len(environments) not in (0, 2):
+    is_one_file = len(environments) == 1 and is_environment_file(Path(environments[0]))
+    if len(environments) not in (0, 2) and not is_one_file:
         raise InputError(
             f"a diff takes two environments, not {len(environments)}",
             "Name two, or none to compare your Python with its twin in Docker.",
         )
-    if environments and python and not torch:
+    if len(environments) == 2 and python and not torch:
         raise InputError("--python is for a diff that names no environments", "Leave one out.")
     Options(repeat=repeat)  # Refuses a number that is out of range.
     versions = os.fspath(python) if torch else ""
@@ -69,12 +73,14 @@ def diff(
             if len(environments) != 2:
                 message = f"the flags give {counted(len(environments), 'environment')}, not two"
                 raise InputError(message, f"Name two: {', '.join(environments[:10])}.")
-        if environments:
+        if len(environments) == 2:
             a, b = map(workspace.environment, environments)
             if a is b:
                 raise InputError(f"both sides are {a.name}", "Name two environments.")
         else:
             a, b = workspace.with_file_options(current_interpreter(os.fspath(python))), None
+            if is_one_file:
+                b = workspace.environment(environments[0])
         cases = choose_cases(workspace, as_list(case))
         backends = {a.backend, b.backend if b else twin_backend(workspace)}
         subjects = subjects_of(workspace, cases, backends, gpu)
@@ -90,6 +96,7 @@ def bisect(
     bad: str,
     command: Values = None,
     test: str = "",
+    env: str = "",
     with_: Values = None,
     install: str = "",
     timeout: str | float = "",
@@ -120,7 +127,7 @@ def bisect(
         if len(names := dict.fromkeys(one.name for one, _ in cases)) > 1:
             remedy = f"Name one: {', '.join(names)}."
             raise InputError(f"{name!r} matches {len(names)} cases", remedy)
-        releases = Releases.parse(workspace, good, bad, backend, cuda, python)
+        releases = Releases.parse(workspace, good, bad, backend, cuda, python, env)
         subjects = subjects_of(workspace, cases, {releases.backend}, gpu)
         found = Bisect(workspace, releases.environment, options, test).run(releases.names, subjects)
     again = bisect_result.command_to_repeat(found, name, releases, as_path(file), options)

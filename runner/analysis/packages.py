@@ -36,7 +36,8 @@ def suspects(failing: list[Result], passing: list[Result], run: Run) -> list[Sus
     asked = {name for env in envs for name in _asked(env, run)}
     # Where only torch was asked for and matrix built the rest, all of it came with torch.
     only_torch = not asked and not any(
-        run.environments[env].settings.keys() & {"image", "interpreter", "template"} for env in envs
+        run.environments[env].settings.keys() & {"image", "interpreter", "template", "from"}
+        for env in envs
     )
     error = failing[0].message.lower().replace("_", "-")
     words = set(re.findall(r"[a-z0-9-]+", error))

@@ -73,7 +73,7 @@ class ApptainerImages:
         if env.origin is Origin.IMAGE_FILE:
             raise BuildError(f"there is no image at {env.image}")
         folder, docker = self.settings.cache("apptainer"), self._docker
-        if docker is None and has_dockerfile(env):
+        if docker is None and _needs_engine(env):
             raise BuildError(
                 f"{folder} has no image for {env.name}, and no Docker engine is here to build it",
                 f"On a machine with Docker and Apptainer, run `matrix shell {env.name} --gpu none "
@@ -81,7 +81,7 @@ class ApptainerImages:
             )
         program = find_program()
         try:
-            if docker and has_dockerfile(env) and not docker.engine.image(docker.tag(env)):
+            if docker and _needs_engine(env) and not docker.engine.image(docker.tag(env)):
                 docker.make(env, report, cancel)
             target = self.path(env)
             with locked(target, cancel):
@@ -114,6 +114,10 @@ class ApptainerImages:
             (scratch / "image.sif").replace(target)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _needs_engine(env: Environment) -> bool:
+    return has_dockerfile(env) or env.dockerfile is not None
 
 
 def _export(engine: Engine, tag: str, archive: Path, cancel: Cancel) -> None:

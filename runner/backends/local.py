@@ -18,8 +18,8 @@ from runner.build.downloads import locked
 from runner.build.fingerprint import local_fingerprint
 from runner.build.interpreter import installed_digest
 from runner.build.programs import Report, run_program
-from runner.build.recipe import recipe_for
-from runner.build.wheels import gather_wheels, run_uv
+from runner.build.recipe import link_pages, recipe_for
+from runner.build.wheels import gather_wheels, run_uv, step_flags
 from runner.errors import BuildError
 from runner.model.environment import Environment, Origin
 from runner.settings import Settings
@@ -69,9 +69,9 @@ class LocalBackend:
     def _install(self, env: Environment, report: Report, cancel: Cancel) -> None:
         recipe, prefix = recipe_for(env, self.settings), self.prefix(env)
         python = str(self.python(env))
-        if recipe.conda_specs:
+        if recipe.conda_specs or env.conda:
             report("installing conda packages")
-            specs = [f"python={recipe.python}", *recipe.conda_specs]
+            specs = [f"python={recipe.python}" if recipe.python else "python", *recipe.conda_specs]
             conda.create_prefix(prefix, recipe.conda_channels, specs, self.settings, cancel)
         else:
             base = self._base_python(recipe.python, report, cancel)
@@ -79,24 +79,34 @@ class LocalBackend:
             run_uv(arguments, "could not make a virtualenv", self.settings, cancel)
 
         if recipe.steps:
-            wheels = gather_wheels(env, ["--python", python], self.settings, report, cancel)
-            report("installing")
-            cached = [f"--find-links={path.parent}" for path in wheels.paths]
-            if wheels.complete:
-                cached.append("--no-index")
-            for step in recipe.steps:
-                flags = [*cached, "--no-deps"] if step.no_deps else cached
-                run_uv(
-                    ["pip", "install", "--python", python, *flags, *step.requirements],
-                    "could not install the packages",
-                    self.settings,
-                    cancel,
-                    links=None if wheels.complete else env.links,
-                )
+            self._install_packages(env, report, cancel)
         report("importing torch")  # This also compiles what every cell will import.
         unset = dict.fromkeys(["PYTHONDONTWRITEBYTECODE", "LD_PRELOAD", "LD_LIBRARY_PATH"])
         clean = merged(self.inherited(env), unset)
         run_program([python, "-I", "-c", "import torch"], "torch does not import", cancel, clean)
+
+    def _install_packages(self, env: Environment, report: Report, cancel: Cancel) -> None:
+        target = ["--python", str(self.python(env))]
+        sources: list[str] = []
+        links: Sequence[str] | None = link_pages(env, self.settings.torch_index)
+        # Resolving alone would not see what conda installed, and would fetch a second torch.
+        if not env.conda:
+            wheels = gather_wheels(env, target, self.settings, report, cancel)
+            sources = [f"--find-links={path.parent}" for path in wheels.paths]
+            links = None if wheels.complete else env.links
+            if wheels.complete:
+                sources.append("--no-index")
+        report("installing")
+        for step in recipe_for(env, self.settings).steps:
+            with step_flags(step) as flags:
+                run_uv(
+                    ["pip", "install", *target, *sources, *flags, *step.requirements],
+                    "could not install the packages",
+                    self.settings,
+                    cancel,
+                    links=links,
+                    indexes=env.indexes,
+                )
 
     def _base_python(self, version: str, report: Report, cancel: Cancel) -> str:
         """Return a Python of this version: the machine's own, else conda-forge's."""

@@ -11,7 +11,7 @@ from pathlib import Path
 from runner.build import conda
 from runner.errors import InputError
 from runner.model.environment import Environment
-from runner.project.own_output import RUN_FILES, is_run_folder
+from runner.project.own_output import RUN_FILES, is_report, is_run_folder
 from runner.settings import Settings
 from runner.util.cancel import Cancel
 from runner.util.files import digest, file_digest, show_size
@@ -36,7 +36,7 @@ def template_files(env: Environment, dockerfile: str) -> Files:
     if env.template is None:
         return {}
     folder = env.template.parent
-    is_ignored = _read_dockerignore(folder)
+    is_ignored = _read_dockerignore(folder, folder / ".dockerignore")
     files: Files = {}
     size = 0
     for pattern in _source_patterns(dockerfile):
@@ -63,6 +63,17 @@ def context_digest(env: Environment, dockerfile: str) -> str:
         status = path.stat()
         contents[name] = _content_id(path, status.st_size, status.st_mtime_ns)
     return digest(contents)
+
+
+def folder_digest(folder: Path, dockerfile: Path) -> str:
+    """Return a digest that changes with any file that the build of a Dockerfile could read."""
+    # Builders differ on which list holds if the Dockerfile has one of its own, so none is used.
+    own_list = dockerfile.with_name(f"{dockerfile.name}.dockerignore")
+    lists = [file for file in (own_list, folder / ".dockerignore") if file.is_file()]
+    is_ignored = _read_dockerignore(folder, folder / ".dockerignore")
+    paths = _walk(folder, [], (lambda _: False) if own_list in lists else is_ignored)
+    files = [*lists, *(path for path in paths if path.is_file() and not is_report(path))]
+    return digest([(str(f), (s := f.stat()).st_size, s.st_mtime_ns, s.st_mode) for f in files])
 
 
 @lru_cache(maxsize=4096)
@@ -118,9 +129,8 @@ def _is_generated(path: Path) -> bool:
     return is_run_folder(names) or any(name in names for name in _GENERATED_MARKERS)
 
 
-def _read_dockerignore(folder: Path) -> Callable[[Path], bool]:
+def _read_dockerignore(folder: Path, file: Path) -> Callable[[Path], bool]:
     """Return a test for whether a path, with everything under it, is left out."""
-    file = folder / ".dockerignore"
     if not file.is_file():
         return lambda _: False
     from docker.utils.build import PatternMatcher

@@ -21,12 +21,16 @@ if TYPE_CHECKING:
 
 #: Marks every image and container that matrix makes.
 LABEL = "torch-matrix"
+REPOSITORY = "torch-matrix"
 
 
 def has_dockerfile(env: Environment) -> bool:
+    """Return whether matrix builds an image: a whole one, or a layer on the user's."""
     if not env.kind.is_container or env.missing:
         return False
-    return env.origin is Origin.BUILD or bool(env.packages or env.apt or env.template)
+    if env.origin is Origin.BUILD or env.installs_torch:
+        return True
+    return bool(env.packages or env.urls or env.locked or env.apt or env.template)
 
 
 def render_dockerfile(env: Environment, settings: Settings) -> str:
@@ -37,7 +41,11 @@ def render_dockerfile(env: Environment, settings: Settings) -> str:
         return ""
     recipe = recipe_for(env, settings)
     title = f"torch {env.build.label}, Python {env.python}" if env.build else ""
-    extra = " ".join(map(without_credentials, settings.extra_indexes))
+    if env.from_file:
+        title = f"{'Packages on' if env.dockerfile else 'From'} {json.dumps(env.from_file.name)}"
+    elif env.is_from_image:
+        title = f"Packages on {env.image}"
+    extra = " ".join([*map(without_credentials, settings.extra_indexes), *env.own_indexes])
     indexes = {
         "UV_INDEX_STRATEGY": "unsafe-first-match" if extra else "",
         "UV_DEFAULT_INDEX": without_credentials(settings.index),
@@ -53,15 +61,18 @@ def render_dockerfile(env: Environment, settings: Settings) -> str:
     try:
         template = templates.get_template(f"own/{env.template.name}" if env.template else shipped)
         return template.render(
-            title=f"Packages on {env.image}" if env.is_from_image else title,
-            base_image=env.image or settings.base_image,
+            title=title,
+            base_image="$BASE" if env.dockerfile else env.image or settings.base_image,
+            dockerfile=bool(env.dockerfile),
             interpreter=env.interpreter,
             torch=env.torch,
             cuda=env.cuda,
             cudnn=env.cudnn,
             python=env.python,
             packages=env.packages,
+            locked=env.locked,
             apt=env.apt,
+            needs_git=recipe.needs_git and not env.template,
             needs_tools=bool(recipe.later or env.template),
             recipe=recipe,
             label=LABEL,

@@ -47,6 +47,28 @@ def locked(path: Path, cancel: Cancel) -> AbstractContextManager[object]:
             cancel.check()
 
 
+def cache_path(download: Download, settings: Settings) -> Path:
+    key = download.sha256[:24] or digest(without_credentials(download.url))
+    return settings.cache_dir / "wheels" / key / download.name
+
+
+def remote_size(download: Download, settings: Settings) -> int:
+    """Ask the server for the size of a file. Return 0 if it does not tell."""
+    import requests
+
+    try:
+        response = requests.head(
+            download.url,
+            allow_redirects=True,
+            timeout=5,
+            auth=_credentials(download.url, settings),
+            verify=str(settings.ca_bundle) if settings.ca_bundle else True,
+        )
+        return int(response.headers.get("Content-Length", 0)) if response.ok else 0
+    except (OSError, ValueError):
+        return 0
+
+
 def fetch(
     download: Download, settings: Settings, cancel: Cancel, on_progress: Callable[[int], None]
 ) -> Path:
@@ -54,9 +76,9 @@ def fetch(
 
     `on_progress` is told how many bytes of this file have arrived so far.
     """
-    key = download.sha256[:24] or digest(without_credentials(download.url))
-    folder = settings.cache("wheels") / key
-    path = folder / download.name
+    settings.cache("wheels")
+    path = cache_path(download, settings)
+    folder = path.parent
     with locked(folder, cancel):
         if path.exists():
             return path

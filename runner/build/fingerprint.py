@@ -23,7 +23,7 @@ def local_fingerprint(env: Environment, settings: Settings) -> str:
         "links": recipe.links,
         "nvidia_packages": recipe.nvidia_packages,
     }
-    return digest(fields, settings.indexes)
+    return digest(fields, settings.indexes, *_later_inputs(env))
 
 
 def image_fingerprint(env: Environment, dockerfile: str, base_image_id: str) -> str:
@@ -38,7 +38,7 @@ def apptainer_fingerprint(env: Environment, settings: Settings) -> str:
     """
     recipe = _recipe_text(recipe_for(env, settings), env.links)
     template = file_digest(env.template) if env.template else None
-    return digest(recipe, env.image, template, *env.apt)
+    return digest(recipe, env.image, template, *env.apt, *_later_inputs(env))
 
 
 def environment_fingerprint(env: Environment, settings: Settings, dockerfile: str) -> str:
@@ -49,9 +49,18 @@ def environment_fingerprint(env: Environment, settings: Settings, dockerfile: st
         installed = _recipe_text(recipe, recipe.links)
     template = (dockerfile, context_digest(env, dockerfile)) if env.template else None
     mounts = [_mount_text(mount) for mount in env.mounts]
-    return digest(
-        env.backend, env.settings(), env.variables, mounts, env.missing, installed, template
-    )
+    described = env.backend, env.settings(), env.variables, mounts, env.missing
+    return digest(*described, installed, template, *_later_inputs(env))
+
+
+def _later_inputs(env: Environment) -> list[object]:
+    """Return the inputs that release 0.1 did not have, if the environment has any."""
+    inputs = {
+        "constraints": env.constraints,
+        "indexes": env.own_indexes,
+        "dockerfile": env.dockerfile.digest if env.dockerfile else "",
+    }
+    return [(name, value) for name, value in inputs.items() if value]
 
 
 def _recipe_text(recipe: Recipe, links: tuple[str, ...]) -> str:

@@ -39,15 +39,19 @@ def run_program(
     cancel: Cancel,
     variables: Mapping[str, str] | None = None,
     stdin: str = "",
+    one_stream: bool = False,
 ) -> str:
-    """Run a program and return its output, or raise a BuildError that starts with `failure`."""
+    """Run a program and return its output, or raise a BuildError that starts with `failure`.
+
+    With `one_stream`, its errors are a part of its output.
+    """
     cancel.check()
     try:
         process = subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
+            stderr=subprocess.STDOUT if one_stream else subprocess.PIPE,
             env=variables,
             encoding="utf-8",
             errors="replace",
@@ -82,6 +86,17 @@ def build_failure(failure: str, log: str) -> BuildError:
     if len(error) > _HEAD + _TAIL:
         error = f"{error[:_HEAD].rsplit(' ', 1)[0]} ... {error[-_TAIL:].split(' ', 1)[-1]}"
     return BuildError(f"{failure}: {error}", remedy, log[-200_000:])
+
+
+def step_failure(failure: str, log: str, engine_error: str) -> BuildError:
+    """Name the Dockerfile step that failed, and end with what it printed."""
+    step, _, rest = log.rpartition("\nStep ")[2].partition("\n")
+    printed = re.sub(r"(?m)^ ---> .*\n|Removing intermediate container .*\n", "", rest).strip()
+    if printed:  # Otherwise the engine's own error names the step.
+        failure += f" at `{one_line(step.partition(' : ')[2], 80)}`"
+    error = build_failure(failure, printed or engine_error)
+    error.log = f"{log[-200_000:]}\n{engine_error}\n"
+    return error
 
 
 def _error_lines(output: str) -> list[str]:

@@ -2,8 +2,9 @@
 
 import os
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
@@ -18,6 +19,7 @@ from runner.model.environment import Environment
 from runner.settings import Settings
 from runner.util.cancel import Cancel
 from runner.util.files import show_size
+from runner.util.uv import uv_program
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -41,6 +43,7 @@ def run_uv(
     cancel: Cancel,
     *,
     links: Sequence[str] | None = None,
+    indexes: Sequence[str] = (),
     stdin: str = "",
 ) -> str:
     """Run uv. With `links` it gets the indexes too, in variables, which `ps` does not show."""
@@ -59,21 +62,30 @@ def run_uv(
     }
     if links is not None:
         ours["UV_DEFAULT_INDEX"] = settings.index
-        ours["UV_INDEX"] = " ".join(settings.extra_indexes)
+        ours["UV_INDEX"] = " ".join([*settings.extra_indexes, *indexes])
         ours["UV_FIND_LINKS"] = ",".join([*settings.find_links, *links])
         ours["UV_INDEX_STRATEGY"] = os.environ.get("UV_INDEX_STRATEGY", "unsafe-first-match")
     variables |= {name: value for name, value in ours.items() if value}
-    return run_program([_uv(), *arguments], failure, cancel, variables, stdin)
+    return run_program([uv_program(), *arguments], failure, cancel, variables, stdin)
 
 
-def _uv() -> str:
-    """Return the uv that was installed with matrix, else the one on PATH."""
-    try:
-        from uv import find_uv_bin
+def uses_wheel_cache(env: Environment) -> bool:
+    """Return whether all of an environment's packages are resolved and downloaded here."""
+    is_wheel = env.build is not None and env.build.source == "wheel"
+    return is_wheel and not env.is_users_own and not env.conda
 
-        return find_uv_bin()
-    except (ImportError, FileNotFoundError):
-        return "uv"
+
+@contextmanager
+def step_flags(step: Step) -> Iterator[list[str]]:
+    """Yield uv's flags for a step. They are valid until the block ends."""
+    flags = ["--no-deps"] if step.no_deps else []
+    if not step.constraints:
+        yield flags
+        return
+    with tempfile.NamedTemporaryFile("w", suffix=".txt", encoding="utf-8") as file:
+        file.write("\n".join(step.constraints))
+        file.flush()
+        yield [*flags, f"--constraints={file.name}"]
 
 
 def gather_wheels(
@@ -84,16 +96,11 @@ def gather_wheels(
     packages = [
         package
         for step in recipe_for(env, settings).steps
-        for package in _resolve(env, step, target, settings, cancel)
+        for package in resolve(env, step, target, settings, cancel)
     ]
-    # uv lists only wheels that suit the target; any of them will do.
-    chosen = [package["wheels"][-1] for package in packages if package.get("wheels")]
+    chosen = _chosen_wheels(packages)
     paths = [path for wheel in chosen if (path := _on_disk(wheel))]
-    downloads = {
-        Download(w["url"], w.get("hashes", {}).get("sha256", ""), w.get("size", 0)): 0
-        for w in chosen
-        if not _on_disk(w)
-    }
+    downloads = dict.fromkeys(downloads_of(packages), 0)
     total = sum(download.size for download in downloads)
 
     def fetch_wheel(download: Download) -> Path:
@@ -113,6 +120,20 @@ def gather_wheels(
     return Wheels(paths, complete=len(chosen) == len(packages))
 
 
+def downloads_of(packages: Sequence[dict[str, Any]]) -> list[Download]:
+    """Return the wheels of resolved packages, less those that are files of this machine."""
+    return [
+        Download(wheel["url"], wheel.get("hashes", {}).get("sha256", ""), wheel.get("size", 0))
+        for wheel in _chosen_wheels(packages)
+        if not _on_disk(wheel)
+    ]
+
+
+def _chosen_wheels(packages: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    # uv lists only wheels that suit the target; any of them will do.
+    return [package["wheels"][-1] for package in packages if package.get("wheels")]
+
+
 def _on_disk(wheel: dict[str, Any]) -> Path | None:
     if "path" in wheel:
         return Path(wheel["path"]).absolute()
@@ -120,19 +141,22 @@ def _on_disk(wheel: dict[str, Any]) -> Path | None:
     return Path(unquote(url.path)) if url.scheme == "file" else None
 
 
-def _resolve(
+def resolve(
     env: Environment, step: Step, target: Sequence[str], settings: Settings, cancel: Cancel
 ) -> list[dict[str, Any]]:
+    """Return the packages that a step comes to, as pylock.toml lists them."""
+
     def attempt(links: Sequence[str]) -> list[dict[str, Any]]:
-        arguments = ["pip", "compile", "-", "--quiet", "--format", "pylock.toml", *target]
-        lock = run_uv(
-            arguments + (["--no-deps"] if step.no_deps else []),
-            f"could not resolve {' '.join(step.requirements):.120}",
-            settings,
-            cancel,
-            links=links,
-            stdin="\n".join(step.requirements),
-        )
+        with step_flags(step) as flags:
+            lock = run_uv(
+                ["pip", "compile", "-", "--quiet", "--format", "pylock.toml", *target, *flags],
+                f"could not resolve {' '.join(step.requirements):.120}",
+                settings,
+                cancel,
+                links=links,
+                indexes=env.indexes,
+                stdin="\n".join(step.requirements),
+            )
         return list(tomllib.loads(lock).get("packages", []))
 
     pages = link_pages(env, settings.torch_index)

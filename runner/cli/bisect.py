@@ -20,6 +20,10 @@ def bisect(
     test: Annotated[
         str, typer.Option(metavar="ID", help="Follow this test of a suite: its id, name or glob.")
     ] = "",
+    env: Annotated[
+        str,
+        typer.Option(metavar="NAME", help="Change only torch in this environment, or this file's."),
+    ] = "",
     backend: Annotated[
         str, typer.Option(metavar="B", help="[default: docker where an engine answers, else local]")
     ] = "",
@@ -55,6 +59,7 @@ def bisect(
                 case,
                 good=good,
                 bad=bad,
+                env=env,
                 backend=backend,
                 gpu=gpu,
                 cuda=cuda,

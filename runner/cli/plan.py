@@ -72,4 +72,7 @@ def _lines(document: dict[str, Any]) -> list[str]:
     builds = sum(env["state"] == "to build" for env in envs)
     disk = f", about {show_size(document['disk_needed'])}" if document["disk_needed"] else ""
     total = f"{counted(len(cells), 'cell')}: {counts or 'none'}. {builds} to build{disk}."
+    if document["download"]:
+        size = show_size(document["download"])
+        lines += ["", f"To download for torch and CUDA: about {size}, less what is cached."]
     return [*lines, "", total]

@@ -44,11 +44,19 @@ def render(
         text = "" if own else render_dockerfile(replace(chosen, backend="docker"), settings)
         if not text:
             why = chosen.missing or "it is used as it is, so nothing is built"
+            if chosen.dockerfile and not chosen.missing:
+                why = f"{chosen.dockerfile.name} is built as it is"
             print(f"No Dockerfile for {chosen.name}: {why}.", file=sys.stderr)
             continue
         folder = root / chosen.name
         write_atomically(folder / "Dockerfile", text)
         print(folder / "Dockerfile")
+        if chosen.dockerfile:
+            needed = f"BASE, the image of {chosen.dockerfile.name}"
+            print(f"{chosen.name} needs the build argument {needed}.", file=sys.stderr)
+        if chosen.indexes != chosen.own_indexes:
+            needed = f"UV_INDEX='{' '.join(chosen.indexes)}'"
+            print(f"{chosen.name} needs the build argument {needed}.", file=sys.stderr)
         files = template_files(chosen, text)
         try:
             files |= tool_files(text, settings, Cancel(), "x86_64") if reachable else {}

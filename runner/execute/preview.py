@@ -3,10 +3,12 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from runner.build.forecast import estimated_download
 from runner.build.recipe import disk_needed
+from runner.execute.before_building import advice_without_gpu, unbuilt
 from runner.execute.cache import ResultCache
 from runner.execute.hosts import Host
-from runner.execute.run import skip_reason, stored_result, unbuilt
+from runner.execute.run import skip_reason, stored_result
 from runner.model.cell import Cell
 from runner.model.environment import Environment, Origin
 from runner.model.result import show_age
@@ -23,9 +25,10 @@ def preview(plan: Plan, hosts: Sequence[Host], cache: ResultCache) -> dict[str, 
             for env in plan.selected
         ],
         "disk_needed": sum(map(disk_needed, to_build)),
+        "download": estimated_download(list(to_build)),
         "cells": [_describe_cell(cell, hosts, cache) for cell in plan.cells],
         "dropped": [{"name": name, "reason": why} for name, why in plan.dropped.items()],
-        "notes": plan.notes,
+        "notes": [*plan.notes, *advice_without_gpu(to_build, hosts)],
     }
 
 

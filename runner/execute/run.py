@@ -1,22 +1,19 @@
 """A run, step by step: what is known already, what must be measured, and what can be predicted."""
 
-import shutil
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
-from runner.build.recipe import disk_needed
 from runner.errors import HostError
+from runner.execute.before_building import notes_on_builds
 from runner.execute.cache import ResultCache
-from runner.execute.hosts import HERE, Host
+from runner.execute.hosts import Host
 from runner.execute.options import Progress
 from runner.execute.outcome import Outcome
 from runner.execute.scheduler import Record, Scheduler
 from runner.execute.sessions import Sessions
 from runner.execute.tally import Tally
 from runner.model.cell import Cell
-from runner.model.environment import Environment
 from runner.model.result import MEASURED, Result
 from runner.plan.conditions import why_skipped
-from runner.util.files import show_size
 
 #: Runs cells somewhere, and records each one.
 Dispatch = Callable[[Sequence[Host], ResultCache, Progress, Record, Sequence[Cell]], None]
@@ -64,7 +61,9 @@ def run_cells(
 
     progress.begin(len(waiting))
     if waiting:
-        _warn_of_disk({cell.env for cell in waiting}, hosts, cache, progress)
+        envs = list(dict.fromkeys(cell.env for cell in waiting))
+        for note in notes_on_builds(envs, hosts, cache.settings):
+            progress.note(note)
         dispatch(hosts, cache, progress, record, waiting)
     tally.ran = sum(tally.results[cell].status in MEASURED for cell in waiting)
     for cell in cells:
@@ -91,25 +90,3 @@ def stored_result(cell: Cell, hosts: Sequence[Host], cache: ResultCache) -> Resu
             except HostError as error:
                 host.down[backend] = error
     return None
-
-
-def unbuilt(envs: Iterable[Environment], host: Host) -> list[Environment]:
-    """Return the environments that a host would have to build."""
-    reachable = [env for env in envs if host.can_reach(env.backend) and not env.missing]
-    return [env for env in reachable if not host.has_built(env)]
-
-
-def _warn_of_disk(
-    envs: set[Environment], hosts: Sequence[Host], cache: ResultCache, progress: Progress
-) -> None:
-    here = next((host for host in hosts if host.name == HERE), None)
-    try:
-        needed = sum(map(disk_needed, unbuilt(envs, here))) if here else 0
-    except HostError:
-        return  # The scheduler meets this too, and deals with it.
-    if needed and needed > (free := shutil.disk_usage(cache.settings.cache("wheels")).free):
-        progress.note(
-            f"The builds need about {show_size(needed)}, and the disk of "
-            f"{cache.settings.cache_dir} has {show_size(free)} free. They may not fit: free some "
-            "space with `matrix clean`, set MATRIX_CACHE_DIR, or pick fewer with --env."
-        )

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 Source = Literal["wheel", "conda"]
+#: Packages of which each release is built against one torch.
+COMPANIONS = ("torchvision", "torchaudio")
 
 
 @dataclass(frozen=True)

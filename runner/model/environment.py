@@ -16,7 +16,7 @@ class Origin(Enum):
 
     #: A published build of torch, which matrix installs.
     BUILD = "build"
-    #: The user's image, by name. Packages can be added as a layer.
+    #: The user's image, by name or from a Dockerfile. Packages can be added as a layer.
     IMAGE = "image"
     #: The user's Apptainer file or folder, which is used as it is.
     IMAGE_FILE = "image file"
@@ -45,6 +45,26 @@ class Install:
 
 
 @dataclass(frozen=True, eq=False)
+class FromFile:
+    """The file that `from` names, as it was when the matrix was read."""
+
+    #: As the matrix file spells it.
+    name: str
+    path: Path
+    digest: str
+    #: The folder that a Dockerfile's build reads from.
+    context: Path
+
+
+@dataclass(frozen=True)
+class Conda:
+    """The conda packages of an environment.yml, with torch among them unless it is a wheel."""
+
+    channels: tuple[str, ...]
+    specs: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class Environment:
     """What is installed, and the backend and settings that it runs with."""
 
@@ -68,6 +88,15 @@ class Environment:
     apt: tuple[str, ...] = ()
     #: `--find-links` pages from requirements files.
     links: tuple[str, ...] = ()
+    #: Further package indexes, from the same files.
+    indexes: tuple[str, ...] = field(default=(), kw_only=True)
+    #: Requirements that are only a URL, and so cannot be in `packages`.
+    urls: tuple[str, ...] = field(default=(), kw_only=True)
+    constraints: tuple[str, ...] = field(default=(), kw_only=True)
+    #: A lock file's pins, which hold unless torch or `packages` needs another version.
+    locked: tuple[str, ...] = field(default=(), kw_only=True)
+    from_file: FromFile | None = field(default=None, kw_only=True)
+    conda: Conda | None = field(default=None, kw_only=True)
     #: The name or path of the image that it is made from.
     image: str = ""
     #: The Python that it is made from; with an image, the one to use inside it.
@@ -100,6 +129,24 @@ class Environment:
         return self.origin in (Origin.IMAGE, Origin.IMAGE_FILE)
 
     @property
+    def dockerfile(self) -> FromFile | None:
+        """Return the user's Dockerfile, if its image is built from one."""
+        return self.from_file if self.origin is Origin.IMAGE else None
+
+    @property
+    def installs_torch(self) -> bool:
+        """Return whether matrix installs `build`: on its own base, or over a Dockerfile's torch."""
+        return self.build is not None and (not self.is_users_own or self.dockerfile is not None)
+
+    @property
+    def own_indexes(self) -> tuple[str, ...]:
+        """Return the indexes that set its build apart from others.
+
+        Those of `requirements` do not, since environments that were built without them are kept.
+        """
+        return self.indexes if self.from_file else ()
+
+    @property
     def torch(self) -> str:
         return self.build.torch if self.build else ""
 
@@ -121,7 +168,9 @@ class Environment:
             "python": self.python,
             "source": "conda" if conda else "",
             "channel": conda.channel if conda else "",
-            "packages": list(self.packages),
+            "from": self.from_file.name if self.from_file else "",
+            "packages": [*self.packages, *self.urls, *(() if self.from_file else self.locked)],
+            "constraints": list(self.constraints),
             "package_axes": self.package_axes,
             "install": str(self.install or ""),
             "apt": list(self.apt),

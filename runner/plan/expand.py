@@ -2,19 +2,26 @@
 
 import itertools
 import math
+import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from runner import catalog as rules
 from runner.catalog import Catalog
+from runner.errors import InputError
 from runner.model.backend import backend_kind
 from runner.model.build import Build, Source
 from runner.model.environment import Environment, Origin
 from runner.plan.exclude import excludes_environment
-from runner.plan.options import origin_of, with_options
-from runner.spec.document import KeyPath
+from runner.plan.from_file import NoTorchError, completed_row, with_file
+from runner.plan.options import origin_of, package_levels, with_options
+from runner.plan.packages import Level, with_packages, without_packages
+from runner.spec.document import Document, KeyPath
+from runner.spec.environment_file import is_dockerfile, read_environment_file, split_extras
 from runner.spec.matrix_file import Entry, Spec
 from runner.spec.packages import axis_requirement
 from runner.util.files import digest
@@ -30,12 +37,20 @@ _AXES = ("torch", "cuda", "cudnn", "python", "source", "backend")
 _PACKAGE = "package:"
 
 
+#: The value of each axis for one environment; "" leaves it open.
+Row = dict[str, str]
+
+
 @dataclass
 class Expansion:
     environments: list[Environment] = field(default_factory=list)
     #: A combination that does not exist -> why.
     dropped: dict[str, str] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)
+    #: The names of the environments that were not asked for alone.
+    combinations: set[str] = field(default_factory=set)
+    #: By name: makes the environment again, with other values for some of its axes.
+    remakers: dict[str, Callable[[Row], Environment]] = field(default_factory=dict)
 
 
 def expand(spec: Spec, catalog: Catalog, default_backend: Callable[[], str]) -> Expansion:
@@ -57,30 +72,96 @@ def expand(spec: Spec, catalog: Catalog, default_backend: Callable[[], str]) -> 
     for key_path, entry in entries:
         for key, message in _entry_errors(entry):
             raise spec.document.error((*key_path, key), message)
-        base = with_options(spec, key_path, entry, found.notes)
+        base = with_options(spec, key_path, entry)
+        make = _maker(spec, key_path, entry, base, catalog, found.notes)
         axes = _axes_of(spec, entry)
         if not entry.backend:
             axes["backend"] = [_implied_backend(base.origin, spec) or default_backend()]
         rows = [dict(zip(axes, row, strict=True)) for row in itertools.product(*axes.values())]
         for row in rows:
-            env = _resolve(_with_package_axes(base, row), entry, row, catalog, found.notes)
+            env = make(row)
             env = replace(env, name=_name(env, entry, axes))
             if excludes_environment(spec.file.exclude, env):
                 continue
             # One that was asked for alone stays in the table, as `unavailable`.
             if env.missing and len(rows) > 1 and _release_exists(env, catalog):
                 found.dropped[env.name] = env.missing
-            else:
-                _add(named, env, entry, spec, key_path)
+                continue
+            name = _add(named, env, entry, spec, key_path)
+            found.remakers[name] = partial(_remake, make, row, name)
+            if len(rows) > 1:
+                found.combinations.add(name)
         if base.apt and "local" in axes["backend"]:
-            wanted = " ".join(base.apt)
-            found.notes[f"`apt` does nothing on the local backend: install {wanted} yourself."] = (
-                None
+            note = (
+                f"`apt` does nothing on the local backend: install {' '.join(base.apt)} yourself."
             )
+            found.notes[note] = None
         if len(axes["backend"]) == 1:
             _note_ignored_options(entry, axes["backend"][0], found.notes)
     found.environments = list(named.values())
     return found
+
+
+def expand_file(
+    spec: Spec, path: Path, catalog: Catalog, default_backend: Callable[[], str]
+) -> Expansion:
+    """Make the one environment of a file that the command line names in place of one."""
+    entry = Entry.model_validate({"from": os.path.relpath(path, spec.folder)})
+    keys: dict[str, Any] = {"matrix": None, "include": [entry], "exclude": []}
+    if spec.file.package_axes:
+        keys["packages"] = []
+    if not spec.is_from_file:  # The file says what is installed, so no guess at that is added.
+        keys["requirements"] = []
+        if "--install" not in spec.arguments:
+            keys["install"] = ""
+    file, document = spec.file.model_copy(update=keys), _Argument(spec.document.path)
+    return expand(replace(spec, file=file, document=document), catalog, default_backend)
+
+
+class _Argument(Document):
+    """Stands in for the matrix file, which has no line for an error to point at."""
+
+    def error(self, key_path: KeyPath, message: str, remedy: str = "") -> InputError:
+        return InputError(message, remedy)
+
+
+def _maker(
+    spec: Spec,
+    key_path: KeyPath,
+    entry: Entry,
+    base: Environment,
+    catalog: Catalog,
+    notes: dict[str, None],
+) -> Callable[[Row], Environment]:
+    """Read an entry's files, and return a function that makes the environment for a row of axes."""
+    levels = package_levels(spec, key_path, entry, notes)
+    file = None
+    if base.from_file:
+        file = read_environment_file(base.from_file.path, split_extras(entry.from_file)[1])
+
+    def make(row: Row) -> Environment:
+        if file is None or base.dockerfile:
+            env = with_packages(_resolve(base, entry, row, catalog, notes), levels, notes)
+            return _with_package_axes(env, row)
+        is_as_written = not (row["torch"] or row["cuda"] or row["cudnn"])
+        own = Level(file.requirements, chooses_torch=is_as_written)
+        try:
+            row = completed_row(file, row, catalog)
+        except NoTorchError as error:
+            message = f"{entry.from_file}: {error}"
+            raise spec.document.error((*key_path, "from"), message, "Give `torch` too.") from None
+        env = _resolve(base, entry, row, catalog, notes)
+        env = with_packages(env, [levels[0], own, levels[1]], notes)
+        return _with_package_axes(with_file(env, file), row)
+
+    return make
+
+
+def _remake(make: Callable[[Row], Environment], row: Row, name: str, changes: Row) -> Environment:
+    """Make an environment with some axes changed, and name it after them."""
+    changed = {axis: value for axis, value in changes.items() if value not in ("", row[axis])}
+    words = [value if axis == "backend" else axis + value for axis, value in changed.items()]
+    return replace(make(row | changed), name="-".join([name, *words]))
 
 
 def _axes_of(spec: Spec, entry: Entry) -> dict[str, list[str]]:
@@ -98,9 +179,9 @@ def _with_package_axes(env: Environment, row: dict[str, str]) -> Environment:
     chosen = {key.removeprefix(_PACKAGE): v for key, v in row.items() if key.startswith(_PACKAGE)}
     if not chosen:
         return env
-    others = [package for package in env.packages if package_name(package) not in chosen]
+    env = without_packages(env, chosen)
     pins = [axis_requirement(name, version) for name, version in chosen.items()]
-    return replace(env, packages=(*others, *pins), package_axes=chosen)
+    return replace(env, packages=(*env.packages, *pins), package_axes=chosen)
 
 
 def _note_ignored_options(entry: Entry, backend: str, notes: dict[str, None]) -> None:
@@ -131,8 +212,21 @@ def environment_for(
 def _entry_errors(entry: Entry) -> Iterator[tuple[str, str]]:
     """Yield each key that is missing or contradicts another, with a message."""
     origin, backends = origin_of(entry), set(entry.backend)
-    if origin is Origin.BUILD and not entry.torch:
-        yield "torch", "an environment needs `torch`, or an `image` or `interpreter` that has it"
+    if origin is Origin.BUILD and not entry.torch and not entry.from_file:
+        yield "torch", "an environment needs `torch`, or `from`, `image` or `interpreter`"
+    if entry.from_file and (entry.image or origin is Origin.INTERPRETER):
+        yield "from", "`from` takes the place of `image` and `interpreter`"
+    if entry.from_file and not entry.torch and (entry.channel or "conda" in entry.source):
+        yield "from", "`source` and `channel` beside `from` need `torch`"
+    if entry.context and not is_dockerfile(entry.from_file):
+        yield "context", "`context` is for a Dockerfile under `from`"
+    if entry.from_file and origin is Origin.IMAGE:
+        if "local" in backends:
+            yield "from", "the local backend builds no Dockerfile: use docker or apptainer"
+        if entry.channel or "conda" in entry.source:
+            yield "from", "only a wheel can replace the torch of a Dockerfile"
+        if any(entry.cuda) and not entry.torch:
+            yield "cuda", "`cuda` beside a Dockerfile needs `torch`"
     if origin is Origin.IMAGE and "local" in backends:
         yield "image", "the local backend runs no images"
     if origin is Origin.IMAGE_FILE and backends - {"apptainer"}:
@@ -163,7 +257,7 @@ def _resolve(
     build = catalog.find_build(torch, cuda, source, channel)
     placeholder = Build(torch, rules.variant_of(cuda) if cuda else "", source, channel, cuda)
     env = replace(env, build=build or replace(placeholder, known=False), exact_cuda=bool(cuda))
-    if env.is_users_own:
+    if not env.installs_torch:
         return env
     if build is None:
         return replace(env, missing=_no_build(placeholder, catalog))
@@ -171,6 +265,8 @@ def _resolve(
         return replace(env, missing=f"torch {row['torch']} is not a CUDA {row['cuda']} build")
     if not build.known:
         notes[f"torch {build.label} is not in the catalogue; trying it anyway."] = None
+    if env.dockerfile:
+        return env
 
     env = replace(env, python=env.python or rules.default_python(build))
     if build.pythons and minor(env.python) not in build.pythons:
@@ -210,7 +306,7 @@ def _no_build(wanted: Build, catalog: Catalog) -> str:
 
 def _release_exists(env: Environment, catalog: Catalog) -> bool:
     """Return whether the release was published. If not, it is a typo to show, not to drop."""
-    return catalog.find_build(env.torch) is not None
+    return not env.torch or catalog.find_build(env.torch) is not None
 
 
 def _name(env: Environment, entry: Entry, axes: dict[str, list[str]]) -> str:
@@ -232,6 +328,10 @@ def _name(env: Environment, entry: Entry, axes: dict[str, list[str]]) -> str:
     if entry.name:
         varying = (part for axis, part in parts.items() if part and len(axes[axis]) > 1)
         return "-".join([entry.name, *varying])
+    if entry.from_file:
+        file = re.sub(r"[^\w.+]+", "-", entry.from_file.lstrip("./~")).strip("-")[-80:]
+        given = (part for axis, part in parts.items() if part and any(axes[axis]))
+        return "-".join([file, *given])
     if env.is_users_own:
         own = env.image.rpartition("/")[2].partition("@")[0].removesuffix(".sif")
         own = re.sub(r"[^\w.+-]", "-", own) or "python"
@@ -248,7 +348,9 @@ def _in_words(version: str) -> str:
 
 def _add(
     named: dict[str, Environment], env: Environment, entry: Entry, spec: Spec, key_path: KeyPath
-) -> None:
+) -> str:
+    """Add an environment unless it is there already, and return the name that it has."""
+
     def traits(one: Environment) -> str:
         return digest(one.backend, one.settings(), one.variables)
 
@@ -260,3 +362,4 @@ def _add(
         gpus = dict.fromkeys(duplicate.gpus + env.gpus) if duplicate.gpus and env.gpus else ()
         env = replace(duplicate, gpus=tuple(gpus))
     named[env.name] = env
+    return env.name

@@ -4,54 +4,32 @@ import os
 import shutil
 from pathlib import Path
 
-from runner.model.environment import Environment, Install, Mount, Origin
+from runner.model.environment import Environment, FromFile, Install, Mount, Origin
+from runner.plan.packages import Level
 from runner.spec.document import KeyPath
+from runner.spec.environment_file import is_dockerfile, read_packages, split_extras
 from runner.spec.fields import is_image_path
 from runner.spec.matrix_file import Entry, EnvironmentOptions, Spec
-from runner.spec.requirements import Requirements, read_requirements
+from runner.spec.requirements import Requirements
+from runner.util.files import file_digest
 from runner.util.versions import package_name
-
-#: Built against one torch each, so the matrix's torch decides them and not the project's pins.
-COMPANIONS = ("torchvision", "torchaudio")
 
 
 def origin_of(entry: Entry) -> Origin:
     if is_image_path(entry.image):
         return Origin.IMAGE_FILE
-    if entry.image:
+    if entry.image or is_dockerfile(entry.from_file):
         return Origin.IMAGE
     return Origin.INTERPRETER if entry.interpreter else Origin.BUILD
 
 
-def with_options(
-    spec: Spec, key_path: KeyPath, entry: Entry, notes: dict[str, None]
-) -> Environment:
-    """Return an environment with all but its axes filled in."""
+def with_options(spec: Spec, key_path: KeyPath, entry: Entry) -> Environment:
+    """Return an environment with all but its axes and its packages filled in."""
     file = spec.file
     levels: list[tuple[KeyPath, EnvironmentOptions]] = [((), file), (key_path, entry)]
-    packages: list[str] = []
-    links: list[str] = []
     origin = origin_of(entry)
     image_file = origin is Origin.IMAGE_FILE
-    if image_file:
-        if file.packages or file.requirements or file.apt or file.template:
-            notes[f"Nothing is installed into {entry.image}."] = None
-    elif origin is Origin.INTERPRETER:
-        if entry.packages or entry.requirements:
-            raise spec.document.error(
-                (*key_path, "packages" if entry.packages else "requirements"),
-                "nothing is installed into an interpreter of your own",
-                "Install the packages there yourself, or give `torch` in place of `interpreter`.",
-            )
-        if file.packages or file.requirements:
-            notes[f"No packages are installed into {entry.interpreter}."] = None
-    else:
-        for where, options in levels:
-            listed = _read_packages(spec, where, options, notes)
-            # An entry's requirement for a package replaces the file's.
-            replaced = {package_name(package) for package in listed.packages}
-            packages = [p for p in packages if package_name(p) not in replaced] + listed.packages
-            links += listed.links
+    in_image = origin in (Origin.IMAGE, Origin.IMAGE_FILE)
     template = None
     for where, options in levels:
         if options.template and not image_file:
@@ -60,10 +38,9 @@ def with_options(
         name="",
         backend="",
         origin=origin,
-        packages=tuple(dict.fromkeys(packages)),
-        links=tuple(dict.fromkeys(links)),
+        from_file=_from_file(spec, key_path, entry),
         image=os.path.abspath(spec.path(entry.image)) if image_file else entry.image,
-        interpreter=entry.interpreter if entry.image else _interpreter(spec, entry.interpreter),
+        interpreter=entry.interpreter if in_image else _interpreter(spec, entry.interpreter),
         template=template,
         install=_install(spec, key_path, entry),
         apt=() if image_file else tuple(dict.fromkeys([*file.apt, *entry.apt])),
@@ -93,28 +70,52 @@ def _install(spec: Spec, key_path: KeyPath, entry: Entry) -> Install | None:
     return Install(folder, tuple(extras.replace(",", " ").split()))
 
 
-def _read_packages(
-    spec: Spec, where: KeyPath, options: EnvironmentOptions, notes: dict[str, None]
-) -> Requirements:
-    found = Requirements()
-    for index, name in enumerate(options.requirements):
-        read_requirements(_existing_path(spec, (*where, "requirements", index), name), found)
-    kept = []
-    for package in found.packages:
-        name = package_name(package)
-        if name in ("torch", *COMPANIONS) and package != name:
-            found.notes.append(
-                f"The requirement {package} is overridden by each environment's torch."
+def _from_file(spec: Spec, key_path: KeyPath, entry: Entry) -> FromFile | None:
+    if not entry.from_file:
+        return None
+    path = _existing_path(spec, (*key_path, "from"), split_extras(entry.from_file)[0])
+    if not path.is_file() or not os.access(path, os.R_OK):
+        raise spec.document.error((*key_path, "from"), f"{path} is not a file that can be read")
+    context = spec.path(entry.context) if entry.context else path.parent
+    if not context.is_dir():
+        raise spec.document.error((*key_path, "context"), f"{context} is not a folder")
+    path, context = Path(os.path.abspath(path)), Path(os.path.abspath(context))
+    return FromFile(entry.from_file, path, file_digest(path), context)
+
+
+def package_levels(
+    spec: Spec, key_path: KeyPath, entry: Entry, notes: dict[str, None]
+) -> list[Level]:
+    """Read the packages of the whole file and of the entry, where any can be installed."""
+    file, origin = spec.file, origin_of(entry)
+    if origin is Origin.IMAGE_FILE:
+        if file.packages or file.requirements or file.apt or file.template:
+            notes[f"Nothing is installed into {entry.image}."] = None
+        return []
+    if origin is Origin.INTERPRETER:
+        if entry.packages or entry.requirements:
+            raise spec.document.error(
+                (*key_path, "packages" if entry.packages else "requirements"),
+                "nothing is installed into an interpreter of your own",
+                "Install the packages there yourself, or give `torch` in place of `interpreter`.",
             )
-        if name != "torch":
-            kept.append(name if name in COMPANIONS else package)
+        if file.packages or file.requirements:
+            notes[f"No packages are installed into {entry.interpreter}."] = None
+        return []
+    return [_read_level(spec, (), file), _read_level(spec, key_path, entry)]
+
+
+def _read_level(spec: Spec, where: KeyPath, options: EnvironmentOptions) -> Level:
+    found = Requirements()
+    for index, text in enumerate(options.requirements):
+        name, extras = split_extras(text)
+        read_packages(_existing_path(spec, (*where, "requirements", index), name), extras, found)
     for index, package in enumerate(options.listed_packages):
         if package_name(package) == "torch":
             raise spec.document.error(
                 (*where, "packages", index), "torch is an axis", "Give its version under `torch`."
             )
-    notes |= dict.fromkeys(found.notes)
-    return Requirements(kept + options.listed_packages, found.links)
+    return Level(found, options.listed_packages)
 
 
 def _existing_path(spec: Spec, key_path: KeyPath, text: str) -> Path:

@@ -111,6 +111,7 @@ def command_to_repeat(
     flags = {
         "--good": found.boundary.good if found.boundary else releases.names[0],
         "--bad": found.boundary.bad if found.boundary else releases.names[-1],
+        "--env": releases.env,
         "--backend": releases.backend,
         "--gpu": subject.column.name if subject.column.is_gpu else "none",
         "--cuda": releases.cuda,

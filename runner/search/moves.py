@@ -7,10 +7,11 @@ from runner.agent.variables import is_secret
 from runner.analysis.differences import Difference, Side, comes_with_torch, is_public
 from runner.catalog import Catalog
 from runner.errors import BuildError
+from runner.model.build import COMPANIONS
 from runner.model.environment import Environment, Origin
-from runner.plan.options import COMPANIONS
+from runner.plan.packages import for_another_torch, without_packages
 from runner.search.twin import pins, same_build
-from runner.util.versions import minor, package_name
+from runner.util.versions import minor
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS")
 
@@ -156,9 +157,10 @@ def _with_layer(
         build = same_build(goal, env.backend, minor(goal.stack["python"]), catalog).build
         assert build is not None
         wanted["torch"] = build.torch if build.default else f"{build.torch}+{build.variant}"
-        env = replace(env, build=build, exact_cuda=False)
-    kept = tuple(text for text in env.packages if package_name(text) not in wanted)
-    return replace(env, packages=kept + pins(wanted), frozen=not torch and not kept)
+        env = for_another_torch(replace(env, build=build, exact_cuda=False))
+    env = without_packages(env, wanted)
+    is_frozen = not (torch or env.packages or env.urls)
+    return replace(env, packages=env.packages + pins(wanted), frozen=is_frozen)
 
 
 def _rebuilt(
@@ -173,9 +175,12 @@ def _rebuilt(
     env, packages = replace(env, python=python), dict(own_packages)
     if builds - {"python"}:
         other = same_build(goal, env.backend, python, catalog)
+        if env.conda and other.build and other.build.source == "conda":
+            raise BuildError(f"only a wheel can replace the torch of {env.name}")
         env = replace(
             env, build=other.build, exact_cuda=other.exact_cuda, python=other.python, cudnn=""
         )
+        env = for_another_torch(env)
         packages = {name: v for name, v in packages.items() if not comes_with_torch(name)}
         packages |= {name: goal.packages[name] for name in COMPANIONS if name in goal.packages}
     if not names and not env.frozen:
@@ -183,4 +188,6 @@ def _rebuilt(
     packages = {name: version for name, version in packages.items() if name not in names}
     packages |= {name: goal.packages[name] for name in names if name in goal.packages}
     cudnn = "" if env.build and env.build.cudnn_package in names else env.cudnn
-    return replace(env, packages=pins(packages), frozen=True, cudnn=cudnn)
+    return replace(
+        env, packages=pins(packages), frozen=True, cudnn=cudnn, locked=(), constraints=()
+    )

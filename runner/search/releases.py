@@ -22,11 +22,30 @@ class Releases:
     #: Empty leaves it to each release.
     cuda: str
     python: str
+    #: As `--env` names it, and the environment in which only torch is changed.
+    env: str = ""
+    base: Environment | None = None
 
     @classmethod
     def parse(
-        cls, workspace: Workspace, good: str, bad: str, backend: str, cuda: str, python: str
+        cls,
+        workspace: Workspace,
+        good: str,
+        bad: str,
+        backend: str,
+        cuda: str,
+        python: str,
+        env: str = "",
     ) -> "Releases":
+        base = workspace.environment(env) if env else None
+        if base and base.is_users_own and not base.dockerfile:
+            raise InputError(
+                f"--env: the torch of {base.name} cannot be replaced",
+                "Name an environment that has `from`, or that matrix builds.",
+            )
+        if base and base.dockerfile and backend == "local":
+            raise InputError("--backend: the local backend builds no Dockerfile")
+        backend = backend or (base.backend if base else workspace.site.default_backend())
         ends, cudas = [], {_checked("--cuda", fields.Cuda, cuda) if cuda else ""}
         for flag, text in (("--good", good), ("--bad", bad)):
             release, _, tag = _checked(flag, fields.Torch, text).partition("+")
@@ -45,9 +64,11 @@ class Releases:
         found = cls(
             workspace,
             (ends[0], *between, ends[1]),
-            _checked("--backend", fields.BackendName, backend or workspace.site.default_backend()),
+            _checked("--backend", fields.BackendName, backend),
             max(cudas),
             python and _checked("--python", fields.Python, python),
+            env,
+            base,
         )
         for flag, release in zip(("--good", "--bad"), ends, strict=True):
             if missing := found.environment(release).missing:
@@ -56,6 +77,9 @@ class Releases:
 
     def environment(self, release: str) -> Environment:
         """Return a release's environment as `matrix run` makes it, so that results are shared."""
+        if self.base:
+            axes = {"cuda": self.cuda, "python": self.python, "backend": self.backend}
+            return self.workspace.remade(self.base, torch=release, **axes)
         catalog = self.workspace.catalog
         env = environment_for(release, self.backend, catalog, cuda=self.cuda, python=self.python)
         return self.workspace.with_file_options(env)

@@ -40,7 +40,7 @@ def current_interpreter(given: str) -> Environment:
 def same_build(side: Side, backend: str, python: str, catalog: Catalog) -> Environment:
     """Return the published build nearest to a side's torch, on `python` if it has one."""
     env = side.env
-    if env.build and not env.is_users_own:
+    if env.build and not env.is_users_own and not env.conda:
         has = not env.build.pythons or minor(python) in env.build.pythons
         return Environment("", backend, env.build, env.exact_cuda, python if has else env.python)
     try:
@@ -98,6 +98,7 @@ def installable(
             settings,
             Cancel(),
             links=link_pages(env, settings.torch_index),
+            indexes=env.indexes,
             stdin="\n".join(requirements),
         )
 

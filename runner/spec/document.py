@@ -5,6 +5,7 @@ Scalars stay text (`1.10` is never `1.1`); only a case's parameters take YAML 1.
 
 import difflib
 import re
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,6 +15,11 @@ from charset_normalizer import from_bytes
 from pydantic import BaseModel, ValidationError
 
 from runner.errors import InputError
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 LARGEST_FILE = 1 << 20
 MOST_VALUES = 100_000
@@ -91,6 +97,20 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}:{line}: this is not UTF-8", "Save the file as UTF-8.")
     # Text copied from a web page brings no-break spaces; DOS editors leave Ctrl-Z.
     return str(text).replace("\u00a0", " ").rstrip("\x1a")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return parse_toml(path.read_text("utf-8-sig", "replace"), path)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def parse_toml(text: str, path: Path) -> dict[str, Any]:
+    try:
+        return dict(tomllib.loads(text))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: not valid TOML: {error}") from None
 
 
 def read_document(path: Path) -> Document:

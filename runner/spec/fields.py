@@ -15,7 +15,7 @@ from pydantic_core import PydanticCustomError
 
 from runner import catalog
 from runner.settings import IMAGE_NAME
-from runner.util.redact import has_credentials
+from runner.util.redact import has_credentials, without_credentials
 
 T = TypeVar("T")
 
@@ -30,9 +30,10 @@ class Section(BaseModel):
     def _known_keys(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
+        known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in data:
-            if key not in cls.model_fields:
-                context = {"key": key, "known": list(cls.model_fields)}
+            if key not in known:
+                context = {"key": key, "known": known}
                 raise PydanticCustomError("unknown_key", "unknown key", context)
         return {key: value for key, value in data.items() if value is not None}
 
@@ -99,15 +100,24 @@ def requirement(text: str) -> str:
         parsed = Requirement(text.strip())
     except InvalidRequirement:
         raise ValueError(
-            f"{text!r:.80} is not a package requirement\n"
+            f"{without_credentials(text)!r:.80} is not a package requirement\n"
             "Write it like torchvision, numpy<2 or name @ URL."
         ) from None
-    if parsed.url and has_credentials(parsed.url):
+    if parsed.url:
+        public_url(parsed.url, parsed.name)
+    return str(parsed)
+
+
+def public_url(url: str, owner: str) -> str:
+    """Check the URL of a package. The `git@` of ssh is a name, and no secret."""
+    if has_credentials(url.replace("ssh://git@", "ssh://", 1)):
         raise ValueError(
-            f"the URL of {parsed.name} holds credentials, which would land in images\n"
+            f"the URL of {owner} holds credentials, which would land in images\n"
             "Serve it from an index, and put the credentials in PIP_EXTRA_INDEX_URL."
         )
-    return str(parsed)
+    if not url.isprintable() or " " in url:
+        raise ValueError(f"the URL of {owner} is not valid\nPercent-encode its spaces.")
+    return url
 
 
 def _size(value: Any) -> Any:

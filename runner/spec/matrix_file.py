@@ -57,6 +57,10 @@ class Entry(EnvironmentOptions, Axes):
     channel: f.Name = ""
     image: f.Image = ""
     interpreter: f.Text = ""
+    #: A file of the user's that describes the environment.
+    from_file: f.Text = Field(default="", alias="from")
+    #: The folder that its build reads from, if it is a Dockerfile.
+    context: f.Text = ""
 
 
 class Exclusion(Axes):

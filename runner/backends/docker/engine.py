@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from http.client import HTTPException
@@ -149,6 +149,12 @@ class Engine:
                 return dict(self.api.inspect_image(name))
             except NotFound:
                 return None
+
+    def proxy_arguments(self, proxies: Mapping[str, str]) -> dict[str, str]:
+        """Return proxies as build arguments, which stay out of an image's history and cache."""
+        records_all_proxy = self.info["ServerVersion"].split(".")[0] < "23"
+        kept = {n: url for n, url in proxies.items() if n != "all_proxy" or not records_all_proxy}
+        return kept | {name.upper(): url for name, url in kept.items()}
 
     def variables_of(self, image: str) -> dict[str, str]:
         """Return the variables that an image sets; none if the engine does not have it."""

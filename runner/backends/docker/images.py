@@ -3,17 +3,18 @@
 import re
 from collections.abc import Mapping
 from contextlib import closing
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from runner.backends.docker import wheel_index
 from runner.backends.docker.container import archive
 from runner.backends.docker.engine import Engine
+from runner.backends.docker.own_image import OwnImage
 from runner.build.context import template_files, tool_files
-from runner.build.dockerfile import LABEL, render_dockerfile
+from runner.build.dockerfile import LABEL, REPOSITORY, render_dockerfile
 from runner.build.downloads import locked
 from runner.build.fingerprint import image_fingerprint
-from runner.build.programs import Report, build_failure
+from runner.build.programs import Report, step_failure
 from runner.build.recipe import recipe_for
 from runner.build.wheels import gather_wheels
 from runner.errors import BuildError, HostError, MatrixError
@@ -21,35 +22,41 @@ from runner.model.environment import Environment
 from runner.settings import Settings
 from runner.util.cancel import Cancel
 from runner.util.files import digest
-from runner.util.redact import has_credentials
-from runner.util.text import one_line
+from runner.util.redact import has_credentials, without_credentials
 
-REPOSITORY = "torch-matrix"
 _FIRST_STAGE = re.compile(r"(?im)^FROM \S+ AS interpreter$")
 
 
 class Images:
     def __init__(self, engine: Engine, settings: Settings) -> None:
         self.engine, self.settings = engine, settings
+        self._own_image = cache(partial(OwnImage, engine=engine, settings=settings))
+
+    def _base(self, env: Environment) -> str:
+        if env.dockerfile:
+            return self._own_image(env.dockerfile).tag
+        return env.image or self.settings.base_image
 
     def base_id(self, env: Environment) -> str:
         """Return the base image's id, or "" if the engine does not have it yet."""
-        found = self.engine.image(env.image or self.settings.base_image)
+        found = self.engine.image(self._base(env))
         return found["Id"] if found else ""
 
     def tag(self, env: Environment) -> str:
         dockerfile = render_dockerfile(env, self.settings)
         if not dockerfile:
-            return env.image
+            return (self.base_id(env) or self._base(env)) if env.dockerfile else env.image
         content = image_fingerprint(env, dockerfile, self.base_id(env))
         return f"{REPOSITORY}:{env.torch or 'own'}-{content}"
 
     def make(self, env: Environment, report: Report, cancel: Cancel) -> None:
         dockerfile = render_dockerfile(env, self.settings)
-        base = env.image or self.settings.base_image
-        if (base in dockerfile or not dockerfile) and not self.base_id(env):
+        base = self._base(env)
+        if env.dockerfile:
+            self._own_image(env.dockerfile).make(report, cancel)
+        elif (base in dockerfile or not dockerfile) and not self.base_id(env):
             self._pull(env, base, report, cancel)
-        if not dockerfile:
+        if not dockerfile or self.engine.image(self.tag(env)):
             return
         machine = self.engine.info["Architecture"]
         context: dict[str, Path | bytes] = {
@@ -72,14 +79,14 @@ class Images:
                     build(interpreter, target="interpreter")
         if not interpreter or not self._shares_wheels(env):
             with locked(layer_lock, cancel):
-                build(tag)
+                build(tag, arguments=self._arguments(env))
             return
         index = wheel_index.WheelIndex(self.engine, interpreter, self.settings)
         with closing(index), cancel.calling(index.close):
             target = ["--python-version", env.python, "--python-platform", index.platform]
             wheels = gather_wheels(env, target, self.settings, report, cancel)
             index.serve(wheels.paths)
-            arguments = {"UV_INDEX": wheel_index.URL}
+            arguments = {"UV_INDEX": " ".join([wheel_index.URL, *env.indexes])}
             if wheels.complete:
                 arguments["UV_FIND_LINKS"] = wheel_index.NO_LINKS
             report("waiting for another build")
@@ -87,13 +94,23 @@ class Images:
                 if not self.engine.image(tag):
                     build(tag, arguments=arguments, hosts={wheel_index.HOST: index.address})
 
+    def _arguments(self, env: Environment) -> dict[str, str]:
+        """Return the arguments of a build that downloads for itself."""
+        arguments = {}
+        if env.indexes:
+            site = map(without_credentials, self.settings.extra_indexes)
+            arguments["UV_INDEX"] = " ".join([*site, *env.indexes])
+        if env.dockerfile and (base := self.engine.image(self._base(env))):
+            arguments |= {"BASE": base["Id"], "BASE_USER": base["Config"].get("User") or "root"}
+        return arguments
+
     def _shares_wheels(self, env: Environment) -> bool:
         """Return whether the build uses this machine's wheels instead of downloading its own."""
         settings = self.settings
         urls = (settings.index, settings.torch_index, *settings.extra_indexes)
         private = settings.find_links or any(map(has_credentials, urls))
         wanted = settings.share_wheels and (self.engine.is_local or private)
-        return bool(wanted and recipe_for(env, settings).steps)
+        return bool(wanted and not env.conda and recipe_for(env, settings).steps)
 
     def _pull(self, env: Environment, image: str, report: Report, cancel: Cancel) -> None:
         report(f"pulling {image}")
@@ -126,12 +143,9 @@ class Images:
         arguments: Mapping[str, str] | None = None,
         hosts: dict[str, str] | None = None,
     ) -> None:
-        # The engine keeps proxy arguments out of an image's history and its cache keys.
         proxies = dict(self.settings.proxies)
         proxies["no_proxy"] = ",".join(filter(None, [proxies.get("no_proxy"), wheel_index.HOST]))
-        if self.engine.info["ServerVersion"].split(".")[0] < "23":
-            proxies.pop("all_proxy", None)  # Older engines record it.
-        proxies |= {name.upper(): value for name, value in proxies.items()}
+        proxies = self.engine.proxy_arguments(proxies)
         log = []
         with self.engine.talking("build the image"), archive(context) as tar:
             events = self.engine.api.build(
@@ -155,18 +169,6 @@ class Images:
                 log.append(text)
                 if "error" in event:
                     self.engine.check()
-                    raise _step_failure("".join(log), event["error"])
+                    raise step_failure("could not build the image", "".join(log), event["error"])
         if not self.engine.image(tag):
             raise MatrixError("the engine ended the build without an image")
-
-
-def _step_failure(log: str, engine_error: str) -> BuildError:
-    """Name the Dockerfile step that failed, and end with what it printed."""
-    step, _, rest = log.rpartition("\nStep ")[2].partition("\n")
-    printed = re.sub(r"(?m)^ ---> .*\n|Removing intermediate container .*\n", "", rest).strip()
-    failure = "could not build the image"
-    if printed:  # Otherwise the engine's own error names the step.
-        failure += f" at `{one_line(step.partition(' : ')[2], 80)}`"
-    error = build_failure(failure, printed or engine_error)
-    error.log = f"{log[-200_000:]}\n{engine_error}\n"
-    return error

@@ -43,7 +43,9 @@ class Cell:
         self._least_free = sys.maxsize
         self._oom_kills = processes.oom_kills()
         self._code, self.ended_at = 0, 0.0
-        self._timed_out = self._gave_way = False
+        self._timed_out = False
+        #: When it was paused; None while it runs.
+        self.paused_at: Optional[float] = None
 
     def start(
         self, can_fork: bool, folders: Optional[List[str]], leave_server: Callable[[], None]
@@ -138,8 +140,6 @@ class Cell:
     def check(self) -> None:
         """Keep the deadline, and note what a process that dies without a word could not tell."""
         now = time.monotonic()
-        if now < self.next_check:
-            return
         self._libraries.update(observer.mapped_code(self.pid))
         self._look_at_descendants()
         self._note_free_space()
@@ -150,10 +150,21 @@ class Cell:
             else:
                 processes.signal_group(self.pid, signal.SIGTERM)
             self._timed_out, self._deadline = True, now + GRACE
-        elif self.request.may_give_way and now - self._began < 30 and self._crowding.is_bad():
-            self._gave_way = True
-            processes.kill(self.pid)
+        elif self.request.may_pause and self._crowding.is_bad():
+            self.paused_at = now
+            processes.signal_family(self.pid, signal.SIGSTOP)
         self.next_check = min(now + (0.1 if now - self._began < 20 else 0.5), self._deadline)
+
+    def resume(self, reply_id: int) -> None:
+        """Go on after a pause, which does not count as the cell's time."""
+        assert self.paused_at is not None
+        pause, self.paused_at = time.monotonic() - self.paused_at, None
+        self._began += pause
+        self._deadline += pause
+        if self.ended_at:
+            self.ended_at = time.monotonic()
+        self.request = self.request._replace(id=reply_id, may_pause=False)
+        processes.signal_family(self.pid, signal.SIGCONT)
 
     def _look_at_descendants(self) -> None:
         """Note which torch they have loaded, even if they hide from `children.watch`."""
@@ -196,7 +207,6 @@ class Cell:
             code=self._code,
             seconds=self.ended_at - self._began,
             timed_out=self._timed_out,
-            gave_way=self._gave_way,
             out_of_memory=self._code != 0 and processes.oom_kills() > self._oom_kills,
             least_free_bytes=self._least_free,
             log=self._readable(self._output.log()),

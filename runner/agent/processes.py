@@ -62,6 +62,14 @@ def signal_group(pid: int, number: int) -> None:
         os.killpg(pid, number)
 
 
+def signal_family(pid: int, number: int) -> None:
+    """Signal a process's group, and its descendants that have left the group."""
+    signal_group(pid, number)
+    for descendant in descendants(pid):
+        with suppress(OSError):
+            os.kill(descendant, number)
+
+
 def kill(pid: int) -> None:
     signal_group(pid, signal.SIGKILL)
     with suppress(OSError):
@@ -92,7 +100,7 @@ def oom_kills() -> int:
 
 
 class Crowding:
-    """Tells when a process's threads mostly wait for a processor.
+    """Tells when the threads of a process and its descendants mostly wait for a processor.
 
     OpenMP's threads spin while they wait for each other, so two threaded programs side by side can
     each take hundreds of times as long as alone.
@@ -106,7 +114,9 @@ class Crowding:
         passed = time.monotonic() - self._since
         if passed < 0.5:
             return False
-        stats = [read(path).split() for path in glob.glob(f"/proc/{self._pid}/task/*/schedstat")]
+        family = [self._pid, *descendants(self._pid)[:64]]
+        paths = [path for pid in family for path in glob.glob(f"/proc/{pid}/task/*/schedstat")]
+        stats = [read(path).split() for path in paths]
         running, waiting = (sum(int(stat[n]) for stat in stats if stat) / 1e9 for n in (0, 1))
         ran, waited = running - self._running, waiting - self._waiting
         self._since, self._running, self._waiting = self._since + passed, running, waiting

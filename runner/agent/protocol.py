@@ -56,8 +56,22 @@ class Request(NamedTuple):
     skip_tests: Sequence[str] = ()
     #: Observe every Python that the command starts.
     watch_children: bool = False
-    #: Stop the command if its threads mostly wait for a processor.
-    may_give_way: bool = False
+    #: Pause the command, once, if its threads mostly wait for a processor.
+    may_pause: bool = False
+    id: int = 0
+
+
+class Paused(NamedTuple):
+    """A command that `may_pause` is stopped, and so is its clock."""
+
+    id: int
+
+
+class Resume(NamedTuple):
+    """Lets a paused command go on. The answer is its `Done`."""
+
+    #: The id of its `Request`.
+    request: int
     id: int = 0
 
 
@@ -137,7 +151,6 @@ class Done(NamedTuple):
     code: int
     seconds: float
     timed_out: bool
-    gave_way: bool
     out_of_memory: bool
     #: The least free space seen on the disk that takes the cell's writes.
     least_free_bytes: int
@@ -168,9 +181,10 @@ class Lost(NamedTuple):
     code: int
 
 
-Message = Union[Setup, Request, CheckGpus, Answer, Ready, Done, Lost]
+Message = Union[Setup, Request, Paused, Resume, CheckGpus, Answer, Ready, Done, Lost]
 _KINDS: Dict[str, Any] = {
-    kind.__name__: kind for kind in (Setup, Request, CheckGpus, Answer, Ready, Done, Lost)
+    kind.__name__: kind
+    for kind in (Setup, Request, Paused, Resume, CheckGpus, Answer, Ready, Done, Lost)
 }
 #: Tells a message from what an image or an interpreter prints as it starts.
 START = b'{"message": '

@@ -69,8 +69,8 @@ class _Server:
     def run(self) -> None:
         while True:
             pipes = {cell.pipe: cell for cell in self.cells if cell.pipe >= 0}
-            due = [cell.next_check for cell in self.cells]
-            due += [cell.ended_at + PATIENCE for cell in self.ended]
+            due = [cell.next_check for cell in self.cells if cell.paused_at is None]
+            due += [cell.ended_at + PATIENCE for cell in self.ended if cell.paused_at is None]
             wait = min(due, default=time.monotonic() + 60)
             watched = [self.requests, self.woken, *pipes]
             ready = select.select(watched, [], [], max(0.0, wait - time.monotonic()))[0]
@@ -86,8 +86,14 @@ class _Server:
                 for cell in self.cells:
                     processes.kill(cell.pid)
                 return
-            for cell in self.cells:
+            self.check_cells()
+
+    def check_cells(self) -> None:
+        for cell in self.cells:
+            if cell.paused_at is None and time.monotonic() >= cell.next_check:
                 cell.check()
+                if cell.paused_at is not None:
+                    self.send(protocol.Paused(cell.request.id))
 
     def take_requests(self) -> bool:
         """Start what the runner has asked for. Return False once it has gone away."""
@@ -97,6 +103,10 @@ class _Server:
             if isinstance(request, protocol.CheckGpus):
                 problem = gpus.describe(list(self.setup.gpus)).get("problem", "")
                 self.send(protocol.Answer(request.id, problem))
+            elif isinstance(request, protocol.Resume):
+                [cell] = [c for c in self.cells + self.ended if c.request.id == request.request]
+                cell.resume(request.id)
+                self.report_ended()
             elif isinstance(request, protocol.Request):
                 try:
                     self.start_cell(request)
@@ -151,7 +161,8 @@ class _Server:
     def report_ended(self) -> None:
         """Reply for ended cells, once what they left is gone: it may hold a GPU or a port."""
         dying = leftovers.kill({cell.pid for cell in self.cells}, {cell.pid for cell in self.ended})
-        for cell in list(self.ended):
+        # One that ended just as it was paused is reported when the runner resumes it.
+        for cell in [cell for cell in self.ended if cell.paused_at is None]:
             if not dying or time.monotonic() >= cell.ended_at + PATIENCE:
                 self.ended.remove(cell)
                 self.send(cell.finish())

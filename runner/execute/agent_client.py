@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
 from concurrent.futures import TimeoutError as NoAnswer
 
@@ -39,9 +40,14 @@ class Agent:
         assert isinstance(message, protocol.Ready)
         return message
 
-    def run(self, request: protocol.Request) -> protocol.Done | protocol.Answer:
+    def run(
+        self, request: protocol.Request, while_paused: Callable[[], None] = lambda: None
+    ) -> protocol.Done | protocol.Answer:
         """Run a command. An `Answer` says why it could not be started."""
         message = self._ask(request, request.timeout + SLACK)
+        if isinstance(message, protocol.Paused):
+            while_paused()
+            message = self._ask(protocol.Resume(message.id), request.timeout + SLACK)
         assert isinstance(message, protocol.Done | protocol.Answer)
         return message
 
@@ -52,7 +58,7 @@ class Agent:
         return message.problem
 
     def _ask(
-        self, request: protocol.Request | protocol.CheckGpus, seconds: float
+        self, request: protocol.Request | protocol.Resume | protocol.CheckGpus, seconds: float
     ) -> protocol.Message:
         reply: Future[protocol.Message] = Future()
         with self._lock:

@@ -6,7 +6,7 @@ import re
 import threading
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 
 from runner.agent.protocol import Answer, Done, Request
 from runner.agent.stack import libraries_among
@@ -17,12 +17,12 @@ from runner.errors import BuildError
 from runner.execute.agent_client import Agent, AgentLostError
 from runner.execute.hosts import Host
 from runner.execute.judge import asks_for_gpu, judge, signal_name, with_secrets_hidden
-from runner.execute.leases import Leases
+from runner.execute.leases import Lease, Leases
 from runner.execute.options import Options, Progress
 from runner.execute.outcome import Outcome, combine
-from runner.execute.requests import request_for, under_test_runner
+from runner.execute.requests import request_for, runs_tests, under_test_runner
 from runner.execute.sessions import Session, Sessions
-from runner.execute.suites import run_past_crashes
+from runner.execute.suites import only_the_failures, run_past_crashes, same_failures
 from runner.execute.verify import NO_TORCH
 from runner.model.case import Case
 from runner.model.cell import Cell
@@ -67,6 +67,8 @@ class CellRunner:
         self._python_path = cases[0].python_path
         self._idle, self._leases, self._options = sessions, leases, options
         self._progress, self._cancel = progress, cancel
+        #: Cells that listen on a port may run side by side.
+        self._shares_ports = (options.jobs or len(self._gpus) * options.share_gpu) > 1
         self._lock = threading.Lock()
         #: By whether its cells must get a copy of the project.
         self._sessions: dict[bool, Session] = {}
@@ -137,25 +139,17 @@ class CellRunner:
 
     def _run_fairly(self, cell: Cell, request: Request) -> tuple[Outcome, Done | None]:
         """Run a request until its outcome is one that the user's own terminal would give."""
-        needs, file = self._needs[cell.case], cell.case.file
-        count = min(len(self._gpus), max(file.needs.gpus, file.max_gpus))
-        # A CPU cell keeps all its threads, so by default nothing runs beside it.
-        alone, retried = not self._gpus and self._options.jobs in (None, 1), False
-        runs_in_parallel = (self._options.jobs or len(self._gpus) * self._options.share_gpu) > 1
+        needs, retried = self._needs[cell.case], False
+        alone = not self._may_share(cell.case)
         while True:
             session = self._session(needs.copy)
             alone = alone or needs.alone or session.files_changed
-            with self._leases.hold(self._gpus, count, alone) as lease:
-                if alone and session.files_changed:
-                    session.close()  # The next agent gets the files anew.
-                crowded = runs_in_parallel and not alone
-                request = request._replace(
-                    gpus=[gpu.uuid for gpu in lease.gpus],
-                    helper=request.helper or needs.helper,
-                    free_port=crowded or needs.free_port,
-                    may_give_way=crowded,
-                )
-                outcome, done = self._run_once(cell, session, request, retried)
+            request = request._replace(
+                helper=request.helper or needs.helper,
+                free_port=needs.free_port or (not alone and self._shares_ports),
+                may_pause=not alone,
+            )
+            outcome, done, lease = self._run_leased(cell, session, request, alone, retried)
 
             if done and done.left_changed:
                 session.files_changed = True
@@ -163,26 +157,61 @@ class CellRunner:
                     alone = True
                     continue
                 needs.alone = True
-            if done and done.gave_way:
+            if lease.alone and not alone:  # It was paused, since it needs every processor.
                 needs.alone = True
-            elif outcome.status == "error" and not retried:
+            if outcome.status == "error" and not retried:
                 alone = retried = True
             elif outcome.status not in FAILING:
                 return outcome, done
-            elif lease.ran_beside_others:
+            elif lease.ran_beside_others and not self._fails_alone_too(cell, request, outcome):
                 alone = retried = True
             elif _BAD_FORK in outcome.message and not request.fresh:
                 request = request._replace(fresh=True)
             elif not _found_a_need(needs, outcome, request, bool(session.launch.overlays)):
                 return outcome, done
 
+    def _may_share(self, case: Case) -> bool:
+        """Whether other cells may run beside one of this case. Scripts keep all the processors."""
+        if self._gpus:
+            return True
+        if self._options.jobs is None:
+            return runs_tests(case)
+        return self._options.jobs > 1
+
+    def _fails_alone_too(self, cell: Cell, request: Request, outcome: Outcome) -> bool:
+        """Try just a suite's failed tests alone, which is quicker than the whole cell."""
+        again = only_the_failures(request, outcome)
+        if again is None:
+            return False
+        session = self._session(self._needs[cell.case].copy)
+        alone, done, _ = self._run_leased(cell, session, again, alone=True, retried=False)
+        if done and done.left_changed:
+            session.files_changed = True
+        return same_failures(outcome, alone)
+
+    def _run_leased(
+        self, cell: Cell, session: Session, request: Request, alone: bool, retried: bool
+    ) -> tuple[Outcome, Done | None, Lease]:
+        """Wait for the cell's turn and its GPUs, and run a request once."""
+        file = cell.case.file
+        count = min(len(self._gpus), max(file.needs.gpus, file.max_gpus))
+        most = self._options.jobs
+        if most is None and not self._gpus:
+            most = self._session(copy=False).stack.get("cpus")
+        with self._leases.hold(self._gpus, count, alone, most) as lease:
+            if alone and session.files_changed:
+                session.close()  # The next agent gets the files anew.
+            request = request._replace(gpus=[gpu.uuid for gpu in lease.gpus])
+            return *self._run_once(cell, session, request, lease, retried), lease
+
     def _run_once(
-        self, cell: Cell, session: Session, request: Request, retried: bool
+        self, cell: Cell, session: Session, request: Request, lease: Lease, retried: bool
     ) -> tuple[Outcome, Done | None]:
         agent, hide = session.agent(self._progress, self._cancel), self._redactor(cell.case)
         try:
             with self._cancel.calling(agent.close):
-                done = run_past_crashes(agent.run, request)
+                wait = partial(self._leases.wait_for_processors, lease)
+                done = run_past_crashes(partial(agent.run, while_paused=wait), request)
                 if isinstance(done, Answer):
                     return Outcome("error", f"could not start the cell: {done.problem}"), None
                 done = with_secrets_hidden(done, hide)
@@ -223,7 +252,7 @@ class CellRunner:
         if not used_gpu:
             own_problem = own_problem or done.children.gpu_problem
         is_doubtful = outcome.status in FAILING or own_problem or observed is None
-        if is_doubtful and not done.gave_way and (problem := agent.driver_problem()):
+        if is_doubtful and (problem := agent.driver_problem()):
             agent.close()  # A new container may get the GPU back.
             return instead("error", f"the GPU was lost during the run: {problem}")
         if outcome.status == "pass" and session.ready.torch_problem:

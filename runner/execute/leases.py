@@ -13,22 +13,27 @@ class Lease:
     choices: Sequence[Gpu]
     count: int
     alone: bool
+    #: The most cells, with this one, that may run on the host as it starts.
+    most: int | None = None
+    is_paused: bool = False
     gpus: list[Gpu] = field(default_factory=list)
     #: At some time another cell ran on this host.
     ran_beside_others: bool = False
 
 
 class Leases:
-    def __init__(self, per_gpu: int = 1, total: int | None = None) -> None:
-        self._per_gpu, self._total = per_gpu, total
+    def __init__(self, per_gpu: int = 1) -> None:
+        self._per_gpu = per_gpu
         self._changed = threading.Condition()
         self._waiting: list[Lease] = []
         self._held: list[Lease] = []
 
     @contextmanager
-    def hold(self, choices: Sequence[Gpu], count: int, alone: bool) -> Iterator[Lease]:
+    def hold(
+        self, choices: Sequence[Gpu], count: int, alone: bool, most: int | None
+    ) -> Iterator[Lease]:
         """`count` GPUs out of `choices`; with `alone`, nothing else runs on the host meanwhile."""
-        lease = Lease(choices, count, alone)
+        lease = Lease(choices, count, alone, most)
         with self._changed:
             self._waiting.append(lease)
             self._changed.wait_for(lambda: self._grant(lease))
@@ -44,13 +49,21 @@ class Leases:
                 self._held.remove(lease)
                 self._changed.notify_all()
 
+    def wait_for_processors(self, lease: Lease) -> None:
+        """Wait, for a paused cell, until no other runs. None starts before this one has ended."""
+        with self._changed:
+            lease.alone = lease.is_paused = True
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: all(other.is_paused for other in self._held))
+            lease.is_paused = False
+
     def _grant(self, lease: Lease) -> bool:
         ahead = self._waiting[: self._waiting.index(lease)]
         if any(other.alone or lease.alone or other.choices == lease.choices for other in ahead):
             return False
         if any(other.alone or lease.alone for other in self._held):
             return False
-        if self._total is not None and len(self._held) >= self._total:
+        if lease.most is not None and len(self._held) >= lease.most:
             return False
         load = {gpu: sum(gpu in other.gpus for other in self._held) for gpu in lease.choices}
         free = sorted((gpu for gpu in load if load[gpu] < self._per_gpu), key=load.__getitem__)

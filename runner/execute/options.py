@@ -11,7 +11,7 @@ from runner.model.result import Result
 class Options:
     """How cells are run."""
 
-    #: Cells at once on a host. None is one on the CPU, or one on each GPU.
+    #: Cells at once on a host. None is one on each GPU; on the CPU, one script or a few suites.
     jobs: int | None = None
     #: Overrides each case's own `repeat`.
     repeat: int | None = None

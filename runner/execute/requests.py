@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from runner.agent.protocol import Request
 from runner.model.case import Case
@@ -16,7 +16,7 @@ def request_for(cell: Cell) -> Request:
     case, command = cell.case, list(cell.case.command)
     if case.file.fills_parameters:
         command = filled(command, cell.params)
-    is_suite = runs_pytest(command) or command[:3] == ["python", "-m", "unittest"]
+    is_suite = _starts_test_runner(command)
     return Request(
         command=command,
         folder=str(case.folder),
@@ -29,6 +29,15 @@ def request_for(cell: Cell) -> Request:
         record_tests=is_suite or case.outline.imports_runner,
         watch_children=not is_suite and case.script is None,
     )
+
+
+def runs_tests(case: Case) -> bool:
+    """Whether a case is known, before it runs, to be a test suite."""
+    return _starts_test_runner(case.command) or case.outline.has_tests
+
+
+def _starts_test_runner(command: Sequence[str]) -> bool:
+    return runs_pytest(command) or list(command[:3]) == ["python", "-m", "unittest"]
 
 
 def under_test_runner(request: Request, case: Case, packages: Collection[str]) -> Request | None:

@@ -19,6 +19,7 @@ from runner.execute.hosts import Host
 from runner.execute.leases import Leases
 from runner.execute.options import Options, Progress
 from runner.execute.outcome import Outcome
+from runner.execute.requests import runs_tests
 from runner.execute.sessions import Sessions
 from runner.model.cell import Cell
 from runner.model.device import Column
@@ -26,6 +27,8 @@ from runner.model.environment import Environment
 from runner.util.cancel import Cancel
 
 BUILDS_AT_ONCE = 3
+#: Without `--jobs`, the most environments whose test suites run side by side on the CPU.
+SUITES_AT_ONCE = 4
 
 #: Stores an outcome. The host is None where none had a part in it.
 Record = Callable[[Cell, Outcome, Host | None], None]
@@ -84,7 +87,7 @@ class Scheduler:
         self._hosts, self._options, self._progress, self._record = hosts, options, progress, record
         self._cancel = Cancel()
         self._changed = threading.Condition()
-        self._leases = {host: Leases(options.share_gpu, options.jobs) for host in hosts}
+        self._leases = {host: Leases(options.share_gpu) for host in hosts}
         self._batches: list[_Batch] = []
         self._claimed: set[tuple[Host, Environment]] = set()
         self._ready: set[tuple[Host, Environment]] = set()
@@ -136,7 +139,9 @@ class Scheduler:
     def _slots(self, host: Host, column: Column) -> int:
         if column.is_gpu:
             return len(host.gpus_of(column)) * self._options.share_gpu
-        return self._options.jobs or 1
+        if self._options.jobs:
+            return self._options.jobs
+        return SUITES_AT_ONCE if any(map(runs_tests, self._cases)) else 1
 
     def _guard(self, task: Callable[[], None]) -> None:
         try:
@@ -229,6 +234,9 @@ class Scheduler:
         found = None
         for batch in self._batches:
             ready = batch.cells and batch.column == column and (host, batch.env) in self._ready
+            is_one_at_a_time = not column.is_gpu and not self._options.jobs
+            if is_one_at_a_time and self._busy[host, batch.env, column]:
+                continue
             if ready and self._can_take(host, batch):
                 if (host, batch.env, column) in self._runners:
                     return batch  # Its agent is up already.

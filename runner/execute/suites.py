@@ -1,9 +1,12 @@
-"""Runs a test suite to its end, although a test kills its process."""
+"""Runs part of a test suite again: what a crash left unrun, or what failed."""
 
 from collections.abc import Callable
 
 from runner.agent.protocol import Answer, Done, Request
+from runner.analysis.error_text import signature
 from runner.execute.judge import signal_name
+from runner.execute.outcome import Outcome
+from runner.model.result import FAILING, failed_tests
 
 #: After so many tests have killed the process, the rest are left unrun.
 MOST_RESTARTS = 50
@@ -16,7 +19,9 @@ def run_past_crashes(run: Callable[[Request], Done | Answer], request: Request) 
         if isinstance(done, Answer) or not done.tests or not _died_in_a_test(done):
             break
         finished = [test["id"] for test in done.tests]
-        again = request._replace(skip_tests=finished, timeout=request.timeout - done.seconds)
+        again = request._replace(
+            skip_tests=[*request.skip_tests, *finished], timeout=request.timeout - done.seconds
+        )
         rest = _with_cause_of_death(run(again))
         if isinstance(rest, Answer):
             break
@@ -49,5 +54,21 @@ def _with_cause_of_death(done: Done | Answer) -> Done | Answer:
 
 
 def _died_in_a_test(done: Done) -> bool:
-    last = (done.tests or [])[-1]
-    return last["status"] == "crash" and not done.gave_way
+    return (done.tests or [])[-1]["status"] == "crash"
+
+
+def only_the_failures(request: Request, outcome: Outcome) -> Request | None:
+    """Return a request for just the tests that failed; None if the cell failed in another way."""
+    if outcome.status != "fail" or not failed_tests(outcome.tests):
+        return None
+    rest = [test["id"] for test in outcome.tests if test["status"] not in FAILING]
+    return request._replace(skip_tests=rest, keep=[], free_port=False, may_pause=False)
+
+
+def same_failures(first: Outcome, second: Outcome) -> bool:
+    """Whether the same tests fail with the same errors."""
+    one, other = (
+        {(test["id"], signature(test["message"])) for test in failed_tests(outcome.tests)}
+        for outcome in (first, second)
+    )
+    return one == other

@@ -23,7 +23,7 @@ def local_fingerprint(env: Environment, settings: Settings) -> str:
         "links": recipe.links,
         "nvidia_packages": recipe.nvidia_packages,
     }
-    return digest(fields, settings.indexes, *_later_inputs(env))
+    return digest(fields, settings.indexes, *_later_inputs(env, settings))
 
 
 def image_fingerprint(env: Environment, dockerfile: str, base_image_id: str) -> str:
@@ -38,7 +38,7 @@ def apptainer_fingerprint(env: Environment, settings: Settings) -> str:
     """
     recipe = _recipe_text(recipe_for(env, settings), env.links)
     template = file_digest(env.template) if env.template else None
-    return digest(recipe, env.image, template, *env.apt, *_later_inputs(env))
+    return digest(recipe, env.image, template, *env.apt, *_later_inputs(env, settings))
 
 
 def environment_fingerprint(env: Environment, settings: Settings, dockerfile: str) -> str:
@@ -50,13 +50,15 @@ def environment_fingerprint(env: Environment, settings: Settings, dockerfile: st
     template = (dockerfile, context_digest(env, dockerfile)) if env.template else None
     mounts = [_mount_text(mount) for mount in env.mounts]
     described = env.backend, env.settings(), env.variables, mounts, env.missing
-    return digest(*described, installed, template, *_later_inputs(env))
+    return digest(*described, installed, template, *_later_inputs(env, settings))
 
 
-def _later_inputs(env: Environment) -> list[object]:
+def _later_inputs(env: Environment, settings: Settings) -> list[object]:
     """Return the inputs that release 0.1 did not have, if the environment has any."""
+    steps = () if env.missing else recipe_for(env, settings).later
     inputs = {
-        "constraints": env.constraints,
+        "constraints": [step.constraints for step in steps if step.constraints],
+        "replaces": [step.replaces for step in steps if step.replaces],
         "indexes": env.own_indexes,
         "dockerfile": env.dockerfile.digest if env.dockerfile else "",
     }

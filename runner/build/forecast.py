@@ -1,22 +1,26 @@
 """Asks the resolver about environments before anything is downloaded for them."""
 
 import platform
+import re
 import threading
+import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from multiprocessing.pool import ThreadPool
 from typing import TypeVar
 
 from runner.build.downloads import Download, cache_path, remote_size
+from runner.build.fingerprint import local_fingerprint
 from runner.build.programs import remedy_for
-from runner.build.recipe import recipe_for
+from runner.build.recipe import Step, recipe_for
 from runner.build.wheels import downloads_of, resolve, uses_wheel_cache
 from runner.errors import BuildError, CancelledError
 from runner.model.environment import Environment
 from runner.settings import Settings
 from runner.util.cancel import Cancel
-from runner.util.versions import minor, numbers
+from runner.util.files import digest, write_atomically
+from runner.util.redact import without_credentials
+from runner.util.versions import axis_requirement, minor, numbers
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -26,37 +30,81 @@ _AT_ONCE = 8
 _SECONDS_FOR_SIZES = 20
 #: In uv's report, these say that the index failed, and nothing about the combination.
 _NOT_A_CONFLICT = ("not found in the", "network was disabled", "no versions of torch")
+#: In uv's report, these say that a version exists, though not for this Python or platform.
+_FOR_OTHER_MACHINES = re.compile(r"Python|wheels")
+#: A new release may end a conflict.
+_SECONDS_A_CONFLICT_IS_KEPT = 24 * 3600
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """The wheels that builds will download."""
+
+    wheels: list[Download]
+    #: False if some environment could not be resolved, or some wheel's size is not known.
+    is_complete: bool
 
 
 def conflicts(envs: Sequence[Environment], settings: Settings) -> dict[Environment, str]:
-    """Return the environments whose requirements contradict each other, with uv's reason."""
+    """Return the environments whose requirements contradict each other, with uv's reason.
+
+    These are never built, so their reasons are stored. Otherwise every run would ask the index.
+    """
     cancel = Cancel()
 
     def reason(env: Environment) -> str:
-        try:
-            for step in recipe_for(env, settings).later:
-                resolve(env, step, _target(env), settings, cancel)
-        except BuildError as error:
-            log = " ".join(error.log.split())
-            is_index = remedy_for(log) or any(sign in log for sign in _NOT_A_CONFLICT)
-            if "No solution found" in log and not is_index:
-                return log[log.find("Because") :].partition(" hint: ")[0].rstrip(".")[:600]
-        return ""
+        sources = env.indexes, settings.find_links
+        file = folder / digest(local_fingerprint(env, settings), _target(env), sources)
+        if file.exists() and time.time() - file.stat().st_mtime < _SECONDS_A_CONFLICT_IS_KEPT:
+            return file.read_text("utf-8")
+        if why := _conflict(env, settings, cancel):
+            write_atomically(file, why)
+        return why
 
     asked = [env for env in envs if uses_wheel_cache(env)]
+    if not asked:
+        return {}
+    folder = settings.cache("conflicts")
     reasons = _in_parallel(reason, asked, cancel)
     return {env: why for env, why in zip(asked, reasons, strict=True) if why}
 
 
-def wheels_to_download(envs: Sequence[Environment], settings: Settings) -> list[Download] | None:
-    """Return the wheels that the cache lacks, each once. None if the index does not tell."""
+def _conflict(env: Environment, settings: Settings, cancel: Cancel) -> str:
+    """Return uv's reason why the requirements contradict each other, or ""."""
+    try:
+        for step in recipe_for(env, settings).later:
+            resolve(env, step, _target(env), settings, cancel)
+    except BuildError as error:
+        log = " ".join(error.log.split())
+        is_index = remedy_for(log) or any(sign in log for sign in _NOT_A_CONFLICT)
+        if "No solution found" in log and not is_index and not _has_typo(env, settings, cancel):
+            why = log[log.find("Because") :].partition(" hint: ")[0].rstrip(".")
+            return without_credentials(why)[:600]
+    return ""
+
+
+def _has_typo(env: Environment, settings: Settings, cancel: Cancel) -> bool:
+    """Return whether an axis has a version that was never published, which is to be shown."""
+    pins = tuple(axis_requirement(name, version) for name, version in env.package_axes.items())
+    try:
+        resolve(env, Step(pins, no_deps=True), _target(env), settings, cancel)
+    except BuildError as error:
+        return not _FOR_OTHER_MACHINES.search(" ".join(error.log.split()))
+    return False
+
+
+def wheels_to_download(envs: Sequence[Environment], settings: Settings) -> Forecast | None:
+    """Return the wheels that the cache lacks, each once. None if the index is too slow."""
     cancel = Cancel()
+    unresolved = []
 
     def wheels(env: Environment) -> list[Download]:
         found: list[Download] = []
-        with suppress(BuildError):  # The build meets it too, and reports it.
+        try:
             for step in recipe_for(env, settings).steps:
                 found += downloads_of(resolve(env, step, _target(env), settings, cancel))
+        except BuildError:  # The build meets it too, and reports it.
+            unresolved.append(env)
         return found
 
     def with_size(download: Download) -> Download:
@@ -69,11 +117,12 @@ def wheels_to_download(envs: Sequence[Environment], settings: Settings) -> list[
         lists = _in_parallel(wheels, [env for env in envs if uses_wheel_cache(env)], cancel)
         every = dict.fromkeys(download for found in lists for download in found)
         missing = [download for download in every if not cache_path(download, settings).exists()]
-        return _in_parallel(with_size, missing, cancel)
+        sized = _in_parallel(with_size, missing, cancel)
     except CancelledError:
         return None
     finally:
         timer.cancel()
+    return Forecast(sized, not unresolved and all(wheel.size for wheel in sized))
 
 
 def estimated_download(envs: Sequence[Environment]) -> int:

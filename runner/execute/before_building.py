@@ -72,15 +72,16 @@ def _to_build(envs: Sequence[Environment], hosts: Sequence[Host]) -> list[Enviro
 def _download_notes(
     envs: list[Environment], hosts: Sequence[Host], settings: Settings
 ) -> list[str]:
-    wheels = wheels_to_download(envs, settings)
+    forecast = wheels_to_download(envs, settings)
+    wheels = forecast.wheels if forecast else []
     notes = []
-    if wheels is None:
+    if forecast is None:
         notes.append("The index is slow to answer, so the size of the download is not known.")
     elif wheels:
         size = sum(wheel.size for wheel in wheels)
         amount = counted(len(wheels), "wheel")
         if size:
-            least = "" if all(wheel.size for wheel in wheels) else "at least "
+            least = "" if forecast.is_complete else "at least "
             amount = f"{least}{show_size(size)} in {amount}"
         notes.append(f"To download: {amount}.")
     others = [env for env in envs if env.conda or env.dockerfile or env.origin is Origin.BUILD]
@@ -88,7 +89,7 @@ def _download_notes(
     if others:
         names = ", ".join(env.name for env in others[:3]) + (" and more" if others[3:] else "")
         notes.append(f"What conda or Docker downloads for {names} is not known beforehand.")
-    if wheels is None or others or any(wheel.name.startswith("torch-") for wheel in wheels):
+    if forecast is None or others or any(wheel.name.startswith("torch-") for wheel in wheels):
         notes += advice_without_gpu(envs, hosts)
     return notes
 

@@ -8,8 +8,7 @@ from packaging.specifiers import SpecifierSet
 from runner.catalog import gpu_matches, parse_cuda
 from runner.model.environment import Environment
 from runner.spec.matrix_file import Exclusion
-from runner.spec.packages import axis_requirement
-from runner.util.versions import in_series, numbers
+from runner.util.versions import axis_requirement, in_series, numbers
 
 
 def globbed(name: str, patterns: Sequence[str]) -> bool:

@@ -23,9 +23,8 @@ from runner.plan.packages import Level, with_packages, without_packages
 from runner.spec.document import Document, KeyPath
 from runner.spec.environment_file import is_dockerfile, read_environment_file, split_extras
 from runner.spec.matrix_file import Entry, Spec
-from runner.spec.packages import axis_requirement
 from runner.util.files import digest
-from runner.util.versions import in_series, minor, numbers, package_name
+from runner.util.versions import axis_requirement, in_series, minor, numbers, package_name
 
 MOST_ENVIRONMENTS = 5_000
 _SIGNS = {

@@ -57,6 +57,11 @@ def with_file(env: Environment, file: EnvironmentFile) -> Environment:
     wanted = file.requirements.python
     if wanted and env.python and not env.missing and not _allows(wanted, env.python):
         return replace(env, missing=f"the project needs Python {wanted}, not {env.python}")
+    if env.build and env.build.source == "wheel":
+        # The frozen environment worked, so what has lost its version gets one that suits torch.
+        bounds = rules.pip_requirements(env.build)[1:]
+        lost = [text for text in bounds if package_name(text) in file.requirements.without_version]
+        env = replace(env, constraints=(*env.constraints, *lost))
     conda = file.conda
     if conda is None:
         return env
@@ -90,7 +95,10 @@ def _torch_is_condas(file: EnvironmentFile) -> bool:
     if file.conda is None:
         return False
     if any(file.conda.find(name) for name in ("pytorch", "pytorch-cpu", "pytorch-gpu")):
-        return True
+        # The `pip` section comes last, so a torch of another release there replaces conda's.
+        pins = {pinned_version(text) for text in _asked(file) if package_name(text) == "torch"}
+        build = _conda_build(file.conda)
+        return pins <= {"", build.torch if build else ""}
     return not {"torch", *COMPANIONS} & set(map(package_name, _asked(file)))
 
 

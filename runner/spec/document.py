@@ -22,6 +22,7 @@ else:
     import tomli as tomllib
 
 LARGEST_FILE = 1 << 20
+LARGEST_LOCK = 64 << 20
 MOST_VALUES = 100_000
 DEEPEST = 20
 
@@ -81,15 +82,15 @@ def suggest(word: str, known: list[str]) -> str:
     return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(known[:30])}."
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, largest: int = LARGEST_FILE) -> str:
     """Return the text of a small file, however an editor saved it as Unicode."""
     try:
         with path.open("rb") as stream:
-            data = stream.read(LARGEST_FILE + 1)
+            data = stream.read(largest + 1)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    if len(data) > LARGEST_FILE:
-        raise InputError(f"{path} is larger than 1 MiB, the most that is read")
+    if len(data) > largest:
+        raise InputError(f"{path} is larger than {largest >> 20} MiB, the most that is read")
     # A guess at a legacy code page would change a value in silence, so only Unicode is read.
     text = from_bytes(data, cp_isolation=["ascii", "utf_8", "utf_16", "utf_32"]).best()
     if text is None:
@@ -100,10 +101,7 @@ def read_text(path: Path) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return parse_toml(path.read_text("utf-8-sig", "replace"), path)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    return parse_toml(read_text(path, LARGEST_LOCK), path)
 
 
 def parse_toml(text: str, path: Path) -> dict[str, Any]:

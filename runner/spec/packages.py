@@ -10,15 +10,7 @@ from pydantic import AfterValidator, PlainValidator, TypeAdapter
 
 from runner.spec import fields as f
 from runner.spec.fields import Many
-
-
-def axis_requirement(name: str, version: str) -> str:
-    """Return the requirement for one value of an axis. `1.26` stands for the newest 1.26.x."""
-    if version == "latest":
-        return f"{name}>=0"  # A bound of the user's own overrides the one that torch would get.
-    if re.fullmatch(r"\d+(\.\d+)?", version):
-        return f"{name}=={version}.*"
-    return f"{name}=={version}" if version[:1].isdigit() else f"{name}{version}"
+from runner.util.versions import axis_requirement
 
 
 def _axis_name(name: str) -> str:

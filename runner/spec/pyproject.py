@@ -21,6 +21,8 @@ def read_pyproject(path: Path, extras: Sequence[str], found: Requirements) -> No
         for name in _dynamic_files(document, path):
             read_requirements(path.parent / name, found)
     listed = Requirements()
+    if not isinstance(project.get("dependencies", []), list):
+        raise InputError(f"{path}: `dependencies` should be a list of requirements")
     for text in project.get("dependencies", []):
         listed.add(text, path.name)
     _add_extras(document, path, extras, listed, set())

@@ -44,6 +44,8 @@ class Requirements:
     indexes: list[str] = field(default_factory=list)
     #: PyTorch's own indexes. As one of `indexes`, they would decide every environment's CUDA.
     torch_indexes: list[str] = field(default_factory=list)
+    #: The packages that a freeze lists by a path, and so without their versions.
+    without_version: list[str] = field(default_factory=list)
     #: The Pythons that it is for, as a specifier.
     python: str = ""
     #: A requirement or a page -> where it is written, as `FILE:LINE`.
@@ -185,6 +187,7 @@ def _replace_conda_paths(found: Requirements, path: Path) -> None:
             replaced[text] = package_name(text) + (f"=={version}" if version else "")
     if not replaced:
         return
+    found.without_version += [text for text in replaced.values() if "==" not in text]
     packages = [replaced.get(text, text) for text in found.packages]
     left_out = [name for name in map(package_name, packages) if _CONDA_ONLY.fullmatch(name)]
     found.packages[:] = [text for text in packages if package_name(text) not in left_out]

@@ -1,5 +1,6 @@
 """Compares and shortens version numbers. Words such as `cpu`, and "", are taken as well."""
 
+import re
 from functools import lru_cache
 
 from packaging.version import Version
@@ -54,3 +55,12 @@ def package_name(requirement: str) -> str:
     from packaging.utils import canonicalize_name
 
     return canonicalize_name(Requirement(requirement).name)
+
+
+def axis_requirement(name: str, version: str) -> str:
+    """Return the requirement for one value of an axis. `1.26` stands for the newest 1.26.x."""
+    if version == "latest":
+        return f"{name}>=0"  # A bound of the user's own overrides the one that torch would get.
+    if re.fullmatch(r"\d+(\.\d+)?", version):
+        return f"{name}=={version}.*"
+    return f"{name}=={version}" if version[:1].isdigit() else f"{name}{version}"

@@ -31,9 +31,9 @@ def test_spellings_of_one_requirement(tmp_path, text, encoding):
     ("line", "note"),
     [
         (".[test]", "the project is not installed"),
-        ("-e git+https://h.test/x#egg=x", "-e is left out"),
-        ("-c constraints.txt", "-c is left out"),
-        ("-ihttps://me:secret@h.test", "-i is left out"),
+        ("-e .", "the project is not installed"),
+        ("-e ../other", "../other is left out"),
+        ("-ihttps://me:secret@h.test", "the index is left out"),
         ("--find-links=https://me:secret@h.test", "--find-links is left out"),
         ("--only-uv-knows 'this", "--only-uv-knows is left out"),
     ],
@@ -51,6 +51,9 @@ def test_what_is_left_out_gets_a_note(tmp_path, line, note):
         ("numpy=1.2", r"r\.txt:3: 'numpy=1.2' is not a package requirement"),
         ("x @ https://me:secret@h.test/x.whl", r"r\.txt:3: the URL of x holds credentials"),
         ("six --hsah=1", r"r\.txt:3: 'six --hsah=1' is not"),
+        ("git+https://me:secret@h.test/x.git", r"r\.txt:3: the URL of a requirement holds cred"),
+        ("./wheels/x.whl", r"r\.txt:3: './wheels/x.whl' is a path"),
+        ("-r https://h.test/r.txt", r"r\.txt:3: a file is not read from a URL"),
         ("-r r.txt", "includes itself"),
         ("-r gone.txt", r"cannot read .*gone\.txt"),
     ],
@@ -58,3 +61,45 @@ def test_what_is_left_out_gets_a_note(tmp_path, line, note):
 def test_a_mistake_names_its_place(tmp_path, line, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, f"# first\n\n{line}")
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("-e git+https://h.test/x.git@v1#egg=x", {"packages": ["x @ git+https://h.test/x.git@v1"]}),
+        (
+            "git+ssh://git@h.test/x#egg=x&subdirectory=py",
+            {"packages": ["x @ git+ssh://git@h.test/x#subdirectory=py"]},
+        ),
+        ("git+https://h.test/x.git", {"urls": ["git+https://h.test/x.git"]}),
+        (
+            "https://h.test/x-1-py3-none-any.whl; os_name == 'nt'",
+            {"packages": ['x @ https://h.test/x-1-py3-none-any.whl ; os_name == "nt"']},
+        ),
+        ("-c my base.txt", {"constraints": ["six"]}),
+        ("-f https://h.test/page.html", {"links": ["https://h.test/page.html"]}),
+        ("--extra-index-url https://h.test/simple/", {"indexes": ["https://h.test/simple"]}),
+        ("-i https://h.test/whl/cu118", {"torch_indexes": ["https://h.test/whl/cu118"]}),
+    ],
+)
+def test_urls_constraints_and_indexes(tmp_path, line, expected):
+    assert read(tmp_path, line) == Requirements(**expected)
+
+
+def test_a_page_on_a_requirements_line_is_ignored_as_pip_ignores_it(tmp_path):
+    found = read(tmp_path, "six -f https://h.test/page.html")
+    assert (found.packages, found.links) == (["six"], [])
+    assert "needs its own line" in found.notes[0]
+
+
+def test_a_freeze_of_a_conda_environment(tmp_path):
+    freeze = """
+        certifi @ file:///croot/certifi_1671487769961/work/certifi
+        six @ file:///tmp/build/six-1.16.0-py2.py3-none-any.whl
+        mkl-fft==1.3.1
+        conda @ file:///croot/conda_1674000000000/work
+        einops==0.6.0
+    """
+    found = read(tmp_path, freeze)
+    assert found.packages == ["certifi", "six==1.16.0", "einops==0.6.0"]
+    assert "only conda has mkl-fft, conda" in found.notes[1]

@@ -73,6 +73,10 @@ class _Handler(BaseHTTPRequestHandler):
         )
         return self.send(links.encode()) if links else self.send_error(404)
 
+    def do_HEAD(self):
+        wheel = self.index.wheels.get(unquote(self.path).rpartition("/")[2])
+        return self.send(b"", len(wheel)) if wheel else self.send_error(404)
+
     def send_wheel(self, name):
         data, fault = self.index.wheels[name], self.index.fault
         self.index.downloads[name] += 1

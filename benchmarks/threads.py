@@ -1,6 +1,6 @@
 """Cells that use every core: the default beside `--jobs 1`.
 
-    python benchmarks/threads.py --python PYTHON      # an interpreter that has torch
+    python benchmarks/threads.py --python PYTHON      # an interpreter that has torch and pytest
 
 Many small parallel operations are the worst case for cells that run side by side, since each one
 waits for all of its threads. The two ways take turns, and their medians are compared.
@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from textwrap import indent
 
 CELL = """\
 import torch
@@ -33,26 +34,38 @@ def seconds_of_run(folder, *flags):
     return time.perf_counter() - began
 
 
+def write_scripts(folder, options):
+    case = Path(folder, "cases/threaded")
+    case.mkdir(parents=True)
+    (case / "repro.py").write_text(CELL)
+    (case / "case.yaml").write_text(json.dumps({"params": {"n": list(range(options.cells))}}))
+    return {"include": {"interpreter": options.python}}
+
+
+def write_suites(folder, options):
+    """The same work as a suite in four environments, which by default start side by side."""
+    test = f"@pytest.mark.parametrize('n', range({options.cells // 4}))\ndef test_threads(n):\n"
+    Path(folder, "test_threads.py").write_text(f"import pytest\n{test}{indent(CELL, '    ')}")
+    entries = [{"name": n, "interpreter": options.python, "env": {"COPY": n}} for n in "abcd"]
+    return {"include": entries, "cases": {"run": "pytest"}}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--python", required=True)
     parser.add_argument("--cells", type=int, default=8)
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        case = Path(folder, "cases/threaded")
-        case.mkdir(parents=True)
-        (case / "repro.py").write_text(CELL)
-        (case / "case.yaml").write_text(json.dumps({"params": {"n": list(range(options.cells))}}))
-        spec = {"include": {"interpreter": options.python}}
-        Path(folder, "matrix.yaml").write_text(json.dumps(spec))
-        seconds_of_run(folder)  # Warms the disk cache.
-        rounds = [
-            (seconds_of_run(folder), seconds_of_run(folder, "--jobs=1"))
-            for _ in range(options.rounds)
-        ]
-    default, one = (statistics.median(times) for times in zip(*rounds, strict=True))
-    print(f"default: {default:.1f} s, --jobs 1: {one:.1f} s, ratio {default / one:.2f}")
+    for name, write in {"scripts": write_scripts, "suites": write_suites}.items():
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "matrix.yaml").write_text(json.dumps(write(folder, options)))
+            seconds_of_run(folder)  # Warms the disk cache.
+            rounds = [
+                (seconds_of_run(folder), seconds_of_run(folder, "--jobs=1"))
+                for _ in range(options.rounds)
+            ]
+        default, one = (statistics.median(times) for times in zip(*rounds, strict=True))
+        print(f"{name}: default {default:.1f} s, --jobs 1 {one:.1f} s, ratio {default / one:.2f}")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from runner.model.backend import backend_kind
 from runner.model.build import Build, Source
 from runner.model.environment import Environment, Origin
 from runner.plan.exclude import excludes_environment
-from runner.plan.from_file import NoTorchError, completed_row, with_file
+from runner.plan.from_file import NoTorchError, completed_row, names_torch, with_file
 from runner.plan.options import origin_of, package_levels, with_options
 from runner.plan.packages import Level, with_packages, without_packages
 from runner.spec.document import Document, KeyPath
@@ -149,6 +149,8 @@ def _maker(
         except NoTorchError as error:
             message = f"{entry.from_file}: {error}"
             raise spec.document.error((*key_path, "from"), message, "Give `torch` too.") from None
+        if is_as_written and row["torch"] and not names_torch(file):
+            notes[f"{entry.from_file} names no torch, so it gets the newest."] = None
         env = _resolve(base, entry, row, catalog, notes)
         env = with_packages(env, [levels[0], own, levels[1]], notes)
         return _with_package_axes(with_file(env, file), row)

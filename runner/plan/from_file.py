@@ -85,6 +85,11 @@ def with_file(env: Environment, file: EnvironmentFile) -> Environment:
     return replace(env, conda=Conda(channels, texts))
 
 
+def names_torch(file: EnvironmentFile) -> bool:
+    """Return whether the requirements have torch, or a package that is made for one torch."""
+    return bool({"torch", *COMPANIONS} & set(map(package_name, _asked(file))))
+
+
 def _asked(file: EnvironmentFile) -> list[str]:
     found = file.requirements
     return [*found.packages, *found.locked, *found.constraints]
@@ -99,7 +104,7 @@ def _torch_is_condas(file: EnvironmentFile) -> bool:
         pins = {pinned_version(text) for text in _asked(file) if package_name(text) == "torch"}
         build = _conda_build(file.conda)
         return pins <= {"", build.torch if build else ""}
-    return not {"torch", *COMPANIONS} & set(map(package_name, _asked(file)))
+    return not names_torch(file)
 
 
 def _conda_build(conda: CondaFile) -> Build | None:
@@ -151,6 +156,7 @@ def _own_torch(file: EnvironmentFile, python: str, cuda: str, catalog: Catalog) 
     tag = next((tag for tag in tags if re.fullmatch(r"cpu|cu\d+", tag)), "")
     if pin := next(filter(None, map(pinned_version, asked["torch"])), ""):
         release, _, own_tag = pin.partition("+")
+        release = release.partition(".post")[0]  # conda-forge's builds are 2.1.2.post100.
         release += ".0" if release.count(".") == 1 else ""  # To pip, 2.1 is 2.1.0.
         try:
             torch_version(f"{release}+{own_tag}" if own_tag else release)

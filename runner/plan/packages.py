@@ -134,9 +134,12 @@ def _fitted(level: Level, env: Environment, notes: dict[str, None]) -> Requireme
     everything = [*files.packages, *files.locked, *files.constraints]
     torch = [text for text in everything if package_name(text) == "torch"]
     pins = [pinned_version(t) for t in torch if applies(t, env.python, env.kind.is_container)]
-    if level.chooses_torch:
+    # A freeze lists conda-forge's torchvision as 0.15.2a0+ab7b3e6, which no index has.
+    companions = [text for text in everything if package_name(text) in COMPANIONS]
+    from_source = any("a0" in pinned_version(text) for text in companions)
+    if level.chooses_torch and not from_source:
         fitted = files
-    elif any(_is_build(pin, env) for pin in pins):
+    elif level.chooses_torch or any(_is_build(pin, env) for pin in pins):
         fitted = _with_bare_companions(files)
     else:
         fitted = _given_way(files, env.build, has_torch_pin=any(pins))

@@ -82,7 +82,10 @@ def read_requirements(path: Path, found: Requirements) -> None:
 def read_lines(lines: Iterable[str], path: Path, found: Requirements) -> None:
     """Add lines in the format of a requirements file. They are those of `path`."""
     _read(lines, path, found, found.packages, ())
-    _replace_conda_paths(found, path)
+    has_paths = _replace_conda_paths(found, path)
+    pinned = {package_name(text) for text in found.packages if "==" in text}
+    if has_paths or "conda" in pinned or {"mkl-fft", "mkl-random", "mkl-service"} <= pinned:
+        _leave_out_condas_own(found, path)
 
 
 def _read(
@@ -140,11 +143,18 @@ def _add_requirement(
         _add_url(text, where, found, to)
     elif is_editable and not _URL.search(text):
         found.notes.append(f"{where}: {text:.80} is left out; `install` builds a folder.")
-    elif text.startswith(("./", "../", "/")):
+    elif text.startswith(("./", "../", "/", "file:")):
         raise InputError(
             f"{where}: {text!r:.80} is a path, which is not installed from a requirements file",
             "Give a folder to `install`. Name a wheel's package, and its folder in PIP_FIND_LINKS.",
         )
+    elif re.fullmatch(r"[\w.-]+=[\w.]+=\w+", text):
+        raise InputError(
+            f"{where}: {text!r:.80} is a conda package, which pip cannot read",
+            "Write an environment.yml with `conda env export`, and name it under `from`.",
+        )
+    elif re.fullmatch(r"pkg[-_]resources==0\.0\.0", text):
+        found.notes.append(f"{where}: {text} is left out; only Ubuntu's `pip freeze` has it.")
     else:
         found.add(text, where, to)
 
@@ -177,8 +187,11 @@ def wheel_of(url: str) -> tuple[str, str]:
     return name, str(version)
 
 
-def _replace_conda_paths(found: Requirements, path: Path) -> None:
-    """Take from the index what `pip freeze` lists by the folder in which conda built it."""
+def _replace_conda_paths(found: Requirements, path: Path) -> bool:
+    """Take from the index what `pip freeze` lists by the folder in which conda built it.
+
+    Return whether there was any.
+    """
     replaced = {}
     for text in found.packages:
         url = Requirement(text).url or ""
@@ -186,15 +199,19 @@ def _replace_conda_paths(found: Requirements, path: Path) -> None:
             version = wheel_of(url)[1]
             replaced[text] = package_name(text) + (f"=={version}" if version else "")
     if not replaced:
-        return
+        return False
     found.without_version += [text for text in replaced.values() if "==" not in text]
-    packages = [replaced.get(text, text) for text in found.packages]
-    left_out = [name for name in map(package_name, packages) if _CONDA_ONLY.fullmatch(name)]
-    found.packages[:] = [text for text in packages if package_name(text) not in left_out]
+    found.packages[:] = [replaced.get(text, text) for text in found.packages]
     found.notes.append(
         f"{path.name}: the paths of {len(replaced)} of its packages are not on this machine, so "
         "they come from the index, in any version. `pip list --format=freeze` keeps the versions."
     )
+    return True
+
+
+def _leave_out_condas_own(found: Requirements, path: Path) -> None:
+    left_out = [name for name in map(package_name, found.packages) if _CONDA_ONLY.fullmatch(name)]
+    found.packages[:] = [text for text in found.packages if package_name(text) not in left_out]
     if left_out:
         found.notes.append(f"{path.name}: only conda has {', '.join(left_out)}; left out.")
 

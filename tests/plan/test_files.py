@@ -93,6 +93,17 @@ def test_a_local_version_gets_its_page_of_pytorchs_index(tmp_path):
     assert made_from(tmp_path, "r.txt", text, torch="2.6.0").cuda == "11.8"
 
 
+def test_a_file_without_torch_says_that_it_gets_the_newest(tmp_path):
+    (tmp_path / "r.txt").write_text("six")
+    [note] = expanded(tmp_path, "include: {from: r.txt}").notes
+    assert note == "r.txt names no torch, so it gets the newest."
+
+
+def test_conda_forges_versions_in_a_freeze_stand_for_the_releases(tmp_path):
+    env = made_from(tmp_path, "r.txt", "torch==2.1.2.post100\ntorchvision==0.16.1a0+b88453f")
+    assert {"torch==2.1.2", "torchvision==0.16.2"} <= set(installed(env, tmp_path))
+
+
 def test_a_numpy_that_lost_its_version_in_a_freeze_suits_torch(tmp_path):
     env = made_from(tmp_path, "r.txt", "torch==1.13.1\nnumpy @ file:///croot/numpy_1/work")
     assert (env.packages, env.constraints) == (("numpy",), ("numpy<2",))

@@ -31,6 +31,7 @@ def test_spellings_of_one_requirement(tmp_path, text, encoding):
     ("line", "note"),
     [
         (".[test]", "the project is not installed"),
+        ("pkg_resources==0.0.0", "pkg_resources==0.0.0 is left out"),
         ("-e .", "the project is not installed"),
         ("-e ../other", "../other is left out"),
         ("-ihttps://me:secret@h.test", "the index is left out"),
@@ -52,6 +53,7 @@ def test_what_is_left_out_gets_a_note(tmp_path, line, note):
         ("x @ https://me:secret@h.test/x.whl", r"r\.txt:3: the URL of x holds credentials"),
         ("six --hsah=1", r"r\.txt:3: 'six --hsah=1' is not"),
         ("git+https://me:secret@h.test/x.git", r"r\.txt:3: the URL of a requirement holds cred"),
+        ("numpy=1.21=py38_0", r"r\.txt:3: .* is a conda package"),
         ("./wheels/x.whl", r"r\.txt:3: './wheels/x.whl' is a path"),
         ("-r https://h.test/r.txt", r"r\.txt:3: a file is not read from a URL"),
         ("-r r.txt", "includes itself"),
@@ -103,3 +105,8 @@ def test_a_freeze_of_a_conda_environment(tmp_path):
     found = read(tmp_path, freeze)
     assert found.packages == ["certifi", "six==1.16.0", "einops==0.6.0"]
     assert "only conda has mkl-fft, conda" in found.notes[1]
+
+
+def test_mkl_is_left_out_only_of_a_conda_freeze(tmp_path):
+    assert read(tmp_path, "mkl-fft==1.3.1").packages == ["mkl-fft==1.3.1"]
+    assert not read(tmp_path, "mkl-fft==1.3.1\nmkl_random==1.2.2\nmkl-service==2.4.0").packages

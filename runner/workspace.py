@@ -34,7 +34,7 @@ from runner.report.merge import merge
 from runner.settings import load_settings
 from runner.spec.case_paths import folders_left_out
 from runner.spec.cases import find_cases
-from runner.spec.environment_file import is_environment_file
+from runner.spec.environment_file import is_environment_file, split_extras
 from runner.spec.matrix_file import Entry, Spec, default_file, empty_spec, read_spec
 from runner.store.folder import PAGE
 from runner.store.writer import Store
@@ -201,6 +201,10 @@ class Workspace:
         return run
 
     def _made_from(self, file: str) -> Environment:
+        if not Path(split_extras(file)[0]).is_file():
+            names = ", ".join(env.name for env in self.expansion.environments[:10])
+            remedy = f"The environments are {names}." if names else ""
+            raise InputError(f"there is no file or environment {file!r}", remedy)
         found = expand_file(self.spec, Path(file), self.catalog, self.site.default_backend)
         self.expansion.remakers |= found.remakers
         for note in found.notes:

@@ -79,6 +79,7 @@ def _conflict(env: Environment, settings: Settings, cancel: Cancel) -> str:
         is_index = remedy_for(log) or any(sign in log for sign in _NOT_A_CONFLICT)
         if "No solution found" in log and not is_index and not _has_typo(env, settings, cancel):
             why = log[log.find("Because") :].partition(" hint: ")[0].rstrip(".")
+            why = why.replace(f"{env.python}.99", env.python)  # See `_target`.
             return without_credentials(why)[:600]
     return ""
 

@@ -17,7 +17,8 @@ def diff(
         list[str] | None,
         typer.Argument(
             metavar="[ENV_A ENV_B]",
-            help="Two environments of the matrix file.  [default: your Python and its Docker twin]",
+            help="Two environments of the matrix file, or files such as a Dockerfile. One file is "
+            "compared with your Python.  [default: your Python and its Docker twin]",
         ),
     ] = None,
     file: shared.OptionalFile = None,

@@ -1,6 +1,5 @@
 """Tells apart the files that `from` and `requirements` name, and hands each to its reader."""
 
-import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -50,11 +49,11 @@ def is_dockerfile(text: str) -> bool:
 
 
 def is_environment_file(path: Path) -> bool:
-    """Return whether `path` exists, and is named like a file that makes an environment."""
+    """Return whether `path` is named like a file that makes an environment."""
     name = split_extras(path.name)[0]
     is_named_so = is_dockerfile(name) or _reader_for(Path(name)) or _REQUIREMENTS.fullmatch(name)
     is_conda = name.endswith((".yml", ".yaml")) and not name.startswith("matrix.")
-    return bool(is_named_so or is_conda) and os.path.isfile(path.with_name(name))
+    return bool(is_named_so or is_conda)
 
 
 def read_packages(path: Path, extras: Sequence[str], found: Requirements) -> None:

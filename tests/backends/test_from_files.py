@@ -104,6 +104,11 @@ def test_bisect_changes_only_torch_in_a_uv_lock(project, index):
     assert (found.good, found.bad) == ("2.1.1", "2.1.2")
 
 
+def test_a_file_that_is_not_there_is_named(project, index):
+    with pytest.raises(torch_matrix.InputError, match="no file or environment 'gone.yml'"):
+        torch_matrix.diff("gone.yml", case="cases/a.py")
+
+
 @pytest.mark.real
 def test_a_dockerfile_against_my_python(project, engine, torch_image):
     """The image is built from the folder, and built again when a file that it copies changes."""

@@ -105,7 +105,7 @@ def test_bisect_changes_only_torch_in_a_uv_lock(project, index):
 
 
 def test_a_file_that_is_not_there_is_named(project, index):
-    with pytest.raises(torch_matrix.InputError, match="no file or environment 'gone.yml'"):
+    with pytest.raises(torch_matrix.InputError, match=r"no file or environment 'gone\.yml'"):
         torch_matrix.diff("gone.yml", case="cases/a.py")
 
 
@@ -119,7 +119,9 @@ def test_a_dockerfile_against_my_python(project, engine, torch_image):
     before = {image["Id"] for image in engine.api.images()}
     try:
         flags = "--python", sys.executable, "--gpu", "none", "--repeat", 2, "--json"
-        answer = json.loads(project.call("diff", "Dockerfile", *flags, status=0).stdout)
+        answer = json.loads(
+            project.call("diff", "Dockerfile", "--case", "cases/a.py", *flags, status=0).stdout
+        )
         assert answer["causes"] == ["MODE"]
         project.write("mode", "second")
         project.case("a", "assert open('/mode').read() == 'second'")

@@ -29,6 +29,10 @@ class BuildError(MatrixError):
         self.log = log
 
 
+class CompileError(BuildError):
+    """The user's project does not build in an environment. Its cells are `fail`."""
+
+
 class HostError(MatrixError):
     """A Docker engine is out of reach. Its cells move to another host, or end as `error`."""
 

@@ -14,6 +14,7 @@ from contextlib import suppress
 from typing import Any, Callable, Dict, List, Optional, Set, Union
 
 from . import children, commands, forked, leftovers, observer, processes, recorders, startup, views
+from .editable import VIEW_VARIABLE
 from .output import Output
 from .protocol import MOST_KEPT_BYTES, Children, Done, Observed, Request
 from .watch import Watch
@@ -87,6 +88,8 @@ class Cell:
             marshal.dump(None if folders is None else self.watch.add(view, folders), stream)
 
         os.environ.update(TMPDIR=os.path.join(self._scratch, "tmp"), PWD=view + request.folder)
+        if "_matrix_editable" in sys.modules:
+            os.environ[VIEW_VARIABLE] = view
         recorders.forget_outer_run()
         os.environ.update(request.variables)
         if request.free_port and "MASTER_PORT" not in os.environ:

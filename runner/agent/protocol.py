@@ -28,6 +28,8 @@ class Setup(NamedTuple):
     overlays: List[str]
     #: Symbolic links to make in each cell's view, and where they lead.
     links: Dict[str, str]
+    #: Files among the copies that a build made, and that overlays must show too.
+    generated: Sequence[str] = ()
 
 
 class Request(NamedTuple):

@@ -43,6 +43,7 @@ class Overlays:
     def __init__(self, root: str, setup: Setup) -> None:
         self._view, self._folders = os.path.join(root, "view"), setup.overlays
         self._links = setup.links
+        self._staged, self._generated = os.path.join(root, COPIES), setup.generated
         #: Modules that earlier cells compiled, under their paths in the project.
         self._bytecode = os.path.join(root, "bytecode")
         self._compiled: Set[str] = set()
@@ -57,6 +58,9 @@ class Overlays:
             os.makedirs(writes + project, exist_ok=True)
         for path, target in self._links.items():
             _link(writes + path, self._view + target)
+        for path in self._generated:
+            os.makedirs(os.path.dirname(writes + path), exist_ok=True)
+            shutil.copy(self._staged + path, writes + path)
         for path in self._compiled:
             with suppress(OSError):
                 os.makedirs(os.path.dirname(writes + path), exist_ok=True)

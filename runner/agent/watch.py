@@ -3,11 +3,12 @@
 import ctypes
 import os
 import struct
+from collections import Counter
 from contextlib import suppress
-from typing import Dict, List, Optional, Set, Tuple
+from typing import Dict, List, Optional, Tuple
 
 _LIBC = ctypes.CDLL(None, use_errno=True)
-_OPEN, _OVERFLOW, _IS_FOLDER = 0x20, 0x4000, 0x4000_0000
+_CLOSE, _OPEN, _OVERFLOW, _IS_FOLDER = 0x10, 0x20, 0x4000, 0x4000_0000
 #: Modify, change attributes, close after writing, move, create and delete.
 _CHANGES = 0x2 | 0x4 | 0x8 | 0xC0 | 0x100 | 0x200
 _EVENT = struct.Struct("iIII")
@@ -21,16 +22,20 @@ class Watch:
         self.descriptor = -1
         with suppress(AttributeError):
             self.descriptor = _LIBC.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
-        self._events: Set[Tuple[int, int, bytes]] = set()
+        self._events: Dict[Tuple[int, int, bytes], int] = Counter()
 
-    def add(self, view: str, folders: List[str]) -> Optional[Dict[int, str]]:
-        """Watch these folders under `view`. Return each by its number; None if that failed."""
+    def add(self, view: str, folders: List[str], closes: bool = False) -> Optional[Dict[int, str]]:
+        """Watch these folders under `view`. Return each by its number; None if that failed.
+
+        `open_counts` needs `closes`, since the kernel joins equal events that follow each other.
+        """
         if self.descriptor < 0:
             return None
         numbers = {}
+        events = _OPEN | _CHANGES | (_CLOSE if closes else 0)
         for folder in folders:
             path = os.fsencode(view + folder)
-            number = _LIBC.inotify_add_watch(self.descriptor, path, _OPEN | _CHANGES)
+            number = _LIBC.inotify_add_watch(self.descriptor, path, events)
             if number >= 0:
                 numbers[number] = folder
             elif os.path.isdir(path):
@@ -45,11 +50,22 @@ class Watch:
                 while position < len(data):
                     number, mask, _, size = _EVENT.unpack_from(data, position)
                     position += _EVENT.size + size
-                    self._events.add((number, mask, data[position - size : position].rstrip(b"\0")))
+                    self._events[number, mask, data[position - size : position].rstrip(b"\0")] += 1
 
     def reset(self) -> None:
         self.read()
         self._events.clear()
+
+    def open_counts(self, numbers: Optional[Dict[int, str]]) -> Optional[Dict[str, int]]:
+        """Return how often each file was opened, or None if unknown."""
+        self.read()
+        if numbers is None or any(mask & _OVERFLOW for _, mask, _ in self._events):
+            return None
+        return {
+            os.path.join(numbers[number], os.fsdecode(name)).lstrip("/"): count
+            for (number, mask, name), count in self._events.items()
+            if mask == _OPEN
+        }
 
     def result(self, numbers: Optional[Dict[int, str]]) -> Tuple[Optional[List[str]], bool]:
         """Return the files that were opened, or None if unknown, and whether any has changed."""

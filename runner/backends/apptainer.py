@@ -181,7 +181,7 @@ class ApptainerBackend:
         (root / _VARIABLES).write_text(_exports(launch), encoding="utf-8")
         (root / ".work").mkdir()  # Holds /tmp and the home, which would otherwise have 64 MiB.
         flags += ["--workdir", str(root / ".work"), "--pwd", ROOT, *_mount(root, ROOT, True)]
-        for mount in env.mounts:
+        for mount in launch.mounts:
             flags += _mount(mount.source, mount.target, mount.writable)
         enter = ["sh", "-c", f'. {ROOT}/{_VARIABLES} && exec "$@"', "sh"]
         return [program, "--silent", "exec", *flags, str(self.image(env)), *enter], staged

@@ -1,15 +1,17 @@
 """Describes how an agent is started: its files, its variables and its view of the project."""
 
+import json
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from runner.agent import protocol
+from runner.agent import layered, protocol
+from runner.agent.editable import VIEW_VARIABLE
 from runner.backends.overlays import OverlayPlan
 from runner.model.device import Gpu
-from runner.model.environment import Environment
+from runner.model.environment import Environment, Mount
 from runner.project.listing import SAMPLE, TOO_MANY, is_within
 from runner.project.project import TOO_LARGE, Project
 from runner.util import shipped_files
@@ -17,10 +19,30 @@ from runner.util import shipped_files
 _AGENT = "_matrix_agent"
 _BOOTSTRAP = (
     "import sys; sys.path[: 1 if sys.path[0] == '' else 0] = [sys.argv[1]]; "
-    f"from {_AGENT}.guardian import main; main()"
+    "from {}.{} import main; main()"
+)
+_LAYERED = (
+    "import os, sys; sys.path[: 1 if sys.path[0] == '' else 0] = "
+    f"[os.environ['{layered.ROOT_VARIABLE}']]; from {_AGENT}.layered import main; main()"
 )
 #: Where the broken link leads that stands for a file which was left out.
 _LEFT_OUT = "/left-out-by-matrix"
+
+
+@dataclass(frozen=True)
+class Layers:
+    """What is installed on top of an environment, and kept in this machine's cache."""
+
+    #: Folders of packages. The first one wins.
+    sites: Sequence[Path] = ()
+    #: For each top-level name that is imported from the user's source, the folder that holds it.
+    sources: Mapping[str, Path] = field(default_factory=dict)
+    #: What a build made for those folders: each file's place there, and where it is kept.
+    generated: Mapping[Path, Path] = field(default_factory=dict)
+    #: Other folders that a container needs, such as a compiler's.
+    tools: Sequence[Path] = ()
+    #: The engine does not see this machine's disk, so the sites are sent to it.
+    are_copied: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,19 +60,35 @@ class Launch:
     overlays: OverlayPlan | None = None
     #: For a shell: names under the root for folders of the projects, in place of their full paths.
     names: Sequence[tuple[Path, str]] = ()
+    layers: Layers = field(default_factory=Layers)
+    #: The module of `runner.agent` that is started, and further files for it.
+    module: str = "guardian"
+    files: Mapping[str, Path | bytes] = field(default_factory=dict)
+
+    @property
+    def mounts(self) -> list[Mount]:
+        """Return the folders of this machine that a container gets."""
+        shared = () if self.layers.are_copied else (*self.layers.sites, *self.layers.tools)
+        return [*self.env.mounts, *(Mount(folder, str(folder)) for folder in shared)]
 
     def staged(self) -> dict[str, Path | bytes]:
         """Return the files to put under the agent's root."""
-        files: dict[str, Path | bytes] = {}
+        files = dict(self.files)
         for project in () if self.overlays else self.projects:
             for path, source in project.copy.files.items():
                 files |= dict.fromkeys(self._staged_names(Path(path)), source)
+        files |= self._layer_files()
         files |= {f"{_AGENT}/{path.name}": path for path in shipped_files.AGENT.glob("*.py")}
         return files | {protocol.SETUP_FILE: protocol.encode(self._setup())}
 
     def agent_arguments(self, root: str) -> list[str]:
         """Return what follows `python`."""
-        return ["-c", _BOOTSTRAP, root]
+        arguments = ["-c", _BOOTSTRAP.format(_AGENT, self.module), root]
+        return self.within_layers(["python", *arguments]) if self.layers.sites else arguments
+
+    def within_layers(self, command: Sequence[str]) -> list[str]:
+        """Return what follows `python` to run a command with the layers installed."""
+        return ["-c", _LAYERED, *command]
 
     def variables(self, root: str, inherited: Mapping[str, str]) -> dict[str, str | None]:
         """Return the variables to set over those `inherited`. None unsets one."""
@@ -68,7 +106,34 @@ class Launch:
             # The agent turns these into the numbers that they have where it runs.
             variables["CUDA_VISIBLE_DEVICES"] = ",".join(gpu.uuid for gpu in self.gpus)
         variables["MATRIX_DEVICE"] = "cuda" if self.gpus else "cpu"
+        if self.layers.sites:
+            variables[layered.ROOT_VARIABLE] = root
+            variables[VIEW_VARIABLE] = None  # It is set where a cell has started matrix.
         return variables
+
+    def _layer_files(self) -> dict[str, Path | bytes]:
+        layers = self.layers
+        if not layers.sites:
+            return {}
+        files: dict[str, Path | bytes] = {}
+        for path, source in layers.generated.items():
+            files |= dict.fromkeys(self._staged_names(path), source)
+        sites = list(map(str, layers.sites))
+        if layers.are_copied:
+            sites = [f"layers/{number}" for number in range(len(sites))]
+            for name, site in zip(sites, layers.sites, strict=True):
+                files |= {f"{name}/{path.relative_to(site)}": path for path in site.rglob("*")}
+        sources = {name: [str(at), self._outside_cells(at)] for name, at in layers.sources.items()}
+        return files | {layered.FILE: json.dumps({"sites": sites, "sources": sources}).encode()}
+
+    def _outside_cells(self, folder: Path) -> str:
+        """Return where a process has a source folder if it does not know its cell's view."""
+        if self.overlays:
+            return f"view{folder}"
+        is_local_shell = self.names and not self.env.kind.is_container
+        if is_local_shell and not self.layers.generated:
+            return str(folder)
+        return self._staged_names(folder)[0]
 
     def _staged_names(self, path: Path) -> list[str]:
         if not self.names:
@@ -83,6 +148,7 @@ class Launch:
             watched={str(project.root): project.watched_folders for project in self.projects},
             overlays=self.overlays.folders if self.overlays else [],
             links=self.overlays.links if self.overlays else self._links_in_copy(),
+            generated=list(map(str, self.layers.generated)),
         )
 
     def _links_in_copy(self) -> dict[str, str]:

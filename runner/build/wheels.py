@@ -55,6 +55,7 @@ def run_uv(
         "UV_HTTP_TIMEOUT": str(settings.stall_timeout),
         "UV_NO_CONFIG": "1",
         "UV_PYTHON_DOWNLOADS": "never",
+        "UV_BUILD_CONSTRAINT": Path(__file__).with_name("no-torch.txt").as_uri(),
         "SSL_CERT_FILE": str(settings.ca_bundle or ""),
     }
     if links is not None:

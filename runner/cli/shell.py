@@ -36,14 +36,21 @@ def shell(
     if not backend.is_built(chosen):
         with showing_progress() as progress:
             backend.build(chosen, lambda doing: progress.building(chosen.name, doing), Cancel())
+    if chosen in backend.installed and (failure := backend.installed[chosen].failure):
+        print(f"{failure.message}\nThe shell goes without it.", file=sys.stderr)
     cases = workspace.cases
     names = [(case.projects[0].root, "project") for case in cases[:1]]
     for case in cases:
         own = "" if case.path.is_dir() else case.path.name
         names.append((case.path, f"cases/{case.name}/{own}"))
+    projects = list(dict.fromkeys(project for case in cases for project in case.projects))
+    if chosen.install:
+        projects += backend.projects(chosen, projects)
+        if not any(chosen.install.folder.is_relative_to(top) for top, _ in names[:1]):
+            names.append((chosen.install.folder, "installed"))
     launch = Launch(
         chosen,
-        list(dict.fromkeys(project for case in cases for project in case.projects)),
+        projects,
         host.gpus,
         python_path=cases[0].python_path if cases else (),
         names=names,

@@ -63,7 +63,11 @@ class CellRunner:
         cancel: Cancel,
     ) -> None:
         self._host, self._env, self._column, self._gpus = host, env, column, host.gpus_of(column)
-        self._projects = tuple(dict.fromkeys(p for case in cases for p in case.projects))
+        backend = host.backends[env.backend]
+        self._projects_of = {
+            case: [*case.projects, *backend.projects(env, case.projects)] for case in cases
+        }
+        self._projects = tuple(dict.fromkeys(p for case in cases for p in self._projects_of[case]))
         self._python_path = cases[0].python_path
         self._idle, self._leases, self._options = sessions, leases, options
         self._progress, self._cancel = progress, cancel
@@ -77,9 +81,16 @@ class CellRunner:
 
     def run(self, cell: Cell) -> Outcome:
         """Raise HostError if the host is gone, another MatrixError if the cell cannot start."""
+        failure = self._host.compile_failure(cell, self._progress, self._cancel)
         session = self._session(copy=False)
+        if session.lacks_project and not failure:
+            session.close()  # A repeat of the build has worked.
+        session.lacks_project = failure is not None
         session.agent(self._progress, self._cancel)
         stack = session.stack
+        if failure:
+            mark = without_release(failure.signature, stack.get("torch", ""))
+            return replace(failure, signature=mark, stack=stack)
         loaded = stack.get("torch", ""), stack.get("cuda", ""), stack["packages"]
         if reason := why_skipped(cell, len(self._gpus), *loaded):
             return Outcome("skipped", reason, stack=stack, loaded=[], opened=[], variables=[])
@@ -87,6 +98,7 @@ class CellRunner:
         for number in range(self._options.repeats(cell.case)):
             # Forks share a hash seed and an address layout, which could hide that a case is flaky.
             request = request_for(cell)._replace(fresh=number > 0 or self._options.fresh_cells)
+            request = request._replace(projects=[str(p.root) for p in self._projects_of[cell.case]])
             repeats.append(self._run_script_or_tests(cell, request))
             if repeats[-1].status not in MEASURED:
                 break

@@ -1,6 +1,6 @@
 """The machines that a run may use: each with its backends and its GPUs."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -12,10 +12,16 @@ from runner.backends.docker.gpus import engine_gpus
 from runner.backends.hardware import local_gpus, usable_cpus
 from runner.backends.local import LocalBackend
 from runner.errors import HostError, MatrixError
+from runner.execute.compile_failures import CompileFailures
+from runner.execute.options import Progress
+from runner.execute.outcome import Outcome
+from runner.install.backend import InstallingBackend
+from runner.model.cell import Cell
 from runner.model.device import CPU, Column, Gpu
 from runner.model.environment import Environment
 from runner.plan.columns import columns_of
 from runner.settings import Settings
+from runner.util.cancel import Cancel
 
 HERE = "this machine"
 
@@ -27,11 +33,18 @@ class Host:
     name: str
     cpus: int
     gpus: list[Gpu] = field(default_factory=list)
-    backends: dict[str, Backend] = field(default_factory=dict)
+    backends: dict[str, InstallingBackend] = field(default_factory=dict)
     #: A backend that is out of reach -> why.
     down: dict[str, MatrixError] = field(default_factory=dict)
 
+    _compile_failures: CompileFailures = field(default_factory=CompileFailures)
     _built: set[Environment] = field(default_factory=set)
+
+    def add(self, backends: Mapping[str, Backend], settings: Settings) -> "Host":
+        """Give the host these backends, each able to install the user's project."""
+        for name, backend in backends.items():
+            self.backends[name] = InstallingBackend(backend, settings, self.name, lambda: self.gpus)
+        return self
 
     def can_reach(self, backend: str) -> bool:
         return backend in self.backends and backend not in self.down
@@ -41,6 +54,11 @@ class Host:
         if env not in self._built and self.backends[env.backend].is_built(env):
             self._built.add(env)
         return env in self._built
+
+    def compile_failure(self, cell: Cell, progress: Progress, cancel: Cancel) -> Outcome | None:
+        """Return a cell's outcome if the project does not build in its environment."""
+        backend = self.backends[cell.env.backend]
+        return self._compile_failures.outcome(cell, backend, progress, cancel)
 
     def gpus_of(self, column: Column) -> list[Gpu]:
         return [gpu for gpu in self.gpus if gpu.name == column.name]
@@ -72,7 +90,9 @@ class Site:
         return {name: kind(self.settings) for name, kind in kinds.items() if name in backends}
 
     def hosts(self, backends: Collection[str]) -> list[Host]:
-        here = Host(HERE, usable_cpus(), local_gpus(), self.own_backends(backends))
+        here = Host(HERE, usable_cpus(), local_gpus()).add(
+            self.own_backends(backends), self.settings
+        )
         for name, backend in here.backends.items():
             try:
                 backend.check()
@@ -85,13 +105,16 @@ class Site:
                     self.engines, pool.map(self._ask, self.engines), strict=True
                 ):
                     if not host.down and engine.is_local and "docker" not in here.backends:
-                        here.backends |= host.backends  # One machine: one lease on each GPU.
+                        # One machine: one lease on each GPU.
+                        here.add({"docker": host.backends["docker"].inner}, self.settings)
                     else:
                         hosts.append(host)
         return [host for host in hosts if host.backends]
 
     def _ask(self, engine: Engine) -> Host:
-        host = Host(engine.name, 1, backends={"docker": DockerBackend(engine, self.settings)})
+        host = Host(engine.name, 1).add(
+            {"docker": DockerBackend(engine, self.settings)}, self.settings
+        )
         try:
             host.cpus = engine.info["NCPU"]
             host.gpus = engine_gpus(engine, self.settings.base_image)

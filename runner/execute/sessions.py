@@ -30,6 +30,8 @@ class Session:
         self.backend, self.launch = backend, launch
         #: A cell has changed the copied files that the agent's cells share.
         self.files_changed = False
+        #: Its agent was started while the user's project did not build.
+        self.lacks_project = False
         self._starting = threading.Lock()
         self._agent: Agent | None = None
         self._refusal: MatrixError | None = None

@@ -105,7 +105,7 @@ class DockerBackend:
         if attachment.library_path:
             others = variables.get("LD_LIBRARY_PATH", own.get("LD_LIBRARY_PATH"))
             variables["LD_LIBRARY_PATH"] = ":".join(filter(None, [others, attachment.library_path]))
-        mounts = [bind_mount(m.source, m.target, m.writable) for m in env.mounts]
+        mounts = [bind_mount(m.source, m.target, m.writable) for m in launch.mounts]
         host_config = {
             **attachment.host_config,
             "Mounts": mounts + attachment.host_config.get("Mounts", []),

@@ -74,4 +74,4 @@ def cluster_host(spec: Spec, catalog: Catalog, site: Site, backends: Collection[
             raise spec.document.error(key_path, f"no GPU is known as {label!r}", UNKNOWN_GPU)
         for _ in range(min(gpu_count(request_for(slurm, label).gres), 64)):
             gpus.append(Gpu(len(gpus), "", label, arch, 0, ""))
-    return Host("Slurm", slurm.cpus or 1, gpus, site.own_backends(backends))
+    return Host("Slurm", slurm.cpus or 1, gpus).add(site.own_backends(backends), site.settings)

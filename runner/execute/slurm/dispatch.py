@@ -173,26 +173,32 @@ class Dispatcher:
             while unbuilt or self._jobs:
                 time.sleep(0.25)
                 for env in [env for env in unbuilt if builds[env].ready()]:
-                    self._start(unbuilt.pop(env), builds[env])
+                    self._start(unbuilt.pop(env), builds[env], cancel)
                 if self._jobs and time.monotonic() >= self._next_poll:
                     self._poll()
                 for job in list(self._jobs):
                     self._collect(job)
 
-    def _start(self, cells: Sequence[Cell], build: AsyncResult[None]) -> None:
+    def _start(self, cells: Sequence[Cell], build: AsyncResult[None], cancel: Cancel) -> None:
         """Submit the jobs of one environment, unless its build failed."""
         for column in dict.fromkeys(cell.column for cell in cells):
             mine = [cell for cell in cells if cell.column == column]
             try:
                 build.get()
-                self._submit(mine)
-            except MatrixError as failure:
+                for cell in list(mine):
+                    if failure := self._host.compile_failure(cell, self._progress, cancel):
+                        self._record(cell, failure, self._host)
+                        mine.remove(cell)
+                if mine:
+                    self._submit(mine)
+            except MatrixError as error:
                 for cell in mine:
-                    self._record(cell, outcome_for_start_failure(failure), None)
+                    self._record(cell, outcome_for_start_failure(error), None)
 
     def _submit(self, cells: Sequence[Cell]) -> None:
         env, column, cache = cells[0].env, cells[0].column, self._cache
         backend = self._host.backends[env.backend]
+        inner = backend.inner
         keys = list(self._cell_keys(cells).values())
         folder = JobFolder(self._root / f"matrix-{env.name[:40]}-{secrets.token_hex(4)}")
         work = Work(
@@ -201,7 +207,8 @@ class Dispatcher:
             len(self._host.gpus_of(column)),
             cache.settings,
             cache.options,
-            backend.image(env) if isinstance(backend, ApptainerBackend) else None,
+            inner.image(backend.base(env)) if isinstance(inner, ApptainerBackend) else None,
+            backend.installed.get(env),
         )
         parameters = sbatch_parameters(request_for(self._slurm, column.name))
         job = _Job(folder, "", dict(zip(keys, cells, strict=True)))

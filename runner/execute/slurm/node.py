@@ -19,6 +19,7 @@ from runner.execute.outcome import Outcome
 from runner.execute.scheduler import Scheduler, outcome_for_start_failure
 from runner.execute.sessions import Sessions
 from runner.execute.slurm.folder import JobFolder
+from runner.install.backend import Installed
 from runner.model.cell import Cell
 from runner.model.device import Column, Gpu
 from runner.plan.exclude import gpu_is
@@ -40,6 +41,8 @@ class Work:
     options: Options
     #: For the apptainer backend.
     image: Path | None
+    #: What the login node installed on the environment.
+    installed: Installed | None = None
 
     def __call__(self) -> None:
         outbox = _Outbox(JobFolder(self.folder))
@@ -64,18 +67,22 @@ class Work:
     def _host(self) -> Host:
         first = next(iter(self.cells))
         env, node = first.env, socket.gethostname()
+        base = self.installed.base if self.installed else env
         backend = (
-            ApptainerBackend(self.settings, {env: self.image})
+            ApptainerBackend(self.settings, {base: self.image})
             if self.image
             else LocalBackend(self.settings)
         )
-        if not backend.is_built(env):
+        if not backend.is_built(base):
             raise MatrixError(
                 f"the node {node} does not see the environment {env.name}",
                 "Keep it, and MATRIX_CACHE_DIR, on a disk that the nodes share.",
             )
         gpus = allocated_gpus(local_gpus(), first.column, self.gpus) if self.gpus else []
-        return Host(node, usable_cpus(), gpus, {env.backend: backend})
+        host = Host(node, usable_cpus(), gpus).add({env.backend: backend}, self.settings)
+        if self.installed:
+            host.backends[env.backend].installed[env] = self.installed
+        return host
 
 
 def allocated_gpus(visible: list[Gpu], column: Column, count: int) -> list[Gpu]:

@@ -1,0 +1,249 @@
+"""A backend whose environments come with the user's project, and with packages built for them."""
+
+import json
+import re
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from functools import cache
+from pathlib import Path
+
+from runner.backends.base import Backend, Channel
+from runner.backends.docker.backend import SHELL, DockerBackend, python_command
+from runner.backends.launch import Launch, Layers
+from runner.backends.local import LocalBackend
+from runner.build.dockerfile import render_dockerfile
+from runner.build.fingerprint import environment_fingerprint
+from runner.build.programs import Report
+from runner.errors import BuildError, CompileError
+from runner.install import editable
+from runner.install.dependencies import install_requirements, unbuilt_requirement
+from runner.install.packages import environment_pins
+from runner.install.project import check_extras, install_project, metadata_of
+from runner.install.source import Source
+from runner.install.target import Package, Target, start_with_layers
+from runner.install.toolchain import IMAGE_COMPILER, NoCompilerInImageError
+from runner.install.wheel import Wheel
+from runner.model.device import Gpu
+from runner.model.environment import Environment, Origin
+from runner.project.project import Project
+from runner.settings import Settings
+from runner.util.cancel import Cancel
+from runner.util.files import digest, write_atomically
+from runner.util.versions import package_name
+
+
+@dataclass
+class _Record:
+    """How an environment was last installed. It spares the next run from asking the environment."""
+
+    #: Requirements of `packages` that could be built only once torch was there.
+    deferred: list[str] = field(default_factory=list)
+    needs_compiler: bool = False
+    #: The folder of the dependencies, and that of the project.
+    packages: str = ""
+    project: str = ""
+    wheel: Wheel | None = None
+
+
+@dataclass(frozen=True)
+class Installed:
+    """An environment that is ready, or whose project does not build."""
+
+    #: What the inner backend has built.
+    base: Environment
+    layers: Layers = field(default_factory=Layers)
+    #: Changes with all that the cells could import from the project.
+    digest: str = ""
+    failure: CompileError | None = None
+    seconds: float = 0.0
+
+
+class InstallingBackend:
+    """Wraps a backend. An environment with nothing to install passes straight through."""
+
+    def __init__(
+        self,
+        inner: Backend,
+        settings: Settings,
+        host: str = "",
+        gpus: Callable[[], Sequence[Gpu]] = tuple,
+    ) -> None:
+        """`gpus` gives those of the host that the run uses, for which CUDA code is compiled."""
+        self.inner, self._settings, self._host, self._gpus = inner, settings, host, gpus
+        self.installed: dict[Environment, Installed] = {}
+        self._source = cache(Source.of_project)
+        self._project = cache(Project)
+
+    def identity(self, env: Environment) -> str:
+        if env.install is None:
+            return self.inner.identity(env)
+        found = self._find(env)
+        return digest(self.inner.identity(env), found.digest) if found else ""
+
+    def is_built(self, env: Environment) -> bool:
+        if env not in self.installed and env.install is None and self.inner.is_built(env):
+            return True
+        found = self._find(env)
+        return found is not None and self.inner.is_built(found.base)
+
+    def build(self, env: Environment, report: Report, cancel: Cancel) -> None:
+        """Build and install. A project that does not compile is kept as the `failure`."""
+        record = self._read(env) or _Record()
+        while True:
+            base = self._build_base(env, record, report, cancel)
+            if env.install is None and not record.deferred:
+                return
+            target = Target(self.inner, base, self._settings, report, cancel, self._gpus())
+            began = time.monotonic()
+            try:
+                self._install(env, target, record)
+            except NoCompilerInImageError:
+                if record.needs_compiler or env.origin is Origin.IMAGE_FILE:
+                    raise
+                record.needs_compiler = True
+                continue
+            except CompileError as error:
+                seconds = time.monotonic() - began
+                files = self._source(env.install.folder) if env.install else None
+                state = digest(error.message, files.digest_of(files.files) if files else "")
+                self.installed[env] = Installed(base, digest=state, failure=error, seconds=seconds)
+                return
+            write_atomically(self._path(env), json.dumps(asdict(record)))
+            self.installed[env] = self._from_record(env, record)
+            return
+
+    def _build_base(
+        self, env: Environment, record: _Record, report: Report, cancel: Cancel
+    ) -> Environment:
+        """Build the environment, without those of its packages that need it for their own build."""
+        while not self.inner.is_built(base := _base_of(env, record)):
+            try:
+                self.inner.build(base, report, cancel)
+                break
+            except BuildError as error:
+                if blamed := _packages_to_defer(error, base):
+                    record.deferred += blamed
+                elif record.needs_compiler:
+                    message = f"{env.name} needs a C++ compiler: {error.message}"
+                    raise BuildError(message, "Install g++ in the image.", error.log) from None
+                else:
+                    raise
+        return base
+
+    def _install(self, env: Environment, target: Target, record: _Record) -> None:
+        requirements, what, own = list(record.deferred), " and ".join(record.deferred), {}
+        if env.install is not None:
+            source, extras = self._source(env.install.folder), env.install.extras
+            record.wheel, folder = install_project(source, target)
+            check_extras(record.wheel, extras)
+            metadata = metadata_of(record.wheel)
+            record.project, what = str(folder), metadata["Name"]
+            lists = (metadata.get_all(key, []) for key in ("Requires-Dist", "Provides-Extra"))
+            own = {package_name(what): Package(metadata["Version"], *lists)}
+            requirements.append(f"{what}[{','.join(extras)}]")
+        target.report("installing the dependencies")
+        held = environment_pins(target, env)
+        record.packages = str(install_requirements(target, what, requirements, held, own))
+
+    def _find(self, env: Environment) -> Installed | None:
+        """Return the environment as it was installed, if all that it was made of is the same."""
+        if env not in self.installed and (record := self._read(env)):
+            folders = filter(None, (record.packages, record.project))
+            holds = all(Path(folder).is_dir() for folder in folders)
+            if holds and env.install and record.wheel:
+                holds = record.wheel.holds(self._source(env.install.folder), env)
+            if holds:
+                self.installed[env] = self._from_record(env, record)
+        return self.installed.get(env)
+
+    def _path(self, env: Environment) -> Path:
+        settings = self._settings
+        recipe = environment_fingerprint(env, settings, render_dockerfile(env, settings))
+        folder = env.install.folder if env.install else None
+        archs = sorted({gpu.arch for gpu in self._gpus()})
+        key = digest(recipe, folder, self.inner.identity(env), self._host, archs, settings.indexes)
+        return settings.cache("installs") / f"environment-{key}.json"
+
+    def _read(self, env: Environment) -> _Record | None:
+        if env.install is None and not env.packages:
+            return None
+        with suppress(OSError, ValueError, TypeError):
+            record = json.loads(self._path(env).read_bytes())
+            return _Record(**record | {"wheel": record["wheel"] and Wheel(**record["wheel"])})
+        return None
+
+    def _from_record(self, env: Environment, record: _Record) -> Installed:
+        base, packages, wheel = _base_of(env, record), Path(record.packages), record.wheel
+        if env.install is None or wheel is None:
+            return Installed(base, Layers([packages]))
+        source, folder = self._source(env.install.folder), Path(record.project)
+        layers = Layers(
+            sites=[editable.site_of(folder), packages],
+            sources={name: source.root / at for name, at in wheel.sources.items()},
+            generated=editable.generated_files(folder, source),
+        )
+        tops = [at + name for name, at in wheel.sources.items()]
+        starts = tuple(top + end for top in tops for end in ("/", ".py"))
+        code = source.digest_of(name for name in source.files if name.startswith(starts))
+        return Installed(base, layers, digest(wheel.path, packages, code))
+
+    def projects(self, env: Environment, seen: Sequence[Project]) -> list[Project]:
+        """Return the projects that a cell needs beyond those `seen`, to import the installed one."""
+        if env.install is None or any(
+            str(env.install.folder) in project.listing.folders for project in seen
+        ):
+            return []
+        return [self._project(env.install.folder)]
+
+    def base(self, env: Environment) -> Environment:
+        """Return what the inner backend has built for an environment."""
+        return self.installed[env].base if env in self.installed else env
+
+    def inherited(self, env: Environment) -> dict[str, str]:
+        return self.inner.inherited(self.base(env))
+
+    def start(self, launch: Launch) -> Channel:
+        return start_with_layers(self.inner, self._with_layers(launch))
+
+    def shell(self, launch: Launch, command: Sequence[str]) -> int:
+        launch, inner = self._with_layers(launch), self.inner
+        if not launch.layers.sites:
+            return inner.shell(launch, command)
+        if isinstance(inner, LocalBackend):
+            python, shell = [str(inner.python(launch.env))], f"unset ENV; {_LOCAL_SHELL}"
+        else:
+            python, shell = python_command(launch.env), SHELL
+        if isinstance(inner, DockerBackend) and not inner.engine.is_local:
+            launch = replace(launch, layers=replace(launch.layers, are_copied=True))
+        return inner.shell(launch, python + launch.within_layers(command or ["sh", "-c", shell]))
+
+    def check(self) -> None:
+        self.inner.check()
+
+    def _with_layers(self, launch: Launch) -> Launch:
+        found = self.installed.get(launch.env)
+        return replace(launch, env=found.base, layers=found.layers) if found else launch
+
+
+#: Start-up files are skipped: those of conda and pyenv put another Python first.
+_LOCAL_SHELL = "command -v bash >/dev/null && exec bash --norc; exec sh"
+
+
+def _base_of(env: Environment, record: _Record) -> Environment:
+    if not record.deferred and not record.needs_compiler:
+        return env
+    packages = tuple(text for text in env.packages if text not in record.deferred)
+    apt = (*env.apt, *IMAGE_COMPILER) if record.needs_compiler else env.apt
+    return replace(env, packages=packages, apt=apt)
+
+
+def _packages_to_defer(error: BuildError, env: Environment) -> list[str]:
+    """Return the packages that uv could not build, or that need one which it could not."""
+    pin = unbuilt_requirement(error)
+    if not pin:
+        return []
+    dependents = re.findall(r"because `([\w.-]+)", " ".join(error.log.split()))
+    names = set(map(package_name, [pin, *dependents]))
+    return [text for text in env.packages if package_name(text) in names]

@@ -190,7 +190,7 @@ class InstallingBackend:
         return Installed(base, layers, digest(wheel.path, packages, code))
 
     def projects(self, env: Environment, seen: Sequence[Project]) -> list[Project]:
-        """Return the projects that a cell needs beyond those `seen`, to import the installed one."""
+        """Return what a cell needs beyond the projects `seen`, to import the installed one."""
         if env.install is None or any(
             str(env.install.folder) in project.listing.folders for project in seen
         ):

@@ -31,7 +31,8 @@ def find_sources(wheel: zipfile.ZipFile, source: Source) -> tuple[dict[str, str]
             has_its_path = f"/{file}".endswith(f"/{member}")
             if has_its_path and wheel.read(member) == source.files[file].read_bytes():
                 found[top_name(member)][file.removesuffix(member)].append(member)
-    sources, copies = {}, {}
+    sources: dict[str, str] = {}
+    copies: dict[str, str] = {}
     for name, folders in found.items():
         modules = Counter(
             folder

@@ -74,7 +74,7 @@ class Wheel:
 
 
 def wheel_for(source: Source, target: Target, tools: ProvideTools, is_editable: bool) -> Wheel:
-    """Return the wheel, from the cache if it is there. An editable one outlasts edits to its modules."""
+    """Return the wheel, built or cached. An editable one outlasts edits to its modules."""
     check_python(source.name, source.requires_python, target)
     archs = sorted({gpu.arch for gpu in target.gpus}) if source.has(".cu") else []
     cache, identity = target.settings.cache("installs"), (source.folder, is_editable)

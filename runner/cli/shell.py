@@ -40,9 +40,11 @@ def shell(
         print(f"{failure.message}\nThe shell goes without it.", file=sys.stderr)
     cases = workspace.cases
     names = [(case.projects[0].root, "project") for case in cases[:1]]
+    matrix_file = workspace.spec.folder.resolve() / workspace.spec.document.path.name
     for case in cases:
-        own = "" if case.path.is_dir() else case.path.name
-        names.append((case.path, f"cases/{case.name}/{own}"))
+        if case.path != matrix_file:  # A case that is written there has no files of its own.
+            own = "" if case.path.is_dir() else case.path.name
+            names.append((case.path, f"cases/{case.name}/{own}"))
     projects = list(dict.fromkeys(project for case in cases for project in case.projects))
     if chosen.install:
         projects += backend.projects(chosen, projects)

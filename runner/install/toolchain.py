@@ -63,6 +63,8 @@ def with_nvcc(toolchain: Toolchain, target: Target, name: str) -> Toolchain:
     remedy = f"Install the CUDA toolkit {cuda}, and set CUDA_HOME to it."
     if target.env.kind.is_container:
         remedy = f"Use an `image` that has the CUDA toolkit {cuda}, such as a -devel one."
+    if target.gpus:
+        remedy += " With `--gpu none` the project may build without it."
     is_remote = isinstance(backend, DockerBackend) and not backend.engine.is_local
     if is_remote or numbers(cuda) < (12,):  # conda-forge has no earlier nvcc.
         raise BuildError(message, remedy)

@@ -25,7 +25,7 @@ from runner.model.environment import Environment
 from runner.util.escapes import without_escapes
 from runner.util.files import digest
 from runner.util.redact import Redactor
-from runner.util.versions import package_name
+from runner.util.versions import minor, package_name
 
 _RECORD = "record.json"
 #: Compilers and torch's build helpers read these.
@@ -78,10 +78,13 @@ def wheel_for(source: Source, target: Target, tools: ProvideTools, is_editable: 
     check_python(source.name, source.requires_python, target)
     archs = sorted({gpu.arch for gpu in target.gpus}) if source.has(".cu") else []
     cache, identity = target.settings.cache("installs"), (source.folder, is_editable)
-    shared = cache / f"wheel-{digest(identity)}"
     own = cache / f"wheel-{digest(identity, target.key, target.env.apt, archs)}"
+    # A setup.py may choose its requirements by the version of Python.
+    python = minor(target.facts.python) if (source.folder / "setup.py").exists() else ""
+    # An optional extension that did not compile in one environment may do so in the next.
+    shared = own if source.may_compile else cache / f"wheel-{digest(identity, python)}"
     # Other environments wait for a wheel that they will probably share.
-    with locked(own if source.may_compile else shared, target.cancel):
+    with locked(shared, target.cancel):
         for record in (path for at in (own, shared) for path in at.glob(f"*/{_RECORD}")):
             wheel = Wheel(**json.loads(record.read_bytes()))
             if wheel.holds(source, target.env):

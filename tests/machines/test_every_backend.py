@@ -8,6 +8,7 @@ from runner.agent.protocol import MOST_KEPT_BYTES
 from tests.machines.helpers import SMALL
 from tests.support import servers
 from tests.support.index import Index
+from tests.support.packages import write_package
 
 real = pytest.mark.real
 WRITES = f"""
@@ -55,6 +56,15 @@ def test_artifacts_outside_the_folder_are_refused(project, plain):
     project.matrix(plain)
     project.case("writes", "pass", artifacts="../*")
     assert "case.yaml:1: " in project.call("run", status=2).stderr
+
+
+def test_the_project_is_built_and_installed_there(site):
+    project, env, keys = site
+    write_package(project, top="src/")
+    project.matrix(env, install=".", **keys)
+    project.case("uses", "import pkg.core, subprocess; subprocess.check_call('pkg-tool')")
+    project.call("run", "--gpu", "none", status=0, UV_OFFLINE="1")
+    assert "the tool ran" in project.log("uses")
 
 
 def test_diff_runs_its_trials_there(site):

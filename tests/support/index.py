@@ -4,6 +4,7 @@ import base64
 import hashlib
 import io
 import math
+import tarfile
 import threading
 import time
 import zipfile
@@ -47,6 +48,16 @@ class Index:
         file = f"{module}-{version}-py3-none-any.whl"
         self.wheels[file], self.metadata[file] = data.getvalue(), metadata.encode()
 
+    def add_source(self, name, version, files):
+        """A package that has no wheel."""
+        data = io.BytesIO()
+        with tarfile.open(fileobj=data, mode="w:gz") as archive:
+            for path, text in files.items():
+                member = tarfile.TarInfo(f"{name}-{version}/{path}")
+                member.size = len(text.encode())
+                archive.addfile(member, io.BytesIO(text.encode()))
+        self.wheels[f"{name}-{version}.tar.gz"] = data.getvalue()
+
     def add_torch(self, version, cuda, requires=(), code=""):
         """A shell of a build: it has a version and a CUDA, and computes nothing."""
         self.add("torch", version, f"class version:\n    cuda = {cuda!r}\n{code}", requires)
@@ -67,7 +78,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self.send(index.metadata[name.removesuffix(".metadata")])
         links = "".join(
             f'<a href="/files/{quote(file)}#sha256={hashlib.sha256(data).hexdigest()}" '
-            f'data-core-metadata="true">{file}</a>'
+            f'data-core-metadata="{str(file in index.metadata).lower()}">{file}</a>'
             for file, data in index.wheels.items()
             if name in ("torch_stable.html", file.partition("-")[0].replace("_", "-"))
         )

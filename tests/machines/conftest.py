@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from uv import find_uv_bin
 
 import runner
 from tests.machines.helpers import HERE, SMALL, UserProject
@@ -128,6 +129,7 @@ def user_python(open_folder, small_root):
     unused = shutil.ignore_patterns("*.pth", "playwright", "mypy*", "*-stubs", "tests")
     source = sysconfig.get_path("purelib")
     shutil.copytree(source, packages, ignore=unused, copy_function=_link_or_copy)
+    _link_or_copy(find_uv_bin(), prefix / "bin/uv")
     checkout = Path(runner.__file__).parent.parent
     for name in ("runner", "torch_matrix"):
         shutil.copytree(checkout / name, packages / name, dirs_exist_ok=True)

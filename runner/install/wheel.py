@@ -175,7 +175,7 @@ def _store(
         with zipfile.ZipFile(partial / name) as archive:
             sources, copies = editable.find_sources(archive, source) if is_editable else ({}, {})
         inputs = list(source.files)
-        if opens is not None:
+        if opens:  # Some file systems report no opening at all.
             # A file that was opened only to be copied is imported from the source in any case.
             copied = {file for file in copies.values() if opens.get(file) == 1}
             inputs = [file for file in source.files if file in opens and file not in copied]

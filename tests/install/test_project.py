@@ -37,10 +37,8 @@ def torch(release, **keys):
 
 
 def files_in(folder):
-    paths = (path for path in folder.rglob("*") if path.is_file())
-    return {
-        path: path.read_bytes() for path in paths if not path.is_relative_to(folder / "reports")
-    }
+    paths = (path for path in folder.rglob("*") if not path.is_relative_to(folder / "reports"))
+    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in paths if path.is_file()}
 
 
 def test_a_suite_sees_the_project_as_after_an_editable_install(project, plain, index):

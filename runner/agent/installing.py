@@ -50,7 +50,8 @@ def _describe() -> Dict[str, Any]:
                 with suppress(OSError), open(path, encoding="utf-8", errors="replace") as stream:
                     fields = email.message_from_string(stream.read().partition("\n\n")[0])
                     keys = ("Name", "Version", "Requires-Dist", "Provides-Extra")
-                    packages.append({key: fields.get_all(key, []) for key in keys})
+                    found: Dict[str, Any] = {key: fields.get_all(key, []) for key in keys}
+                    packages.append({**found, "compiled": compiled_by_uv(os.path.dirname(path))})
         for path in glob.glob(os.path.join(folder, "torch/version.py")) if cuda is None else ():
             names: Dict[str, Any] = {}
             with suppress(Exception), open(path) as stream:
@@ -64,6 +65,14 @@ def _describe() -> Dict[str, Any]:
         "packages": packages,
         "nvcc": _nvcc_release(),
     }
+
+
+def compiled_by_uv(info: str) -> bool:
+    """Return whether a .dist-info folder is that of a package which uv compiled from source."""
+    if not os.path.exists(os.path.join(info, "uv_build.json")):
+        return False
+    with open(os.path.join(info, "WHEEL"), "rb") as stream:
+        return b"-linux_" in stream.read()
 
 
 def _glibc() -> str:

@@ -33,6 +33,8 @@ from runner.util.cancel import Cancel
 from runner.util.files import digest, write_atomically
 from runner.util.versions import package_name
 
+_NEEDS_TORCH = re.compile(r"torch(?![\w.-])")
+
 
 @dataclass
 class _Record:
@@ -41,7 +43,7 @@ class _Record:
     #: Requirements of `packages` that could be built only once torch was there.
     deferred: list[str] = field(default_factory=list)
     needs_compiler: bool = False
-    #: The folder of the dependencies, and that of the project.
+    #: The folder of the dependencies, and that of the project; "" until they are installed.
     packages: str = ""
     project: str = ""
     wheel: Wheel | None = None
@@ -83,8 +85,8 @@ class InstallingBackend:
         return digest(self.inner.identity(env), found.digest) if found else ""
 
     def is_built(self, env: Environment) -> bool:
-        if env not in self.installed and env.install is None and self.inner.is_built(env):
-            return True
+        if env not in self.installed and env.install is None and self._read(env) is None:
+            return self.inner.is_built(env)
         found = self._find(env)
         return found is not None and self.inner.is_built(found.base)
 
@@ -110,7 +112,7 @@ class InstallingBackend:
                 state = digest(error.message, files.digest_of(files.files) if files else "")
                 self.installed[env] = Installed(base, digest=state, failure=error, seconds=seconds)
                 return
-            write_atomically(self._path(env), json.dumps(asdict(record)))
+            self._write(env, record)
             self.installed[env] = self._from_record(env, record)
             return
 
@@ -121,15 +123,20 @@ class InstallingBackend:
         while not self.inner.is_built(base := _base_of(env, record)):
             try:
                 self.inner.build(base, report, cancel)
-                break
             except BuildError as error:
-                if blamed := _packages_to_defer(error, base):
-                    record.deferred += blamed
-                elif record.needs_compiler:
+                blamed = _packages_to_defer(error, base)
+                if not blamed and record.needs_compiler:
                     message = f"{env.name} needs a C++ compiler: {error.message}"
                     raise BuildError(message, "Install g++ in the image.", error.log) from None
-                else:
+                if not blamed:
                     raise
+            else:
+                target = Target(self.inner, base, self._settings, report, cancel)
+                blamed = _compiled_for_another_torch(target)
+                if not blamed:
+                    break
+            record.deferred += blamed
+            self._write(env, _Record(record.deferred, record.needs_compiler))
         return base
 
     def _install(self, env: Environment, target: Target, record: _Record) -> None:
@@ -149,7 +156,7 @@ class InstallingBackend:
 
     def _find(self, env: Environment) -> Installed | None:
         """Return the environment as it was installed, if all that it was made of is the same."""
-        if env not in self.installed and (record := self._read(env)):
+        if env not in self.installed and (record := self._read(env)) and record.packages:
             folders = filter(None, (record.packages, record.project))
             holds = all(Path(folder).is_dir() for folder in folders)
             if holds and env.install and record.wheel:
@@ -173,6 +180,9 @@ class InstallingBackend:
             record = json.loads(self._path(env).read_bytes())
             return _Record(**record | {"wheel": record["wheel"] and Wheel(**record["wheel"])})
         return None
+
+    def _write(self, env: Environment, record: _Record) -> None:
+        write_atomically(self._path(env), json.dumps(asdict(record)))
 
     def _from_record(self, env: Environment, record: _Record) -> Installed:
         base, packages, wheel = _base_of(env, record), Path(record.packages), record.wheel
@@ -246,4 +256,21 @@ def _packages_to_defer(error: BuildError, env: Environment) -> list[str]:
         return []
     dependents = re.findall(r"because `([\w.-]+)", " ".join(error.log.split()))
     names = set(map(package_name, [pin, *dependents]))
+    return [text for text in env.packages if package_name(text) in names]
+
+
+def _compiled_for_another_torch(target: Target) -> list[str]:
+    """Return the packages that need torch, and that uv compiled in the build of an image.
+
+    uv builds in isolation, with a torch of its own choice. Outside images no-torch.txt stops that.
+    """
+    env = target.env
+    may_have_compiler = env.is_from_image or env.apt or env.template
+    if not (env.kind.is_container and env.packages and may_have_compiler):
+        return []
+    names = {
+        name
+        for name, package in target.facts.packages.items()
+        if package.compiled_by_uv and any(map(_NEEDS_TORCH.match, package.requires))
+    }
     return [text for text in env.packages if package_name(text) in names]

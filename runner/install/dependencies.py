@@ -13,6 +13,7 @@ from urllib.parse import unquote, urlsplit
 
 from packaging.utils import canonicalize_name
 
+from runner.agent.installing import compiled_by_uv
 from runner.build.downloads import Download, fetch
 from runner.build.programs import run_program
 from runner.build.wheels import run_uv
@@ -78,9 +79,9 @@ def _without_url(requirement: str, wheels: dict[str, Path]) -> str:
 def _built_elsewhere(folder: Path, target: Target, wheels: dict[str, Path]) -> list[str]:
     """Return the packages that uv compiled on this machine, where they are for an image."""
     pins = []
-    for path in folder.glob("*.dist-info/WHEEL") if target.env.kind.is_container else ():
-        name, _, version = path.parent.stem.rpartition("-")
-        if "-linux_" in path.read_text() and canonicalize_name(name) not in wheels:
+    for info in folder.glob("*.dist-info") if target.env.kind.is_container else ():
+        name, _, version = info.stem.rpartition("-")
+        if compiled_by_uv(str(info)) and canonicalize_name(name) not in wheels:
             pins.append(f"{name}=={version}")
     return pins
 

@@ -30,6 +30,7 @@ class Package:
     version: str
     requires: list[str]
     extras: list[str]
+    compiled_by_uv: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,10 @@ class Target:
         for found in answer.pop("packages"):
             if found["Name"] and found["Version"]:
                 package = Package(
-                    found["Version"][0], found["Requires-Dist"], found["Provides-Extra"]
+                    found["Version"][0],
+                    found["Requires-Dist"],
+                    found["Provides-Extra"],
+                    found["compiled"],
                 )
                 packages.setdefault(canonicalize_name(found["Name"][0]), package)
         return Facts(**answer, packages=packages)

@@ -147,7 +147,7 @@ class InstallingBackend:
             check_extras(record.wheel, extras)
             metadata = metadata_of(record.wheel)
             record.project, what = str(folder), metadata["Name"]
-            lists = (metadata.get_all(key, []) for key in ("Requires-Dist", "Provides-Extra"))
+            lists = metadata.get_all("Requires-Dist", []), metadata.get_all("Provides-Extra", [])
             own = {package_name(what): Package(metadata["Version"], *lists)}
             requirements.append(f"{what}[{','.join(extras)}]")
         target.report("installing the dependencies")
@@ -171,7 +171,7 @@ class InstallingBackend:
         folder = env.install.folder if env.install else None
         archs = sorted({gpu.arch for gpu in self._gpus()})
         key = digest(recipe, folder, self.inner.identity(env), self._host, archs, settings.indexes)
-        return settings.cache("installs") / f"environment-{key}.json"
+        return settings.cache_dir / "installs" / f"environment-{key}.json"
 
     def _read(self, env: Environment) -> _Record | None:
         if env.install is None and not env.packages:
@@ -182,6 +182,7 @@ class InstallingBackend:
         return None
 
     def _write(self, env: Environment, record: _Record) -> None:
+        self._settings.cache("installs")
         write_atomically(self._path(env), json.dumps(asdict(record)))
 
     def _from_record(self, env: Environment, record: _Record) -> Installed:

@@ -1,5 +1,6 @@
 """Turns the cells of a case into points: the axes and parameters along which they differ."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from runner.util.versions import minor, release, version_key
 UNSET = "unset"
 #: Settings that a cell reports itself, or that only choose where it runs.
 _NOT_FACTORS = frozenset({"name", "torch", "cuda", "cudnn", "python", "backend", "gpu"})
+_PACKAGE_NAME = re.compile(r"[\w.-]*")
 
 
 def points_of(
@@ -26,9 +28,10 @@ def points_of(
         if len(set(values)) > 1:
             columns.append((factor, values))
 
-    def add_versions(name: str, values: list[str]) -> None:
+    def add_versions(name: str, values: list[str], is_package: bool = False) -> None:
         scale = sorted({v for v in values if v[:1].isdigit()}, key=lambda v: (version_key(v), v))
-        add(Factor(name, scale=tuple(scale)), [value or "unknown" for value in values])
+        factor = Factor(name, scale=tuple(scale), is_package=is_package)
+        add(factor, [value or "unknown" for value in values])
 
     for name in dict.fromkeys(name for cell in cells if not axes_only for name in cell.params):
         shown = [show_scalar(c.params[name]) if name in c.params else UNSET for c in cells]
@@ -36,6 +39,8 @@ def points_of(
         add(Factor(name, True, tuple(sorted(numbers, key=lambda s: (float(s), s)))), shown)
 
     add_versions("torch", [release(cell.torch) for cell in cells])
+    for name in dict.fromkeys(name for cell in cells for name in cell.packages):
+        add_versions(name, [_version_of(name, cell, run) for cell in cells], is_package=True)
     add(Factor("gpu", costly=True), [cell.gpu for cell in cells])
     if on_cpu:
         builds = ["CPU" if cell.cuda == "cpu" else "CUDA" for cell in cells]
@@ -77,6 +82,14 @@ def _passes_and_fails_at_one_point(cells: Sequence[Result], points: list[Point])
     return not passing.isdisjoint(failing)
 
 
+def _version_of(package: str, cell: Result, run: Run) -> str:
+    """Return a package's version in a cell, whether or not it is an axis there; "" if unknown."""
+    if package in cell.packages:
+        return cell.packages[package]
+    installed = run.stacks.get(cell.stack, {}).get("packages")
+    return str(installed.get(package, UNSET)) if installed else ""
+
+
 def _build(cell: Result) -> tuple[str, ...]:
     return release(cell.torch), cell.cuda, minor(cell.python), cell.backend
 
@@ -92,10 +105,25 @@ def _follows(values: list[str], cells: Sequence[Result], key: Callable[[Result],
     return all(seen.setdefault(key(cell), value) == value for value, cell in pairs if value)
 
 
+def _without_package_axes(settings: dict[str, Any]) -> dict[str, Any]:
+    """Drop the packages that are axes, and their pins, since each is a factor of its own."""
+    axes = settings.get("package_axes")
+    if not axes:
+        return settings
+    rest = {k: v for k, v in settings.items() if k not in ("package_axes", "packages")}
+    others = [pin for pin in settings.get("packages", ()) if _pinned(str(pin)) not in axes]
+    return rest | {"packages": others} if others else rest
+
+
+def _pinned(pin: str) -> str:
+    name = _PACKAGE_NAME.match(pin)
+    return name[0] if name else ""
+
+
 def _flat_settings(run: Run, env: str) -> dict[str, str]:
     settings: dict[str, Any] = run.environments[env].settings if env in run.environments else {}
     flat: dict[str, str] = {}
-    for name, value in settings.items():
+    for name, value in _without_package_axes(settings).items():
         if isinstance(value, dict):
             flat |= {str(k): "(unset or secret)" if v is None else str(v) for k, v in value.items()}
         elif name not in _NOT_FACTORS:

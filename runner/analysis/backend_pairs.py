@@ -16,6 +16,7 @@ from runner.analysis.repeats import (
     is_confirmed,
     say_unconfirmed,
 )
+from runner.analysis.suites import Suite
 from runner.analysis.wording import some
 from runner.model.backend import backend_kind
 from runner.model.result import MEASURED, Result, Run
@@ -94,8 +95,9 @@ def compare_backends(run: Run) -> BackendVerdict | None:
             continue
         pairs = list(_pairs(cells, group_of))
         steady = [pair for pair in pairs if all(cell.status in _STEADY for cell in pair)]
-        same = sum(mark(a) == mark(b) for a, b in steady)
-        found = _differences(steady, cells)
+        same = sum(_end_alike(a, b) for a, b in steady)
+        found = _differences([pair for pair in steady if not _differ_by_tests(pair)], cells)
+        found += [c for pair in steady if _differ_by_tests(pair) for c in _test_difference(pair)]
         compared += same + len(found)
         differences += [contrast.cells for contrast in found]
         contrasts += found[:1]
@@ -119,6 +121,38 @@ def _pairs(cells: list[Result], group_of: dict[str, int]) -> Iterator[Pair]:
         for a, b in product(inside, outside):
             if (a.status, b.status) != ("skipped", "skipped"):
                 yield a, b
+
+
+def _end_alike(a: Result, b: Result) -> bool:
+    """Return whether two cells end in one way, test by test, with no test that is flaky."""
+    if not _differ_by_tests((a, b)):
+        return mark(a) == mark(b)
+    first, second = (
+        {name: (own.status, own.signature) for name, own in Suite(cell).failures.items()}
+        for cell in (a, b)
+    )
+    return first == second and all(status != "flaky" for status, _ in first.values())
+
+
+def _differ_by_tests(pair: Pair) -> bool:
+    """Return whether tests, and nothing else, account for any failure of the two cells."""
+    if all(cell.status == "pass" for cell in pair):
+        return False
+    return all(cell.tests and not Suite(cell).fails_outside_tests for cell in pair)
+
+
+def _test_difference(pair: Pair) -> list[Contrast]:
+    """Return a contrast for the first test that ends differently in two suites and is steady."""
+    first, second = map(Suite, pair)
+    for name in first.failures | second.failures:
+        a, b = first.outcome(name), second.outcome(name)
+        if not a or not b or "flaky" in (a.status, b.status):
+            continue
+        if (a.status, a.signature) != (b.status, b.signature):
+            views = first.view(name, a), second.view(name, b)
+            failing, other = views if a.failed else views[::-1]
+            return [Contrast(views, chance_of_split(Counts.of([failing]), Counts.of([other])))]
+    return []
 
 
 def _differences(pairs: list[Pair], cells: list[Result]) -> list[Contrast]:

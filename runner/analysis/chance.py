@@ -2,7 +2,7 @@
 
 from runner.analysis.backend_pairs import compare_backends
 from runner.analysis.findings import find
-from runner.analysis.repeats import next_runs
+from runner.analysis.repeats import MAX_RUNS, next_runs
 from runner.model.result import FAILING, Result, Run
 
 
@@ -17,4 +17,7 @@ def cells_to_repeat(run: Run) -> list[Result]:
     cells = [cell for finding in find(run) for cell in next_runs(finding.contrasts)]
     if backends := compare_backends(run):
         cells += next_runs(backends.contrasts)
-    return list({cell.place: cell for cell in cells}.values())
+    # A finding on tests holds views of cells, which may have run less often than the cells.
+    whole = {cell.place: cell for cell in run.cells if len(cell.attempts) < MAX_RUNS}
+    places = dict.fromkeys(cell.place for cell in cells)
+    return [whole[place] for place in places if place in whole]

@@ -36,7 +36,8 @@ class Conditions:
         self._passing = [index for index, cell in enumerate(cells) if cell.status == "pass"]
         self._factors, self._points = points_of(cells, run, on_cpu, axes_only)
         self._measurements = Measurements(self._factors, self._points, self._passing)
-        axes = {factor.name: n for n, factor in enumerate(self._factors) if not factor.is_param}
+        self._package_axes = {factor.name for factor in self._factors if factor.is_package}
+        axes = {f.name: n for n, f in enumerate(self._factors) if not (f.is_param or f.is_package)}
         self._torch, self._packages = axes.get("torch"), axes.get("packages")
 
     def nearest(self, failing: Sequence[int]) -> tuple[int, int] | None:
@@ -88,7 +89,9 @@ class Conditions:
         rest = [term for term in clause if term.factor != self._torch]
         if len(rest) == len(clause):
             return []
-        return suspects(self._within(clause, failing), self._within(rest, self._passing), self._run)
+        bad, good = self._within(clause, failing), self._within(rest, self._passing)
+        # A package that is an axis is a rival condition already.
+        return [s for s in suspects(bad, good, self._run) if s.name not in self._package_axes]
 
     def _within(self, terms: Sequence[Term], indexes: Sequence[int]) -> list[Result]:
         for term in terms:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
 from runner.analysis.conditions import Conditions
@@ -16,8 +16,10 @@ from runner.analysis.repeats import (
     is_confirmed,
     say_unconfirmed,
 )
-from runner.analysis.wording import listed
+from runner.analysis.suites import Series, series_of
+from runner.analysis.wording import listed, some
 from runner.model.result import FAILING, HINT, MEASURED, Result, Run, Status
+from runner.util.text import counted
 
 _VERBS: dict[Status, tuple[str, str]] = {
     "fail": ("fails", "fail"),
@@ -33,7 +35,10 @@ _MAX_POOLED = 30
 
 @dataclass(frozen=True)
 class Finding:
-    """Describes the cells that fail with one signature under one condition."""
+    """Describes the cells that fail with one signature under one condition.
+
+    Where it has `tests`, its cells are copies with the status and message of those tests alone.
+    """
 
     signature: str
     cases: tuple[str, ...]
@@ -55,6 +60,10 @@ class Finding:
     contrasts: tuple[Contrast, ...] = ()
     #: A cell both passed and failed, and chance could explain which cells fail. Nothing is named.
     flaky: bool = False
+    #: The ids of the tests that fail this way; none where the failure is the whole cell's.
+    tests: tuple[str, ...] = ()
+    #: The series that it was found in, which may be searched together for one condition.
+    series: tuple[Series, ...] = field(default=(), repr=False, compare=False)
 
     @property
     def confirmed(self) -> bool:
@@ -78,7 +87,35 @@ class Finding:
         return all(cell.expectation == "still_broken" for cell in self.cells)
 
     @property
+    def places(self) -> list[Result]:
+        """Return each of its cells once. `cells` has one for each set of tests that fails there."""
+        if not self.tests:
+            return list(self.cells)
+        return list({cell.place: cell for cell in self.cells}.values())
+
+    @property
     def sentence(self) -> str:
+        return self._sentence_on_tests() if self.tests else self._sentence_on_cases()
+
+    def _sentence_on_tests(self) -> str:
+        singular, plural = _VERBS[self.status]
+        start, them = f"{self.tests[0]} {singular}", "it"
+        if self.tests[1:]:
+            start, them = f"{len(self.tests):,} tests {plural}", "them"
+        if len(self.cells) + self.passing < self.measured:
+            start += " this way"
+        cells = counted(len(self.places), "cell")
+        if self.flaky:
+            return f"{start} in {cells}: some runs pass and some fail."
+        if self.condition:
+            return f"{start} {self.condition}."
+        if len(self.cells) == self.measured:
+            return f"{start} in every cell that ran {them}."
+        if self.passing:
+            return f"{start} in {cells}; no simple rule separates them from those that pass."
+        return f"{start} in {cells}, and in other ways in the rest."
+
+    def _sentence_on_cases(self) -> str:
         failing = len(self.cells)
         names = list(self.cases)
         if len(names) > _MAX_NAMED:
@@ -99,6 +136,11 @@ class Finding:
             return f"{start} in {where} measured."
         end = "no simple rule separates them from those that pass" if self.passing else "none pass"
         return f"{start} in {failing} of {self.measured} cells; {end}."
+
+    @property
+    def test_list(self) -> str:
+        """Name the first few tests; "" where the sentence names the only one, or there are none."""
+        return f"Tests: {some(self.tests)}" if self.tests[1:] else ""
 
     @property
     def error(self) -> str:
@@ -127,18 +169,25 @@ def find(run: Run, published: Published = lambda torch: ()) -> list[Finding]:
     With `published`, a cell that is proposed to settle a doubt is one whose build exists.
     """
     cases = grouped((c for c in run.cells if c.status in MEASURED), lambda cell: cell.case)
-    found = (f for cells in cases.values() for f in _find_in_case(cells, run, published))
+    every_series = (series for cells in cases.values() for series in series_of(cells))
+    found = (f for series in every_series for f in _find_in_series(series, run, published))
     findings: list[Finding] = []
     attempts = 0
-    for alike in grouped(found, lambda finding: finding.signature).values():
+    for alike in grouped(found, _kind).values():
         if any(finding.flaky for finding in alike):
             findings += _beside_flaky(alike)
             continue
         parts = _joined_by(alike, lambda part: (part.condition, bool(part.passing)))
         if parts[1:] and (attempts := attempts + 1) <= _MAX_POOLED:
-            parts = _pooled(parts, cases, run, published) or parts
+            parts = _pooled(parts, run, published) or parts
         findings += parts
-    return sorted(findings, key=lambda finding: (finding.expected, -len(finding.cells)))
+    return sorted(findings, key=lambda f: (f.expected, -max(len(f.tests), 1) * len(f.places)))
+
+
+def _kind(finding: Finding) -> tuple[str, bool, bool]:
+    """Return what findings must share to be joined. No new test is joined to a known failure."""
+    is_of_tests = bool(finding.tests)
+    return finding.signature, is_of_tests, is_of_tests and finding.expected
 
 
 def _joined_by(findings: list[Finding], key: Callable[[Finding], object]) -> list[Finding]:
@@ -150,7 +199,7 @@ def _beside_flaky(alike: list[Finding]) -> list[Finding]:
 
     Of many flaky cases one will look steady by luck, so each needs that much more evidence.
     """
-    tries = 1 + sum(finding.flaky for finding in alike)
+    tries = 1 + sum(len(finding.tests) or 1 for finding in alike if finding.flaky)
     parts = []
     for finding in alike:
         contrasts = tuple(replace(c, chance=min(c.chance * tries, 1)) for c in finding.contrasts)
@@ -160,13 +209,11 @@ def _beside_flaky(alike: list[Finding]) -> list[Finding]:
     return open_parts + _joined_by(settled, lambda p: (p.flaky, p.condition, bool(p.passing)))
 
 
-def _pooled(
-    parts: list[Finding], cases: dict[str, list[Result]], run: Run, published: Published
-) -> list[Finding]:
-    """Join a signature's findings in several cases, if one condition fits them all."""
+def _pooled(parts: list[Finding], run: Run, published: Published) -> list[Finding]:
+    """Join a signature's findings in several series, if one condition fits them all."""
     whole = _joined(sorted(parts, key=lambda part: (not part.nearest, -len(part.cells))))
     failing = {(cell.env, cell.gpu): cell for cell in whole.cells}
-    passing = {(c.env, c.gpu): c for case in whole.cases for c in cases[case] if c.status == "pass"}
+    passing = {(c.env, c.gpu): c for s in whole.series for c in s.cells if c.status == "pass"}
     if failing.keys() & passing.keys():
         return []
     cells = [*failing.values(), *passing.values()]
@@ -182,18 +229,27 @@ def _on_cpu(cells: Iterable[Result]) -> bool:
 
 
 def _joined(findings: list[Finding]) -> Finding:
+    # Tests of one case share a process, so their repeats are no independent evidence.
+    by_case = grouped((c for f in findings for c in f.contrasts), lambda c: c.cells[0].case)
     return replace(
         findings[0],
-        cases=tuple(case for finding in findings for case in finding.cases),
+        cases=tuple(dict.fromkeys(case for finding in findings for case in finding.cases)),
+        tests=tuple(dict.fromkeys(test for finding in findings for test in finding.tests)),
+        series=tuple(series for finding in findings for series in finding.series),
         cells=tuple(cell for finding in findings for cell in finding.cells),
         passing=sum(finding.passing for finding in findings),
         measured=sum(finding.measured for finding in findings),
         passing_runs=sum(finding.passing_runs for finding in findings),
-        contrasts=tuple(c for finding in findings for c in finding.contrasts)[:MAX_CASES],
+        contrasts=tuple(max(own, key=_weakness) for own in by_case.values())[:MAX_CASES],
     )
 
 
-def _find_in_case(cells: list[Result], run: Run, published: Published) -> Iterable[Finding]:
+def _weakness(contrast: Contrast) -> tuple[bool, float]:
+    return not is_confirmed([contrast]), contrast.chance
+
+
+def _find_in_series(series: Series, run: Run, published: Published) -> Iterable[Finding]:
+    cells = series.cells
     failed = (index for index, cell in enumerate(cells) if cell.status in FAILING)
     groups = grouped(failed, lambda index: signature_of(cells[index]))
     if not groups:
@@ -209,6 +265,8 @@ def _find_in_case(cells: list[Result], run: Run, published: Published) -> Iterab
             passing=passes.cells,
             measured=len(cells),
             passing_runs=passes.runs,
+            tests=series.tests,
+            series=(series,),
         )
         failures = Counts.of(unexplained.cells)
         conditions = conditions_for(_on_cpu(unexplained.cells))

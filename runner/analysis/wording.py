@@ -63,7 +63,10 @@ def _term(term: Term, factor: Factor) -> str:
 def _clause(clause: Clause, factors: Sequence[Factor]) -> str:
     axes = [_term(t, factors[t.factor]) for t in clause if _is_axis(factors[t.factor])]
     others = [_term(t, factors[t.factor]) for t in clause if not _is_axis(factors[t.factor])]
-    parts = [f"on {_together(axes)}"] if axes else []
+    if axes and all(factors[t.factor].is_package for t in clause if _is_axis(factors[t.factor])):
+        parts = [f"with {listed(axes, 'and')}"]
+    else:
+        parts = [f"on {_together(axes)}"] if axes else []
     return " ".join(parts + ([f"when {listed(others, 'and')}"] if others else []))
 
 
@@ -83,6 +86,8 @@ def say_condition(clauses: Sequence[Clause], factors: Sequence[Factor]) -> str:
 def say_change(old: Point, new: Point, factors: Sequence[Factor]) -> str:
     changed = [n for n in range(len(factors)) if old[n] != new[n]]
     now, before = ([_value(factors[n], point[n]) for n in changed] for point in (new, old))
+    if len(changed) == 1 and factors[changed[0]].is_package and new[changed[0]] != UNSET:
+        before = [before[0].removeprefix(f"{factors[changed[0]].name} ")]
     return f"{_together(now)} in place of {_together(before)}" if changed else "the same cell"
 
 

@@ -84,7 +84,9 @@ class Result:
     env_digest: str = ""
     case_digest: str = ""
     key: str = ""
-    #: The outcome of each test, with `id`, `status` and `message`; empty for a plain script.
+    #: The outcome of each test, with `id`, `status` and `message`; empty for a plain script. In a
+    #: repeated cell, one that does not pass also has the counts `runs` and `failed`. One that the
+    #: case's `expect` covers has `expected`, which is `yes`.
     tests: tuple[dict[str, str], ...] = ()
     #: The version of each package that is an axis: the one loaded, else the one requested.
     packages: dict[str, str] = field(default_factory=dict)
@@ -142,7 +144,7 @@ class Run:
     cells: list[Result] = field(default_factory=list)
     environments: dict[str, EnvironmentInfo] = field(default_factory=dict)
     stacks: dict[str, Stack] = field(default_factory=dict)
-    #: The matrix file as the user named it, for the command that repeats a cell.
+    #: The matrix file as the user named it, for the command that repeats a cell; "" for none.
     matrix_file: str = "matrix.yaml"
     #: What a reader should know about the folder, such as a results file that was cut short.
     warnings: list[str] = field(default_factory=list)
@@ -150,6 +152,8 @@ class Run:
     shards: list[str] = field(default_factory=list)
     #: The text of each table that the matrix file added to the catalogue, by its file's name.
     catalog: dict[str, str] = field(default_factory=dict)
+    #: What stood for a matrix file, or was put on top of it: `--torch 2.6.0 -- pytest tests`.
+    arguments: list[str] = field(default_factory=list)
 
 
 def failed_tests(tests: Iterable[dict[str, str]]) -> list[dict[str, str]]:

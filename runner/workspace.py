@@ -35,6 +35,7 @@ from runner.spec.matrix_file import Entry, Spec, default_file, empty_spec, read_
 from runner.store.folder import PAGE
 from runner.store.writer import Store
 from runner.util.logs import log_commands
+from runner.util.redact import public_arguments
 from runner.util.versions import package_name
 
 
@@ -129,7 +130,9 @@ class Workspace:
         if not plan.cases:
             raise self.spec.document.error(("cases",), "there are no cases", NO_CASES)
         cache = self._cache("", options)
-        cache.store.begin(cache.manifest(plan, str(self.spec.document.path)))
+        file = str(self.spec.document.path) if self.spec.is_from_file else ""
+        arguments = public_arguments(self.spec.arguments, self.spec.variables)
+        cache.store.begin(cache.manifest(plan, file, arguments))
         for note in (*cache.store.warnings, *plan.notes, *plan.notes_on_dropped()):
             self.progress.note(note)
         try:

@@ -54,7 +54,7 @@ class Results:
         return self._tally.describe(self.cells)
 
     def dataframe(self) -> "pandas.DataFrame":
-        """Return one row for each cell, with columns `param.NAME` and `value.NAME`."""
+        """Return one row for each cell, with `param.NAME`, `value.NAME` and `package.NAME`."""
         return as_dataframe(self.cells)
 
     def report(self, format: str = "md", against: "Results | None" = None) -> str:

@@ -57,7 +57,7 @@ class ResultCache:
         content = environment_fingerprint(env, self.settings, dockerfile)
         return EnvironmentInfo(env.name, env.backend, content, env.settings(), dockerfile)
 
-    def manifest(self, plan: Plan, matrix_file: str) -> Manifest:
+    def manifest(self, plan: Plan, matrix_file: str, arguments: list[str]) -> Manifest:
         latest = {result.place: result for result in self.store.results}.values()
         return Manifest(
             matrix_file,
@@ -71,6 +71,7 @@ class ResultCache:
             [f"{plan.shard.number}/{plan.shard.count}"] if plan.shard else [],
             self.inputs.outdated(latest, plan.cases),
             self.catalog.own_tables,
+            arguments,
         )
 
     def key(self, cell: Cell, host: Host | None, detail: str = "") -> str:

@@ -32,8 +32,8 @@ def render(run: Run, format: str, against: Run | None = None) -> str:
 def dataframe(*folders: str | os.PathLike[str]) -> "pandas.DataFrame":
     """Return one row for each cell of the run folders or JSON reports, merged.
 
-    Each parameter is a column `param.NAME`, and each number that a case recorded a column
-    `value.NAME`. Nothing is scrubbed.
+    Each parameter is a column `param.NAME`, each number that a case recorded a column
+    `value.NAME`, and each package that is an axis a column `package.NAME`. Nothing is scrubbed.
     """
     from runner.report.flat import as_dataframe
     from runner.report.sources import read_merged

@@ -1,12 +1,21 @@
 """What broke and what was fixed since an earlier run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
-from runner.analysis.error_text import signature
 from runner.analysis.findings import signature_of
-from runner.model.result import MEASURED, Result, Run, failed_tests
-from runner.report.scrub import could_stand_for
+from runner.analysis.suites import Suite
+from runner.model.result import MEASURED, Result, Run
+from runner.report.scrub import are_one_signature
+from runner.report.suite_changes import (
+    SUITE_TITLES,
+    ChangedTest,
+    SuiteChange,
+    SuiteKind,
+    by_test,
+    compare_tests,
+)
 from runner.util.text import counted
 
 Kind = Literal["newly_broken", "newly_fixed", "fails_differently", "no_longer_measured"]
@@ -25,16 +34,19 @@ class CellChange:
     kind: Kind
     before: Result
     after: Result
+    #: The ids of its tests that newly fail.
+    broken_tests: tuple[str, ...] = ()
 
     @property
     def detail(self) -> str:
         cell = self.after
-        upgraded = self.before.torch != cell.torch and cell.status in MEASURED
-        moved = f" (torch was {self.before.torch})" if upgraded else ""
+        old, new = ({"torch": c.torch} | c.packages for c in (self.before, cell))
+        were = [f"{name} was {v}" for name, v in old.items() if new.get(name, v) != v]
+        moved = f" ({', '.join(were)})" if were and cell.status in MEASURED else ""
         change = f"{self.before.status} -> {cell.status}"
-        if tests := _newly_failing_tests(self.before, cell):
-            change = f"{tests[0]} passed, and now fails"
-            change += f", as do {len(tests) - 1} more" if tests[1:] else ""
+        if tests := self.broken_tests:
+            change = f"{tests[0]} now fails"
+            change += f", and {len(tests) - 1:,} more" if tests[1:] else ""
         return f"{cell.label} in {cell.env} on {cell.gpu}: {change}{moved}"
 
 
@@ -47,6 +59,11 @@ class Comparison:
     changes: list[CellChange]
     #: How many cells the earlier run measured that this one does not have at all.
     absent: int = 0
+    tests: list[SuiteChange] = field(default_factory=list)
+
+    @cached_property
+    def changed_tests(self) -> dict[SuiteKind, list[ChangedTest]]:
+        return by_test(self.tests)
 
     def of_kind(self, kind: Kind) -> list[CellChange]:
         return [change for change in self.changes if change.kind == kind]
@@ -54,6 +71,10 @@ class Comparison:
     @property
     def sentence(self) -> str:
         sentences = [self._of_those_compared()]
+        if self.tests:
+            kinds = self.changed_tests.items()
+            counts = [f"{len(own):,} {SUITE_TITLES[kind].lower()}" for kind, own in kinds]
+            sentences.append(f"Tests: {', '.join(counts)}.")
         if lost := len(self.of_kind("no_longer_measured")):
             sentences.append(f"{_cells_are(lost)} no longer measured.")
         if self.absent:
@@ -67,8 +88,9 @@ class Comparison:
         if self.of_kind("fails_differently"):
             kinds.append("fails_differently")
         counts = [f"{len(self.of_kind(kind)):,} {TITLES[kind].lower()}" for kind in kinds]
+        outcome = ", ".join(counts) if self.changes or self.tests else "no change"
         return (
-            f"Since the earlier run: {', '.join(counts) if self.changes else 'no change'}, "
+            f"Since the earlier run: {outcome}, "
             f"in {counted(self.compared, 'cell')} measured both times."
         )
 
@@ -81,25 +103,36 @@ def compare(run: Run, earlier: Run) -> Comparison:
     """Compare cells by environment name, GPU, case and parameters, whatever their torch."""
     before = {cell.place: cell for cell in earlier.cells if cell.status in MEASURED}
     pairs = [(old, cell) for cell in run.cells if (old := before.get(cell.place))]
-    changes = [CellChange(kind, old, new) for old, new in pairs if (kind := _kind(old, new))]
+    changes, tests = [], []
+    for old, new in pairs:
+        own = _changes_of_tests(old, new)
+        tests += own
+        if kind := _kind(old, new, own):
+            broken = tuple(change.id for change in own if change.kind == "newly_failing")
+            changes.append(CellChange(kind, old, new, broken))
     compared = sum(new.status in MEASURED for _, new in pairs)
-    return Comparison(compared, changes, len(before) - len(pairs))
+    return Comparison(compared, changes, len(before) - len(pairs), tests)
 
 
-def _newly_failing_tests(old: Result, new: Result) -> list[str]:
-    passed = {test["id"] for test in old.tests if test["status"] == "pass"}
-    return [test["id"] for test in failed_tests(new.tests) if test["id"] in passed]
+def _changes_of_tests(old: Result, new: Result) -> list[SuiteChange]:
+    if new.status not in MEASURED or not (old.tests or new.tests):
+        return []
+    return list(compare_tests(Suite(old), Suite(new)))
 
 
-def _kind(old: Result, new: Result) -> Kind | None:
+def _kind(old: Result, new: Result, tests: list[SuiteChange]) -> Kind | None:
     if new.status not in MEASURED:
         return "no_longer_measured"
     if old.status == "pass":
         return None if new.status == "pass" else "newly_broken"
     if new.status == "pass":
         return "newly_fixed"
-    if _newly_failing_tests(old, new):
+    kinds = {change.kind for change in tests}
+    if "newly_failing" in kinds:
         return "newly_broken"
-    # Made again, since an earlier release kept counts in its signatures.
-    a, b = signature(signature_of(old)), signature(signature_of(new))
-    return None if a == b or could_stand_for(a, b) or could_stand_for(b, a) else "fails_differently"
+    if "fails_differently" in kinds:
+        return "fails_differently"
+    # A suite's own signature is that of its first failure, and changes when that one is fixed.
+    if all(cell.tests and not Suite(cell).fails_outside_tests for cell in (old, new)):
+        return None
+    return None if are_one_signature(signature_of(old), signature_of(new)) else "fails_differently"

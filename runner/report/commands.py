@@ -3,15 +3,18 @@
 import re
 import shlex
 from functools import lru_cache
+from itertools import dropwhile, takewhile
 
 from runner.analysis.repeats import MAX_RUNS
 from runner.model.result import Result, Run
-from runner.report.merge import origin
+from runner.report.merge import Origin, origin
 
 _quote = lru_cache(maxsize=4096)(shlex.quote)
 # `--case` takes a glob that has no escapes, so `?` is the closest match for a star. It also stands
 # for what would not survive being printed on one line.
 _NOT_LITERAL = re.compile(r"[*\x00-\x1f\x7f-\x9f]|[^\S ]|(?<= ) ")
+_NOT_PRINTED = re.compile(r"[\x00-\x1f\x7f-\x9f]|[^\S ]|(?<= ) ")
+_ESCAPED = re.compile(rf"['\\]|{_NOT_PRINTED.pattern}")
 
 
 @lru_cache(maxsize=4096)
@@ -19,16 +22,32 @@ def _pattern(label: str) -> str:
     return shlex.quote(_NOT_LITERAL.sub("?", label))
 
 
-def _file_option(file: str) -> str:
-    if file == "matrix.yaml":
-        return ""
-    # A scrubbed home folder stays outside the quotes, for the shell to expand.
-    return f" -f ~/{_quote(file[2:])}" if file.startswith("~/") else f" -f {_quote(file)}"
+def _word(word: str) -> str:
+    """Quote a word of the user's so that it survives being printed on one line."""
+    if word.startswith("~/"):  # A scrubbed home folder, which the shell must expand.
+        return f"~/{_word(word[2:])}"
+    if not _NOT_PRINTED.search(word):
+        return _quote(word)
+    escaped = _ESCAPED.sub(lambda c: "".join(f"\\x{b:02x}" for b in c[0].encode()), word)
+    return f"$'{escaped}'"
+
+
+def _matrix_part(source: Origin) -> str:
+    """Return the flags that give the environment's matrix: its file, and those on top of it."""
+    words = [] if source.matrix_file in ("", "matrix.yaml") else ["-f", source.matrix_file]
+    words += takewhile(lambda word: word != "--", source.arguments)
+    return "".join(f" {_word(word)}" for word in words)
 
 
 def env_part(run: Run, env: str) -> str:
-    file, name = origin(run, env)
-    return f"matrix run{_file_option(file)} --env {_quote(name)}"
+    source = origin(run, env)
+    return f"matrix run{_matrix_part(source)} --env {_quote(source.name)}"
+
+
+def command_part(run: Run, env: str) -> str:
+    """Return `-- COMMAND` for a run that was given one, and so has no case to name."""
+    words = dropwhile(lambda word: word != "--", origin(run, env).arguments)
+    return "".join(f" {_word(word)}" for word in words)
 
 
 def case_part(label: str) -> str:
@@ -52,9 +71,12 @@ def repeats_part(cell: Result) -> str:
 
 def repeat_command(run: Run, cell: Result) -> str:
     """Return the command that runs a cell again. The HTML page joins the same parts itself."""
-    return env_part(run, cell.env) + case_part(cell.label) + gpu_part(cell.gpu) + repeats_part(cell)
+    command = command_part(run, cell.env)
+    case = "" if command else case_part(cell.label)
+    return env_part(run, cell.env) + case + gpu_part(cell.gpu) + repeats_part(cell) + command
 
 
 def diff_command(run: Run, a: Result, b: Result) -> str:
-    (file, first), (_, second) = origin(run, a.env), origin(run, b.env)
-    return f"matrix diff {_quote(first)} {_quote(second)}{_file_option(file)}"
+    first, second = origin(run, a.env), origin(run, b.env)
+    names = f"{_quote(first.name)} {_quote(second.name)}"
+    return f"matrix diff {names}{_matrix_part(first)}{command_part(run, a.env)}"

@@ -22,12 +22,12 @@ CELL_FIELDS = tuple(f.name for f in fields(Result) if f.name not in _PATHS)
 
 def render(summary: Summary) -> str:
     run = summary.run
-    positions = {id(cell): index for index, cell in enumerate(run.cells)}
     document: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "matrix_file": run.matrix_file,
+        "arguments": run.arguments,
         "warnings": run.warnings,
-        "findings": [_finding(summary, finding, positions) for finding in summary.findings],
+        "findings": [_finding(summary, finding) for finding in summary.findings],
         "backends": None,
     }
     if summary.backends:
@@ -38,7 +38,7 @@ def render(summary: Summary) -> str:
             "confirmed": is_confirmed(summary.backends.contrasts),
             "left_out": summary.backends.left_out,
             "differences": [
-                [positions[id(c)] for c in pair] for pair in summary.backends.differences
+                [summary.position(c) for c in pair] for pair in summary.backends.differences
             ],
         }
     if summary.comparison:
@@ -47,11 +47,15 @@ def render(summary: Summary) -> str:
             "absent": summary.comparison.absent,
         } | {
             kind: [
-                {"cell": positions[id(change.after)], "was": change.before.status}
+                {"cell": summary.position(change.after), "was": change.before.status}
                 for change in summary.comparison.of_kind(kind)
             ]
             for kind in TITLES
         }
+        document["changes"]["tests"] = [
+            {"cell": summary.position(c.cell), "id": c.id, "change": c.kind, "was": c.was}
+            for c in summary.comparison.tests
+        ]
     document["environments"] = [_environment(run, name) for name in run.environments]
     document["stacks"] = run.stacks
     document["catalog"] = run.catalog
@@ -80,26 +84,28 @@ def finite(value: Any) -> Any:
 
 
 def _environment(run: Run, name: str) -> dict[str, Any]:
-    file, original = origin(run, name)
-    return vars(run.environments[name]) | {"original_name": original, "matrix_file": file}
+    original, file, arguments = origin(run, name)
+    source = {"original_name": original, "matrix_file": file, "arguments": arguments}
+    return vars(run.environments[name]) | source
 
 
-def _finding(summary: Summary, finding: Finding, positions: dict[int, int]) -> dict[str, Any]:
+def _finding(summary: Summary, finding: Finding) -> dict[str, Any]:
     explanation = summary.explanation(finding)
     return {
         "sentence": finding.sentence,
         "signature": finding.signature,
         "cases": finding.cases,
+        "tests": finding.tests,
         "condition": finding.condition,
         "doubt": finding.doubt,
         "confirmed": finding.confirmed,
         "flaky": finding.flaky,
         "caveat": finding.caveat,
         "expected": finding.expected,
-        "example": positions[id(finding.example)],
+        "example": summary.position(finding.example),
         "nearest_pass": finding.nearest
-        and {"cell": positions[id(finding.nearest)], "change": finding.change},
+        and {"cell": summary.position(finding.nearest), "change": finding.change},
         "explanation": explanation
         and {name: getattr(explanation, name) for name in ("cause", "summary", "remedy", "source")},
-        "cells": [positions[id(cell)] for cell in finding.cells],
+        "cells": [summary.position(cell) for cell in finding.places],
     }

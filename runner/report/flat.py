@@ -21,7 +21,8 @@ _FIELDS = (
 def columns(cells: Sequence[Result]) -> list[str]:
     params = dict.fromkeys(f"param.{name}" for cell in cells for name in cell.params)
     values = dict.fromkeys(f"value.{name}" for cell in cells for name in cell.values)
-    return [*_FIELDS, "measured", *params, *values]
+    packages = dict.fromkeys(f"package.{name}" for cell in cells for name in cell.packages)
+    return [*_FIELDS, "measured", *params, *values, *packages]
 
 
 def rows(cells: Sequence[Result]) -> list[dict[str, Scalar]]:
@@ -30,6 +31,7 @@ def rows(cells: Sequence[Result]) -> list[dict[str, Scalar]]:
         | {"measured": cell.status in MEASURED}
         | {f"param.{name}": value for name, value in cell.params.items()}
         | {f"value.{name}": value for name, value in cell.values.items()}
+        | {f"package.{name}": version for name, version in cell.packages.items()}
         for cell in cells
     ]
 

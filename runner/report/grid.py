@@ -58,7 +58,8 @@ def environments_in_order(cells: Sequence[Result]) -> dict[str, Result]:
 
     def order(cell: Result) -> tuple[object, ...]:
         versions = map(version_key, (cell.torch, cell.cuda, minor(cell.python)))
-        return *versions, cell.env.removesuffix(cell.backend), cell.backend
+        packages = [(name, version_key(version)) for name, version in cell.packages.items()]
+        return *versions, packages, cell.env.removesuffix(cell.backend), cell.backend
 
     return {cell.env: cell for cell in sorted(samples.values(), key=order)}
 

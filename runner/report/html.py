@@ -13,13 +13,15 @@ from runner.model.result import FAILING, STATUSES, Result, Run, Stack, show_scal
 from runner.report import commands
 from runner.report.changes import TITLES
 from runner.report.marks import EXPECTATIONS, MARKS, PREDICTIONS
+from runner.report.page_tests import pack_tests
+from runner.report.suite_changes import SUITE_TITLES
 from runner.report.summary import Summary, size_of, summarize_for_publishing
 from runner.util.files import show_size, write_atomically
 from runner.util.text import counted, one_line, plain
 from runner.util.versions import minor, release
 
 _PAGE = Path(__file__).with_name("page")
-_SCRIPTS = ("data.js", "grid.js", "panel.js", "filters.js")
+_SCRIPTS = ("data.js", "grid.js", "panel.js", "filters.js", "tests.js")
 _MAX_MESSAGE = 2_000
 _STACK_FIRST = ("torch", "cuda", "cudnn", "arch_list", "gpu", "driver", "python", "libraries")
 _Value = TypeVar("_Value", bound=Hashable)
@@ -33,17 +35,17 @@ def render(summary: Summary) -> str:
     import jinja2
 
     style, script = _read("page.css"), "".join(map(_read, _SCRIPTS))
-    positions = {id(cell): index for index, cell in enumerate(summary.run.cells)}
     templates = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     templates.filters |= {"line": one_line, "counted": counted}
     return templates.from_string(_read("page.html.j2")).render(
         summary=summary,
         latest=max((cell.finished for cell in summary.run.cells), default="")[:10],
-        position=lambda cell: positions[id(cell)],
+        position=summary.position,
         size_of=size_of,
         marks=MARKS,
         statuses=STATUSES,
         change_titles=TITLES,
+        test_titles=SUITE_TITLES,
         style=style,
         script=script,
         policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}",
@@ -72,7 +74,10 @@ def _data(summary: Summary) -> dict[str, Any]:
     run = summary.run
     envs = {name: number for number, name in enumerate(summary.environments)}
     gpus = {column.gpu: number for number, column in enumerate(summary.columns)}
-    finding_of = {id(c): n for n, finding in enumerate(summary.findings) for c in finding.cells}
+    findings_of: dict[int, list[int]] = {}
+    for number, finding in enumerate(summary.findings):
+        for cell in finding.places:
+            findings_of.setdefault(summary.position(cell), []).append(number)
     changes = summary.comparison.changes if summary.comparison else []
     change_of = {id(c.after): f"{TITLES[c.kind]}: was {c.before.status}" for c in changes}
     labels, texts, stacks = _Pool[tuple[str, str]](), _Pool({"": 0}), _Pool[str]()
@@ -90,18 +95,20 @@ def _data(summary: Summary) -> dict[str, Any]:
             texts[summary.logs.get(index, "")],
             texts[_measurements(cell)],
             stacks[cell.stack] if cell.stack in run.stacks else -1,
-            finding_of.get(id(cell), -1),
+            findings_of.get(index, []),
             int(bool(cell.log)),
             texts[commands.repeats_part(cell)],
         ]
         for index, cell in enumerate(run.cells)
     ]
+    tests = pack_tests(summary, texts)
     return {
+        "tests": tests,
         "marks": {status: mark._asdict() for status, mark in MARKS.items()},
         "failing": sorted(FAILING),
         "predictions": {name: prediction._asdict() for name, prediction in PREDICTIONS.items()},
         "expectations": EXPECTATIONS,
-        "envs": [_environment(run, cell) for cell in summary.environments.values()],
+        "envs": [_environment(summary, cell) for cell in summary.environments.values()],
         "rows": _rows(summary, envs),
         "gpus": [
             vars(column) | {"title": plain(column.title), "command": commands.gpu_part(column.gpu)}
@@ -137,18 +144,21 @@ def _measurements(cell: Result) -> str:
     return plain(" · ".join(parts + [f"{k} = {show_scalar(v)}" for k, v in cell.values.items()]))
 
 
-def _environment(run: Run, cell: Result) -> dict[str, Any]:
+def _environment(summary: Summary, cell: Result) -> dict[str, Any]:
+    run = summary.run
     info = run.environments.get(cell.env)
     cuda = "CPU build" if cell.cuda == "cpu" else cell.cuda and f"CUDA {cell.cuda}"
     python = cell.python and f"Python {minor(cell.python)}"
+    packages = [f"{name} {version}" for name, version in cell.packages.items()]
     return {
         "name": plain(cell.env),
         "backend": plain(cell.backend),
         "title": plain(f"torch {release(cell.torch)}" if cell.torch else cell.env),
-        "build": plain(" · ".join(filter(None, [cuda, python]))),
+        "build": plain(" · ".join(filter(None, [*packages, cuda, python]))),
         "settings": [[name, _shown(v)] for name, v in info.settings.items()] if info else [],
         "dockerfile": info.dockerfile if info else "",
         "command": commands.env_part(run, cell.env),
+        "words": commands.command_part(run, cell.env),
     }
 
 

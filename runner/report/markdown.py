@@ -10,12 +10,15 @@ from runner.report.changes import TITLES, Comparison
 from runner.report.commands import repeat_command
 from runner.report.grid import entry_for
 from runner.report.marks import EXPECTATIONS, MARKS, MAX_REASON, prediction_of
+from runner.report.suite_changes import SUITE_TITLES
+from runner.report.suite_grid import SuiteGrid, SuiteRow, status_of
 from runner.report.summary import Summary, size_of
 from runner.util.text import counted, one_line
 
 #: GitHub's limit is in characters. Counting bytes is safe however those are counted.
 LIMIT = 65_536
 MAX_COLUMNS = 16
+MAX_TEST_COLUMNS = 24
 
 # An underscore inside a word is no emphasis, and names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]|(?<=\d)[.)](?= )")
@@ -31,7 +34,7 @@ def render(summary: Summary) -> str:
         parts += _changes(summary.comparison)
     parts.append("### Findings\n")
     findings = (_finding(summary, finding) for finding in summary.findings)
-    parts.append(_within(findings, len(summary.findings), 20_000, "finding"))
+    parts.append(_within(findings, len(summary.findings), 18_000, "finding"))
     if not summary.findings:
         parts.append(f"{summary.no_failure_sentence}\n")
     notes = list(_notes(summary))
@@ -42,6 +45,9 @@ def render(summary: Summary) -> str:
             _table(summary, summary.run.cells, 16_000),
             _legend(summary),
         ]
+    if summary.tests.rows:
+        room = min(LIMIT - _size("\n".join(parts)) - 1_000, 16_000)
+        parts += _tests(summary, room)
     cases = grouped(summary.run.cells, lambda cell: cell.case)
     if len(cases) > 1:
         failing_first = sorted(cases.values(), key=lambda cells: not _failures(cells))
@@ -86,13 +92,16 @@ def _changes(comparison: Comparison) -> Iterator[str]:
         if changes := comparison.of_kind(kind):
             lines = (f"- {escape(change.detail)}\n" for change in changes)
             yield f"**{title}**\n\n{_within(lines, len(changes), 3_000, 'cell')}"
+    for test_kind, tests in comparison.changed_tests.items():
+        lines = (f"- {escape(test.detail)}\n" for test in tests)
+        yield f"**{SUITE_TITLES[test_kind]} tests**\n\n{_within(lines, len(tests), 1_200, 'test')}"
 
 
 def _finding(summary: Summary, finding: Finding) -> str:
     details = [_code(finding.error)]
     if explanation := summary.explanation(finding):
         details.append(escape(f"{explanation.summary} {explanation.remedy}", 800))
-    remarks = (finding.hint, finding.caveat, finding.doubt, finding.advice)
+    remarks = (finding.test_list, finding.hint, finding.caveat, finding.doubt, finding.advice)
     details += [escape(text) for text in remarks if text]
     details.append(f"Repeat: {_code(repeat_command(summary.run, finding.example), 1000)}")
     head = f"- **{escape(finding.sentence)}** ({size_of(finding)})\n"
@@ -140,6 +149,40 @@ def _table(summary: Summary, cells: list[Result], room: int) -> str:
     if len(gpus) > len(columns):
         table += f"\n_Left out for width: {counted(len(gpus) - len(columns), 'more GPU')}._\n"
     return table
+
+
+def _tests(summary: Summary, room: int) -> Iterator[str]:
+    """Yield the counts for each environment, then the tests that do not pass everywhere."""
+    grid = summary.tests
+    yield f"### Tests\n\n{grid.totals}\n"
+    statuses = grid.statuses
+    head = _row(["", "Environment", *statuses]) + _row(["---", "---", *["--:"] * len(statuses)])
+    rows = (
+        _row(
+            [str(n), escape(summary.column_title(c), 100), *(f"{c.counts[s]:,}" for s in statuses)]
+        )
+        for n, c in enumerate(grid.columns, 1)
+    )
+    yield head + _within(rows, len(grid.columns), room // 3, "environment")
+    if grid.uneven:
+        width = min(len(grid.columns), MAX_TEST_COLUMNS)
+        head = _row(["Test", *map(str, range(1, width + 1))]) + _row(["---"] * (width + 1))
+        rows = (_test_row(grid, row, width) for row in grid.uneven)
+        yield head + _within(rows, len(grid.uneven), room * 2 // 3 - _size(head), "test")
+        if hidden := len(grid.columns) - width:
+            yield f"_Left out for width: {counted(hidden, 'more environment')}._\n"
+        signs = [f"{escape(mark.sign)} {s}" for s, mark in MARKS.items() if s in statuses]
+        yield f"Signs: {', '.join(signs)}, \\* expected to fail. Blank: no such test there.\n"
+
+
+def _test_row(grid: SuiteGrid, row: SuiteRow, width: int) -> str:
+    entries = [
+        escape(MARKS[status_of(test)].sign + ("*" if grid.is_expected(row, n) else ""))
+        if test
+        else ""
+        for n, test in enumerate(row.tests[:width])
+    ]
+    return _row([escape(row.name, 200), *entries])
 
 
 def _row(entries: list[str]) -> str:

@@ -1,15 +1,16 @@
 """Joins runs from several machines into one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
+from typing import NamedTuple
 
 from runner.model.result import MEASURED, RETRIED, EnvironmentInfo, Result, Run
 from runner.util.text import counted
 from runner.util.versions import minor, release
 
-#: torch, CUDA and Python as an environment's cells loaded them; None where none ran.
-_Loaded = tuple[str, str, str] | None
+#: torch, CUDA, Python and the packages that are axes, as they loaded; None where no cell ran.
+_Loaded = tuple[str, str, str, dict[str, str]] | None
 
 
 @dataclass(frozen=True)
@@ -18,19 +19,29 @@ class MergedEnvironment(EnvironmentInfo):
 
     original_name: str = ""
     matrix_file: str = ""
+    arguments: list[str] = field(default_factory=list)
 
 
-def origin(run: Run, env: str) -> tuple[str, str]:
-    """Return the matrix file that an environment came from, and its name there."""
+class Origin(NamedTuple):
+    """Says where an environment was defined: in a matrix file, or else by a command's words."""
+
+    name: str
+    matrix_file: str
+    arguments: list[str]
+
+
+def origin(run: Run, env: str) -> Origin:
     info = run.environments.get(env)
-    if isinstance(info, MergedEnvironment):
-        return info.matrix_file or run.matrix_file, info.original_name or env
-    return run.matrix_file, env
+    if not isinstance(info, MergedEnvironment):
+        return Origin(env, run.matrix_file, run.arguments)
+    if info.matrix_file or info.arguments:
+        return Origin(info.original_name or env, info.matrix_file, info.arguments)
+    return Origin(info.original_name or env, run.matrix_file, run.arguments)
 
 
 def merge(runs: Sequence[Run]) -> Run:
     """Join runs. Of two results for one cell, a measured one wins, and then the newer."""
-    merged = Run(matrix_file=runs[0].matrix_file)
+    merged = Run(matrix_file=runs[0].matrix_file, arguments=runs[0].arguments)
     if any(run.catalog for run in runs):
         from runner.catalog.tables import join_tables
 
@@ -79,8 +90,10 @@ def _add_environments(merged: Run, known: dict[str, _Loaded], run: Run) -> dict[
     for env, cell in samples.items():
         info = run.environments.get(env) or EnvironmentInfo(env, cell.backend, cell.env_digest)
         ran = cell.status in MEASURED or cell.stack
-        loaded = (release(cell.torch), cell.cuda, minor(cell.python)) if ran else None
-        file, original = origin(run, env)
+        loaded = (
+            (release(cell.torch), cell.cuda, minor(cell.python), cell.packages) if ran else None
+        )
+        original, file, arguments = origin(run, env)
         name, number = original, 1
         while name in names.values() or (
             name in known and not _same(merged.environments[name], known[name], info, loaded)
@@ -94,7 +107,14 @@ def _add_environments(merged: Run, known: dict[str, _Loaded], run: Run) -> dict[
         if known.get(name) is None:
             known[name] = loaded
             merged.environments[name] = MergedEnvironment(
-                name, info.backend, info.digest, info.settings, info.dockerfile, original, file
+                name,
+                info.backend,
+                info.digest,
+                info.settings,
+                info.dockerfile,
+                original,
+                file,
+                arguments,
             )
         names[env] = name
     return names

@@ -8,6 +8,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+from runner.analysis.error_text import signature as signature_of_text
 from runner.model.result import Result, Run
 from runner.util.redact import without_credentials
 from runner.util.text import plain
@@ -45,6 +46,7 @@ class Scrubber:
                 self._rules.append((re.compile(rf"{name}(?<![^\W_]{name})(?![^\W_])"), STAND_IN))
         self._known: dict[str, str] = {}
         self._params: dict[str, str] = {}
+        self._test_ids: dict[str, str] = {}
 
     def text(self, text: str) -> str:
         if text not in self._known:
@@ -69,7 +71,7 @@ class Scrubber:
                 **{
                     field.name: self.data(getattr(info, field.name))
                     for field in fields(info)
-                    if field.name in ("settings", "dockerfile", "matrix_file")
+                    if field.name in ("settings", "dockerfile", "matrix_file", "arguments")
                 },
             )
             for name, info in run.environments.items()
@@ -82,15 +84,28 @@ class Scrubber:
             self.text(run.matrix_file),
             self.data(run.warnings),
             catalog=self.data(run.catalog),
+            arguments=self.data(run.arguments),
         )
 
     def _cell(self, cell: Result, published: dict[str, str]) -> Result:
         message, signature = self.text(cell.message), self.text(cell.signature)
         params = {k: published[v] if isinstance(v, str) else v for k, v in cell.params.items()}
-        tests = tuple(map(self.data, cell.tests))
+        tests = tuple(map(self._test, cell.tests))
         if (message, signature, params, tests) == (cell.message, cell.signature, cell.params, ()):
             return cell
         return replace(cell, message=message, signature=signature, params=params, tests=tests)
+
+    def _test(self, test: dict[str, str]) -> dict[str, str]:
+        name, message = self.test_id(test["id"]), self.text(test["message"])
+        if name == test["id"] and message == test["message"]:
+            return test
+        return test | {"id": name, "message": message}
+
+    def test_id(self, name: str) -> str:
+        """Scrub a test's id. Two tests never get the same one."""
+        if name not in self._test_ids:
+            self._test_ids[name] = self._param(name)
+        return self._test_ids[name]
 
     def params(self, cells: Iterable[Result]) -> dict[str, str]:
         """Return what each parameter's text becomes, whatever the order of the cells."""
@@ -106,6 +121,15 @@ class Scrubber:
             number += 1
             candidate = f"{clean} ({number})"
         return candidate
+
+
+def are_one_signature(a: str, b: str) -> bool:
+    """Return whether two signatures are the same, though either may have been scrubbed."""
+    if a == b:
+        return True
+    # Made again, since an earlier release kept counts in its signatures.
+    a, b = signature_of_text(a), signature_of_text(b)
+    return could_stand_for(a, b) or could_stand_for(b, a)
 
 
 def could_stand_for(published: str, text: str) -> bool:

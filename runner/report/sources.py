@@ -7,7 +7,7 @@ from pathlib import Path
 
 from runner.catalog.tables import are_valid_tables
 from runner.errors import InputError
-from runner.model.result import FORMAT_VERSION, Result, Run, Scalar, Stack
+from runner.model.result import FORMAT_VERSION, STATUSES, Result, Run, Scalar, Stack
 from runner.plan.shards import missing_shards
 from runner.report.document import CELL_FIELDS, finite
 from runner.report.merge import MergedEnvironment, merge
@@ -39,6 +39,8 @@ def _unscrubbed(report: Run, folders: Sequence[Run]) -> Run:
     cells = [cell for run in folders for cell in run.cells]
     texts = [text for cell in cells for text in (cell.message, cell.signature)]
     texts += [warning for run in folders for warning in run.warnings]
+    texts += {test["message"] for cell in cells for test in cell.tests}
+    ids = {scrubber.test_id(test["id"]): test["id"] for cell in cells for test in cell.tests}
     real = {scrubber.text(text): text for text in texts}
     shown = scrubber.params(cells)
     params: dict[tuple[str, str, Scalar], Scalar] = {
@@ -53,12 +55,17 @@ def _unscrubbed(report: Run, folders: Sequence[Run]) -> Run:
         if info and scrubber.data(info.settings) == scrubber.data(own.settings):
             environments[own.name] = replace(info, settings=own.settings)
 
+    def restore_test(test: dict[str, str]) -> dict[str, str]:
+        name, message = test["id"], test["message"]
+        return test | {"id": ids.get(name, name), "message": real.get(message, message)}
+
     def restore(cell: Result) -> Result:
         return replace(
             cell,
             params={name: params.get((cell.case, name, v), v) for name, v in cell.params.items()},
             message=real.get(cell.message, cell.message),
             signature=real.get(cell.signature, cell.signature),
+            tests=tuple(map(restore_test, cell.tests)),
         )
 
     return replace(
@@ -94,6 +101,7 @@ def _read_report(path: Path) -> Run:
         environments: list[MergedEnvironment] = []
         stacks: dict[str, Stack] = {}
         matrix_file: str = "matrix.yaml"
+        arguments: list[str] = []
         warnings: list[str] = []
 
     try:
@@ -118,6 +126,13 @@ def _read_report(path: Path) -> Run:
         raise InputError(f"{path} is not a JSON report", _REMEDY) from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}", _REMEDY) from None
+    if not all(_is_test(test) for cell in stored.cells for test in cell.tests):
+        message = f"{path} is not a valid report: a test lacks its id, status or message"
+        raise InputError(message, _REMEDY)
     environments = {info.name: info for info in stored.environments}
     run = Run(stored.cells, dict(environments), stored.stacks, stored.matrix_file, stored.warnings)
-    return replace(run, catalog=document.get("catalog", {}))
+    return replace(run, catalog=document.get("catalog", {}), arguments=stored.arguments)
+
+
+def _is_test(test: dict[str, str]) -> bool:
+    return "id" in test and "message" in test and test.get("status") in STATUSES

@@ -1,7 +1,7 @@
 """A run with all that is concluded from it: what every format is written from."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
@@ -17,6 +17,7 @@ from runner.report.grid import GpuColumn, column_names, columns_in_order, enviro
 from runner.report.logs import log_tails
 from runner.report.marks import EXPECTATIONS, whole_reason
 from runner.report.scrub import Scrubber
+from runner.report.suite_grid import SuiteColumn, SuiteGrid
 from runner.util.text import counted
 from runner.util.versions import release
 
@@ -86,6 +87,30 @@ class Summary:
         return columns_in_order(self.run.cells, self.column_of)
 
     @cached_property
+    def tests(self) -> SuiteGrid:
+        return SuiteGrid(self.run.cells, self.environments)
+
+    @cached_property
+    def _positions(self) -> dict[int, int]:
+        return {id(cell): index for index, cell in enumerate(self.run.cells)}
+
+    @cached_property
+    def _positions_of_suites(self) -> dict[tuple[str, ...], int]:
+        return {cell.place: index for index, cell in enumerate(self.run.cells) if cell.tests}
+
+    def position(self, cell: Result) -> int:
+        """Return the index in the run of a cell, or of the cell that it is a view of."""
+        if id(cell) in self._positions:
+            return self._positions[id(cell)]
+        return self._positions_of_suites[cell.place]
+
+    @cached_property
+    def varying_packages(self) -> set[str]:
+        """Return the packages that are axes with more than one version in this run."""
+        pairs = {pair for cell in self.environments.values() for pair in cell.packages.items()}
+        return {name for name, count in Counter(name for name, _ in pairs).items() if count > 1}
+
+    @cached_property
     def counts(self) -> Counter[str]:
         return Counter(cell.status for cell in self.run.cells)
 
@@ -138,25 +163,36 @@ class Summary:
         return remarks
 
     def title(self, env: str) -> str:
-        """Return an environment's name, with its torch if the name does not say it."""
-        torch = release(self.environments[env].torch)
-        return env if torch in env else f"{env} (torch {torch})"
+        """Return an environment's name, with the versions that the name does not say."""
+        cell = self.environments[env]
+        versions = {"torch": release(cell.torch)}
+        versions |= {name: v for name, v in cell.packages.items() if name in self.varying_packages}
+        unsaid = [f"{name} {version}" for name, version in versions.items() if version not in env]
+        return f"{env} ({', '.join(unsaid)})" if unsaid else env
+
+    def column_title(self, column: SuiteColumn) -> str:
+        """Return the name of a column of tests: its environment, and its GPU if there are two."""
+        if all(other.gpu == column.gpu for other in self.tests.columns):
+            return self.title(column.env)
+        gpu = next(own.title for own in self.columns if own.gpu == self.column_of[column.gpu])
+        return f"{self.title(column.env)} on {gpu}"
 
     def explanation(self, finding: Finding) -> "CellExplanation | None":
         if not any(finding is first for first in self.findings[:MAX_EXPLAINED]):
             return None
         from runner.diagnose import explain_cell
 
-        cell = finding.example
+        # The log of a suite also holds the errors of its other tests.
+        cell = replace(finding.example, log="") if finding.tests else finding.example
         return explain_cell(cell, self.run.stacks.get(cell.stack, {}), self.catalog)
 
 
 def size_of(finding: Finding) -> str:
     """Return a finding's size, as in `3 cells, still broken as expected`."""
-    size = counted(len(finding.cells), "cell")
+    size = counted(len(finding.places), "cell")
     if finding.expected:
         return f"{size}, still broken as expected"
-    seen = Counter(cell.expectation for cell in finding.cells)
+    seen = Counter(cell.expectation for cell in finding.places)
     notes = [f"{seen['still_broken']:,} still broken as expected"] if seen["still_broken"] else []
     if seen["broken_otherwise"]:
         notes.append(f"{seen['broken_otherwise']:,} with another error than expected")

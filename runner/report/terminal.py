@@ -1,5 +1,6 @@
 """A run on the terminal: the findings, then the tables. Its length does not grow with the run."""
 
+import string
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
@@ -16,6 +17,8 @@ from runner.report.commands import repeat_command
 from runner.report.grid import GpuColumn, entry_for
 from runner.report.logs import log_path
 from runner.report.marks import EXPECTATIONS, MARKS, MAX_REASON, prediction_of
+from runner.report.suite_changes import SUITE_TITLES
+from runner.report.suite_grid import SuiteRow, status_of
 from runner.report.summary import Summary, size_of
 from runner.util.text import counted, one_line
 
@@ -23,6 +26,7 @@ MAX_FINDINGS = 8
 MAX_LISTED = 6
 MAX_ROWS = 30
 MAX_COLUMNS = 12
+MAX_TESTS = 15
 
 _STYLES: dict[Status, str] = {
     "pass": "green",
@@ -74,12 +78,16 @@ class _Printer:
             envs, rows = self._environments(), self._case_rows()
             self._by_environment(envs, numbered=bool(rows))
             self._by_case(envs, rows)
+            if summary.tests.rows:
+                self._tests()
             self._legend()
             words, command = summary.backend_parts
             self._line(f"{words}; run" if command else words, "bold")
             if command:
                 self._command(command)
             self._line(summary.totals)
+            if summary.tests.rows:
+                self._line(summary.tests.totals)
         for warning in summary.run.warnings[:MAX_LISTED]:
             self._line(f"Warning: {warning}", "yellow")
 
@@ -106,11 +114,18 @@ class _Printer:
                 for change in changes[:MAX_LISTED]:
                     self._line(change.detail, indent=2)
                 self._more(len(changes) - MAX_LISTED, "cell")
+        for test_kind, tests in comparison.changed_tests.items():
+            is_good = test_kind in ("fixed", "new")
+            self._line(f"{SUITE_TITLES[test_kind]} tests:", "green" if is_good else "red")
+            for test in tests[:MAX_LISTED]:
+                self._line(test.detail, indent=2)
+            self._more(len(tests) - MAX_LISTED, "test")
         self.console.print()
 
     def _finding(self, finding: Finding) -> None:
         self._line(f"{finding.sentence} ({size_of(finding)})", "bold")
         self._line(one_line(finding.error, 230), "red", indent=2)
+        self._line(finding.test_list, indent=2)
         if explanation := self.summary.explanation(finding):
             self._line(f"{explanation.summary} {explanation.remedy}", indent=2)
         self._line(finding.hint, "yellow", indent=2)
@@ -128,7 +143,7 @@ class _Printer:
 
     def _command(self, command: str) -> None:
         """Print a command, wrapped with backslashes so that it can still be pasted."""
-        head, *options = self._text(command, limit=2000).plain.split(" --")
+        head, *options = self._text(command, limit=len(command)).plain.split(" --")
         lines = [f"  $ {head}"]
         for option in options:
             quoted = "".join(lines).replace("'\"'\"'", "").count("'") % 2
@@ -222,6 +237,48 @@ class _Printer:
                 self.legend["1, 2, ..."] = "the environments above"
         self._more(-room, "row")
 
+    def _tests(self) -> None:
+        """Print the counts for each environment, then the tests that do not pass everywhere."""
+        grid = self.summary.tests
+        numbers = range(len(grid.columns))
+        failing = [n for n in numbers if FAILING & grid.columns[n].counts.keys()]
+        shown = sorted(list(dict.fromkeys([*failing, *numbers]))[:MAX_ROWS])
+        names = [self._text(self.summary.column_title(grid.columns[n]), limit=80) for n in shown]
+        # Letters, since the table of cases has used numbers for other columns.
+        letters = string.ascii_letters[: len(shown)]
+        if grid.uneven:
+            names = [
+                Text.assemble((f"{letter} ", "dim"), name)
+                for letter, name in zip(letters, names, strict=True)
+            ]
+        counts = [
+            (Text(status), [_count(grid.columns[n].counts[status], status) for n in shown])
+            for status in grid.statuses
+        ]
+        self._table(Text("Tests in"), names, counts, _GAP)
+        self._more(len(numbers) - len(shown), "environment")
+        if rows := grid.uneven[:MAX_TESTS]:
+            columns = [
+                (Text(letter), [self._test_entry(row, n) for row in rows])
+                for letter, n in zip(letters, shown, strict=True)
+            ]
+            names = [self._text(row.name, limit=120) for row in rows]
+            self._table(Text("Tests that do not pass everywhere"), names, columns, 1)
+            self._more(len(grid.uneven) - len(rows), "test")
+
+    def _test_entry(self, row: SuiteRow, column: int) -> Text:
+        test = row.tests[column]
+        if not test:
+            self.legend["blank"] = "no such test there"
+            return Text("")
+        status = status_of(test)
+        text = MARKS[status].ascii if self.console.options.ascii_only else MARKS[status].sign
+        self.legend[text] = status
+        if self.summary.tests.is_expected(row, column):
+            self.legend["*"] = f"expected to fail: {EXPECTATIONS['still_broken']}"
+            text += "*"
+        return Text(text, _STYLES[status])
+
     def _table(
         self, title: Text, names: list[Text], columns: list[tuple[Text, list[Text]]], gap: int
     ) -> None:
@@ -258,6 +315,10 @@ class _Printer:
                 "only after a slow first compile (PTX), or not at all (no).",
                 "dim",
             )
+
+
+def _count(number: int, status: Status) -> Text:
+    return Text(f"{number:,}", _STYLES[status] if number else "dim", justify="right")
 
 
 def _fitted(sized: Sequence[tuple[int, _Item]], room: int) -> Iterator[list[_Item]]:

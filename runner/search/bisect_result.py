@@ -10,7 +10,7 @@ from runner.analysis.wording import listed
 from runner.execute.options import Options
 from runner.search.bisect import Bisection, Step
 from runner.search.releases import Releases
-from runner.util.redact import Redactor
+from runner.util.redact import public_arguments
 from runner.util.text import counted, one_line
 from runner.util.versions import minor
 
@@ -122,7 +122,8 @@ def command_to_repeat(
     }
     if case and not case.endswith("]"):
         case += subject.label.removeprefix(subject.case.name)
-    given = map(Redactor(), releases.workspace.spec.arguments)
+    spec = releases.workspace.spec
+    given = public_arguments(spec.arguments, spec.variables)
     words = [str(word) for flag, value in flags.items() if value for word in (flag, value)]
     return shlex.join(["matrix", "bisect", *filter(None, [case]), *words, "--rerun", *given])
 

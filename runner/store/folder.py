@@ -49,6 +49,8 @@ class Manifest:
     outdated: list[str] = field(default_factory=list)
     #: The tables that the matrix file adds to the catalogue.
     catalog: dict[str, str] = field(default_factory=dict)
+    #: The flags that stood for a matrix file or changed it, then `--` and the command.
+    arguments: list[str] = field(default_factory=list)
 
     def current(self, results: Iterable[Result]) -> list[Result]:
         """Return the latest result of each cell that this matrix has, in the matrix's order."""
@@ -173,6 +175,7 @@ def read_manifest(folder: Path) -> Manifest | None:
             document.get("shards", []),
             document.get("outdated", []),
             document.get("catalog", {}),
+            document.get("arguments", []),
         )
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return None
@@ -190,6 +193,7 @@ def assemble(manifest: Manifest, journal: Journal) -> Run:
         list(journal.warnings),
         manifest.shards,
         manifest.catalog,
+        manifest.arguments,
     )
 
 
@@ -221,7 +225,7 @@ def write_run(folder: Path, run: Run) -> None:
 
 
 def _manifest_of(run: Run) -> Manifest:
-    manifest = Manifest(run.matrix_file)
+    manifest = Manifest(run.matrix_file, arguments=run.arguments)
     digests: dict[str, str] = {}
     labels: dict[str, dict[str, None]] = {}
     for cell in run.cells:

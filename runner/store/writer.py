@@ -2,10 +2,11 @@
 
 import errno
 import json
+import os
 import shutil
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime, timezone
 from pathlib import Path
@@ -17,6 +18,9 @@ from runner.errors import InputError, MatrixError
 from runner.model.result import RETRIED, Result, Run, Stack
 from runner.store import folder as layout
 from runner.util.files import copy_entry, digest, write_atomically
+
+#: Replaced results are dropped from the journal once they hold this many tests.
+_MAX_REPLACED_TESTS = 20_000
 
 
 def now() -> str:
@@ -53,7 +57,27 @@ class Store:
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if error is None or isinstance(error, InputError):  # After any other, the next run resumes.
             (self.folder / layout.UNFINISHED).unlink(missing_ok=True)
+        with suppress(OSError):  # A full disk leaves the journal as it is.
+            self._compact()
         self._lock.release()
+
+    def _compact(self) -> None:
+        """Drop the results that later ones replaced, where large suites make them slow to read."""
+        results = self._journal.results
+        kept = [r for r in results if not r.tests or self._by_key[r.key] is r or not r.key]
+        replaced = sum(len(r.tests) for r in results) - sum(len(r.tests) for r in kept)
+        if replaced < _MAX_REPLACED_TESTS:
+            return
+        path = self.folder / layout.RESULTS
+        before = path.stat()
+        self._journal.results = kept
+        self._rewrite()
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))  # The page is still current.
+
+    def _rewrite(self) -> None:
+        lines = [layout.stack_line(*entry) for entry in self._journal.stacks.items()]
+        lines += map(layout.result_line, self._journal.results)
+        write_atomically(self.folder / layout.RESULTS, "".join(lines))
 
     def _read(self) -> None:
         layout.read_manifest(self.folder)  # Refuses a folder of a later format.
@@ -68,9 +92,7 @@ class Store:
         """Drop damaged lines, so that the next one appended starts on a line of its own."""
         path = self.folder / layout.RESULTS
         if self._journal.warnings:
-            lines = [layout.stack_line(*entry) for entry in self._journal.stacks.items()]
-            lines += map(layout.result_line, self._journal.results)
-            write_atomically(path, "".join(lines))
+            self._rewrite()
         elif path.is_file() and path.stat().st_size:
             with path.open("rb+") as stream:
                 stream.seek(-1, 2)

@@ -37,6 +37,8 @@ _PLAIN_PARAMETER = re.compile(
     r"(?i)tokens|^(key|pass)$|(pad|[be]os|unk|mask|sep|cls|start|end|stop|special)_token"
     r"|(sort|data|input|output|label|text|image|metric|model|state|dict|cache)_key|_pass$"
 )
+# `--name value` or `name=value`. The value is not consumed, since it may hold another.
+_OPTION = re.compile(r"""(?<![\w.-])(?:--|(?=[\w.-]+=))([\w.-]+)[ =]['"]?(?=([^\s'"-][^\s'"]*))""")
 _SETTING = re.compile(r"(?i)\d{0,5}|true|false")
 # Forums have `/t/TITLE/NUMBER`.
 _CONDA_TOKEN = re.compile(
@@ -122,6 +124,14 @@ def public_parameters(
                 number = f" ({len(taken) + 1})" if hide(text) in taken.values() else ""
                 taken[repr(value)] = hide(text) + number
     return hidden
+
+
+def public_arguments(words: Sequence[str], variables: Mapping[str, str]) -> list[str]:
+    """Hide the secrets in a command, such as the values of `--api-key X` and `HF_TOKEN=X`."""
+    options: dict[str, list[str]] = {}
+    for name, value in _OPTION.findall(" ".join(words)):
+        options.setdefault(name.replace(".", "_"), []).append(value)
+    return list(map(Redactor(variables, secret_parameters(options)), words))
 
 
 class Redactor:

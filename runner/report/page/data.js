@@ -8,7 +8,7 @@ const worstFirst = Object.keys(data.marks);
 
 const cells = data.cells.map(
   ([env, gpu, label, status, message, prediction, expectation, change, log, measurements, stack,
-    finding, hasLog, repeats], index) => ({
+    findings, hasLog, repeats], index) => ({
     index,
     env: data.envs[env],
     gpu: data.gpus[gpu],
@@ -21,7 +21,7 @@ const cells = data.cells.map(
     log: data.texts[log],
     measurements: data.texts[measurements],
     stack: data.stacks[stack],
-    finding,
+    findings,
     hasLog,
     repeats: data.texts[repeats],
   }),

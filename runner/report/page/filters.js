@@ -13,7 +13,7 @@ function applyFilters() {
     (cell) => (!name || cell.label.case === name) && (!backend || cell.env.backend === backend),
   );
   const hasStatus = statusGroups[status] ?? ((cell) => !status || cell.status === status);
-  const matches = (cell) => hasStatus(cell) && (chosenFinding ?? cell.finding) === cell.finding;
+  const matches = (cell) => hasStatus(cell) && (chosenFinding === null || cell.findings.includes(chosenFinding));
   const filtered = Boolean(name || status || backend) || chosenFinding !== null;
   const total = counted(cells.length, "cell");
   const shown = scope.filter(matches).length.toLocaleString("en");

@@ -136,16 +136,18 @@ function neighbour(from, key) {
   return below?.[side] ?? below?.[0] ?? other?.querySelector("button");
 }
 
-byId("tables").addEventListener("keydown", (event) => {
-  if (!event.key.startsWith("Arrow") || event.altKey || !event.target.matches(".tile")) return;
-  event.preventDefault();
-  neighbour(event.target, event.key)?.focus();
-});
+function moveByArrowKeys(tables) {
+  tables.addEventListener("keydown", (event) => {
+    if (!event.key.startsWith("Arrow") || event.altKey || !event.target.matches(".tile")) return;
+    event.preventDefault();
+    neighbour(event.target, event.key)?.focus();
+  });
+  tables.addEventListener("focusin", ({ target }) => {
+    if (!target.matches(".tile")) return;
+    target.closest("table").querySelector("[tabindex='0']").tabIndex = -1;
+    target.tabIndex = 0;
+  });
+}
 
-byId("tables").addEventListener("focusin", ({ target }) => {
-  if (!target.matches(".tile")) return;
-  target.closest("table").querySelector("[tabindex='0']").tabIndex = -1;
-  target.tabIndex = 0;
-});
-
+moveByArrowKeys(byId("tables"));
 byId("more").onclick = drawMore;

@@ -1,6 +1,7 @@
 // The panel that shows one cell, and offers the other cells of its tile.
 
 const CHOICES_AT_ONCE = 200;
+const MAX_FINDINGS = 5;
 const panel = byId("panel");
 
 function openPanel(group, first) {
@@ -12,6 +13,19 @@ function openPanel(group, first) {
   showCell(first);
   if (!panel.open) panel.showModal();
   panel.scrollTop = 0;
+}
+
+// Shows one test, above the cell that ran it.
+function openTest(cell, { name, status, message, notes }) {
+  openPanel([cell], cell);
+  byId("panel-title").textContent = name;
+  const title = element("b", "", `${data.marks[status].sign} ${status}`);
+  const parts = [
+    element("p", `outcome ${status}`, title, notes.join(" · ")),
+    message && element("pre", "message", message),
+    element("h3", "", `The whole cell: ${cell.label.label}`),
+  ];
+  byId("detail").prepend(...parts.filter(Boolean));
 }
 
 function offer(group, twins) {
@@ -40,11 +54,13 @@ function showCell(cell) {
   }
   byId("panel-title").textContent = cell.label.label;
   byId("panel-place").textContent = `${cell.env.name} on ${cell.gpu.title}`;
-  const command = cell.env.command + cell.label.command + cell.gpu.command + cell.repeats;
+  // As `repeat_command` in commands.py joins them.
+  const { command: start, words } = cell.env;
+  const command = start + (words ? "" : cell.label.command) + cell.gpu.command + cell.repeats + words;
   const parts = [
     outcome(cell),
     cell.message && element("pre", "message", cell.message),
-    aboutFinding(cell),
+    ...cell.findings.slice(0, MAX_FINDINGS).map(aboutFinding),
     part(cell.status === "not_run" ? "Measure it" : "Repeat it", copyable(command)),
     cell.log && part("End of the log", element("pre", "log", cell.log)),
     !cell.log && cell.hasLog && element("p", "muted", "The log is not in this page; see the run folder."),
@@ -66,9 +82,8 @@ function outcome(cell) {
   return element("p", `outcome ${cell.status}`, title, notes.filter(Boolean).join(" · "));
 }
 
-function aboutFinding(cell) {
-  const card = byId(`finding-${cell.finding}`);
-  if (!card) return null;
+function aboutFinding(number) {
+  const card = byId(`finding-${number}`);
   const paragraphs = [...card.querySelectorAll(".about p")].map((p) => p.cloneNode(true));
   return part("Finding", element("p", "", card.querySelector("h3").textContent), ...paragraphs);
 }

@@ -1,9 +1,12 @@
 """How a cell ends over several runs, and whether two environments end it in the same way."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from runner.analysis.findings import signature_of
+from runner.analysis.suite_runs import PASSED, SuiteRuns, flaky_tests, state_of, tests_apart
+from runner.analysis.suites import Suite
 from runner.model.result import MEASURED, Result, show_statuses
 
 RELATIVE_TOLERANCE = 1e-5
@@ -12,8 +15,23 @@ _PASS = ("pass", "")
 
 
 def mark(result: Result) -> tuple[str, str]:
-    """Return how a cell ended: its status and its signature."""
-    return _PASS if result.status == "pass" else (result.status, signature_of(result))
+    """Return how a cell ended: its status, and its signature or the tests that fail."""
+    if result.status == "pass":
+        return _PASS
+    suite = Suite(result)
+    if suite.failures and not suite.fails_outside_tests:
+        return result.status, "\n".join(sorted(suite.failures))
+    return result.status, signature_of(result)
+
+
+def _mark_of_tests(suite: Suite, names: tuple[str, ...]) -> tuple[str, str]:
+    """Return how some tests of a cell ended, together with any failure that is no test's."""
+    states = [state_of(suite, name) for name in names]
+    if suite.fails_outside_tests:
+        return suite.cell.status, "\n".join([signature_of(suite.cell), *states])
+    # A test may be missing because its file could not be imported, which is no skip.
+    states += [file for name in names if (file := name.partition("::")[0]) in suite.failures]
+    return _PASS if set(states) == {PASSED} else ("fail", "\n".join(states))
 
 
 @dataclass(frozen=True)
@@ -24,6 +42,8 @@ class CellRuns:
     results: tuple[Result, ...]
     #: The output of some of those runs.
     logs: tuple[str, ...] = ()
+    #: The tests that it is judged by; none where the whole cell counts. `paired` chooses them.
+    followed: tuple[str, ...] = ()
 
     def __add__(self, more: "CellRuns") -> "CellRuns":
         return CellRuns(self.results + more.results, self.logs + more.logs)
@@ -33,9 +53,24 @@ class CellRuns:
         """Return a run that says nothing about the case, if there is one."""
         return next((result for result in self.results if result.status not in MEASURED), None)
 
+    @cached_property
+    def tests(self) -> SuiteRuns:
+        return SuiteRuns(self.results)
+
+    @cached_property
+    def _each_mark(self) -> list[tuple[str, str]]:
+        if self.followed:
+            return [_mark_of_tests(suite, self.followed) for suite in self.tests.suites]
+        return list(map(mark, self.results))
+
     @property
     def marks(self) -> set[tuple[str, str]]:
-        return set(map(mark, self.results))
+        return set(self._each_mark)
+
+    @property
+    def failures(self) -> int:
+        """Return how many of the runs did not pass."""
+        return sum(own != _PASS for own in self._each_mark)
 
     @property
     def passes(self) -> bool:
@@ -43,6 +78,8 @@ class CellRuns:
 
     @property
     def flaky(self) -> bool:
+        if any(map(self.tests.is_flaky, self.followed)):
+            return True
         return _PASS in self.marks and not self.passes
 
     @property
@@ -56,6 +93,22 @@ class CellRuns:
     @property
     def tally(self) -> str:
         return show_statuses(result.status for result in self.results)
+
+
+def are_suites(a: CellRuns, b: CellRuns) -> bool:
+    """Return whether every run of both sides was measured, and ran tests."""
+    return not a.trouble and not b.trouble and all(r.tests for r in a.results + b.results)
+
+
+def paired(a: CellRuns, b: CellRuns) -> tuple[CellRuns, CellRuns]:
+    """Have two sides of a suite judged by the tests that differ, or else by one that is flaky.
+
+    So a test that fails everywhere, or by chance, neither hides a difference nor makes one.
+    """
+    if not are_suites(a, b):
+        return a, b
+    followed = tuple(tests_apart(a.tests, b.tests) or flaky_tests(a.tests, b.tests)[:1])
+    return replace(a, followed=followed), replace(b, followed=followed)
 
 
 def values_apart(a: CellRuns, b: CellRuns) -> list[str]:
@@ -86,6 +139,7 @@ def flipped(probe: CellRuns, start: CellRuns, goal: CellRuns) -> bool | None:
     """Return True if a probe ends as `goal`, False if as `start`, and None if as neither."""
     if probe.trouble:
         return None
+    probe = replace(probe, followed=start.followed)
     names = [] if start.marks.isdisjoint(goal.marks) else values_apart(start, goal)
     for answer, side in ((True, goal), (False, start)):
         if probe.marks <= side.marks and all(_among(probe, side, name) for name in names):

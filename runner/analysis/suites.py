@@ -82,6 +82,12 @@ class Suite:
         return {test["id"]: test["status"] for test in self.cell.tests}
 
     @cached_property
+    def _own_runs(self) -> dict[str, int]:
+        """Return how often each test ran that was also repeated without the others."""
+        counted = (test for test in self.cell.tests if "runs" in test)
+        return {test["id"]: _counts(test, self.cell, is_alone=False)[0] for test in counted}
+
+    @cached_property
     def _sorted_ids(self) -> list[str]:
         return sorted(self.statuses)
 
@@ -98,13 +104,16 @@ class Suite:
         """Return how a test ended, or None if it was skipped or is not in this cell."""
         if name in self.failures:
             return self.failures[name]
-        status = self.statuses.get(name)
-        if status == "pass" or (status is None and self.has_collected(name)):
-            return self._pass
-        return None
+        if name not in self.statuses:
+            name = self.first_test_in(name)
+        elif self.statuses[name] != "pass":
+            return None
+        if not name:
+            return None
+        return self._pass._replace(runs=max(self._pass.runs, self._own_runs.get(name, 0)))
 
-    def has_collected(self, name: str) -> bool:
-        """Return whether `name` is a file, folder or class whose tests are here.
+    def first_test_in(self, name: str) -> str:
+        """Return a test of the file, folder or class `name`, and "" if none is here.
 
         Such a name is listed only where it could not be loaded, so this is how it passes.
         """
@@ -116,18 +125,19 @@ class Suite:
         for start in starts:
             position = bisect_left(ids, start)
             if position < len(ids) and ids[position].startswith(start):
-                return True
-        return False
+                return ids[position]
+        return ""
 
     def view(self, name: str, outcome: Outcome) -> Result:
         failure: Status = "fail" if outcome.status == "flaky" else outcome.status
-        passes: tuple[Status, ...] = ("pass",) * (outcome.runs - outcome.failed)
+        attempts: list[Status] = ["pass"] * outcome.runs
+        attempts[: outcome.failed] = [failure] * outcome.failed
         return replace(
             self.cell,
             status=outcome.status,
             message=self.messages.get(name, ""),
             signature=outcome.signature,
-            attempts=(failure,) * outcome.failed + passes,
+            attempts=tuple(attempts),
             expectation="still_broken" if outcome.expected else "",
             tests=(),
         )
@@ -178,14 +188,6 @@ def _by_error(suites: list[Suite]) -> Iterator[Series]:
     alike: dict[tuple[Outcome | None, ...], list[str]] = {}
     for name in dict.fromkeys(name for suite in suites for name in suite.failures):
         alike.setdefault(tuple(suite.outcome(name) for suite in suites), []).append(name)
-    passes: dict[int, Result] = {}
     for outcomes, names in sorted(alike.items(), key=lambda item: -len(item[1])):
-        views = []
-        for number, (suite, outcome) in enumerate(zip(suites, outcomes, strict=True)):
-            if outcome and outcome.failed:
-                views.append(suite.view(names[0], outcome))
-            elif outcome:
-                if number not in passes:
-                    passes[number] = suite.view(names[0], outcome)
-                views.append(passes[number])
-        yield Series(views, tuple(names))
+        pairs = zip(suites, outcomes, strict=True)
+        yield Series([suite.view(names[0], own) for suite, own in pairs if own], tuple(names))

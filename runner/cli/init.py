@@ -1,6 +1,8 @@
 """`matrix init`."""
 
+import os
 import platform
+import shutil
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -58,19 +60,30 @@ def init(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write.")] = Path(),
     verbose: shared.Verbose = False,
 ) -> None:
-    """Write a starting matrix.yaml and a case."""
-    # Old wheels exist only for Linux on x86-64, where they are also the smallest.
-    old = sys.platform == "linux" and platform.machine() == "x86_64"
-    files = {
-        "matrix.yaml": _MATRIX.format(releases="1.6.0, 1.7.1" if old else "2.2.2, latest"),
-        "cases/example/case.yaml": _CASE,
-        "cases/example/repro.py": _SCRIPT,
-    }
-    for name in files:
+    """Write a matrix.yaml that fits the project in a folder, or else a demo."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file", "Name a folder.")
+    files = _files_for(folder)
+    for name in (*files, "matrix.yml"):
         if (folder / name).exists():
             raise InputError(f"{folder / name} exists already", "Name another folder.")
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
+        (folder / name).write_text(text, encoding="utf-8")
         print(f"Wrote {folder / name}")
     print("Next: matrix run" + (f" -f {folder / 'matrix.yaml'}" if folder != Path() else ""))
+
+
+def _files_for(folder: Path) -> dict[str, str]:
+    from runner.spec.starter import EXAMPLE_CASES, USUAL_OLDEST, starter_for
+
+    # Old wheels exist only for Linux on x86-64, where they are also the smallest.
+    old = sys.platform == "linux" and platform.machine() == "x86_64"
+    has_docker = bool(shutil.which("docker") or os.environ.get("DOCKER_HOST"))
+    example = {"cases/example/case.yaml": _CASE, "cases/example/repro.py": _SCRIPT}
+    starter = starter_for(folder, old, has_docker)
+    if starter is None:
+        releases = "1.6.0, 1.7.1" if old else f"{USUAL_OLDEST}, latest"
+        return {"matrix.yaml": _MATRIX.format(releases=releases), **example}
+    text, case = starter
+    return {"matrix.yaml": text, **(example if case == EXAMPLE_CASES else {})}

@@ -158,6 +158,10 @@ class ResultCache:
             )
         return self.store.add(self._with_expectation(cell, result), log)
 
+    def add_tests(self, cell: Cell, result: Result) -> Result:
+        """Store a result again, now that some of its tests have run once more."""
+        return self.store.add(self._with_expectation(cell, result))
+
     def predict(self, cell: Cell) -> Result:
         """Store a prediction for an absent GPU, from the build that the environment loaded."""
         reason = self._judge(

@@ -3,21 +3,25 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from runner.analysis.repeats import MAX_RUNS
 from runner.execute.cache import ResultCache
 from runner.execute.hosts import Host
 from runner.execute.options import Progress
 from runner.execute.outcome import Outcome
+from runner.execute.partial_runs import PartialRuns, partial_runs
 from runner.execute.scheduler import Scheduler
 from runner.execute.sessions import Sessions
 from runner.execute.tally import Tally
 from runner.model.cell import Cell
-from runner.model.result import FAILING
+from runner.model.result import FAILING, Result
 
 #: The time that a run may spend on repeats. Findings that get none say that their cells ran once.
 MOST_SECONDS = 120.0
 #: Repeats of one cell that a steady finding takes, and what a new process costs beyond a fork.
 _RUNS_NEEDED = 4
 _START_SECONDS = 0.2
+#: Ends a run of a suite's failing tests, since what they take by themselves is not known before.
+_MOST_PARTIAL_SECONDS = MOST_SECONDS / 2 / _RUNS_NEEDED
 
 
 def confirm(
@@ -28,30 +32,79 @@ def confirm(
         return
     from runner.analysis.chance import cells_to_repeat
 
-    cells = {result.place: cell for cell, result in tally.results.items()}
     # New processes, since forks share a hash seed and an address layout.
     options = replace(cache.options, repeat=1, fresh_cells=True)
-    seconds_left, admitted = MOST_SECONDS, set[Cell]()
-
-    def record(cell: Cell, outcome: Outcome, host: Host | None) -> None:
-        nonlocal seconds_left
-        earlier = tally.results[cell]
-        tally.results[cell] = cache.add_run(cell, earlier, outcome, host)
-        seconds_left -= outcome.seconds
-        if tally.results[cell] is earlier:  # It could not be run again.
-            del cells[earlier.place]
-
-    while seconds_left > 0:
-        wanted = [cells[r.place] for r in cells_to_repeat(cache.store.run()) if r.place in cells]
-        room, chosen = seconds_left, []
-        for cell in dict.fromkeys(wanted):
-            cost = (tally.results[cell].seconds + _START_SECONDS) * _RUNS_NEEDED
-            # Half of the room, since the other side of the finding needs as much.
-            if cell in admitted or cost <= room / 2:
-                room -= cost
-                chosen.append(cell)
+    repeats = _Repeats(tally, cache)
+    while repeats.seconds_left > 0:
+        run = cache.store.run()
+        chosen = repeats.choose(cells_to_repeat(run), run.cells)
         if not chosen:
             return
-        admitted.update(chosen)
         progress.note("Repeating the cells that decide each finding, to rule out chance.")
-        Scheduler(hosts, options, progress, record, sessions).run(chosen)
+        Scheduler(hosts, options, progress, repeats.record, sessions).run(chosen)
+
+
+class _Repeats:
+    """Chooses the repeats that there is time for, and stores their outcomes."""
+
+    def __init__(self, tally: Tally, cache: ResultCache) -> None:
+        self._results, self._cache = tally.results, cache
+        self._cells = {result.place: cell for cell, result in tally.results.items()}
+        self.seconds_left = MOST_SECONDS
+        self._admitted: set[Cell] = set()
+        self._partial: dict[Cell, PartialRuns] = {}
+        #: The cells whose tests were seen to need the rest of their suite.
+        self._only_whole: set[Cell] = set()
+        #: For each cell that runs some tests only, the cell that it is a part of.
+        self._whole_of: dict[Cell, Cell] = {}
+
+    def choose(self, wanted: Sequence[Result], table: Sequence[Result]) -> list[Cell]:
+        cells = [self._cells[result.place] for result in wanted if result.place in self._cells]
+        room, chosen = self.seconds_left, []
+        for cell in dict.fromkeys(cells):
+            result, part = self._results[cell], self._partial_runs(cell, table)
+            cost = ((part or result).seconds + _START_SECONDS) * _RUNS_NEEDED
+            # Half of the room, since the other side of the finding needs as much.
+            if cell not in self._admitted and cost > room / 2:
+                continue
+            room -= cost
+            self._admitted.add(cell)
+            if part:
+                chosen.append(part.cell(cell, result, _MOST_PARTIAL_SECONDS))
+                self._whole_of[chosen[-1]] = cell
+            else:
+                chosen.append(cell)
+        return chosen
+
+    def _partial_runs(self, cell: Cell, table: Sequence[Result]) -> PartialRuns | None:
+        if cell in self._only_whole:
+            return None
+        part = partial_runs(self._results[cell], table)
+        if part and (cell not in self._partial or self._partial[cell].tests != part.tests):
+            self._partial[cell] = part
+        return self._partial[cell] if part else None
+
+    def record(self, cell: Cell, outcome: Outcome, host: Host | None) -> None:
+        self.seconds_left -= outcome.seconds
+        if cell in self._whole_of:
+            self._record_part(self._whole_of.pop(cell), outcome, host)
+            return
+        earlier = self._results[cell]
+        self._results[cell] = self._cache.add_run(cell, earlier, outcome, host)
+        if self._results[cell] is earlier:  # It could not be run again.
+            del self._cells[earlier.place]
+
+    def _record_part(self, cell: Cell, outcome: Outcome, host: Host | None) -> None:
+        part, earlier = self._partial[cell], self._results[cell]
+        if part.runs > MAX_RUNS or not part.can_use(outcome, earlier):
+            self._only_whole.add(cell)
+            self._admitted.discard(cell)
+            return
+        part.runs, part.seconds = part.runs + 1, outcome.seconds
+        if part.runs == 1:
+            return
+        if earlier.status in (outcome.status, "flaky"):
+            tests = part.added(outcome, earlier)
+            self._results[cell] = self._cache.add_tests(cell, replace(earlier, tests=tests))
+        else:  # The whole cell is flaky.
+            self._results[cell] = self._cache.add_run(cell, earlier, outcome, host)

@@ -15,7 +15,7 @@ def run_past_crashes(run: Callable[[Request], Done | Answer], request: Request) 
     for _ in range(MOST_RESTARTS):
         if isinstance(done, Answer) or not done.tests or not _died_in_a_test(done):
             break
-        finished = [test["id"] for test in done.tests]
+        finished = [*request.skip_tests, *(test["id"] for test in done.tests)]
         again = request._replace(skip_tests=finished, timeout=request.timeout - done.seconds)
         rest = _with_cause_of_death(run(again))
         if isinstance(rest, Answer):

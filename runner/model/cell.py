@@ -16,6 +16,8 @@ class Cell:
     column: Column
     case: Case
     params: dict[str, Any]
+    #: The ids of the tests that this run of it leaves out.
+    skip_tests: tuple[str, ...] = ()
 
     @property
     def label(self) -> str:

@@ -85,8 +85,8 @@ class Result:
     case_digest: str = ""
     key: str = ""
     #: The outcome of each test, with `id`, `status` and `message`; empty for a plain script. In a
-    #: repeated cell, one that does not pass also has the counts `runs` and `failed`. One that the
-    #: case's `expect` covers has `expected`, which is `yes`.
+    #: repeated cell, one that fails, or ran more often than its cell, also has the counts `runs`
+    #: and `failed`. One that the case's `expect` covers has `expected`, which is `yes`.
     tests: tuple[dict[str, str], ...] = ()
     #: The version of each package that is an axis: the one loaded, else the one requested.
     packages: dict[str, str] = field(default_factory=dict)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from runner.analysis.cell_runs import CellRuns, differ
+from runner.analysis.cell_runs import CellRuns, are_suites, differ
 from runner.analysis.differences import Difference, Side, differences
 from runner.analysis.printed import Printed
+from runner.analysis.suite_runs import passing_on_one_side
 from runner.errors import InputError, MatrixError
 from runner.model.environment import Environment
 from runner.model.result import RETRIED
@@ -58,6 +59,12 @@ class Diff:
             if not is_compared(*pair) and not (skipped and subject.case.name in cases):
                 missed.append(subject)
         return missed
+
+    @cached_property
+    def one_sided_tests(self) -> dict[Subject, list[str]]:
+        """The tests that pass on one side and do not run on the other, where a cell has any."""
+        suites = {s: (a.tests, b.tests) for s, (a, b) in self.pairs.items() if are_suites(a, b)}
+        return {s: names for s, pair in suites.items() if (names := passing_on_one_side(*pair))}
 
     @property
     def matters(self) -> bool:

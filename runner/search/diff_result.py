@@ -3,15 +3,17 @@
 import json
 from dataclasses import asdict, dataclass
 
-from runner.analysis.cell_runs import CellRuns, differ, values_apart
+from runner.analysis.cell_runs import CellRuns, are_suites, differ, values_apart
 from runner.analysis.differences import Difference
 from runner.analysis.printed import Printed
+from runner.analysis.suite_runs import flaky_tests, tests_apart
 from runner.search import verdict
 from runner.search.diff import Diff
 from runner.util.redact import Redactor
 from runner.util.text import counted, one_line
 
 MOST_SHOWN = 15
+MOST_TESTS_SHOWN = 8
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,18 @@ class SideOutcome:
     runs: str
     message: str
     values: dict[str, float]
+
+
+@dataclass(frozen=True)
+class ComparedTest:
+    """A test that does not end alike on the two sides."""
+
+    id: str
+    #: `different`, `flaky`, or `not_compared` where it passes on the one side that runs it.
+    comparison: str
+    #: One for each side. The status is `not_run` where the side does not have the test.
+    statuses: list[str]
+    messages: list[str]
 
 
 @dataclass(frozen=True)
@@ -38,6 +52,7 @@ class ComparedCell:
     causes: list[str]
     #: The side that got the other's outcome once the causes were changed in it.
     moved: str | None
+    tests: list[ComparedTest]
 
 
 @dataclass(frozen=True)
@@ -113,6 +128,7 @@ def of(diff: Diff) -> DiffResult:
                 printed_apart=[public(line) for line in diff.printed[subject].numbers or ()],
                 causes=list(dict.fromkeys(change.name for change in changes)),
                 moved=found.sides[found.moved].env.name if found and changes else None,
+                tests=_tests(a, b, diff.one_sided_tests.get(subject, [])),
             )
         )
     causes = [change.difference for change in verdict.causes(diff)]
@@ -144,9 +160,25 @@ def _comparison(a: CellRuns, b: CellRuns, printed: Printed) -> str:
     return "different_output" if printed.differs else "same"
 
 
+def _tests(a: CellRuns, b: CellRuns, one_sided: list[str]) -> list[ComparedTest]:
+    if not are_suites(a, b):
+        return []
+    sides = a.tests, b.tests
+    kinds = {
+        "different": tests_apart(*sides),
+        "flaky": flaky_tests(*sides),
+        "not_compared": one_sided,
+    }
+    return [
+        ComparedTest(name, kind, [s.status(name) for s in sides], [s.message(name) for s in sides])
+        for kind, names in kinds.items()
+        for name in names
+    ]
+
+
 def _outcome(runs: CellRuns) -> SideOutcome:
     shown = runs.trouble or max(runs.results, key=lambda result: result.status != "pass")
-    status = "flaky" if runs.flaky and not runs.trouble else shown.status
+    status = "flaky" if not runs.trouble and runs.flaky else shown.status
     return SideOutcome(status, runs.tally, shown.message, shown.values)
 
 
@@ -161,14 +193,31 @@ def _cell_lines(result: DiffResult) -> list[str]:
         for name, outcome in zip(result.environments, cell.outcomes, strict=True):
             values = (f"{n}={outcome.values.get(n, 'none')}" for n in cell.values_apart)
             said = ", ".join(values) or outcome.message.partition("\n")[0]
+            # A suite's message is its first failure, which may be one that both sides have.
+            if cell.tests and not cell.values_apart:
+                said = ""
             text = f"{outcome.runs}: {said}" if said else outcome.runs
             lines.append(f"  {name}: {one_line(text, 160)}")
+        lines += _test_lines(cell.tests)
         if cell.moved:
             (other,) = set(result.environments) - {cell.moved}
             causes = one_line(", ".join(cell.causes))
             lines.append(f"  Given the {causes} of {other}, {cell.moved} has the same outcome.")
     if same := len(result.cells) - len(cells):
         lines.append(f"{counted(same, 'cell')}: same")
+    return lines
+
+
+def _test_lines(tests: list[ComparedTest]) -> list[str]:
+    """Show each test's status on the two sides, in their order, and its errors."""
+    lines = []
+    for test in tests[:MOST_TESTS_SHOWN]:
+        statuses = ", against ".join(status.replace("_", " ") for status in test.statuses)
+        lines.append(f"  {one_line(test.id, 160)}: {statuses}")
+        errors = dict.fromkeys(message.partition("\n")[0] for message in test.messages if message)
+        lines += [f"    {one_line(error, 160)}" for error in errors]
+    if rest := len(tests[MOST_TESTS_SHOWN:]):
+        lines.append(f"  and {counted(rest, 'more test')}; --json lists them")
     return lines
 
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping
 
-from runner.analysis.cell_runs import CellRuns, differ
+from runner.analysis.cell_runs import CellRuns, differ, paired
 from runner.analysis.printed import Printed, compare_printed
 from runner.analysis.repeats import MAX_CHANCE, MAX_RUNS, MAX_SECONDS, Counts, chance_of_split
+from runner.analysis.suite_runs import flaky_tests
 from runner.search.subjects import Subject
 
 #: Runs of every cell on each side, and of every cell if the rest takes at most `QUICK_SECONDS`.
@@ -27,12 +28,12 @@ def sample(
 
     `run` runs some cells so many more times on both sides.
     """
-    pairs = dict(first)
+    pairs = {subject: paired(*pair) for subject, pair in first.items()}
 
     def run_again(subjects: list[Subject], times: int) -> None:
         if subjects and times > 0:
             for subject, (a, b) in run(subjects, times).items():
-                pairs[subject] = pairs[subject][0] + a, pairs[subject][1] + b
+                pairs[subject] = paired(pairs[subject][0] + a, pairs[subject][1] + b)
 
     def where(test: Callable[[CellRuns, CellRuns], object]) -> list[Subject]:
         return [s for s, pair in pairs.items() if is_compared(*pair) and test(*pair)]
@@ -84,12 +85,16 @@ def is_confirmed(subject: Subject, pairs: Mapping[Subject, Pair]) -> bool:
     if b.flaky:
         a, b = b, a
     if a.flaky:
-        unlike = sum((result.status == "pass") != b.passes for result in a.results)
-        # Of many flaky cells, one will be steady on one side by luck.
-        tries = sum(x.flaky or y.flaky for x, y in pairs.values())
+        unlike = a.failures if b.passes else len(a.results) - a.failures
+        # Of many flaky cells or tests, one will be steady on one side by luck.
+        tries = sum(max(x.flaky or y.flaky, _count_flaky_tests(x, y)) for x, y in pairs.values())
     elif differ(a, b) or printed(a, b).differs:
-        unlike, tries = len(a.results), 1
+        unlike, tries = len(a.results), 1 + _count_flaky_tests(a, b)
     else:
         return False
     chance = chance_of_split(Counts(1, len(a.results), unlike), Counts(1, len(b.results), 0))
     return chance * tries <= MAX_CHANCE
+
+
+def _count_flaky_tests(a: CellRuns, b: CellRuns) -> int:
+    return len(flaky_tests(a.tests, b.tests)) if a.followed else 0

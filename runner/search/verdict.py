@@ -2,7 +2,7 @@
 
 import shlex
 
-from runner.analysis.cell_runs import CellRuns
+from runner.analysis.cell_runs import CellRuns, differ
 from runner.analysis.differences import ABSENT, Difference, Side, is_public
 from runner.analysis.wording import listed, some
 from runner.search.causes import Explanation
@@ -38,7 +38,8 @@ def is_the_container(diff: Diff) -> bool | None:
 def _all_alike(diff: Diff) -> bool:
     """Return whether every cell was compared, and none differs in any way."""
     other_output = any(output.differs for output in diff.printed.values())
-    return not (diff.explanations or diff.flaky or diff.not_compared or other_output)
+    left_out = diff.not_compared or diff.one_sided_tests
+    return not (diff.explanations or diff.flaky or left_out or other_output)
 
 
 def verdict(diff: Diff) -> str:
@@ -49,6 +50,7 @@ def verdict(diff: Diff) -> str:
         sentences.append(_flaky(diff, flaky, alone=not sentences))
     if not sentences:
         sentences.append(_no_difference(diff))
+    sentences += _differing_tests(diff)
     if diff.unconfirmed:
         runs = counted(min(len(diff.pairs[s][0].results) for s in diff.unconfirmed), "run")
         sentences.append(f"With {runs} a side, chance is not ruled out: raise --repeat.")
@@ -64,6 +66,8 @@ def _no_difference(diff: Diff) -> str:
     if diff.not_compared:
         only = "" if numbers or values else " (only statuses were compared)"
         return f"The cells that ran on both sides agree{only}: {same}."
+    if diff.one_sided_tests:
+        return f"The tests that ran on both sides agree: {same}."
     across = diff.sides[0].in_container != diff.sides[1].in_container
     what = "container" if across else "environment"
     number = counted(len(visible(diff.differences)), "difference")
@@ -77,7 +81,8 @@ def _no_difference(diff: Diff) -> str:
 
 def _flaky(diff: Diff, subjects: list[Subject], alone: bool) -> str:
     """Say that cells are flaky, without naming a side."""
-    flaky = f"{_titles(subjects)} {'are' if subjects[1:] else 'is'} flaky"
+    titles = some([_title(diff, subject) for subject in subjects])
+    flaky = f"{titles} {'are' if subjects[1:] else 'is'} flaky"
     if not all(side_runs.flaky for subject in subjects for side_runs in diff.pairs[subject]):
         return f"{flaky}, in too few runs to tell a side from chance: raise --repeat."
     if alone:
@@ -102,6 +107,25 @@ def _other_output(diff: Diff) -> list[str]:
         )
     if text := [s for s, output in diff.printed.items() if output.differs and s not in numbers]:
         sentences.append(f"Both sides pass {_titles(text)}, but the printed text differs.")
+    return sentences
+
+
+def _title(diff: Diff, subject: Subject) -> str:
+    """Name a flaky cell, or the test that makes it so."""
+    followed = diff.pairs[subject][0].followed
+    return f"{followed[0]} in {subject.title}" if followed else subject.title
+
+
+def _differing_tests(diff: Diff) -> list[str]:
+    """Name the tests that end differently, or that only one side runs."""
+    sentences = []
+    names = [name for a, b in diff.pairs.values() if differ(a, b) for name in a.followed]
+    if names := list(dict.fromkeys(names)):
+        verb = "differ" if names[1:] else "differs"
+        shown = some([one_line(name, 200) for name in names])
+        sentences.append(f"{counted(len(names), 'test')} {verb}: {shown}.")
+    if count := sum(map(len, diff.one_sided_tests.values())):
+        sentences.append(f"{counted(count, 'test')} ran on one side only.")
     return sentences
 
 
@@ -144,7 +168,7 @@ def _flaky_on_one_side(diff: Diff, most: int = 3) -> list[str]:
         pair = diff.pairs[subject]
         here, there = (0, 1) if pair[0].flaky else (1, 0)
         sentences.append(
-            f"{subject.title} is flaky in {diff.sides[here].env.name} only: it failed "
+            f"{_title(diff, subject)} is flaky in {diff.sides[here].env.name} only: it failed "
             f"{_failed(pair[here])} runs there, and {_failed(pair[there])} in "
             f"{diff.sides[there].env.name}."
         )
@@ -157,7 +181,7 @@ def _flaky_on_one_side(diff: Diff, most: int = 3) -> list[str]:
 
 
 def _failed(runs: CellRuns) -> str:
-    return f"{sum(result.status != 'pass' for result in runs.results)} of {len(runs.results)}"
+    return f"{runs.failures} of {len(runs.results)}"
 
 
 def _fact(change: Change, found: Explanation) -> str:

@@ -75,7 +75,8 @@ def spec_for(file: Path | None, flags: Flags, needs_environments: bool = True) -
 
     data = _as_keys(flags)
     if not file and not flags.install and flags.command:
-        data = project_needs(Path.cwd()) | data
+        runs_tests = bool({"pytest", "py.test", "unittest"} & set(flags.command))
+        data = project_needs(Path.cwd(), runs_tests).as_keys() | data
     command_line = _CommandLine(base.document.path, data)
     given = command_line.parse(MatrixFile)
     changes = {key: getattr(given, key) for key in data}

@@ -22,7 +22,7 @@ from runner.execute.options import Options, Progress
 from runner.execute.outcome import Outcome, combine
 from runner.execute.requests import request_for, runs_tests, under_test_runner
 from runner.execute.sessions import Session, Sessions
-from runner.execute.suites import only_the_failures, run_past_crashes, same_failures
+from runner.execute.suites import errors_of, only_the_failures, run_past_crashes
 from runner.execute.verify import NO_TORCH
 from runner.model.case import Case
 from runner.model.cell import Cell
@@ -187,7 +187,7 @@ class CellRunner:
         alone, done, _ = self._run_leased(cell, session, again, alone=True, retried=False)
         if done and done.left_changed:
             session.files_changed = True
-        return same_failures(outcome, alone)
+        return errors_of(outcome.tests) == errors_of(alone.tests)
 
     def _run_leased(
         self, cell: Cell, session: Session, request: Request, alone: bool, retried: bool

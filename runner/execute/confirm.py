@@ -41,7 +41,11 @@ def confirm(
         if not chosen:
             return
         progress.note("Repeating the cells that decide each finding, to rule out chance.")
-        Scheduler(hosts, options, progress, repeats.record, sessions).run(chosen)
+        # Suites that run side by side would run each failure twice, and keep only the second.
+        jobs = options.jobs or (None if any(cell.column.is_gpu for cell in chosen) else 1)
+        Scheduler(hosts, replace(options, jobs=jobs), progress, repeats.record, sessions).run(
+            chosen
+        )
 
 
 class _Repeats:
@@ -63,7 +67,7 @@ class _Repeats:
         room, chosen = self.seconds_left, []
         for cell in dict.fromkeys(cells):
             result, part = self._results[cell], self._partial_runs(cell, table)
-            cost = ((part or result).seconds + _START_SECONDS) * _RUNS_NEEDED
+            cost = _cost((part or result).seconds)
             # Half of the room, since the other side of the finding needs as much.
             if cell not in self._admitted and cost > room / 2:
                 continue
@@ -96,15 +100,24 @@ class _Repeats:
 
     def _record_part(self, cell: Cell, outcome: Outcome, host: Host | None) -> None:
         part, earlier = self._partial[cell], self._results[cell]
-        if part.runs > MAX_RUNS or not part.can_use(outcome, earlier):
+        is_usable = part.runs < MAX_RUNS and part.is_complete(outcome)
+        if is_usable and not part.runs and not part.ends_as(outcome, earlier):
+            # The tests may depend on the others, which only whole runs can tell from chance.
+            # With no time for those, this run counts, so that no cause is named against it.
+            has_time = _cost(earlier.seconds) <= self.seconds_left / 2
+            is_usable = not has_time and part.has_no_new_error(outcome)
+        if not is_usable:
             self._only_whole.add(cell)
             self._admitted.discard(cell)
             return
         part.runs, part.seconds = part.runs + 1, outcome.seconds
-        if part.runs == 1:
-            return
-        if earlier.status in (outcome.status, "flaky"):
+        if earlier.status in (outcome.status, "flaky") or part.leaves_out_a_failure(earlier):
             tests = part.added(outcome, earlier)
             self._results[cell] = self._cache.add_tests(cell, replace(earlier, tests=tests))
         else:  # The whole cell is flaky.
             self._results[cell] = self._cache.add_run(cell, earlier, outcome, host)
+
+
+def _cost(seconds: float) -> float:
+    """Return the time that confirming takes in a cell whose one run takes `seconds`."""
+    return (seconds + _START_SECONDS) * _RUNS_NEEDED

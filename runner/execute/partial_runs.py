@@ -1,12 +1,13 @@
-"""Repeats only the tests of a slow suite that fail somewhere, and counts those runs for them."""
+"""Repeats only the tests of a suite that decide its findings, and counts those runs for them."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from runner.analysis.suites import Suite, signature_of_test
+from runner.analysis.suites import Suite
 from runner.execute.outcome import Outcome, Tests, join_runs
+from runner.execute.suites import errors_of, ids_other_than
 from runner.model.cell import Cell
-from runner.model.result import FAILING, MEASURED, Result, failed_tests
+from runner.model.result import MEASURED, Result, failed_tests
 
 #: A suite that takes no longer than this is repeated whole.
 QUICK_SECONDS = 2.0
@@ -17,27 +18,35 @@ class PartialRuns:
     """Holds what is known about running some tests of a cell without the others."""
 
     tests: frozenset[str]
+    #: The id and signature of each failure that whole runs of the case have had, in any cell.
+    known_errors: set[tuple[str, str]]
     #: What a run takes: a guess, until there has been one.
     seconds: float
-    #: The first only shows whether the tests end as they do among the others, and does not count.
     runs: int = 0
 
     def cell(self, whole: Cell, result: Result, timeout: float) -> Cell:
         case = replace(whole.case, timeout=min(whole.case.timeout, timeout))
-        others = tuple(test["id"] for test in result.tests if test["id"] not in self.tests)
-        return replace(whole, case=case, skip_tests=others)
+        return replace(whole, case=case, skip_tests=ids_other_than(self.tests, result.tests))
 
-    def can_use(self, outcome: Outcome, result: Result) -> bool:
-        """Return whether a run speaks for these tests as they run within the whole suite."""
+    def is_complete(self, outcome: Outcome) -> bool:
+        """Return whether a run reached all these tests, and nothing but a test failed in it."""
         if outcome.status not in MEASURED or outcome.status == "timeout":
             return False
         if outcome.status != "pass" and not failed_tests(outcome.tests):
             return False
-        now = {test["id"]: _ending(test) for test in outcome.tests}
-        if not self.tests <= now.keys():
-            return False
-        steady = (t for t in result.tests if t["id"] in self.tests and t["status"] != "flaky")
-        return self.runs > 0 or all(now[test["id"]] == _ending(test) for test in steady)
+        return self.tests <= {test["id"] for test in outcome.tests if test["status"] != "skipped"}
+
+    def ends_as(self, outcome: Outcome, result: Result) -> bool:
+        """Return whether these tests end in a run as they did within the whole suite."""
+        steady = self.tests - {test["id"] for test in result.tests if test["status"] == "flaky"}
+        changed = errors_of(outcome.tests) ^ errors_of(result.tests)
+        return not any(name in steady for name, _ in changed)
+
+    def has_no_new_error(self, outcome: Outcome) -> bool:
+        return errors_of(outcome.tests) <= self.known_errors
+
+    def leaves_out_a_failure(self, result: Result) -> bool:
+        return any(test["id"] not in self.tests for test in failed_tests(result.tests))
 
     def added(self, outcome: Outcome, result: Result) -> Tests:
         """Return a cell's tests with one more run counted for these."""
@@ -53,23 +62,23 @@ class PartialRuns:
 
 
 def partial_runs(result: Result, cells: Iterable[Result]) -> PartialRuns | None:
-    """Choose the tests of a cell that fail in any of `cells`; None if it is to run whole."""
+    """Choose a cell's tests that fail in one of `cells` and pass in another; None to run it all."""
     suite = Suite(result)
     if not result.tests or result.seconds <= QUICK_SECONDS or suite.fails_outside_tests:
         return None
-    failing = {t["id"] for c in cells if c.case == result.case for t in failed_tests(c.tests)}
-    tests = _tests_for(failing, suite)
+    suites = [Suite(cell) for cell in cells if cell.case == result.case]
+    failing = {name for other in suites for name in other.failures}
+    deciding = (name for name in failing if any(_passes(name, other) for other in suites))
+    # A file that cannot be imported elsewhere is tried through one of its tests.
+    names = (name if name in suite.statuses else suite.first_test_in(name) for name in deciding)
+    tests = frozenset(name for name in names if suite.statuses.get(name, "skipped") != "skipped")
     if not tests or len(tests) == len(result.tests):
         return None
-    return PartialRuns(tests, QUICK_SECONDS + result.seconds * len(tests) / len(result.tests))
+    known_errors = errors_of(test for other in suites for test in other.cell.tests)
+    share = len(tests) / len(result.tests)
+    return PartialRuns(tests, known_errors, QUICK_SECONDS + result.seconds * share)
 
 
-def _tests_for(names: Collection[str], suite: Suite) -> frozenset[str]:
-    """Return the tests with these names. For a file that fails elsewhere, one of its tests does."""
-    found = (name if name in suite.statuses else suite.first_test_in(name) for name in names)
-    return frozenset(filter(None, found))
-
-
-def _ending(test: dict[str, str]) -> str:
-    status = test["status"]
-    return signature_of_test(test["message"], status) if status in FAILING else status
+def _passes(name: str, suite: Suite) -> bool:
+    outcome = suite.outcome(name)
+    return outcome is not None and outcome.failed < outcome.runs

@@ -1,12 +1,12 @@
 """Runs part of a test suite again: what a crash left unrun, or what failed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 
 from runner.agent.protocol import Answer, Done, Request
-from runner.analysis.error_text import signature
+from runner.analysis.suites import signature_of_test
 from runner.execute.judge import signal_name
-from runner.execute.outcome import Outcome
-from runner.model.result import FAILING, failed_tests
+from runner.execute.outcome import Outcome, Tests
+from runner.model.result import failed_tests
 
 #: After so many tests have killed the process, the rest are left unrun.
 MOST_RESTARTS = 50
@@ -59,16 +59,18 @@ def _died_in_a_test(done: Done) -> bool:
 
 def only_the_failures(request: Request, outcome: Outcome) -> Request | None:
     """Return a request for just the tests that failed; None if the cell failed in another way."""
-    if outcome.status != "fail" or not failed_tests(outcome.tests):
+    failed = {test["id"] for test in failed_tests(outcome.tests)}
+    if outcome.status != "fail" or not failed:
         return None
-    rest = [test["id"] for test in outcome.tests if test["status"] not in FAILING]
+    rest = [*request.skip_tests, *ids_other_than(failed, outcome.tests)]
     return request._replace(skip_tests=rest, keep=[], free_port=False, may_pause=False)
 
 
-def same_failures(first: Outcome, second: Outcome) -> bool:
-    """Whether the same tests fail with the same errors."""
-    one, other = (
-        {(test["id"], signature(test["message"])) for test in failed_tests(outcome.tests)}
-        for outcome in (first, second)
-    )
-    return one == other
+def ids_other_than(chosen: Collection[str], tests: Tests) -> tuple[str, ...]:
+    """Return the tests to skip so that only the chosen ones run."""
+    return tuple(test["id"] for test in tests if test["id"] not in chosen)
+
+
+def errors_of(tests: Iterable[dict[str, str]]) -> set[tuple[str, str]]:
+    """Return the id and the signature of each test that fails."""
+    return {(t["id"], signature_of_test(t["message"], t["status"])) for t in failed_tests(tests)}

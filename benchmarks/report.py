@@ -1,6 +1,6 @@
 """Times `matrix report` on made-up runs, and the HTML page in Chromium.
 
-python benchmarks/report.py [--cells 50000] [--repeat 3]
+python benchmarks/report.py [--cells 50000] [--tests 20000] [--repeat 3] [--only suite]
 """
 
 import argparse
@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from itertools import islice, product
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from runner.model.result import EnvironmentInfo, Result, Run
 from runner.store.folder import write_run
 
 FORMATS = ("terminal", "html", "json", "md", "csv", "junit")
+SHAPES = ("orderly", "noisy", "suite")
 GPUS = {"cpu": "", "Tesla T4": "7.5", "NVIDIA A100": "8.0", "NVIDIA H100": "9.0", "V100": "7.0"}
 BUILDS = list(product(range(10), ["11.8", "12.1", "12.4", "12.6", "12.8"], ["docker", "local"]))
 
@@ -66,6 +68,29 @@ def make_run(folder: Path, size: int, noisy: bool) -> None:
     write_run(folder, run)
 
 
+def make_suite(folder: Path, size: int) -> None:
+    """One suite in 12 environments. A tenth of its tests fail somewhere, with 40 errors."""
+    run = Run()
+    for minor, numpy in product(range(6), ["1.26.4", "2.1.3"]):
+        env, tests = f"torch2.{minor}.0-numpy{numpy}", []
+        run.environments[env] = EnvironmentInfo(env, "local", "", {"torch": f"2.{minor}.0"})
+        for number in range(size):
+            test = {"id": f"tests/test_{number // 200}.py::test_op[{number}]"}
+            kind = number // 10 % 40
+            if number % 10 == 0 and minor <= kind % 5 and (kind % 2 or numpy == "2.1.3"):
+                test |= {"status": "fail", "message": f"Error{kind}: tensor at {number:#010x}"}
+            elif number % 50 == 1:
+                test |= {"status": "skipped", "message": "needs a GPU"}
+            else:
+                test |= {"status": "pass", "message": ""}
+            tests.append(test)
+        message = next((test["message"] for test in tests if test["status"] == "fail"), "")
+        outcome = {"status": "fail" if message else "pass", "message": message}
+        cell = Result(env, f"2.{minor}.0", "local", "cpu", "tests", {}, **outcome)
+        run.cells.append(replace(cell, tests=tuple(tests), packages={"numpy": numpy}))
+    write_run(folder, run)
+
+
 def timed(action, repeat: int) -> float:
     seconds = []
     for _ in range(repeat):
@@ -88,7 +113,7 @@ def time_format(folder: Path, format: str, repeat: int) -> None:
     print(f"  {format:9} {seconds:5.2f} s  {output.stat().st_size / 1e6:6.2f} MB", flush=True)
 
 
-def time_page(file: Path, chromium: str, repeat: int) -> None:
+def time_page(file: Path, chromium: str, repeat: int, has_tests: bool) -> None:
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
@@ -98,6 +123,12 @@ def time_page(file: Path, chromium: str, repeat: int) -> None:
             "filter": lambda: page.select_option("#status", "Failing"),
             "cell": lambda: page.locator("button.tile").first.dispatch_event("click"),
         }
+        if has_tests:
+            steps |= {
+                "filter": lambda: page.select_option("#test-status", "Failing"),
+                "cell": lambda: page.locator("#test-rows button").first.dispatch_event("click"),
+                "search": lambda: page.fill("#test-search", "error7 test_1"),
+            }
         seconds: dict[str, list[float]] = {name: [] for name in steps}
         for _ in range(repeat):
             page.goto("about:blank")
@@ -114,17 +145,23 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cells", type=int, default=50_000)
     parser.add_argument("--repeat", type=int, default=3)
+    parser.add_argument("--tests", type=int, default=20_000)
+    parser.add_argument("--only", choices=SHAPES)
     options = parser.parse_args()
-    for shape in ("orderly", "noisy"):
+    for shape in [options.only] if options.only else SHAPES:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            make_run(folder, options.cells, noisy=shape == "noisy")
-            print(f"{options.cells:,} cells, {shape}; median of {options.repeat}")
+            if shape == "suite":
+                make_suite(folder, options.tests)
+                print(f"{options.tests:,} tests in 12 environments; median of {options.repeat}")
+            else:
+                make_run(folder, options.cells, noisy=shape == "noisy")
+                print(f"{options.cells:,} cells, {shape}; median of {options.repeat}")
             print(f"  load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
             for format in FORMATS:
                 time_format(folder, format, options.repeat)
             if chromium := shutil.which("chromium"):
-                time_page(folder / "report.html", chromium, options.repeat)
+                time_page(folder / "report.html", chromium, options.repeat, shape == "suite")
             else:
                 print("  page: not timed, since chromium is not installed")
 

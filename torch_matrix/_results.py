@@ -8,7 +8,7 @@ from runner.errors import InputError
 from runner.execute.tally import Tally, exit_status
 from runner.model.result import Result, Run
 from runner.report import render
-from runner.report.flat import as_dataframe
+from runner.report.flat import as_dataframe, as_dataframe_of_tests
 from runner.report.summary import Summary
 from torch_matrix._arguments import PathText
 
@@ -53,9 +53,12 @@ class Results:
         """A line on what was run and what was reused."""
         return self._tally.describe(self.cells)
 
-    def dataframe(self) -> "pandas.DataFrame":
-        """Return one row for each cell, with `param.NAME`, `value.NAME` and `package.NAME`."""
-        return as_dataframe(self.cells)
+    def dataframe(self, tests: bool = False) -> "pandas.DataFrame":
+        """Return one row for each cell, with `param.NAME`, `value.NAME` and `package.NAME`.
+
+        With `tests`, a row is one test in one cell: `test`, `status`, `message` and `expected`.
+        """
+        return as_dataframe_of_tests(self.cells) if tests else as_dataframe(self.cells)
 
     def report(self, format: str = "md", against: "Results | None" = None) -> str:
         """Return the report as json, md, html, csv or junit, without home folders and user names.
@@ -81,7 +84,9 @@ class Results:
         return capture.get()
 
     def __repr__(self) -> str:
-        return f"<Results: {Summary(self._run).totals}>"
+        summary = Summary(self._run)
+        tests = f" {summary.tests.totals}" if summary.tests.rows else ""
+        return f"<Results: {summary.totals}{tests}>"
 
     def _repr_html_(self) -> str:
         from markdown_it import MarkdownIt

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from runner.execute.options import Progress
-from runner.model.result import FAILING, RETRIED, Result
+from runner.model.result import FAILING, RETRIED, Result, failed_tests
 from runner.report.logs import log_path
 from runner.report.marks import whole_reason
 from runner.util.redact import Redactor
-from runner.util.text import one_line, plain
+from runner.util.text import counted, one_line, plain
 
 
 class Lines(Progress):
@@ -52,6 +52,9 @@ class Lines(Progress):
             f"[{self.done}/{self.total}] {result.status:<7} {result.env} {result.gpu} "
             f"{one_line(result.label, 120)} {result.seconds:.1f} s"
         )
+        if result.tests:
+            failed, tests = len(failed_tests(result.tests)), counted(len(result.tests), "test")
+            line += f", {failed:,} of {tests} failed" if failed else f", {tests}"
         if result.status in RETRIED:
             line += f": {whole_reason(result.message)}"
         elif first := one_line(result.message.partition("\n")[0], 120):

@@ -1,11 +1,12 @@
-"""A run as one row for each cell, for CSV and for pandas."""
+"""A run as one row for each cell or each test, for CSV and for pandas."""
 
 import csv
 import io
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from runner.model.result import MEASURED, Result, Scalar, show_scalar
+from runner.analysis.suites import is_expected
+from runner.model.result import FAILING, MEASURED, Result, Scalar, show_scalar
 from runner.report.summary import Summary
 from runner.util.text import plain
 
@@ -16,6 +17,8 @@ _FIELDS = (
     "env", "torch", "cuda", "cudnn", "python", "backend", "gpu", "arch", "case", "label", "status",
     "prediction", "expectation", "signature", "message", "seconds", "finished",
 )  # fmt: skip
+#: What a test does not share with its cell.
+_OF_THE_WHOLE_CELL = ("status", "prediction", "expectation", "signature", "message", "seconds")
 
 
 def columns(cells: Sequence[Result]) -> list[str]:
@@ -65,4 +68,21 @@ def as_dataframe(cells: list[Result]) -> "pandas.DataFrame":
     import pandas
 
     table: pandas.DataFrame = pandas.DataFrame(rows(cells), columns=columns(cells))
+    return table
+
+
+def as_dataframe_of_tests(cells: list[Result]) -> "pandas.DataFrame":
+    """Return a row for each test in each cell, with the columns that say where it ran."""
+    import pandas
+
+    shared = [name for name in columns(cells) if name not in _OF_THE_WHOLE_CELL]
+    records = [
+        row
+        | {"test": test["id"], "status": test["status"], "message": test["message"]}
+        | {"expected": test["status"] in FAILING and is_expected(test, cell)}
+        for cell, row in zip(cells, rows(cells), strict=True)
+        for test in cell.tests
+    ]
+    names = ["test", "status", "message", "expected", *shared]
+    table: pandas.DataFrame = pandas.DataFrame(records, columns=names)
     return table

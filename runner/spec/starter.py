@@ -35,6 +35,8 @@ def starter_for(folder: Path, has_old_wheels: bool, has_docker: bool) -> tuple[s
     """Return the text of a matrix file and its case, or None if the folder holds no project."""
     tests = _test_paths(folder) if folder.is_dir() else None
     needs = project_needs(folder, runs_tests=tests is not None)
+    if tests is None:
+        needs = Needs("." if needs.install else "", needs.to_run)
     entries = list(_own_environments(folder, needs, has_docker))
     if tests is None and not entries and not needs.as_keys():
         return None
@@ -57,7 +59,11 @@ def starter_for(folder: Path, has_old_wheels: bool, has_docker: bool) -> tuple[s
         lines.append(f"install: {json.dumps(needs.install)}")
     if needs.to_test:
         lines.append(f"requirements: {json.dumps(needs.to_test)}")
-    return "\n".join([*lines, "cases:", f"  - {case}", ""]), case
+    lines += ["cases:", f"  - {case}"]
+    if case == EXAMPLE_CASES:
+        lines.append("  # No tests were found. Name a command of yours instead:")
+        lines.append('  # - {name: train, run: "python -m my_package.train --epochs 1"}')
+    return "\n".join([*lines, ""]), case
 
 
 def _own_environments(folder: Path, needs: Needs, has_docker: bool) -> Iterator[str]:

@@ -124,3 +124,33 @@ def hostile_run():
         stacks={"s": {HOSTILE: HOSTILE}},
         warnings=[HOSTILE],
     )
+
+
+def suite(outcomes, torch="2.1.2", numpy="", **fields):
+    """A cell of tests. Each outcome is `pass`, `skipped`, or the message of a failure."""
+    tests = tuple(
+        {"id": name, "status": said, "message": ""}
+        if said in ("pass", "skipped")
+        else {"id": name, "status": "fail", "message": said}
+        for name, said in outcomes.items()
+    )
+    error = next((test["message"] for test in tests if test["message"]), "")
+    defaults = {"case": "unit", "tests": tests, "message": error, "signature": error}
+    if numpy:
+        defaults |= {"env": f"torch{torch}-numpy{numpy}", "packages": {"numpy": numpy}}
+    return cell("fail" if error else "pass", torch, **defaults | fields)
+
+
+NO_NUMPY = "RuntimeError: Numpy is not available"
+
+
+def suite_run(passing=5):
+    """24 tests need NumPy, which old torch lacks beside NumPy 2. One fails everywhere."""
+    cells = []
+    for torch, numpy in product(("2.2.2", "2.6.0"), ("1.26.4", "2.1.3")):
+        broken = (torch, numpy) == ("2.2.2", "2.1.3")
+        outcomes = {"t.py::known": "AssertionError: known", "t.py::gpu": "skipped"}
+        outcomes |= {f"t.py::array[{n}]": NO_NUMPY if broken else "pass" for n in range(24)}
+        outcomes |= {f"t.py::plain[{n}]": "pass" for n in range(passing)}
+        cells.append(suite(outcomes, torch, numpy))
+    return run_of(*cells)

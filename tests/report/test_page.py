@@ -8,7 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from runner.model.result import Run
 from runner.report import render
-from tests.report.samples import cell, hostile_run, run_of, wide_run
+from tests.report.samples import NO_NUMPY, cell, hostile_run, run_of, suite_run, wide_run
 
 pytestmark = pytest.mark.real
 
@@ -139,3 +139,15 @@ def test_the_command_of_a_flaky_cell_repeats_it_as_often(show):
     page = show(run_of(cell("flaky", attempts=("pass", "fail", "pass"))))
     page.get_by_role("button", name="Open one").click()
     expect(page.locator("#panel")).to_contain_text("--gpu none --rerun --repeat 3")
+
+
+def test_a_suite_is_searched_and_a_test_opens_its_message(show):
+    page = show(suite_run(passing=2000))
+    rows = page.locator("#test-rows tr")
+    expect(rows).to_have_count(100)
+    page.fill("#test-search", "plain[1999]")
+    expect(rows).to_have_count(1)
+    page.locator(".card", has_text="24 tests").locator("[data-tests]").click()
+    expect(page.locator("#tests-shown")).to_have_text("24 of 2,026 tests")
+    page.get_by_label("t.py::array[3] in torch2.2.2-numpy2.1.3: fail").click()
+    expect(page.locator("#panel")).to_contain_text(NO_NUMPY)

@@ -248,3 +248,23 @@ def test_a_package_is_found_through_a_twin_of_an_own_interpreter(project, torch_
     assert answer["causes"] == ["numpy"]
     assert answer["remedy"] == "In new, install numpy==1.23.5."
     assert not list(Path(torch_python("1.7.1")).parents[1].glob("lib/*/*/numpy-1.23.5*"))
+
+
+def test_a_suite_is_compared_test_by_test(project):
+    sides = {"a": {"MODE": "1", "OTHER": "1"}, "b": {}}.items()
+    project.matrix(
+        *({"name": name, "interpreter": sys.executable, "env": env} for name, env in sides),
+        cases=[{"run": "python -m unittest test_x"}],
+    )
+    project.write(
+        "test_x.py",
+        "import os, unittest\nclass T(unittest.TestCase):\n"
+        "    def test_known(self): self.fail('known')\n"
+        "    def test_mode(self): assert 'MODE' not in os.environ\n",
+    )
+    answer = diff(project, "a", "b", "--repeat", 2)
+    assert answer["causes"] == ["MODE"]
+    assert [(test["id"], test["statuses"]) for test in answer["cells"][0]["tests"]] == [
+        ("test_x.T.test_mode", ["fail", "pass"])
+    ]
+    assert "1 test differs: test_x.T.test_mode." in answer["verdict"]

@@ -151,7 +151,8 @@ def _test_difference(pair: Pair) -> list[Contrast]:
         if (a.status, a.signature) != (b.status, b.signature):
             views = first.view(name, a), second.view(name, b)
             failing, other = views if a.failed else views[::-1]
-            return [Contrast(views, chance_of_split(Counts.of([failing]), Counts.of([other])))]
+            chance = chance_of_split(Counts.of([failing]), Counts.of([other]))
+            return [Contrast(views, chance, (name,))]
     return []
 
 

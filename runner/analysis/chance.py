@@ -1,12 +1,23 @@
 """Chooses the cells to repeat, so that a run names no cause that chance could explain."""
 
+from typing import NamedTuple
+
 from runner.analysis.backend_pairs import compare_backends
 from runner.analysis.findings import find
+from runner.analysis.groups import grouped
 from runner.analysis.repeats import MAX_RUNS, next_runs
 from runner.model.result import FAILING, Result, Run
 
 
-def cells_to_repeat(run: Run) -> list[Result]:
+class Repeat(NamedTuple):
+    """Asks for one more run of a cell."""
+
+    cell: Result
+    #: The tests that need it; none where the whole cell does.
+    tests: frozenset[str]
+
+
+def repeats_needed(run: Run) -> list[Repeat]:
     """Return the cells that should each run once more now, the most important finding's first.
 
     Call it again with their new attempts until it returns none. It asks for no cell that has run
@@ -14,10 +25,19 @@ def cells_to_repeat(run: Run) -> list[Result]:
     """
     if not any(cell.status in FAILING for cell in run.cells):
         return []
-    cells = [cell for finding in find(run) for cell in next_runs(finding.contrasts)]
+    asked = [Repeat(c, frozenset(f.tests)) for f in find(run) for c in next_runs(f.contrasts)]
     if backends := compare_backends(run):
-        cells += next_runs(backends.contrasts)
+        tests = {c.cells[0].case: frozenset(c.tests) for c in backends.contrasts}
+        asked += [Repeat(cell, tests[cell.case]) for cell in next_runs(backends.contrasts)]
     # A finding on tests holds views of cells, which may have run less often than the cells.
     whole = {cell.place: cell for cell in run.cells if len(cell.attempts) < MAX_RUNS}
-    places = dict.fromkeys(cell.place for cell in cells)
-    return [whole[place] for place in places if place in whole]
+    places = grouped(asked, lambda repeat: repeat.cell.place)
+    return [
+        Repeat(whole[place], _all_tests(own)) for place, own in places.items() if place in whole
+    ]
+
+
+def _all_tests(repeats: list[Repeat]) -> frozenset[str]:
+    if not all(repeat.tests for repeat in repeats):
+        return frozenset()
+    return frozenset(name for repeat in repeats for name in repeat.tests)

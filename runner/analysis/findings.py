@@ -275,7 +275,7 @@ def _find_in_series(series: Series, run: Run, published: Published) -> Iterable[
             yield replace(unexplained, flaky=failures.flaky)
             continue
         example, nearest = cells[pair[0]], cells[pair[1]]
-        contrasts = (Contrast((example, nearest), chance_of_split(failures, passes)),)
+        contrasts = (Contrast((example, nearest), chance_of_split(failures, passes), series.tests),)
         if failures.flaky and not is_confirmed(contrasts):
             shown = max(unexplained.cells, key=lambda cell: cell.status == "flaky")
             yield replace(unexplained, example=shown, flaky=True)

@@ -44,6 +44,8 @@ class Contrast:
     cells: tuple[Result, Result]
     #: How often chance alone would split the case's cells as they are split.
     chance: float
+    #: The tests that the two cells speak for; none where they speak for the whole.
+    tests: tuple[str, ...] = ()
 
 
 def attempts_of(cell: Result) -> tuple[Status, ...]:

@@ -1,7 +1,9 @@
 """Repeats the cells that decide a finding, so that chance is not named as a cause."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from runner.analysis.repeats import MAX_RUNS
 from runner.execute.cache import ResultCache
@@ -15,6 +17,9 @@ from runner.execute.tally import Tally
 from runner.model.cell import Cell
 from runner.model.result import FAILING, Result
 
+if TYPE_CHECKING:
+    from runner.analysis.chance import Repeat
+
 #: The time that a run may spend on repeats. Findings that get none say that their cells ran once.
 MOST_SECONDS = 120.0
 #: Repeats of one cell that a steady finding takes, and what a new process costs beyond a fork.
@@ -22,6 +27,8 @@ _RUNS_NEEDED = 4
 _START_SECONDS = 0.2
 #: Ends a run of a suite's failing tests, since what they take by themselves is not known before.
 _MOST_PARTIAL_SECONDS = MOST_SECONDS / 2 / _RUNS_NEEDED
+#: Of a case, so many tests that take longer are left out before its tests get no more runs.
+_MOST_SLOW_TESTS = 2
 
 
 def confirm(
@@ -30,22 +37,21 @@ def confirm(
     """Run deciding cells again until chance is ruled out or shown, and update their results."""
     if not any(result.status in FAILING for result in tally.results.values()):
         return
-    from runner.analysis.chance import cells_to_repeat
+    from runner.analysis.chance import repeats_needed
 
     # New processes, since forks share a hash seed and an address layout.
     options = replace(cache.options, repeat=1, fresh_cells=True)
     repeats = _Repeats(tally, cache)
     while repeats.seconds_left > 0:
         run = cache.store.run()
-        chosen = repeats.choose(cells_to_repeat(run), run.cells)
+        chosen = repeats.choose(repeats_needed(run), run.cells)
         if not chosen:
             return
         progress.note("Repeating the cells that decide each finding, to rule out chance.")
         # Suites that run side by side would run each failure twice, and keep only the second.
         jobs = options.jobs or (None if any(cell.column.is_gpu for cell in chosen) else 1)
-        Scheduler(hosts, replace(options, jobs=jobs), progress, repeats.record, sessions).run(
-            chosen
-        )
+        in_turn = replace(options, jobs=jobs)
+        Scheduler(hosts, in_turn, progress, repeats.record, sessions).run(chosen)
 
 
 class _Repeats:
@@ -55,24 +61,31 @@ class _Repeats:
         self._results, self._cache = tally.results, cache
         self._cells = {result.place: cell for cell, result in tally.results.items()}
         self.seconds_left = MOST_SECONDS
-        self._admitted: set[Cell] = set()
+        #: The cells that were given their repeats, and whether those are of some tests only.
+        self._admitted: set[tuple[Cell, bool]] = set()
+        #: By case, the tests in which the time of a partial run ran out.
+        self._slow_tests: defaultdict[str, set[str]] = defaultdict(set)
         self._partial: dict[Cell, PartialRuns] = {}
         #: The cells whose tests were seen to need the rest of their suite.
         self._only_whole: set[Cell] = set()
         #: For each cell that runs some tests only, the cell that it is a part of.
         self._whole_of: dict[Cell, Cell] = {}
 
-    def choose(self, wanted: Sequence[Result], table: Sequence[Result]) -> list[Cell]:
-        cells = [self._cells[result.place] for result in wanted if result.place in self._cells]
+    def choose(self, wanted: Sequence["Repeat"], table: Sequence[Result]) -> list[Cell]:
         room, chosen = self.seconds_left, []
-        for cell in dict.fromkeys(cells):
-            result, part = self._results[cell], self._partial_runs(cell, table)
-            cost = _cost((part or result).seconds)
+        for result, tests in wanted:
+            if not (cell := self._cells.get(result.place)):
+                continue
+            part = self._partial_runs(cell, tests - self._slow_tests[cell.case.name], table)
+            # Only the first run of some tests shows what they cost.
+            is_first_try = part is not None and not part.runs
+            cost = part.seconds if part and is_first_try else _cost((part or result).seconds)
             # Half of the room, since the other side of the finding needs as much.
-            if cell not in self._admitted and cost > room / 2:
+            if (cell, bool(part)) not in self._admitted and cost > room / 2:
                 continue
             room -= cost
-            self._admitted.add(cell)
+            if not is_first_try:
+                self._admitted.add((cell, bool(part)))
             if part:
                 chosen.append(part.cell(cell, result, _MOST_PARTIAL_SECONDS))
                 self._whole_of[chosen[-1]] = cell
@@ -80,10 +93,12 @@ class _Repeats:
                 chosen.append(cell)
         return chosen
 
-    def _partial_runs(self, cell: Cell, table: Sequence[Result]) -> PartialRuns | None:
+    def _partial_runs(
+        self, cell: Cell, tests: frozenset[str], table: Sequence[Result]
+    ) -> PartialRuns | None:
         if cell in self._only_whole:
             return None
-        part = partial_runs(self._results[cell], table)
+        part = partial_runs(self._results[cell], tests, table)
         if part and (cell not in self._partial or self._partial[cell].tests != part.tests):
             self._partial[cell] = part
         return self._partial[cell] if part else None
@@ -100,6 +115,11 @@ class _Repeats:
 
     def _record_part(self, cell: Cell, outcome: Outcome, host: Host | None) -> None:
         part, earlier = self._partial[cell], self._results[cell]
+        slow = {test["id"] for test in outcome.tests if test["status"] == "timeout"} & part.tests
+        known_slow = self._slow_tests[cell.case.name]
+        if slow and len(known_slow | slow) <= _MOST_SLOW_TESTS:
+            known_slow.update(slow)  # The others are tried without it.
+            return
         is_usable = part.runs < MAX_RUNS and part.is_complete(outcome)
         if is_usable and not part.runs and not part.ends_as(outcome, earlier):
             # The tests may depend on the others, which only whole runs can tell from chance.
@@ -108,7 +128,6 @@ class _Repeats:
             is_usable = not has_time and part.has_no_new_error(outcome)
         if not is_usable:
             self._only_whole.add(cell)
-            self._admitted.discard(cell)
             return
         part.runs, part.seconds = part.runs + 1, outcome.seconds
         if earlier.status in (outcome.status, "flaky") or part.leaves_out_a_failure(earlier):

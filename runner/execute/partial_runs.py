@@ -61,24 +61,17 @@ class PartialRuns:
         )
 
 
-def partial_runs(result: Result, cells: Iterable[Result]) -> PartialRuns | None:
-    """Choose a cell's tests that fail in one of `cells` and pass in another; None to run it all."""
+def partial_runs(
+    result: Result, deciding: Iterable[str], cells: Iterable[Result]
+) -> PartialRuns | None:
+    """Plan runs of some tests of a cell; None if it is to run whole. `cells` is the table."""
     suite = Suite(result)
-    if not result.tests or result.seconds <= QUICK_SECONDS or suite.fails_outside_tests:
+    if result.seconds <= QUICK_SECONDS or suite.fails_outside_tests:
         return None
-    suites = [Suite(cell) for cell in cells if cell.case == result.case]
-    failing = {name for other in suites for name in other.failures}
-    deciding = (name for name in failing if any(_passes(name, other) for other in suites))
     # A file that cannot be imported elsewhere is tried through one of its tests.
     names = (name if name in suite.statuses else suite.first_test_in(name) for name in deciding)
     tests = frozenset(name for name in names if suite.statuses.get(name, "skipped") != "skipped")
     if not tests or len(tests) == len(result.tests):
         return None
-    known_errors = errors_of(test for other in suites for test in other.cell.tests)
-    share = len(tests) / len(result.tests)
-    return PartialRuns(tests, known_errors, QUICK_SECONDS + result.seconds * share)
-
-
-def _passes(name: str, suite: Suite) -> bool:
-    outcome = suite.outcome(name)
-    return outcome is not None and outcome.failed < outcome.runs
+    known_errors = errors_of(t for cell in cells if cell.case == result.case for t in cell.tests)
+    return PartialRuns(tests, known_errors, result.seconds * len(tests) / len(result.tests))

@@ -283,7 +283,6 @@ class _Printer:
         self, title: Text, names: list[Text], columns: list[tuple[Text, list[Text]]], gap: int
     ) -> None:
         """Print a table. Columns that do not fit the terminal go into a further one."""
-        first = min(max(name.cell_len for name in [title, *names]), self.console.width * 11 // 20)
         widths = [
             max(
                 2,
@@ -293,6 +292,9 @@ class _Printer:
             for head, entries in columns
         ]
         sized = [(width + gap, (width, *c)) for width, c in zip(widths, columns, strict=True)]
+        spare = self.console.width - gap - sum(size for size, _ in sized)
+        longest = max(name.cell_len for name in [title, *names])
+        first = min(longest, max(spare, self.console.width * 11 // 20))
         for part in _fitted(sized, self.console.width - first):
             table = Table(box=None, padding=(0, gap, 0, 0), pad_edge=False, header_style="bold")
             table.add_column(title, width=first, overflow="fold")

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from runner.analysis.backend_pairs import compare_backends
-from runner.analysis.chance import cells_to_repeat
+from runner.analysis.chance import repeats_needed
 from runner.analysis.findings import find
 from runner.report import render
 from tests.report.samples import cell, run_of
@@ -46,8 +46,8 @@ def test_a_steady_condition_is_confirmed_in_few_runs(size, cases, fails):
 
 
 def test_nothing_is_repeated_where_nothing_is_named():
-    assert cells_to_repeat(run_of(cell(), cell(torch="1.6.0"))) == []
-    assert cells_to_repeat(run_of(cell("fail"), cell("fail", "1.6.0"))) == []
+    assert repeats_needed(run_of(cell(), cell(torch="1.6.0"))) == []
+    assert repeats_needed(run_of(cell("fail"), cell("fail", "1.6.0"))) == []
 
 
 def test_every_format_says_that_each_cell_ran_once():

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from runner.analysis.cell_runs import CellRuns, differ, paired
-from runner.analysis.chance import cells_to_repeat
+from runner.analysis.chance import repeats_needed
 from runner.analysis.findings import find
 from runner.execute.outcome import join_runs
 from runner.search.sampling import is_confirmed, sample
@@ -42,8 +42,8 @@ def with_repeats(outcomes_on):
     """Return a run of two releases, after all the repeats that it asks for."""
     cells = {torch: suite(outcomes_on(torch), torch) for torch in ("2.2.2", "2.6.0")}
     cells = {torch: replace(own, attempts=(own.status,)) for torch, own in cells.items()}
-    while wanted := cells_to_repeat(run_of(*cells.values())):
-        for old in wanted:
+    while wanted := repeats_needed(run_of(*cells.values())):
+        for old, _ in wanted:
             new = suite(outcomes_on(old.torch), old.torch)
             tests = join_runs([(old.tests, len(old.attempts)), (new.tests, 1)])
             cells[old.torch] = replace(old, tests=tests, attempts=(*old.attempts, new.status))

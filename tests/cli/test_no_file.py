@@ -45,7 +45,9 @@ def test_run_varies_a_package_and_installs_the_requirements(project):
         ({"lib": "1.0"}, "pass"),
         ({"lib": "2.0"}, "fail"),
     ]
-    repeat = re.search("Repeat: `matrix (.+)`", torch_matrix.load(project.folder / "reports").report())
+    repeat = re.search(
+        "Repeat: `matrix (.+)`", torch_matrix.load(project.folder / "reports").report()
+    )
     again = project.call(*shlex.split(repeat[1]), status=1)
     assert "[1/1] fail" in again.stderr
     done = project.call("diff", *axes, *LOCAL, "--json", *command, status=0)

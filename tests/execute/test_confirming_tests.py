@@ -52,7 +52,9 @@ def test_only_the_deciding_tests_run_again_and_a_flaky_one_gets_no_cause(run):
     assert "SIDE" in found["steady"].condition
     assert (found["coin"].flaky, found["coin"].condition) == (True, "")
     assert runs["old test_steady"] == runs["new test_steady"] >= 5
-    assert {runs[f"{s} test_{name}"] for s in ("old", "new") for name in ("a_other", "known")} == {1}
+    assert {runs[f"{s} test_{name}"] for s in ("old", "new") for name in ("a_other", "known")} == {
+        1
+    }
     assert [cell.status for cell in results.cells] == ["fail", "fail"]
 
 
@@ -73,3 +75,12 @@ def test_with_no_time_for_whole_runs_a_test_that_passes_alone_gets_no_cause(run,
     (finding,) = results.findings
     assert (finding.flaky, finding.condition) == (True, "")
     assert (runs["old test_a_other"], results.exit_status) == (1, 1)
+
+
+def test_a_slow_test_does_not_keep_a_quick_one_from_being_confirmed(run, monkeypatch):
+    monkeypatch.setattr(confirm, "_MOST_PARTIAL_SECONDS", 2)
+    results, _ = run(
+        "def test_quick(self): assert not OLD, 'quick'",
+        "def test_slow(self): self.runs == 2 and __import__('time').sleep(60); assert not OLD",
+    )
+    assert [(f.confirmed, f.flaky) for f in results.findings] == [(True, False)] * 2

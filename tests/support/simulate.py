@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from runner.analysis.backend_pairs import compare_backends
 from runner.analysis.cell_runs import CellRuns, differ
-from runner.analysis.chance import cells_to_repeat
+from runner.analysis.chance import repeats_needed
 from runner.analysis.findings import find
 from runner.analysis.release_trials import ReleaseTrials
 from runner.search.sampling import is_confirmed, sample
@@ -35,9 +35,9 @@ def run_and_repeat(places, rate, random):
     run = run_of(*map(measure, places))
     positions = {result.place: n for n, result in enumerate(run.cells)}
     extra = 0
-    while wanted := cells_to_repeat(run):
+    while wanted := repeats_needed(run):
         extra += len(wanted)
-        for result in wanted:
+        for result, _ in wanted:
             n = positions[result.place]
             run.cells[n] = measure(places[n], result.attempts)
     return run, extra

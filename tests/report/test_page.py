@@ -151,3 +151,5 @@ def test_a_suite_is_searched_and_a_test_opens_its_message(show):
     expect(page.locator("#tests-shown")).to_have_text("24 of 2,026 tests")
     page.get_by_label("t.py::array[3] in torch2.2.2-numpy2.1.3: fail").click()
     expect(page.locator("#panel")).to_contain_text(NO_NUMPY)
+    expect(page.locator("#panel")).to_contain_text("24 tests fail")
+    expect(page.locator("#panel")).not_to_contain_text("fails in every cell")

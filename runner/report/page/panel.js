@@ -15,9 +15,9 @@ function openPanel(group, first) {
   panel.scrollTop = 0;
 }
 
-// Shows one test, above the cell that ran it.
-function openTest(cell, { name, status, message, notes }) {
-  openPanel([cell], cell);
+// Shows one test, above the cell that ran it. Of the cell's findings, only the test's are shown.
+function openTest(cell, { name, status, message, notes, findings }) {
+  openPanel([cell], { ...cell, findings });
   byId("panel-title").textContent = name;
   const title = element("b", "", `${data.marks[status].sign} ${status}`);
   const parts = [

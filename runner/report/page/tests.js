@@ -70,7 +70,9 @@ function testTile(row, column, number) {
   button.tabIndex = -1;
   button.onclick = () => {
     const notes = [expected && "expected to fail", runs].filter(Boolean);
-    openTest(cells[column.cells[row.label]], { name: row.name, status, message, notes });
+    const cell = cells[column.cells[row.label]];
+    const findings = cell.findings.filter((n) => suite.findings[n]?.includes(row.index));
+    openTest(cell, { name: row.name, status, message, notes, findings });
   };
   return button;
 }

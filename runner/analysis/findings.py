@@ -106,7 +106,7 @@ class Finding:
             start += " this way"
         cells = counted(len(self.places), "cell")
         if self.flaky:
-            return f"{start} in {cells}: some runs pass and some fail."
+            return f"{start}: some runs pass and some fail."
         if self.condition:
             return f"{start} {self.condition}."
         if len(self.cells) == self.measured:

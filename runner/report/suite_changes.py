@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from runner.analysis.groups import grouped
-from runner.analysis.suites import Suite
+from runner.analysis.repeats import MAX_CHANCE, Counts, chance_of_split
+from runner.analysis.suites import Outcome, Suite
 from runner.analysis.wording import some
 from runner.model.result import Result
 from runner.report.scrub import are_one_signature
@@ -63,12 +64,21 @@ def _kind(name: str, before: Suite, after: Suite) -> SuiteKind | None:
         is_unknown = not before.cell.tests and before.cell.status != "pass"
         return "new" if is_unknown else "newly_failing"
     if old and new:
-        return "fixed" if old.failed else None
+        return "fixed" if _is_fixed(old, new) else None
     if old:  # It is absent or skipped now, which is no fix.
         return "gone"
     if new and name in after.statuses:
         return "new"
     return None
+
+
+def _is_fixed(old: Outcome, passing: Outcome) -> bool:
+    """Return whether a test failed before. A flaky one must now pass more often than by chance."""
+    if old.status != "flaky":
+        return old.failed > 0
+    return (
+        chance_of_split(Counts(1, old.runs, old.failed), Counts(1, passing.runs, 0)) <= MAX_CHANCE
+    )
 
 
 def by_test(changes: Iterable[SuiteChange]) -> dict[SuiteKind, list[ChangedTest]]:

@@ -213,6 +213,8 @@ def _test_lines(tests: list[ComparedTest]) -> list[str]:
     lines = []
     for test in tests[:MOST_TESTS_SHOWN]:
         statuses = ", against ".join(status.replace("_", " ") for status in test.statuses)
+        if set(test.statuses) == {"flaky"}:
+            statuses = "flaky on both sides"
         lines.append(f"  {one_line(test.id, 160)}: {statuses}")
         errors = dict.fromkeys(message.partition("\n")[0] for message in test.messages if message)
         lines += [f"    {one_line(error, 160)}" for error in errors]

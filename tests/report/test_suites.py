@@ -149,6 +149,14 @@ def test_fixing_the_first_of_two_failures_is_no_other_failure():
     assert compare(run, earlier).changes == []
 
 
+@pytest.mark.parametrize(("runs", "changes"), [(1, []), (20, ["fixed"])])
+def test_a_flaky_test_is_not_fixed_by_one_pass(runs, changes):
+    flaky = {"id": "a", "status": "flaky", "message": "Heads", "runs": "8", "failed": "4"}
+    earlier = replace(suite({"a": "Heads"}), status="flaky", tests=(flaky,))
+    now = suite({"a": "pass"}, attempts=("pass",) * runs)
+    assert [change.kind for change in compare(run_of(now), run_of(earlier)).tests] == changes
+
+
 def test_the_command_of_a_run_is_repeated_word_for_word_without_its_secrets():
     command = ["pytest", "-k", "it's not slow", "--api-key", "abcd1234efgh5678"]
     arguments = public_arguments(["--torch", "2.1.2", "--", *command], {})

@@ -20,8 +20,8 @@ from runner.build.downloads import locked
 from runner.build.wheels import run_uv
 from runner.errors import BuildError
 from runner.install.target import Package, Target
+from runner.model.build import COMPANIONS
 from runner.model.environment import Environment
-from runner.plan.options import COMPANIONS
 from runner.util.files import digest
 from runner.util.versions import package_name
 

@@ -4,10 +4,12 @@ import os
 import shlex
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from runner.errors import InputError
-from runner.spec.flags import Flags
+
+if TYPE_CHECKING:
+    from runner.spec.flags import Flags
 
 PathText = str | os.PathLike[str]
 Values = str | Iterable[str] | None
@@ -47,8 +49,10 @@ def as_flags(
     python: Values = None,
     backend: Values = None,
     vary: Axes = None,
-) -> Flags:
+) -> "Flags":
     """Gather the keywords that stand for keys of a matrix file."""
+    from runner.spec.flags import Flags  # It loads pydantic, which `check` does not wait for.
+
     if isinstance(vary, Mapping):
         vary = [f"{name}={','.join(as_list(versions))}" for name, versions in vary.items()]
     try:

@@ -11,13 +11,14 @@ from tests.support.compiler import shared_library
 from tests.support.planning import gpu
 
 NVML = """
-import json, os
+import json, os, types
 GPUS = json.loads(os.environ["TEST_GPUS"])
 class NVMLError(Exception): pass
 nvmlInit = nvmlShutdown = lambda: None
 nvmlSystemGetDriverVersion = lambda: os.environ.get("TEST_DRIVER", "580.1")
 nvmlDeviceGetCount = lambda: len(GPUS)
-nvmlDeviceGetHandleByIndex = nvmlDeviceGetMinorNumber = nvmlDeviceGetMemoryInfo = lambda i: i
+nvmlDeviceGetHandleByIndex = nvmlDeviceGetMinorNumber = lambda i: i
+nvmlDeviceGetMemoryInfo = lambda i: types.SimpleNamespace(total=32 << 30)
 nvmlDeviceGetUUID = lambda i: "GPU-%08x-0000-0000-0000-000000000000" % i
 nvmlDeviceGetName = lambda i: GPUS[i][0]
 nvmlDeviceGetCudaComputeCapability = lambda i: GPUS[i][1]

@@ -150,7 +150,7 @@ def test_a_known_failure_hides_no_new_one(project, plain):
     project.call(*RUN, status=1)
     assert project.cells()[0]["message"].startswith("test_new: assert False")
     compared = project.call("report", "reports", "--against", "before", COLUMNS="200").stdout
-    assert "test_new passed, and now fails" in compared
+    assert "Tests: 1 newly failing" in compared and "::test_new in plain" in compared
 
 
 def test_children_get_the_environments_python(project, tmp_path):

@@ -1,5 +1,7 @@
 """On a real GPU: a project's CUDA extension is compiled against the environment's torch."""
 
+import re
+
 import pytest
 
 from tests.gpu.conftest import NEEDS_A_GPU
@@ -51,8 +53,8 @@ def test_a_cuda_extension_is_built_and_runs(project, env):
     project.matrix(env, install=".")
     done = project.call("run", "--gpu", "0")
     (cell,) = project.cells()
-    if cell["status"] == "unavailable" and "needs nvcc" in cell["message"]:
-        assert "the CUDA toolkit" in cell["message"] and done.returncode != 0
-        pytest.skip(f"needs nvcc, or a network to fetch it: {cell['message']}")
+    if cell["status"] == "unavailable" and re.search("needs nvcc|Failed to fetch", cell["message"]):
+        assert done.returncode != 0
+        pytest.skip(f"needs setuptools and nvcc, or a network to fetch them: {cell['message']}")
     assert cell["status"] == "pass", cell["message"] + project.log("twice")
     assert not list(project.folder.rglob("*.so"))

@@ -60,9 +60,9 @@ class Cell:
         self.pid = os.fork()
         if self.pid == 0:
             try:
-                self._prepare_process(writer, folders)
-                leave_server()
-                self._run_command(can_fork)
+                if self._try_to_prepare(writer, folders):
+                    leave_server()
+                    self._run_command(can_fork)
             except BaseException:
                 traceback.print_exc()
             finally:
@@ -70,6 +70,16 @@ class Cell:
         os.close(writer)
         os.set_blocking(self.pipe, False)
         self._crowding = processes.Crowding(self.pid)
+
+    def _try_to_prepare(self, writer: int, folders: Optional[List[str]]) -> bool:
+        """Return whether the process is ready. If not, the fault is not the command's."""
+        try:
+            self._prepare_process(writer, folders)
+        except Exception as error:
+            traceback.print_exc()
+            self._save("setup_error", f"{type(error).__name__}: {error}")
+            return False
+        return True
 
     def _prepare_process(self, writer: int, folders: Optional[List[str]]) -> None:
         request, view = self.request, self._view
@@ -86,8 +96,7 @@ class Cell:
             helper = os.path.join(os.path.dirname(script), "matrix_case.py")
             if not os.path.lexists(helper):
                 shutil.copyfile(os.path.join(_HERE, "matrix_case.py"), helper)
-        with open(os.path.join(self._scratch, "watched"), "wb") as stream:
-            marshal.dump(None if folders is None else self.watch.add(view, folders), stream)
+        self._save("watched", None if folders is None else self.watch.add(view, folders))
 
         os.environ.update(TMPDIR=os.path.join(self._scratch, "tmp"), PWD=view + request.folder)
         if "_matrix_editable" in sys.modules:
@@ -116,8 +125,7 @@ class Cell:
             try:
                 os.execvp(request.command[0], request.command)
             except OSError as error:
-                with open(os.path.join(self._scratch, "start_error"), "wb") as stream:
-                    marshal.dump(error.strerror, stream)
+                self._save("start_error", error.strerror)
                 return
         tests_file = self._tests_file if request.record_tests else ""
         if can_fork and arguments[0] != "-m" and startup.may_fork(os.path.realpath(arguments[0])):
@@ -199,6 +207,7 @@ class Cell:
         torch_files = {report["torch_file"] for report in reports}
         torch_files.update(observer.torch_libraries(self._libraries))
         torch_files.add(observed.torch_file if observed else "")
+        setup_error = self._load("setup_error")
         opened, written = self.watch.result(self._load("watched"))
         kept = self._kept_files()
         self._views.release(self._view, self.request, self._scratch, written)
@@ -219,12 +228,17 @@ class Cell:
             children=self._children(reports),
             libraries=self._original_paths(self._libraries),
             torch_files=self._original_paths(torch_files - {""}),
+            setup_error=setup_error or "",
             start_error=start_error or "",
             opened=opened,
             found_changed=self._found_changed,
             left_changed=self._views.changed,
             kept=kept,
         )
+
+    def _save(self, name: str, value: Any) -> None:
+        with open(os.path.join(self._scratch, name), "wb") as stream:
+            marshal.dump(value, stream)
 
     def _load(self, name: str) -> Any:
         with suppress(OSError, ValueError, EOFError):  # noqa: SIM117

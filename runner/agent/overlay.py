@@ -10,6 +10,7 @@ import sys
 
 _NEW_MOUNTS, _NEW_USERS = 0x2_0000, 0x1000_0000
 _RECURSIVE_SLAVE = 0x4000 | 0x8_0000
+_PATH_ONLY = 0x20_0000  # os.O_PATH, which Pythons built on an old system lack.
 _LIBC = ctypes.CDLL(None, use_errno=True)
 
 
@@ -27,7 +28,7 @@ def enter(view: str, own: str, folders: "list[str]") -> None:
         for path in (view + folder, *layers):
             os.makedirs(path, exist_ok=True)
         # Descriptors, since a comma or a colon in a path would be read as a separator.
-        handles = [os.open(layer, os.O_PATH) for layer in layers]
+        handles = [os.open(layer, _PATH_ONLY) for layer in layers]
         options = "lowerdir={},upperdir={},workdir={}".format(
             *(f"/proc/self/fd/{handle}" for handle in handles)
         )

@@ -166,6 +166,8 @@ class Done(NamedTuple):
     libraries: List[str]
     #: The module or the main library of each torch that any of its processes loaded.
     torch_files: List[str]
+    #: Why the agent could not prepare the cell's process.
+    setup_error: str
     #: Why the program could not be started, such as that there is none of its name.
     start_error: str
     #: The project's files that any process of the cell opened; None if that is not known.

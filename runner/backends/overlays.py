@@ -4,13 +4,13 @@ import os
 import re
 import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from runner.agent.views import remove
+from runner.backends.cleanup import TempFolder
 from runner.project.listing import is_within
 from runner.project.project import Project, ancestors
 from runner.util import shipped_files
@@ -62,9 +62,11 @@ def _highest_mountable_parent(folder: str, mounts: list[str]) -> str:
 @cache
 def _can_mount(folders: tuple[str, ...]) -> bool:
     """Try it: the kernel, the file system and the user's rights all have a say."""
-    scratch = tempfile.mkdtemp(prefix="matrix-")
+    scratch = TempFolder()
     try:
-        command = [sys.executable, "-I", "-S", str(shipped_files.AGENT / "overlay.py"), scratch]
-        return subprocess.run([*command, *folders], capture_output=True).returncode == 0
+        program = [sys.executable, "-I", "-S", str(shipped_files.AGENT / "overlay.py")]
+        tried = subprocess.run([*program, scratch.path, *folders], capture_output=True)
+        return tried.returncode == 0
     finally:
-        remove(scratch)
+        remove(str(scratch.path))  # The kernel's work folder has no permissions.
+        scratch.remove()

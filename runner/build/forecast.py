@@ -2,6 +2,7 @@
 
 import platform
 import re
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -143,10 +144,11 @@ def estimated_download(envs: Sequence[Environment]) -> int:
 def _target(env: Environment) -> list[str]:
     """Return uv's flags for a Python that may not be here yet. They err towards allowing."""
     python = f"{env.python}.99" if env.python == minor(env.python) else env.python
+    flags = ["--python", sys.executable, "--python-version", python]
     if not env.kind.is_container:
-        return ["--python-version", python]
+        return flags
     machine = "aarch64" if platform.machine() in ("aarch64", "arm64") else "x86_64"
-    return ["--python-version", python, "--python-platform", f"{machine}-manylinux_2_40"]
+    return [*flags, "--python-platform", f"{machine}-manylinux_2_40"]
 
 
 def _in_parallel(work: Callable[[T], R], items: Sequence[T], cancel: Cancel) -> list[R]:

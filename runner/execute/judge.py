@@ -55,6 +55,8 @@ def with_secrets_hidden(done: Done, hide: Callable[[str], str]) -> Done:
 
 def judge(done: Done, case: Case) -> Outcome:
     """Return the outcome that a reply stands for."""
+    if done.setup_error:
+        return Outcome("error", f"could not prepare the cell: {done.setup_error}", log=done.log)
     if done.start_error:
         return _not_started(case.command[0], done.start_error)
     status, message, mark = _killed(done, case.timeout) or _exited(done, case)

@@ -28,7 +28,7 @@ def index(project, tmp_path):
 
 
 @pytest.fixture
-def new_images(engine, project):
+def new_images(engine, project, index):
     """The images that the test makes, which are removed after it."""
     project.variables |= {"MATRIX_BUILD_NETWORK": "host", "MATRIX_STALL_TIMEOUT": "60"}
     before = {image["Id"] for image in engine.api.images()}
@@ -36,7 +36,7 @@ def new_images(engine, project):
     def made():
         images = engine.api.images(filters={"label": "torch-matrix"})
         found = [image for image in images if image["Id"] not in before]
-        return [i for i in found if "127.0.0.1" in json.dumps(engine.api.history(i["Id"]))]
+        return [i for i in found if index.url in json.dumps(engine.api.history(i["Id"]))]
 
     yield made
     while images := made():
@@ -102,7 +102,6 @@ def test_a_wheel_with_another_cuda_is_refused(project, index):
 
 
 @pytest.mark.real
-@pytest.mark.long_build
 def test_a_build_from_pytorchs_own_index_on_both_backends(project, index, new_images, engine):
     """One download serves both; a new package leaves torch's layer; no credential lands."""
     own = Index()
@@ -133,7 +132,6 @@ def test_a_build_from_pytorchs_own_index_on_both_backends(project, index, new_im
 
 
 @pytest.mark.real
-@pytest.mark.long_build
 def test_releases_share_their_nvidia_layer(project, index, new_images, engine):
     index.add("nvidia-cublas-cu12", "12.1.3.1")
     for release in ("2.1.1", "2.1.2"):
@@ -165,10 +163,10 @@ def test_a_killed_image_build_leaves_no_container(project, index, new_images, en
 
     def ours():
         found = engine.api.containers(all=True, filters={"label": "torch-matrix"})
-        return [container["Command"] for container in found if container["Id"] not in before]
+        return [c for c in found if c["Id"] not in before and "import torch" in c["Command"]]
 
     process = project.start("run", "--gpu", "none")
-    wait_until(lambda: any("import torch" in command for command in ours()), 300)
+    wait_until(ours, 300)
     process.kill()
     process.communicate()
     wait_until(lambda: not ours(), 30)

@@ -1,5 +1,7 @@
 """Ways of attaching GPUs, as far as they can be tried against an engine that has none."""
 
+from contextlib import closing
+
 import pytest
 
 from runner.backends.docker import gpus
@@ -7,9 +9,10 @@ from runner.backends.docker.backend import DockerBackend
 from runner.backends.docker.container import Container
 from runner.backends.launch import Launch
 from runner.errors import MatrixError
-from runner.execute.agent_client import Agent
-from runner.execute.verify import verify
+from runner.execute.options import Progress
+from runner.execute.sessions import Session
 from runner.model.environment import Environment, Origin
+from runner.util.cancel import Cancel
 from tests.support.fixtures import site_settings
 from tests.support.planning import gpu
 
@@ -51,9 +54,6 @@ def test_a_gpu_that_did_not_arrive_is_noticed(engine, torch_image):
     launch = Launch(
         Environment("a", "docker", origin=Origin.IMAGE, image=torch_image("1.7.1")), (), [gpu(1)]
     )
-    with pytest.raises(MatrixError, match="GPU"):
-        agent = Agent(DockerBackend(engine, site_settings()).start(launch))
-        try:
-            verify(launch.env, agent.stack(), launch.gpus)
-        finally:
-            agent.close()
+    session = Session(DockerBackend(engine, site_settings()), launch)
+    with closing(session), pytest.raises(MatrixError, match="GPU"):
+        session.agent(Progress(), Cancel())

@@ -99,7 +99,6 @@ def test_shell(project, torch_env):
     assert project.call("shell", "torch1.7*", stdin="python -V\n").stdout.startswith("Python 3.8")
 
 
-@pytest.mark.long_build
 def test_a_rendered_folder_builds_with_plain_docker_build(project, engine):
     if not shutil.which("docker"):
         pytest.skip("needs the docker command")

@@ -153,6 +153,15 @@ def test_a_known_failure_hides_no_new_one(project, plain):
     assert "Tests: 1 newly failing" in compared and "::test_new in plain" in compared
 
 
+def test_a_cell_that_cannot_be_prepared_is_no_failure_of_the_case(project, plain, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import os; del os.chdir")
+    project.case("a", "pass")
+    project.matrix(plain, env={"PYTHONPATH": str(tmp_path)})
+    project.call(*RUN, status=3)
+    (cell,) = project.cells()
+    assert cell["status"] == "error" and "could not prepare the cell" in cell["message"]
+
+
 def test_children_get_the_environments_python(project, tmp_path):
     venv.create(tmp_path / "own", symlinks=True)
     (tmp_path / "own/bin/python3").unlink()

@@ -166,7 +166,6 @@ def test_only_gpu_cells_get_the_driver(user, small_root, fake_driver):
 
 
 @real
-@pytest.mark.long_build
 def test_torch_is_made_beside_an_engine_and_runs_on_a_cluster_without_one(
     project, user, slurm, torch_image
 ):

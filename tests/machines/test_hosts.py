@@ -42,7 +42,6 @@ def test_an_engine_behind_ssh_gives_the_same_table(project, engines, sshd):
 
 
 @real
-@pytest.mark.long_build
 def test_torch_is_built_behind_ssh(project, engine, engines, sshd):
     base, remote = site_settings().base_image, engines[0]
     list(remote.api.load_image(engine.api.get_image(base)))

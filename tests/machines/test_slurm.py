@@ -54,7 +54,7 @@ def assert_cut_short(project, run, words):
     assert words in project.by_case()["b"]["message"]
 
 
-def test_jobs_give_the_same_table_and_a_second_run_submits_none(project, slurm):
+def test_jobs_give_the_same_table_and_a_second_run_reuses_the_passes(project, slurm):
     add_usual_cases(project)
     envs = own(project), own(project, "other", env={"OTHER": "1"})
     project.matrix(*envs)
@@ -67,9 +67,9 @@ def test_jobs_give_the_same_table_and_a_second_run_submits_none(project, slurm):
     assert statuses(project) == USUAL
     assert project.log("passes") == "hello\n"
     assert not job_folders(project)
+    jobs = set(slurm.jobs()) - set(before)
     assert "4 run, 6 reused" in project.call("run", status=1).stdout
 
-    jobs = set(slurm.jobs()) - set(before)
     assert len(jobs) == 2
     for job in jobs:
         wait_until(lambda job=job: job in slurm.jobs("completed"))
@@ -136,13 +136,22 @@ def test_a_runner_that_was_killed_picks_its_job_up(project, slurm, how):
     assert not job_folders(project)
 
 
-def test_a_job_that_ended_with_no_runner_counts_but_not_for_an_edited_case(project, slurm):
+def end_with_no_runner(project, slurm):
     run, job = start_gated(project, slurm)
     run.kill()
-    project.case("c", "raise SystemExit(4)")
     (project.home / "go").touch()
     wait_until(lambda: job in slurm.jobs("completed"))
-    (project.home / "go").unlink()  # `b` would never end a second time.
+
+
+def test_a_job_that_ended_with_no_runner_counts(project, slurm):
+    end_with_no_runner(project, slurm)
+    assert "Submitted" not in project.call("run", status=0).stderr
+    assert statuses(project) == {("a", "pass"), ("b", "pass"), ("c", "pass")}
+
+
+def test_a_job_does_not_count_once_the_project_is_edited(project, slurm):
+    end_with_no_runner(project, slurm)
+    project.case("c", "raise SystemExit(4)")
     project.call("run", status=1)
     assert statuses(project) == {("a", "pass"), ("b", "pass"), ("c", "fail")}
 

@@ -1,6 +1,7 @@
 """Pulls and builds images. An image's tag is a digest of all that went into it."""
 
 import re
+import sys
 from collections.abc import Mapping
 from contextlib import closing
 from functools import cache, partial
@@ -83,7 +84,8 @@ class Images:
             return
         index = wheel_index.WheelIndex(self.engine, interpreter, self.settings)
         with closing(index), cancel.calling(index.close):
-            target = ["--python-version", env.python, "--python-platform", index.platform]
+            target = ["--python", sys.executable, "--python-version", env.python]
+            target += ["--python-platform", index.platform]
             wheels = gather_wheels(env, target, self.settings, report, cancel)
             index.serve(wheels.paths)
             arguments = {"UV_INDEX": " ".join([wheel_index.URL, *env.indexes])}

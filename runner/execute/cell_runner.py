@@ -2,6 +2,7 @@
 outcome may be our doing and not the case's.
 """
 
+import os
 import re
 import threading
 from collections.abc import Hashable, Sequence
@@ -37,6 +38,8 @@ from runner.util.redact import Redactor, secret_parameters
 _BAD_FORK = "Cannot re-initialize CUDA in forked subprocess"
 #: An overlay cannot rename every folder, link to another disk, or change other users' files.
 _OVERLAY_LIMIT = re.compile(r"Invalid cross-device link|Value too large for defined data type")
+#: Their values describe this machine.
+_NOT_FOR_CONTAINERS = ("CUDA_VISIBLE_DEVICES", "CUDA_HOME", "LD_LIBRARY_PATH", "VIRTUAL_ENV")
 
 
 @dataclass
@@ -314,8 +317,15 @@ def _after_loss(lost: AgentLostError, log: str, session: Session, retried: bool)
     return Outcome("crash", message, message, log=log, stack=session.stack)
 
 
+def _variable_left_out(error: str, env: Environment) -> str:
+    """Return a variable of the user's shell that an error names, and that a container lacks."""
+    names = re.findall(r"\b[A-Z][A-Z0-9]*_\w+", error) if env.kind.is_container else []
+    lacking = [name for name in names if name in os.environ and name not in env.variables]
+    return next((name for name in lacking if name not in _NOT_FOR_CONTAINERS), "")
+
+
 def _with_observations(outcome: Outcome, done: Done, cell: Cell, session: Session) -> Outcome:
-    """Add what the cell loaded, and a hint if it failed for a file that was not brought."""
+    """Add what the cell loaded, and a hint if it failed for something that was not brought."""
     observed, stack = done.observed, dict(session.stack)
     files = [*done.libraries, *(observed.files if observed else ())]
     if libraries := libraries_among(files):
@@ -328,6 +338,11 @@ def _with_observations(outcome: Outcome, done: Done, cell: Cell, session: Sessio
         error = "\n".join([message, *ending.splitlines()[2:]])  # With the line that raised it.
         if hint := left_out.hint(error, cell.case.folder, cell.case.projects):
             message += f"\n{HINT}{hint}"
+        elif name := _variable_left_out(error, cell.env):
+            message += (
+                f"\n{HINT}{name} is set in your shell, and a container does not get it. Write "
+                f"`-- {name}=VALUE COMMAND`, or set it under `env`."
+            )
     return replace(
         outcome,
         message=message,

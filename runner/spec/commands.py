@@ -12,12 +12,24 @@ from runner.spec.document import suggest
 _PYTHONS = ("python", "python3")
 _PYTESTS = ("pytest", "py.test")
 _TAKE_A_FILE = (*_PYTHONS, *_PYTESTS, "torchrun", "bash", "sh")
+_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=", re.ASCII)
 LARGEST_NOTEBOOK = 256 << 20
+
+
+def split_variables(words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+    """Split `A=1 pytest`, or `env A=1 pytest`, into its variables and the command itself."""
+    rest, variables = list(words[1:] if words[0] == "env" else words), {}
+    while rest and _ASSIGNMENT.match(rest[0]):
+        name, _, value = rest.pop(0).partition("=")
+        variables[name] = value
+    return (variables, rest) if variables and rest else ({}, list(words))
 
 
 def spelt_out(words: Sequence[str], folder: Path) -> list[str]:
     """Return a command with its interpreter: `train.sh` becomes `bash train.sh`."""
     program = words[0]
+    if _ASSIGNMENT.match(program):
+        return ["env", *words]
     if program in _PYTHONS:
         return ["python", *words[1:]]
     if not os.path.isfile(folder / program) or program.endswith(".ipynb"):

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from runner.errors import InputError
+from runner.spec.commands import split_variables
 from runner.spec.document import Document, KeyPath
 from runner.spec.matrix_file import MatrixFile, Spec, default_file, empty_spec, read_spec
 from runner.spec.project_needs import project_needs
 
-_FLAG_OF_KEY = {"packages": "--with", "cases": "the command"}
+_FLAG_OF_KEY = {"packages": "--with", "cases": "the command", "env": "the command"}
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ def spec_for(file: Path | None, flags: Flags, needs_environments: bool = True) -
     command_line = _CommandLine(base.document.path, data)
     given = command_line.parse(MatrixFile)
     changes = {key: getattr(given, key) for key in data}
+    changes["env"] = base.file.env | given.env
     if flags.packages:
         if base.file.package_axes:
             raise InputError(f"--with cannot be added to the axes under `packages` in {file}")
@@ -100,7 +102,8 @@ def _as_keys(flags: Flags) -> dict[str, Any]:
         data["matrix"] = axes | {"packages": dict(map(_axis, flags.vary))}
         data["include"] = []
     if flags.command:
-        data["cases"] = [{"run": list(flags.command)}]
+        data["env"], command = split_variables(flags.command)
+        data["cases"] = [{"run": command}]
     if flags.packages:
         data["packages"] = list(flags.packages)
     if flags.install:

@@ -92,3 +92,23 @@ def test_flags_replace_only_their_part_of_a_file(project, monkeypatch):
     assert (file.packages, file.env) == (["six", "lib"], {"A": "1"})
     file = spec_for(None, Flags(["pytest"])).file
     assert (file.include[0].torch, file.cases[0].run) == (["1.7.1"], ["pytest"])
+
+
+@pytest.mark.parametrize("start", [[], ["env"]])
+def test_variables_before_the_command_are_set_and_secret_ones_are_not_stored(project, plain, start):
+    project.write("test_a.py", "import os\ndef test_a(): assert os.environ['MODE'] == 'a=b'")
+    project.matrix(plain)
+    command = [*start, "MODE=a=b", "MY_TOKEN=0123456789abcdef", "pytest"]
+    project.call("run", "--gpu", "none", "--", *command, status=0)
+    (cell,) = project.cells()
+    assert (cell["case"], [test["status"] for test in cell["tests"]]) == ("pytest", ["pass"])
+    stored = [path for path in (project.folder / "reports").rglob("*") if path.is_file()]
+    assert not [path for path in stored if "0123456789abcdef" in path.read_text()]
+
+
+@pytest.mark.real
+def test_a_variable_that_a_container_did_not_get_is_named(project, torch_image):
+    project.case("a", "import os; os.environ['DATA_ROOT']")
+    project.matrix({"image": torch_image("1.7.1")})
+    project.call("run", "--gpu", "none", status=1, DATA_ROOT="/data")
+    assert "DATA_ROOT is set in your shell" in project.cells()[0]["message"]

@@ -78,11 +78,11 @@ def test_a_build_that_is_killed_is_not_taken_as_whole(project, index, tmp_path):
     code = f"import os, time\nif not os.path.exists({str(gate)!r}):\n"
     index.add_torch("9.1.0", "13.0", code=f"{code}    open({str(gate)!r}, 'w'); time.sleep(60)")
     project.matrix(NEW | {"torch": "9.1.0"})
-    process = project.start("run", "--gpu", "none", MATRIX_TEST_MARK=tmp_path.name)
+    process = project.start("run", "--gpu", "none", MATRIX_TEST_MARK=str(tmp_path))
     wait_until(gate.exists)
     process.send_signal(signal.SIGKILL)
     process.communicate()
-    wait_until(lambda: not processes_marked(tmp_path.name), 10)
+    wait_until(lambda: not processes_marked(str(tmp_path)), 10)
     assert "to build" in project.call("plan").stdout
     project.call("run", "--gpu", "none", status=0)
 

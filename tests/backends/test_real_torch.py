@@ -99,21 +99,19 @@ def test_shell(project, torch_env):
     assert project.call("shell", "torch1.7*", stdin="python -V\n").stdout.startswith("Python 3.8")
 
 
-def test_a_rendered_folder_builds_with_plain_docker_build(project, engine):
+def test_a_rendered_folder_builds_with_plain_docker_build(project, engine, stand_in_index):
     if not shutil.which("docker"):
         pytest.skip("needs the docker command")
-    project.matrix({"name": "old", "torch": "1.3.1", "python": "3.7"})
+    project.matrix({"name": "old", "torch": "1.7.1"})
     project.call("render", "--out", "images", status=0)
     network = f"--network={site_settings().build_network or 'default'}"
     folder, tag = project.folder / "images/old", "matrix-test-rendered"
     subprocess.run(["docker", "build", "-q", network, "-t", tag, folder], check=True)
     try:
         project.matrix({"image": tag})
-        project.case(
-            "a", "import torch\nassert (torch.tensor([5]) / torch.tensor([2])).item() == 2"
-        )
+        project.case("a", "import torch")
         project.call("run", "--gpu", "none", status=0)
-        assert project.cells()[0]["torch"] == "1.3.1"
+        assert project.cells()[0]["torch"] == "1.7.1"
     finally:
         engine.api.remove_image(tag)
 

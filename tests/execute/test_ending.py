@@ -29,15 +29,15 @@ def test_an_ended_run_keeps_its_cells_and_leaves_nothing(
     project.case("a", "import torch", params={"n": [1, 2]})
     stubborn = "import signal, subprocess, torch\nsignal.signal(15, signal.SIG_IGN)\n"
     project.case("b", stubborn + "subprocess.run(['sleep', '600'], start_new_session=True)")
-    project.matrix(torch_env, env={"MATRIX_TEST_MARK": tmp_path.name})
+    project.matrix(torch_env, env={"MATRIX_TEST_MARK": str(tmp_path)})
     scratch = tmp_path / "tmp"
     scratch.mkdir()
     process = project.start(*RUN, "--jobs", "1", TMPDIR=str(scratch))
-    wait_until(lambda: any(p.name() == "sleep" for p in processes_marked(tmp_path.name)))
+    wait_until(lambda: any(p.name() == "sleep" for p in processes_marked(str(tmp_path))))
     process.send_signal(how)
     errors = process.communicate(timeout=30)[1]
     assert process.returncode == (-how if how == signal.SIGKILL else 130), errors
-    wait_until(lambda: not processes_marked(tmp_path.name), 10)
+    wait_until(lambda: not processes_marked(str(tmp_path)), 10)
     wait_until(lambda: not containers_of(request, torch_env, process.pid), 10)
     wait_until(lambda: not any(scratch.iterdir()), 10)
     assert [cell["status"] for cell in project.cells()] == ["pass", "pass"]
@@ -47,7 +47,7 @@ def test_an_ended_run_keeps_its_cells_and_leaves_nothing(
 
 def test_ending_a_run_at_any_moment(project, torch_env, request, tmp_path):
     project.case("a", "import time, torch; time.sleep(0.1)", params={"n": list(range(30))})
-    project.matrix(torch_env, env={"MATRIX_TEST_MARK": tmp_path.name})
+    project.matrix(torch_env, env={"MATRIX_TEST_MARK": str(tmp_path)})
     chance, pids = random.Random(0), []
     for how in (signal.SIGKILL, signal.SIGINT) * 3:
         process = project.start(*RUN)
@@ -58,7 +58,7 @@ def test_ending_a_run_at_any_moment(project, torch_env, request, tmp_path):
     project.call(*RUN, "--rerun", "--case", "a[n=0]", status=0)
     project.call(*RUN, status=0)
     assert [cell["status"] for cell in project.stored()] in (["pass"] * 30, ["pass"] * 31)
-    wait_until(lambda: not processes_marked(tmp_path.name), 10)
+    wait_until(lambda: not processes_marked(str(tmp_path)), 10)
     assert [c for pid in pids for c in containers_of(request, torch_env, pid)] == []
 
 
@@ -69,7 +69,7 @@ def test_a_run_that_is_killed_while_it_copies_the_cases(project, torch_env, requ
     project.matrix(torch_env)
     scratch = tmp_path / "tmp"
     scratch.mkdir()
-    process = project.start(*RUN, TMPDIR=str(scratch), MATRIX_TEST_MARK=tmp_path.name)
+    process = project.start(*RUN, TMPDIR=str(scratch), MATRIX_TEST_MARK=str(tmp_path))
 
     def made():
         return [*scratch.glob("matrix-*"), *containers_of(request, torch_env, process.pid)]
@@ -78,7 +78,7 @@ def test_a_run_that_is_killed_while_it_copies_the_cases(project, torch_env, requ
     process.kill()
     process.communicate()
     assert project.stored() == []
-    wait_until(lambda: not made() and not processes_marked(tmp_path.name), 15)
+    wait_until(lambda: not made() and not processes_marked(str(tmp_path)), 15)
 
 
 def catches(pid, number):

@@ -42,7 +42,7 @@ UNRULY = {
 def test_unruly_cases_harm_only_their_own_cells(project, torch_env, tmp_path):
     for name, (_, code, _) in UNRULY.items():
         project.case(name, f"import torch\n{code}", timeout=3 if name == "stubborn" else 120)
-    project.matrix(torch_env, env={"MATRIX_TEST_MARK": tmp_path.name})
+    project.matrix(torch_env, env={"MATRIX_TEST_MARK": str(tmp_path)})
     project.call("run", "--gpu", "none", "--jobs", "3", status=1)
     cells = project.by_case()
     for name, (status, _, words) in UNRULY.items():
@@ -51,7 +51,7 @@ def test_unruly_cases_harm_only_their_own_cells(project, torch_env, tmp_path):
     assert cells["raises"]["signature"] == "ValueError: at <path>"
     log = project.log("floods")
     assert log.startswith("first words") and "bytes left out" in log and len(log) < 300_000
-    assert processes_marked(tmp_path.name) == []
+    assert processes_marked(str(tmp_path)) == []
 
 
 @pytest.mark.real
@@ -232,7 +232,7 @@ def test_a_collision_that_was_not_foreseen_is_run_again_alone(project, plain, tm
     code = f"""
         import socket, time
         server = socket.socket(socket.AF_UNIX)
-        server.bind("\\0{tmp_path.name}")
+        server.bind("\\0{tmp_path!s}")
         time.sleep(0.5)
     """
     project.case("a", code, params={"n": [1, 2, 3]})

@@ -56,10 +56,10 @@ def test_cells_that_crowd_each_other_out_pass_alone(project, env):
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_an_ended_run_frees_the_gpu(project, env, tmp_path, how):
     project.case("a", GREEDY + "time.sleep(600)")
-    project.matrix(env, env={"MATRIX_TEST_MARK": tmp_path.name})
+    project.matrix(env, env={"MATRIX_TEST_MARK": str(tmp_path)})
     process = project.start("run", "--gpu", "0")
     wait_until(lambda: share_in_use() > 0.6, 600)
     process.send_signal(how)
     process.communicate(timeout=30)
-    wait_until(lambda: share_in_use() < 0.3 and not processes_marked(tmp_path.name), 10)
+    wait_until(lambda: share_in_use() < 0.3 and not processes_marked(str(tmp_path)), 10)
     assert project.stored() == []

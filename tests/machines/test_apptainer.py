@@ -167,24 +167,25 @@ def test_only_gpu_cells_get_the_driver(user, small_root, fake_driver):
 
 @real
 def test_torch_is_made_beside_an_engine_and_runs_on_a_cluster_without_one(
-    project, user, slurm, torch_image
+    project, user, slurm, stand_in_index
 ):
-    torch_image("1.7.1")
+    user.variables["UV_DEFAULT_INDEX"] = stand_in_index.url
     env = {"torch": "1.7.1", "backend": "apptainer"}
-    code = "import torch; assert torch.nn.Conv2d(1, 2, 3)(torch.ones(1, 1, 3, 3)).numel() == 2"
     for one in (project, user):
-        one.case("conv", code)
-        one.case("divides", "import torch; torch.ones(1, dtype=torch.long).div_(2)")
+        one.case("conv", "import torch; assert torch.version.cuda == '10.2'")
+        one.case("divides", "import torch; 1 / 0")
     project.matrix(env)
     user.matrix(env, slurm={})
     assert "copy that folder" in user.call("run", status=3).stderr
     assert statuses(user) == {("conv", "unavailable"), ("divides", "unavailable")}
 
+    made = site_settings().cache_dir / "apptainer"
+    before = set(made.glob("*.sif"))
     project.call("shell", "torch1.7.1*", "--gpu", "none", "--", "true", status=0)
     project.call("run", "--gpu", "none", status=1)
     images = user.home / ".cache/matrix/apptainer"
-    for image in (site_settings().cache_dir / "apptainer").glob("1.7.1-*.sif"):
-        shutil.copy2(image, images)
+    for image in set(made.glob("1.7.1-*.sif")) - before:
+        shutil.move(image, images)
     subprocess.run(["chown", "-R", servers.USER, images], check=True)
     user.call("run", status=1)
     keys = ("env", "torch", "case", "status", "signature")

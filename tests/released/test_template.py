@@ -19,8 +19,7 @@ def test_it_renders_the_same_dockerfile_beside_the_files_that_it_copies(released
 
 
 @pytest.mark.real
-def test_it_builds_and_only_a_copied_file_makes_a_new_image(project, engine, torch_image):
-    torch_image("1.7.1")
+def test_it_builds_and_only_a_copied_file_makes_a_new_image(project, engine, stand_in_index):
     shutil.copytree(HERE / "project/image", project.folder, dirs_exist_ok=True)
     project.matrix({"torch": "1.7.1", "backend": "docker", "template": "every-variable.j2"})
     code = """

@@ -3,13 +3,16 @@
 Environments and images are kept between test runs; `MATRIX_CACHE_DIR=... matrix clean` frees them.
 """
 
+import json
 import os
 import platform
 import sys
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import pytest
+from docker.errors import NotFound
 
 from runner import catalog
 from runner.backends.docker.backend import DockerBackend
@@ -19,6 +22,7 @@ from runner.errors import MatrixError
 from runner.plan.expand import environment_for
 from runner.settings import load_settings
 from runner.util.cancel import Cancel
+from tests.support.index import Index
 from tests.support.project import Project
 
 CACHE = Path(os.environ.get("MATRIX_CACHE_DIR") or Path.home() / ".cache/matrix-tests")
@@ -79,6 +83,20 @@ def torch_image(engine):
     """torch_image("1.7.1") is the tag of an image with that wheel."""
     backend = DockerBackend(engine, site_settings())
     return cache(lambda torch: backend.images.tag(built(backend, "docker", torch)))
+
+
+@pytest.fixture
+def stand_in_index(project, engine):
+    """Gives the project an empty torch 1.7.1, whose images build quickly. They are removed."""
+    index = Index()
+    index.add_torch("1.7.1", "10.2")
+    project.variables |= {"UV_DEFAULT_INDEX": index.url, "MATRIX_BUILD_NETWORK": "host"}
+    yield index
+    index.server.shutdown()
+    for image in engine.api.images("torch-matrix"):
+        with suppress(NotFound):  # Another test has just removed it.
+            if index.url in json.dumps(engine.api.history(image["Id"])):
+                engine.api.remove_image(image["Id"], force=True)
 
 
 @pytest.fixture(

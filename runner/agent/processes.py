@@ -12,6 +12,8 @@ from typing import Any, Callable, Dict, List
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
+#: Seconds. A cell that ran with no neighbour has saved nothing, so its credit must stay small.
+_MOST_CREDIT = 10.0
 
 
 def read(path: str) -> str:
@@ -103,11 +105,14 @@ class Crowding:
     """Tells when the threads of a process and its descendants mostly wait for a processor.
 
     OpenMP's threads spin while they wait for each other, so two threaded programs side by side can
-    each take hundreds of times as long as alone.
+    each take hundreds of times as long as alone. A short spell of that is borne, since it costs
+    no more than running side by side has already saved.
     """
 
     def __init__(self, pid: int) -> None:
         self._pid, self._since, self._running, self._waiting = pid, time.monotonic(), 0.0, 0.0
+        #: Seconds of crowding that may still be borne.
+        self._credit = 0.0
 
     def is_bad(self) -> bool:
         """Judge the time since the last judgement, once that is half a second."""
@@ -120,7 +125,9 @@ class Crowding:
         running, waiting = (sum(int(stat[n]) for stat in stats if stat) / 1e9 for n in (0, 1))
         ran, waited = running - self._running, waiting - self._waiting
         self._since, self._running, self._waiting = self._since + passed, running, waiting
-        return ran + waited > 1.5 * passed and waited > ran / 2
+        is_crowded = ran + waited > 1.5 * passed and waited > ran / 2
+        self._credit = min(self._credit + (-passed if is_crowded else passed), _MOST_CREDIT)
+        return self._credit < 0
 
 
 def in_fork(question: Callable[[], Dict[str, Any]]) -> Dict[str, Any]:

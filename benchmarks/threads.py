@@ -60,11 +60,11 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "matrix.yaml").write_text(json.dumps(write(folder, options)))
             seconds_of_run(folder)  # Warms the disk cache.
-            rounds = [
-                (seconds_of_run(folder), seconds_of_run(folder, "--jobs=1"))
-                for _ in range(options.rounds)
-            ]
-        default, one = (statistics.median(times) for times in zip(*rounds, strict=True))
+            times = {(): [], ("--jobs=1",): []}
+            for number in range(options.rounds):
+                for flags in reversed(times) if number % 2 else times:
+                    times[flags].append(seconds_of_run(folder, *flags))
+        default, one = map(statistics.median, times.values())
         print(f"{name}: default {default:.1f} s, --jobs 1 {one:.1f} s, ratio {default / one:.2f}")
 
 

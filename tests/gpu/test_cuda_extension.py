@@ -55,6 +55,7 @@ def test_a_cuda_extension_is_built_and_runs(project, env):
     (cell,) = project.cells()
     if cell["status"] == "unavailable" and re.search("needs nvcc|Failed to fetch", cell["message"]):
         assert done.returncode != 0
+        assert "the CUDA toolkit" in cell["message"] or "needs nvcc" not in cell["message"]
         pytest.skip(f"needs setuptools and nvcc, or a network to fetch them: {cell['message']}")
     assert cell["status"] == "pass", cell["message"] + project.log("twice")
     assert not list(project.folder.rglob("*.so"))

@@ -12,7 +12,8 @@ from typing import Any, Callable, Dict, List
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
-#: Seconds. A cell that ran with no neighbour has saved nothing, so its credit must stay small.
+#: The most seconds of crowding that are allowed. It is small, since a cell that had no neighbour
+#: has saved nothing.
 _MOST_CREDIT = 10.0
 
 
@@ -105,17 +106,17 @@ class Crowding:
     """Tells when the threads of a process and its descendants mostly wait for a processor.
 
     OpenMP's threads spin while they wait for each other, so two threaded programs side by side can
-    each take hundreds of times as long as alone. A short spell of that is borne, since it costs
-    no more than running side by side has already saved.
+    each take hundreds of times as long as alone. Each second without crowding allows one second
+    of it, since running side by side has saved that much.
     """
 
     def __init__(self, pid: int) -> None:
         self._pid, self._since, self._running, self._waiting = pid, time.monotonic(), 0.0, 0.0
-        #: Seconds of crowding that may still be borne.
+        #: Seconds of crowding that are still allowed.
         self._credit = 0.0
 
     def is_bad(self) -> bool:
-        """Judge the time since the last judgement, once that is half a second."""
+        """Return whether the allowed crowding is used up. It measures every half second."""
         passed = time.monotonic() - self._since
         if passed < 0.5:
             return False

@@ -16,7 +16,7 @@ from runner.analysis.repeats import (
     is_confirmed,
     say_unconfirmed,
 )
-from runner.analysis.suites import Suite
+from runner.analysis.suites import Suite, is_judged_by_tests
 from runner.analysis.wording import some
 from runner.model.backend import backend_kind
 from runner.model.result import MEASURED, Result, Run
@@ -96,8 +96,8 @@ def compare_backends(run: Run) -> BackendVerdict | None:
         pairs = list(_pairs(cells, group_of))
         steady = [pair for pair in pairs if all(cell.status in _STEADY for cell in pair)]
         same = sum(_end_alike(a, b) for a, b in steady)
-        found = _differences([pair for pair in steady if not _differ_by_tests(pair)], cells)
-        found += [c for pair in steady if _differ_by_tests(pair) for c in _test_difference(pair)]
+        found = _differences([pair for pair in steady if not _fail_only_in_tests(pair)], cells)
+        found += [c for pair in steady if _fail_only_in_tests(pair) for c in _test_difference(pair)]
         compared += same + len(found)
         differences += [contrast.cells for contrast in found]
         contrasts += found[:1]
@@ -125,7 +125,7 @@ def _pairs(cells: list[Result], group_of: dict[str, int]) -> Iterator[Pair]:
 
 def _end_alike(a: Result, b: Result) -> bool:
     """Return whether two cells end in one way, test by test, with no test that is flaky."""
-    if not _differ_by_tests((a, b)):
+    if not _fail_only_in_tests((a, b)):
         return mark(a) == mark(b)
     first, second = (
         {name: (own.status, own.signature) for name, own in Suite(cell).failures.items()}
@@ -134,11 +134,11 @@ def _end_alike(a: Result, b: Result) -> bool:
     return first == second and all(status != "flaky" for status, _ in first.values())
 
 
-def _differ_by_tests(pair: Pair) -> bool:
-    """Return whether tests, and nothing else, account for any failure of the two cells."""
+def _fail_only_in_tests(pair: Pair) -> bool:
+    """Return whether either cell fails, and neither fails outside its tests."""
     if all(cell.status == "pass" for cell in pair):
         return False
-    return all(cell.tests and not Suite(cell).fails_outside_tests for cell in pair)
+    return all(map(is_judged_by_tests, pair))
 
 
 def _test_difference(pair: Pair) -> list[Contrast]:

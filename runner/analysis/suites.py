@@ -147,6 +147,11 @@ class Suite:
         return self.view("", self._pass)
 
 
+def is_judged_by_tests(cell: Result) -> bool:
+    """Return whether a cell ran tests, and has no failure beyond theirs."""
+    return bool(cell.tests) and not Suite(cell).fails_outside_tests
+
+
 def is_expected(test: dict[str, str], cell: Result) -> bool:
     """Return whether the case's `expect` covers a failing test."""
     return test.get("expected") == "yes" or cell.expectation == "still_broken"

@@ -2,7 +2,6 @@
 
 import platform
 import re
-import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -21,6 +20,7 @@ from runner.settings import Settings
 from runner.util.cancel import Cancel
 from runner.util.files import digest, write_atomically
 from runner.util.redact import without_credentials
+from runner.util.uv import flags_for_python
 from runner.util.versions import axis_requirement, minor, numbers
 
 T = TypeVar("T")
@@ -144,11 +144,10 @@ def estimated_download(envs: Sequence[Environment]) -> int:
 def _target(env: Environment) -> list[str]:
     """Return uv's flags for a Python that may not be here yet. They err towards allowing."""
     python = f"{env.python}.99" if env.python == minor(env.python) else env.python
-    flags = ["--python", sys.executable, "--python-version", python]
     if not env.kind.is_container:
-        return flags
+        return flags_for_python(python)
     machine = "aarch64" if platform.machine() in ("aarch64", "arm64") else "x86_64"
-    return [*flags, "--python-platform", f"{machine}-manylinux_2_40"]
+    return flags_for_python(python, f"{machine}-manylinux_2_40")
 
 
 def _in_parallel(work: Callable[[T], R], items: Sequence[T], cancel: Cancel) -> list[R]:

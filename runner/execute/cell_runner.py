@@ -38,7 +38,7 @@ from runner.util.redact import Redactor, secret_parameters
 _BAD_FORK = "Cannot re-initialize CUDA in forked subprocess"
 #: An overlay cannot rename every folder, link to another disk, or change other users' files.
 _OVERLAY_LIMIT = re.compile(r"Invalid cross-device link|Value too large for defined data type")
-#: Their values describe this machine.
+#: Variables that no hint suggests passing on, since their values describe this machine.
 _NOT_FOR_CONTAINERS = ("CUDA_VISIBLE_DEVICES", "CUDA_HOME", "LD_LIBRARY_PATH", "VIRTUAL_ENV")
 
 

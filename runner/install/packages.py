@@ -5,7 +5,6 @@ for each of the environment's packages, so it fetches only what is missing or to
 """
 
 import shutil
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -23,6 +22,7 @@ from runner.install.target import Package, Target
 from runner.model.build import COMPANIONS
 from runner.model.environment import Environment
 from runner.util.files import digest
+from runner.util.uv import flags_for_python
 from runner.util.versions import package_name
 
 _STAND_IN = "STAND-IN"
@@ -89,8 +89,7 @@ def uv_flags(target: Target) -> list[str]:
     system = f"{facts.machine}-unknown-linux-musl"
     if facts.glibc:
         system = uv_platform(facts.machine, facts.glibc)
-    version = facts.python.rstrip("+")
-    return ["--python", sys.executable, "--python-version", version, "--python-platform", system]
+    return flags_for_python(facts.python.rstrip("+"), system)
 
 
 def _pages(target: Target, requirements: Sequence[str]) -> list[str]:

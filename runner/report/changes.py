@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Literal
 
 from runner.analysis.findings import signature_of
-from runner.analysis.suites import Suite
+from runner.analysis.suites import Suite, is_judged_by_tests
 from runner.model.result import MEASURED, Result, Run
 from runner.report.scrub import are_one_signature
 from runner.report.suite_changes import (
@@ -133,6 +133,6 @@ def _kind(old: Result, new: Result, tests: list[SuiteChange]) -> Kind | None:
     if "fails_differently" in kinds:
         return "fails_differently"
     # A suite's own signature is that of its first failure, and changes when that one is fixed.
-    if all(cell.tests and not Suite(cell).fails_outside_tests for cell in (old, new)):
+    if is_judged_by_tests(old) and is_judged_by_tests(new):
         return None
     return None if are_one_signature(signature_of(old), signature_of(new)) else "fails_differently"

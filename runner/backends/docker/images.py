@@ -1,7 +1,6 @@
 """Pulls and builds images. An image's tag is a digest of all that went into it."""
 
 import re
-import sys
 from collections.abc import Mapping
 from contextlib import closing
 from functools import cache, partial
@@ -24,6 +23,7 @@ from runner.settings import Settings
 from runner.util.cancel import Cancel
 from runner.util.files import digest
 from runner.util.redact import has_credentials, without_credentials
+from runner.util.uv import flags_for_python
 
 _FIRST_STAGE = re.compile(r"(?im)^FROM \S+ AS interpreter$")
 
@@ -84,8 +84,7 @@ class Images:
             return
         index = wheel_index.WheelIndex(self.engine, interpreter, self.settings)
         with closing(index), cancel.calling(index.close):
-            target = ["--python", sys.executable, "--python-version", env.python]
-            target += ["--python-platform", index.platform]
+            target = flags_for_python(env.python, index.platform)
             wheels = gather_wheels(env, target, self.settings, report, cancel)
             index.serve(wheels.paths)
             arguments = {"UV_INDEX": " ".join([wheel_index.URL, *env.indexes])}

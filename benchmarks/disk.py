@@ -9,12 +9,12 @@ what the engine reports for the layers above that image, each distinct layer cou
 import io
 import sys
 
-from runner import catalog
-from runner.backends.docker.backend import DockerBackend
-from runner.backends.docker.engine import Engine
-from runner.plan.expand import environment_for
-from runner.settings import load_settings
-from runner.util.cancel import Cancel
+from torch_matrix import catalog
+from torch_matrix.backends.docker.backend import DockerBackend
+from torch_matrix.backends.docker.engine import Engine
+from torch_matrix.plan.expand import environment_for
+from torch_matrix.settings import load_settings
+from torch_matrix.util.cancel import Cancel
 
 PLAIN = """\
 FROM {base}

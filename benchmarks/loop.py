@@ -18,17 +18,17 @@ import tempfile
 import time
 from pathlib import Path
 
-from runner import catalog
-from runner.backends.docker import gpus
-from runner.backends.docker.backend import DockerBackend
-from runner.backends.docker.engine import Engine
-from runner.backends.hardware import local_gpus
-from runner.backends.launch import Launch
-from runner.backends.local import LocalBackend
-from runner.model.environment import Environment, Origin
-from runner.plan.expand import environment_for
-from runner.settings import load_settings
-from runner.util.cancel import Cancel
+from torch_matrix import catalog
+from torch_matrix.backends.docker import gpus
+from torch_matrix.backends.docker.backend import DockerBackend
+from torch_matrix.backends.docker.engine import Engine
+from torch_matrix.backends.hardware import local_gpus
+from torch_matrix.backends.launch import Launch
+from torch_matrix.backends.local import LocalBackend
+from torch_matrix.model.environment import Environment, Origin
+from torch_matrix.plan.expand import environment_for
+from torch_matrix.settings import load_settings
+from torch_matrix.util.cancel import Cancel
 
 CELL = """\
 import os
@@ -84,7 +84,7 @@ def matrix(entry, *flags):
     def run(cells):
         Path("case/case.yaml").write_text(json.dumps({"params": {"n": list(range(cells))}}))
         Path("matrix.yaml").write_text(json.dumps({"include": entry, "cases": "case"}))
-        call(sys.executable, "-m", "runner", "run", "--rerun", *flags)
+        call(sys.executable, "-m", "torch_matrix", "run", "--rerun", *flags)
 
     return run
 

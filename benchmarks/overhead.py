@@ -16,11 +16,11 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from runner import catalog
-from runner.backends.docker.engine import Engine
-from runner.backends.local import LocalBackend
-from runner.plan.expand import environment_for
-from runner.settings import load_settings
+from torch_matrix import catalog
+from torch_matrix.backends.docker.engine import Engine
+from torch_matrix.backends.local import LocalBackend
+from torch_matrix.plan.expand import environment_for
+from torch_matrix.settings import load_settings
 
 
 def matrix(*arguments, watch=False):
@@ -28,7 +28,7 @@ def matrix(*arguments, watch=False):
     variables = {name: v for name, v in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     began, peak = time.perf_counter(), 0
     with tempfile.TemporaryFile("w+") as output:
-        command = [sys.executable, "-m", "runner", *arguments]
+        command = [sys.executable, "-m", "torch_matrix", *arguments]
         process = subprocess.Popen(command, stdout=output, stderr=output, env=variables)
         while watch and process.poll() is None:
             with suppress(OSError, IndexError):

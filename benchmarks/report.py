@@ -16,8 +16,8 @@ from dataclasses import replace
 from itertools import islice, product
 from pathlib import Path
 
-from runner.model.result import EnvironmentInfo, Result, Run
-from runner.store.folder import write_run
+from torch_matrix.model.result import EnvironmentInfo, Result, Run
+from torch_matrix.store.folder import write_run
 
 FORMATS = ("terminal", "html", "json", "md", "csv", "junit")
 SHAPES = ("orderly", "noisy", "suite")
@@ -102,7 +102,7 @@ def timed(action, repeat: int) -> float:
 
 def time_format(folder: Path, format: str, repeat: int) -> None:
     output = folder / f"report.{format}"
-    command = [sys.executable, "-m", "runner", "report", str(folder)]
+    command = [sys.executable, "-m", "torch_matrix", "report", str(folder)]
     command += [] if format == "terminal" else ["--format", format]
 
     def make() -> None:

@@ -74,7 +74,7 @@ def tox_timer(folder, options):
 
 def matrix_timer(folder, options):
     project = shutil.copytree(options.project, folder / "for-matrix")
-    matrix = [sys.executable, "-m", "runner", "run", "--backend=local", "--gpu=none"]
+    matrix = [sys.executable, "-m", "torch_matrix", "run", "--backend=local", "--gpu=none"]
     matrix += [f"--torch={options.torch}", f"--vary=numpy={options.numpy}"]
     matrix += [f"--python={options.python}"]
     return timer(

@@ -28,7 +28,17 @@ for _ in range(15):
 
 
 def seconds_of_run(folder, *flags):
-    command = [sys.executable, "-m", "runner", "run", "-f", folder, "--gpu=none", "--rerun", *flags]
+    command = [
+        sys.executable,
+        "-m",
+        "torch_matrix",
+        "run",
+        "-f",
+        folder,
+        "--gpu=none",
+        "--rerun",
+        *flags,
+    ]
     began = time.perf_counter()
     subprocess.run(command, check=True, capture_output=True)
     return time.perf_counter() - began

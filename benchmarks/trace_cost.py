@@ -12,10 +12,10 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from runner.search.subjects import choose_cases, subjects_of
-from runner.search.twin import current_interpreter
-from runner.trace.opening import open_sides
-from runner.workspace import Workspace
+from torch_matrix.search.subjects import choose_cases, subjects_of
+from torch_matrix.search.trace.opening import open_sides
+from torch_matrix.search.twin import current_interpreter
+from torch_matrix.workspace import Workspace
 
 MODELS = {
     "ResNet-18": """

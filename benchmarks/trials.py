@@ -13,9 +13,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from runner.search.subjects import choose_cases, subjects_of
-from runner.search.trials import Trials
-from runner.workspace import Workspace
+from torch_matrix.search.subjects import choose_cases, subjects_of
+from torch_matrix.search.trials import Trials
+from torch_matrix.workspace import Workspace
 
 
 def milliseconds_of_trials(entry, count):

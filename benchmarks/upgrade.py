@@ -21,13 +21,13 @@ from pathlib import Path
 from packaging.version import Version
 from uv import find_uv_bin
 
-from runner import catalog
-from runner.agent.layered import HIDES
-from runner.backends.local import LocalBackend
-from runner.install.releases import release_files
-from runner.plan.expand import environment_for
-from runner.settings import load_settings
-from runner.util.cancel import Cancel
+from torch_matrix import catalog
+from torch_matrix.agent.layered import HIDES
+from torch_matrix.backends.local import LocalBackend
+from torch_matrix.install.releases import release_files
+from torch_matrix.plan.expand import environment_for
+from torch_matrix.settings import load_settings
+from torch_matrix.util.cancel import Cancel
 
 TORCH, PYTHON, GOOD, BAD = "2.6.0", "3.10", "4.40.2", "4.51.3"
 CASE = """\
@@ -72,7 +72,9 @@ def output(*command, **variables):
 def matrix(*flags):
     stack = "--torch", TORCH, "--python", PYTHON, "--backend", "local", "--gpu", "none", "--json"
     ends = "--package", "transformers", "--good", GOOD, "--bad", BAD
-    answer = output(sys.executable, "-m", "runner", "bisect", "case.py", *ends, *stack, *flags)
+    answer = output(
+        sys.executable, "-m", "torch_matrix", "bisect", "case.py", *ends, *stack, *flags
+    )
     return json.loads(answer)["bad"]
 
 

@@ -9,10 +9,10 @@ import psutil
 import pytest
 
 import torch_matrix
-from runner.search.subjects import choose_cases, subjects_of
-from runner.search.trials import Trials
-from runner.workspace import Workspace
 from tests.support.index import Index
+from torch_matrix.search.subjects import choose_cases, subjects_of
+from torch_matrix.search.trials import Trials
+from torch_matrix.workspace import Workspace
 
 
 @pytest.fixture(autouse=True)

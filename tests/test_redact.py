@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.util.redact import (
+from torch_matrix.util.redact import (
     Redactor,
     has_credentials,
     public_parameters,

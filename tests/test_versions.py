@@ -1,6 +1,6 @@
 import pytest
 
-from runner.util.versions import numbers, version_key
+from torch_matrix.util.versions import numbers, version_key
 
 
 def test_versions_sort_as_releases_and_words_come_first():

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from runner.agent.startup import may_fork
 from tests.support.fixtures import CURRENT_TORCH
+from torch_matrix.agent.startup import may_fork
 
 SCRIPTS = {
     "main": """

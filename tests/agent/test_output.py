@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.agent.output import Output
+from torch_matrix.agent.output import Output
 
 
 def read(text, piece=1 << 16):

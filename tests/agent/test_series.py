@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.agent.output import Output
-from runner.agent.series import MOST_LOSSES, MOST_POINTS, series_in
+from torch_matrix.agent.output import Output
+from torch_matrix.agent.series import MOST_LOSSES, MOST_POINTS, series_in
 
 
 def numbers(text, **patterns):

@@ -5,13 +5,13 @@ from random import Random
 
 import pytest
 
-from runner.analysis.backend_pairs import compare_backends
-from runner.analysis.chance import repeats_needed
-from runner.analysis.findings import find
-from runner.report import render
 from tests.report.samples import cell, run_of
 from tests.report.test_formats import terminal
 from tests.support.simulate import grid, names_anything, run_and_repeat
+from torch_matrix.analysis.backend_pairs import compare_backends
+from torch_matrix.analysis.chance import repeats_needed
+from torch_matrix.analysis.findings import find
+from torch_matrix.report import render
 
 
 def ran(failed, passed, **fields):

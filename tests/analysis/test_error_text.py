@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.analysis.error_text import last_exception, signature, without_release
+from torch_matrix.analysis.error_text import last_exception, signature, without_release
 
 HEAD = 'Traceback (most recent call last):\n  File "a.py", line 1, in <module>\n    f()\n'
 PYTEST = (

@@ -3,7 +3,7 @@ from itertools import combinations, product
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from runner.analysis.factors import Factor, Measurements
+from torch_matrix.analysis.factors import Factor, Measurements
 
 DOMAINS = [("1", "2", "3", "4", "5"), ("a", "b", "c"), ("x", "y"), ("p", "q"), ("m", "n")]
 FACTORS = [Factor("version", scale=DOMAINS[0]), *(Factor(name) for name in "ABCD")]

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.analysis.backend_pairs import compare_backends
-from runner.analysis.findings import find
-from runner.report.summary import Summary
 from tests.report.samples import H100, cell, run_of, wide_run
+from torch_matrix.analysis.backend_pairs import compare_backends
+from torch_matrix.analysis.findings import find
+from torch_matrix.report.summary import Summary
 
 RELEASES = ["1.8.1", "1.9.1", "1.10.2", "1.11.0", "1.12.0", "1.12.1"]
 LEFT_OUT = (

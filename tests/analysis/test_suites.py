@@ -5,12 +5,12 @@ from random import Random
 
 import pytest
 
-from runner.analysis.cell_runs import CellRuns, differ, paired
-from runner.analysis.chance import repeats_needed
-from runner.analysis.findings import find
-from runner.execute.outcome import join_runs
-from runner.search.sampling import is_confirmed, sample
 from tests.report.samples import NO_NUMPY, cell, run_of, suite, suite_run
+from torch_matrix.analysis.cell_runs import CellRuns, differ, paired
+from torch_matrix.analysis.chance import repeats_needed
+from torch_matrix.analysis.findings import find
+from torch_matrix.execute.outcome import join_runs
+from torch_matrix.search.sampling import is_confirmed, sample
 
 
 def test_tests_are_grouped_by_error_and_the_package_is_named():

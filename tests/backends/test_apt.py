@@ -1,9 +1,9 @@
 import pytest
 
-from runner.build.dockerfile import render_dockerfile
-from runner.build.fingerprint import apptainer_fingerprint
-from runner.settings import Settings
 from tests.support.planning import expanded
+from torch_matrix.build.dockerfile import render_dockerfile
+from torch_matrix.build.fingerprint import apptainer_fingerprint
+from torch_matrix.settings import Settings
 
 
 def test_system_packages_leave_torchs_layer_alone(tmp_path):

@@ -6,16 +6,16 @@ import sys
 
 import pytest
 
-from runner.backends.docker.images import Images
-from runner.build.conda import newest_micromamba
-from runner.build.downloads import Download, fetch
-from runner.build.programs import build_failure
-from runner.build.wheels import gather_wheels
-from runner.errors import BuildError
-from runner.model.environment import Environment, Origin
-from runner.settings import Settings, load_settings
-from runner.util.cancel import Cancel
 from tests.support.index import Index
+from torch_matrix.backends.docker.images import Images
+from torch_matrix.build.conda import newest_micromamba
+from torch_matrix.build.downloads import Download, fetch
+from torch_matrix.build.programs import build_failure
+from torch_matrix.build.wheels import gather_wheels
+from torch_matrix.errors import BuildError
+from torch_matrix.model.environment import Environment, Origin
+from torch_matrix.settings import Settings, load_settings
+from torch_matrix.util.cancel import Cancel
 
 
 @pytest.fixture

@@ -4,17 +4,17 @@ from contextlib import closing
 
 import pytest
 
-from runner.backends.docker import gpus
-from runner.backends.docker.backend import DockerBackend
-from runner.backends.docker.container import Container
-from runner.backends.launch import Launch
-from runner.errors import MatrixError
-from runner.execute.options import Progress
-from runner.execute.sessions import Session
-from runner.model.environment import Environment, Origin
-from runner.util.cancel import Cancel
 from tests.support.fixtures import site_settings
 from tests.support.planning import gpu
+from torch_matrix.backends.docker import gpus
+from torch_matrix.backends.docker.backend import DockerBackend
+from torch_matrix.backends.docker.container import Container
+from torch_matrix.backends.launch import Launch
+from torch_matrix.errors import MatrixError
+from torch_matrix.execute.options import Progress
+from torch_matrix.execute.sessions import Session
+from torch_matrix.model.environment import Environment, Origin
+from torch_matrix.util.cancel import Cancel
 
 LISTING = """\
 node /dev/nvidia-uvm

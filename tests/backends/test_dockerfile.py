@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import pytest
 
-from runner import catalog
-from runner.build.context import template_files
-from runner.build.dockerfile import render_dockerfile
-from runner.build.recipe import recipe_for
-from runner.errors import InputError
-from runner.plan.expand import environment_for
-from runner.settings import Settings, load_settings
 from tests.support.planning import expanded
+from torch_matrix import catalog
+from torch_matrix.build.context import template_files
+from torch_matrix.build.dockerfile import render_dockerfile
+from torch_matrix.build.recipe import recipe_for
+from torch_matrix.errors import InputError
+from torch_matrix.plan.expand import environment_for
+from torch_matrix.settings import Settings, load_settings
 
 
 def rendered(folder, text, settings=None):

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from runner.build import fingerprint
-from runner.build.recipe import Recipe, Step
-from runner.model.environment import Environment, Mount
-from runner.settings import Settings
-from runner.util.files import digest
+from torch_matrix.build import fingerprint
+from torch_matrix.build.recipe import Recipe, Step
+from torch_matrix.model.environment import Environment, Mount
+from torch_matrix.settings import Settings
+from torch_matrix.util.files import digest
 
 STEP = Step(("six",))
 RECIPE = Recipe("3.8", ("conda-forge",), ("mkl",), ("torch",), (STEP,), ("https://h.test",))

@@ -7,12 +7,12 @@ import sys
 import pytest
 
 import torch_matrix
-from runner.build.forecast import wheels_to_download
-from runner.settings import load_settings
-from runner.util.files import show_size
-from runner.util.uv import uv_program
-from runner.workspace import Workspace
 from tests.support.index import Index
+from torch_matrix.build.forecast import wheels_to_download
+from torch_matrix.settings import load_settings
+from torch_matrix.util.files import show_size
+from torch_matrix.util.uv import uv_program
+from torch_matrix.workspace import Workspace
 
 PYTHON = "{}.{}".format(*sys.version_info)
 LOCAL = {"python": PYTHON, "backend": "local"}

@@ -8,19 +8,19 @@ from types import SimpleNamespace
 import pytest
 
 import torch_matrix
-from runner import catalog
-from runner.agent import exec_stack
-from runner.backends import hardware
-from runner.backends.docker import gpus
-from runner.backends.docker.pull import error_in
-from runner.backends.docker.remote_gpus import parse_smi
-from runner.build.dockerfile import render_dockerfile
-from runner.errors import InputError
-from runner.execute.verify import verify
-from runner.plan.columns import GpuChoice, columns_of
-from runner.plan.expand import environment_for
-from runner.settings import Settings
 from tests.support.planning import gpu
+from torch_matrix import catalog
+from torch_matrix.agent import exec_stack
+from torch_matrix.backends import hardware
+from torch_matrix.backends.docker import gpus
+from torch_matrix.backends.docker.pull import error_in
+from torch_matrix.backends.docker.remote_gpus import parse_smi
+from torch_matrix.build.dockerfile import render_dockerfile
+from torch_matrix.errors import InputError
+from torch_matrix.execute.verify import verify
+from torch_matrix.plan.columns import GpuChoice, columns_of
+from torch_matrix.plan.expand import environment_for
+from torch_matrix.settings import Settings
 
 SMI = """\
 0, GPU-aa, NVIDIA A100-SXM4-40GB, 40960, 37, 470.57.02
@@ -134,10 +134,10 @@ def test_only_torch_2_gets_a_compiler_and_an_image_without_one_says_so(tmp_path)
 @pytest.mark.parametrize("error", ["KeyError('x')", "EOFError('x')", "RecursionError('x')"])
 def test_a_fault_of_ours_is_no_traceback_and_not_status_1(tmp_path, error):
     code = f"""
-import runner.cli.main, torch_matrix
+import torch_matrix.cli.main, torch_matrix
 def check(**_): raise {error}
 torch_matrix.check = check
-runner.cli.main.main()
+torch_matrix.cli.main.main()
 """
     command = [sys.executable, "-c", code, "check"]
     done = subprocess.run(command, capture_output=True, text=True, env={"TMPDIR": str(tmp_path)})
@@ -149,7 +149,7 @@ runner.cli.main.main()
 @pytest.mark.parametrize("arguments", [["check", "--torch", "2.6"], ["plan"], ["run"]])
 def test_commands_answer_for_a_mac(project, tmp_path, arguments):
     (tmp_path / "sitecustomize.py").write_text(
-        "import runner.model.platform as p; p.this_platform = lambda: p.MAC"
+        "import torch_matrix.model.platform as p; p.this_platform = lambda: p.MAC"
     )
     project.matrix({"torch": "2.6", "cuda": "12.4", "backend": "local"})
     project.case("one", "pass")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-HELPER = Path(__file__).parents[2] / "runner/agent/matrix_case.py"
+HELPER = Path(__file__).parents[2] / "runner/torch_matrix/agent/matrix_case.py"
 
 
 def test_a_script_talks_in_whole_lines_and_needs_no_torch_for_it(tmp_path):

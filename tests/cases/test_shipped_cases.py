@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from runner.agent.startup import may_fork
-from runner.spec.cases import load_cases
+from torch_matrix.agent.startup import may_fork
+from torch_matrix.spec.cases import load_cases
 
 ROOT = Path(__file__).parents[2]
-HELPER = ROOT / "runner/agent/matrix_case.py"
+HELPER = ROOT / "runner/torch_matrix/agent/matrix_case.py"
 FOLDERS = sorted(path.parent for path in ROOT.glob("cases/*/case.yaml"))
 
 

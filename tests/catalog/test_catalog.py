@@ -1,9 +1,9 @@
 import pytest
 
-from runner.catalog import load
-from runner.catalog.refresh import unmeasured
-from runner.errors import InputError
-from runner.util.versions import numbers
+from torch_matrix.catalog import load
+from torch_matrix.catalog.refresh import unmeasured
+from torch_matrix.errors import InputError
+from torch_matrix.util.versions import numbers
 
 
 @pytest.mark.parametrize(

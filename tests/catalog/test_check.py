@@ -7,12 +7,12 @@ import zipfile
 import pytest
 
 import torch_matrix
-from runner.backends import hardware
-from runner.cli.check import check
+from torch_matrix.backends import hardware
+from torch_matrix.cli.check import check
 
 
 def matrix_check(*arguments, flags=()):
-    command = [sys.executable, *flags, "-m", "runner", "check", *map(str, arguments)]
+    command = [sys.executable, *flags, "-m", "torch_matrix", "check", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True)
 
 
@@ -40,7 +40,7 @@ def test_the_answer_has_a_verdict_a_reason_and_an_install_line_and_loads_nothing
     assert done.stdout.startswith("unsupported: torch 1.7.1+cu102 has no machine code for sm_86")
     assert "pip install torch==1.7.1+cu110" in done.stdout
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "runner.catalog" in imported
+    assert "torch_matrix.catalog" in imported
     assert not imported & {"pandas", "rich", "docker", "requests", "yaml", "torch"}
 
 

@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.catalog import load
-from runner.catalog.companions import (
+from torch_matrix import check
+from torch_matrix.catalog import load
+from torch_matrix.catalog.companions import (
     TABLE,
     Fit,
     is_mismatch,
@@ -16,8 +17,7 @@ from runner.catalog.companions import (
     release_for,
     torch_wanted,
 )
-from runner.catalog.refresh_companions import fits_in, refresh_companions
-from torch_matrix import check
+from torch_matrix.catalog.refresh_companions import fits_in, refresh_companions
 
 PACKAGES = sorted({fit.package for fit in read_fits(TABLE)})
 

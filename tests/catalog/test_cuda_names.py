@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.catalog import cudnn_from_int, parse_arch, parse_cuda, split_arch_list, variant_of
+from torch_matrix.catalog import cudnn_from_int, parse_arch, parse_cuda, split_arch_list, variant_of
 
 
 @given(st.integers(8, 99), st.integers(0, 9))

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.catalog import gpu_matches, load
+from torch_matrix.catalog import gpu_matches, load
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import shlex
 import pytest
 from packaging.requirements import Requirement
 
-from runner.catalog import (
+from torch_matrix.catalog import (
     companion_requirement,
     conda_channels,
     conda_specs,

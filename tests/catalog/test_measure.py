@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.catalog import cudnn_from_int, load, split_arch_list
-from runner.catalog.elf import returned_constant, spans
-from runner.catalog.fatbin import Kernels, fat_binaries
-from runner.catalog.measure import NoTorchError, measure_environment, measure_wheel
-from runner.catalog.refresh import record, refresh, unmeasured
-from runner.errors import InputError
 from tests.support.compiler import shared_library
+from torch_matrix.catalog import cudnn_from_int, load, split_arch_list
+from torch_matrix.catalog.elf import returned_constant, spans
+from torch_matrix.catalog.fatbin import Kernels, fat_binaries
+from torch_matrix.catalog.measure import NoTorchError, measure_environment, measure_wheel
+from torch_matrix.catalog.refresh import record, refresh, unmeasured
+from torch_matrix.errors import InputError
 
 names = st.builds(
     "{}_{}{}".format,
@@ -150,7 +150,14 @@ def test_what_is_no_interpreter_is_refused(where):
 
 
 def test_refresh_adds_a_row_that_the_catalogue_then_serves(make_wheel, tmp_path):
-    command = [sys.executable, "-m", "runner.catalog.refresh", make_wheel(), "--into", tmp_path]
+    command = [
+        sys.executable,
+        "-m",
+        "torch_matrix.catalog.refresh",
+        make_wheel(),
+        "--into",
+        tmp_path,
+    ]
     assert subprocess.check_output(command, text=True).startswith("3.0.0+cu140: new")
     build = load(tmp_path).find_build("3.0.0", "14.0")
     assert (build.measured, build.sass, build.pythons) == (True, ("9.0", "13.0"), ("3.12",))

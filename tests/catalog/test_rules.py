@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.catalog import judge, load, smallest_change
-from runner.catalog.tables import DATA
-from runner.model.build import Build
+from torch_matrix.catalog import judge, load, smallest_change
+from torch_matrix.catalog.tables import DATA
+from torch_matrix.model.build import Build
 
 CATALOG = load(DATA)
 builds = st.sampled_from(CATALOG.all_builds)

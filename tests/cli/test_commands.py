@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
-from runner.build.interpreter import current_python
-from runner.settings import Settings
+from torch_matrix.build.interpreter import current_python
+from torch_matrix.settings import Settings
 
 ROOT = Path(__file__).parents[2]
 
@@ -58,7 +58,7 @@ def test_json_is_all_of_standard_output(project, plain):
 def test_help_and_check_import_nothing_heavy():
     code = """
 import sys
-from runner.cli.main import main
+from torch_matrix.cli.main import main
 try: main()
 except SystemExit: pass
 assert not {"pandas", "pydantic", "docker", "jinja2", "rich", "torch"} & set(sys.modules)
@@ -70,7 +70,7 @@ assert not {"pandas", "pydantic", "docker", "jinja2", "rich", "torch"} & set(sys
 @pytest.mark.parametrize(("interrupt", "finalized"), [(False, ""), (True, "finalized")])
 def test_only_an_interrupted_command_waits_for_finalizers(interrupt, finalized):
     code = f"""
-import os, signal, sys, runner.cli.app, runner.cli.main
+import os, signal, sys, torch_matrix.cli.app, torch_matrix.cli.main
 class Cycle:
     def __del__(self, write=os.write): write(1, b"finalized")
 def app(**_):
@@ -79,8 +79,8 @@ def app(**_):
     try:
         if {interrupt}: signal.raise_signal(signal.SIGTERM)
     finally: sys.exit(7)
-runner.cli.app.app = app
-runner.cli.main.main()
+torch_matrix.cli.app.app = app
+torch_matrix.cli.main.main()
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (7, finalized)
@@ -113,7 +113,8 @@ def test_the_installed_wheel_works_from_another_folder(project, tmp_path, old_wh
     subprocess.run([uv, "build", "-q", "--wheel", "-o", tmp_path, ROOT], check=True)
     [wheel] = tmp_path.glob("*.whl")
     names = zipfile.ZipFile(wheel).namelist()
-    assert "runner/report/report.schema.json" in names
+    assert "torch_matrix/report/report.schema.json" in names
+    assert {name.split("/")[0] for name in names if ".dist-info" not in name} == {"torch_matrix"}
     assert not [name for name in names if "__pycache__" in name]
     subprocess.run([uv, "venv", "-q", "--python", sys.executable, venv], check=True)
     subprocess.run([uv, "pip", "install", "-q", "--python", venv, wheel], check=True)

@@ -8,9 +8,9 @@ import sys
 import pytest
 
 import torch_matrix
-from runner.errors import InputError
-from runner.spec.flags import Flags, spec_for
 from tests.support.index import Index
+from torch_matrix.errors import InputError
+from torch_matrix.spec.flags import Flags, spec_for
 
 LOCAL = "--backend", "local", "--python", "{}.{}".format(*sys.version_info), "--gpu", "none"
 SUITE = """

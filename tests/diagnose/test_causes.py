@@ -6,12 +6,12 @@ from typing import get_args
 
 import pytest
 
-from runner.diagnose import explain_cell
-from runner.diagnose.diagnosis import diagnose_text, questions_for
-from runner.diagnose.hypotheses import Cause, Level
-from runner.diagnose.signatures import load_signatures
-from runner.model.result import Result
-from runner.util.shipped_files import CASES
+from torch_matrix.diagnosis import explain_cell
+from torch_matrix.diagnosis.diagnosis import diagnose_text, questions_for
+from torch_matrix.diagnosis.hypotheses import Cause, Level
+from torch_matrix.diagnosis.signatures import load_signatures
+from torch_matrix.model.result import Result
+from torch_matrix.util.shipped_files import CASES
 
 NO_ALGORITHM = "RuntimeError: Unable to find a valid cuDNN algorithm to run convolution\n"
 NO_GPU = ">>> torch.cuda.is_available()\nFalse\n"

@@ -8,15 +8,15 @@ import sys
 import pytest
 import yaml
 
-from runner.diagnose.diagnosis import diagnose_text
-from runner.diagnose.experiment import matching_case, matrix_text
 from torch_matrix import check
+from torch_matrix.diagnosis.diagnosis import diagnose_text
+from torch_matrix.diagnosis.experiment import matching_case, matrix_text
 
 REPORT = "torch 1.9.0+cu102, Python 3.8, RTX 3090\nCUDA error: no kernel image is available\n"
 
 
 def matrix(*arguments, stdin=b""):
-    command = [sys.executable, "-m", "runner", *map(str, arguments)]
+    command = [sys.executable, "-m", "torch_matrix", *map(str, arguments)]
     return subprocess.run(command, input=stdin, capture_output=True, check=False)
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from runner.diagnose.diagnosis import diagnose_text
 from torch_matrix import diagnose
+from torch_matrix.diagnosis.diagnosis import diagnose_text
 
 TWO = "GPU 0: Tesla K40c\nGPU 1: Tesla T4\n"
 NO_CUDA = "AssertionError: Torch not compiled with CUDA enabled\n"

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import torch_matrix
-from runner.cli.diagnose import diagnose as command
+from torch_matrix.cli.diagnose import diagnose as command
 
 REPORT = "torch 1.9.0+cu102, RTX 3090\nCUDA error: no kernel image is available\n"
 

@@ -7,8 +7,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from runner.errors import InputError, MatrixError
 from torch_matrix import diagnose
+from torch_matrix.errors import InputError, MatrixError
 
 ADDRESS = "https://github.com/lab/model/issues/7"
 ISSUE = "/repos/lab/model/issues/7"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from runner.diagnose.diagnosis import diagnose_text
+from torch_matrix.diagnosis.diagnosis import diagnose_text
 
 OOM = "CUDA out of memory"
 RAISED = f"RuntimeError: {OOM}. Tried to allocate 2 GiB\n"

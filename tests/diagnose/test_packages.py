@@ -7,14 +7,14 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.diagnose import explain_cell
-from runner.diagnose.diagnosis import diagnose_text
-from runner.diagnose.experiment import matrix_text
-from runner.diagnose.packages import known_packages
-from runner.diagnose.signatures import load_signatures
-from runner.model.result import Result
-from runner.spec.matrix_file import MatrixFile
 from torch_matrix import diagnose
+from torch_matrix.diagnosis import explain_cell
+from torch_matrix.diagnosis.diagnosis import diagnose_text
+from torch_matrix.diagnosis.experiment import matrix_text
+from torch_matrix.diagnosis.packages import known_packages
+from torch_matrix.diagnosis.signatures import load_signatures
+from torch_matrix.model.result import Result
+from torch_matrix.spec.matrix_file import MatrixFile
 
 SITE = "/venv/lib/python3.10/site-packages"
 SYMBOL = "undefined symbol: _ZN3c104cuda9SetDeviceEi"

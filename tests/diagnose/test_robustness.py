@@ -9,12 +9,12 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runner.diagnose.diagnosis import diagnose_text
-from runner.diagnose.experiment import matrix_text
-from runner.diagnose.result import result_of
-from runner.diagnose.text import MAX_BYTES, Paste, decode
-from runner.errors import InputError
-from runner.spec.matrix_file import MatrixFile
+from torch_matrix.diagnosis.diagnosis import diagnose_text
+from torch_matrix.diagnosis.experiment import matrix_text
+from torch_matrix.diagnosis.result import result_of
+from torch_matrix.diagnosis.text import MAX_BYTES, Paste, decode
+from torch_matrix.errors import InputError
+from torch_matrix.spec.matrix_file import MatrixFile
 
 REPORT = (
     "Voilà:\nPyTorch version: 1.9.0\nCUDA used to build PyTorch: 10.2\nGPU 0: GeForce RTX 3080\n"

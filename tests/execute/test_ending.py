@@ -54,7 +54,7 @@ def test_ending_a_run_at_any_moment(project, torch_env, request, tmp_path):
         process = project.start(*RUN)
         time.sleep(chance.uniform(0.4, 2.5))
         process.send_signal(how)
-        assert "/runner/execute/" not in process.communicate(timeout=60)[1]
+        assert "/runner/torch_matrix/execute/" not in process.communicate(timeout=60)[1]
         pids.append(process.pid)
     project.call(*RUN, "--rerun", "--case", "a[n=0]", status=0)
     project.call(*RUN, status=0)
@@ -85,7 +85,7 @@ def test_a_run_that_is_killed_while_it_copies_the_cases(project, torch_env, requ
 def test_a_folder_is_removed_after_the_command_that_outlives_a_killed_runner(tmp_path):
     late = 'kill -9 $PPID; sleep 0.3; mkdir -p "$0/late"; touch "$0/../ended"'
     program = (
-        "import sys; from runner.backends.cleanup import TempFolder\n"
+        "import sys; from torch_matrix.backends.cleanup import TempFolder\n"
         "folder = TempFolder(); folder.run(['sh', '-c', sys.argv[1], folder.path])"
     )
     subprocess.run(
@@ -117,9 +117,9 @@ def test_a_run_that_is_interrupted_as_it_starts(project, plain, how):
 def test_an_interrupt_inside_exec_ends_as_any_other(project):
     """Every dataclass and named tuple is made by `exec`, so early interrupts land there."""
     probe = """
-        import signal, runner.cli.app, runner.cli.main
-        runner.cli.app.app = lambda **_: exec("signal.raise_signal(signal.SIGTERM)")
-        runner.cli.main.main()
+        import signal, torch_matrix.cli.app, torch_matrix.cli.main
+        torch_matrix.cli.app.app = lambda **_: exec("signal.raise_signal(signal.SIGTERM)")
+        torch_matrix.cli.main.main()
     """
     project.write("probe.py", textwrap.dedent(probe))
     assert subprocess.call([sys.executable, "-m", "probe"], cwd=project.folder) == 130

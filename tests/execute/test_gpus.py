@@ -6,9 +6,9 @@ import json
 import psutil
 import pytest
 
-from runner.backends.hardware import visible
 from tests.support.compiler import shared_library
 from tests.support.planning import gpu
+from torch_matrix.backends.hardware import visible
 
 NVML = """
 import json, os, types

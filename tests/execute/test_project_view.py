@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from runner.backends.overlays import overlays_for
-from runner.project import listing
-from runner.project.project import SECRET, TOO_LARGE, Project
+from torch_matrix.backends.overlays import overlays_for
+from torch_matrix.project import listing
+from torch_matrix.project.project import SECRET, TOO_LARGE, Project
 
 RUN = ("run", "--gpu", "none")
 
@@ -106,7 +106,7 @@ def test_a_data_set_does_not_crowd_out_the_code(tmp_path, monkeypatch):
 
 
 def test_a_script_with_no_matrix_file_sees_its_repository(project, tmp_path):
-    from runner.spec.cases import load_cases
+    from torch_matrix.spec.cases import load_cases
 
     script = project.write("tools/deep/a.py", "")
     assert load_cases([script])[0].projects[0].root == script.parent

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from runner.backends.hardware import local_gpus
+from torch_matrix.backends.hardware import local_gpus
 
 NEEDS_A_GPU = [
     pytest.mark.gpu,

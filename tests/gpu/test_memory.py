@@ -5,9 +5,9 @@ import signal
 import pynvml
 import pytest
 
-from runner.backends.hardware import local_gpus
 from tests.gpu.conftest import NEEDS_A_GPU
 from tests.support.project import processes_marked, wait_until
+from torch_matrix.backends.hardware import local_gpus
 
 pytestmark = NEEDS_A_GPU
 

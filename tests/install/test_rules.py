@@ -2,9 +2,9 @@
 
 import pytest
 
-from runner.errors import CompileError
-from runner.install.failures import failure_of, needs_cuda
-from runner.install.source import Source, version_from
+from torch_matrix.errors import CompileError
+from torch_matrix.install.failures import failure_of, needs_cuda
+from torch_matrix.install.source import Source, version_from
 
 GCC = "csrc/ops.cpp:7:21: error: 'AT_CHECK' was not declared in this scope\n"
 NVCC = 'csrc/ops.cu(12): error: identifier "THCState" is undefined\n'

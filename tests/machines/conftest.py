@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
-import runner
+import torch_matrix
 from tests.machines.helpers import HERE, SMALL, UserProject
 from tests.support import servers
 from tests.support.compiler import shared_library
@@ -130,11 +130,12 @@ def user_python(open_folder, small_root):
     source = sysconfig.get_path("purelib")
     shutil.copytree(source, packages, ignore=unused, copy_function=_link_or_copy)
     _link_or_copy(find_uv_bin(), prefix / "bin/uv")
-    checkout = Path(runner.__file__).parent.parent
-    for name in ("runner", "torch_matrix"):
-        shutil.copytree(checkout / name, packages / name, dirs_exist_ok=True)
+    checkout = Path(torch_matrix.__file__).parents[2]
+    shutil.copytree(checkout / "runner/torch_matrix", packages / "torch_matrix", dirs_exist_ok=True)
     for name in ("dockerfiles", "cases"):
-        shutil.copytree(checkout / name, packages / "runner/shipped" / name, dirs_exist_ok=True)
+        shutil.copytree(
+            checkout / name, packages / "torch_matrix/shipped" / name, dirs_exist_ok=True
+        )
     for library in (prefix / "lib").glob("*.so*"):
         if not library.name.startswith("libpython"):
             library.unlink()

@@ -70,7 +70,7 @@ class UserProject(Project):
     def start(self, *arguments, **variables):
         user = servers.require()
         process = subprocess.Popen(
-            [self.python, "-m", "runner", *map(str, arguments)],
+            [self.python, "-m", "torch_matrix", *map(str, arguments)],
             cwd=self.folder,
             env=self.variables | variables,
             user=user.pw_uid,

@@ -4,8 +4,8 @@ import io
 
 import pytest
 
-from runner.build.dockerfile import LABEL
 from tests.machines.helpers import SMALL
+from torch_matrix.build.dockerfile import LABEL
 
 pytestmark = pytest.mark.real
 

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from runner.agent.protocol import MOST_KEPT_BYTES
 from tests.machines.helpers import SMALL
 from tests.support import servers
 from tests.support.index import Index
 from tests.support.packages import write_package
+from torch_matrix.agent.protocol import MOST_KEPT_BYTES
 
 real = pytest.mark.real
 WRITES = f"""

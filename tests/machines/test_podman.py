@@ -11,12 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from runner.backends.docker.engine import Engine
 from tests.machines.helpers import SMALL, USUAL, add_usual_cases, fake_nvml, gpu_uuid, statuses
 from tests.support import servers
 from tests.support.fixtures import site_settings
 from tests.support.index import Index
 from tests.support.project import processes_marked, wait_until
+from torch_matrix.backends.docker.engine import Engine
 
 pytestmark = pytest.mark.real
 

@@ -5,8 +5,8 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.plan.shards import Shard
 from tests.machines.helpers import add_usual_cases, fake_nvml, table
+from torch_matrix.plan.shards import Shard
 
 
 @given(st.integers(1, 30), st.integers(1, 30), st.integers(1, 70))

@@ -4,8 +4,13 @@ import json
 
 import pytest
 
-from runner.execute.slurm.cluster import gpu_columns, gpu_count, request_for, sbatch_parameters
-from runner.spec.matrix_file import Slurm
+from torch_matrix.execute.slurm.cluster import (
+    gpu_columns,
+    gpu_count,
+    request_for,
+    sbatch_parameters,
+)
+from torch_matrix.spec.matrix_file import Slurm
 
 
 @pytest.mark.parametrize(
@@ -69,4 +74,4 @@ def test_a_run_without_slurm_does_not_import_submitit(project, plain):
     project.case("a", "pass")
     project.matrix(plain)
     imports = project.call("run", status=0, PYTHONPROFILEIMPORTTIME="1").stderr
-    assert "runner.execute.hosts" in imports and "submitit" not in imports
+    assert "torch_matrix.execute.hosts" in imports and "submitit" not in imports

@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from runner.build.dockerfile import render_dockerfile
-from runner.build.fingerprint import environment_fingerprint
-from runner.build.recipe import recipe_for
-from runner.errors import InputError
-from runner.settings import Settings
 from tests.support.planning import expanded
+from torch_matrix.build.dockerfile import render_dockerfile
+from torch_matrix.build.fingerprint import environment_fingerprint
+from torch_matrix.build.recipe import recipe_for
+from torch_matrix.errors import InputError
+from torch_matrix.settings import Settings
 
 FREEZE = "torch==2.0.1\ntorchvision==0.15.2\ntriton==2.0.0\nnvidia-cudnn-cu11==8.5.0.96\nsix==1.16"
 PYPROJECT = """

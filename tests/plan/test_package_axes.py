@@ -1,8 +1,8 @@
 import pytest
 
-from runner.build.recipe import Step, recipe_for
-from runner.settings import Settings
 from tests.support.planning import expanded
+from torch_matrix.build.recipe import Step, recipe_for
+from torch_matrix.settings import Settings
 
 GRID = "matrix: {torch: [2.2.2, 2.6.0], packages: {NumPy: [1.26.4, 2.1]}}\n"
 

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from runner.report import dataframe
+from torch_matrix import load
 
 STORED = Path(__file__).with_name("format-1")
 COLUMNS = """
@@ -15,7 +15,7 @@ COLUMNS = """
 
 def test_dataframe_reads_a_folder_and_a_report():
     for source in ("run", "report.json"):
-        table = dataframe(STORED / source)
+        table = load(STORED / source).dataframe()
         assert set(COLUMNS.split()) <= set(table.columns)
         assert table["status"].value_counts().to_dict() == {
             "unavailable": 21,
@@ -57,5 +57,5 @@ def test_a_case_has_every_function_of_matrix_case(project, plain):
 
 
 def test_the_catalogue_can_be_refreshed_as_a_module():
-    command = [sys.executable, "-m", "runner.catalog.refresh", "--help"]
+    command = [sys.executable, "-m", "torch_matrix.catalog.refresh", "--help"]
     assert "--into" in subprocess.check_output(command, text=True)

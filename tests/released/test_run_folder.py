@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from runner.report import FORMATS
+from torch_matrix.report import FORMATS
 
 HERE = Path(__file__).parent
 

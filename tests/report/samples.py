@@ -2,7 +2,7 @@
 
 from itertools import product
 
-from runner.model.result import FAILING, EnvironmentInfo, Result, Run
+from torch_matrix.model.result import FAILING, EnvironmentInfo, Result, Run
 
 H100 = "NVIDIA H100 80GB HBM3"
 ARCHS = {H100: "9.0", "V100": "7.0", "sm_86": "8.6", "T4": "7.5"}

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import pytest
 
-from runner.report import render
-from runner.report.changes import compare
-from runner.report.sources import read_compared, read_merged
-from runner.store.folder import write_run
 from tests.report.samples import cell, run_of
+from torch_matrix.report import render
+from torch_matrix.report.changes import compare
+from torch_matrix.report.sources import read_compared, read_merged
+from torch_matrix.store.folder import write_run
 
 VALUES = ["/home/rroe/d", "/home/jdoe/d", "~/d", "https://me:pw@h.test/d", "a\rb", math.inf]
 

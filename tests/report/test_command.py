@@ -5,11 +5,11 @@ import sys
 
 import pytest
 
-from runner.errors import InputError
-from runner.report import dataframe
-from runner.report.sources import read_source
-from runner.store.folder import write_run
 from tests.report.samples import H100, cell, run_of
+from torch_matrix import load
+from torch_matrix.errors import InputError
+from torch_matrix.report.sources import read_source
+from torch_matrix.store.folder import write_run
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def matrix(tmp_path):
     write_run(tmp_path / "server", run_of(measured))
 
     def run(*arguments):
-        command = [sys.executable, "-m", "runner", "report", *arguments]
+        command = [sys.executable, "-m", "torch_matrix", "report", *arguments]
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
     return run
@@ -84,13 +84,12 @@ def test_a_stored_report_cannot_name_a_file_to_read(tmp_path):
 
 
 def test_dataframe(matrix, tmp_path):
-    frame = dataframe(tmp_path / "laptop", str(tmp_path / "server")).set_index("gpu")
+    frame = load(tmp_path / "laptop", str(tmp_path / "server")).dataframe().set_index("gpu")
     assert frame["status"].to_dict() == {"cpu": "pass", H100: "wrong"}
     assert frame.loc[H100, ["param.n", "value.error", "measured"]].tolist() == [1, math.inf, True]
 
 
 def test_the_terminal_and_the_page_do_without_pandas():
-    code = (
-        "import sys, runner.report.terminal, runner.report.html; sys.exit('pandas' in sys.modules)"
-    )
+    modules = "torch_matrix.report.terminal, torch_matrix.report.html"
+    code = f"import sys, {modules}; sys.exit('pandas' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

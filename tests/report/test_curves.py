@@ -7,11 +7,11 @@ from random import Random
 import jsonschema
 import pytest
 
-from runner.analysis.curves import cells_to_repeat, drifts
-from runner.report import render
-from runner.report.document import SCHEMA
-from runner.report.plot import draw_curves
 from tests.report.samples import cell, run_of
+from torch_matrix.analysis.curves import cells_to_repeat, drifts
+from torch_matrix.report import render
+from torch_matrix.report.document import SCHEMA
+from torch_matrix.report.plot import draw_curves
 
 TRAIN = """
     import os, random

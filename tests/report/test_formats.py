@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from rich.console import Console
 
-from runner.model.result import STATUSES, Run
-from runner.report import render
-from runner.report.document import SCHEMA
-from runner.report.markdown import LIMIT, escape
-from runner.report.terminal import print_run
-from runner.util.text import one_line
 from tests.report.samples import HOSTILE, cell, hostile_run, run_of, wide_run
+from torch_matrix.model.result import STATUSES, Run
+from torch_matrix.report import render
+from torch_matrix.report.document import SCHEMA
+from torch_matrix.report.markdown import LIMIT, escape
+from torch_matrix.report.terminal import print_run
+from torch_matrix.util.text import one_line
 
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from runner.cli.progress import Lines
-from runner.report import render
 from tests.report.samples import cell, run_of
 from tests.report.test_formats import terminal
+from torch_matrix.cli.progress import Lines
+from torch_matrix.report import render
 
 
 def progress_line(result, capsys):

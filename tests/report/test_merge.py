@@ -1,11 +1,11 @@
 import pytest
 
-from runner.report import render
-from runner.report.changes import compare
-from runner.report.commands import repeat_command
-from runner.report.merge import merge
-from runner.report.summary import Summary
 from tests.report.samples import H100, cell, run_of
+from torch_matrix.report import render
+from torch_matrix.report.changes import compare
+from torch_matrix.report.commands import repeat_command
+from torch_matrix.report.merge import merge
+from torch_matrix.report.summary import Summary
 
 
 @pytest.mark.parametrize("order", [1, -1])

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from runner.report import render
-from runner.report.merge import merge
-from runner.report.sources import read_merged
-from runner.report.summary import Summary
 from tests.report.samples import cell, run_of
+from torch_matrix.report import render
+from torch_matrix.report.merge import merge
+from torch_matrix.report.sources import read_merged
+from torch_matrix.report.summary import Summary
 
 NO_KERNEL = "RuntimeError: CUDA error: no kernel image is available"
 HEADER = "torch,variant,default,sass,pythons\n"

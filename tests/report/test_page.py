@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from runner.model.result import Run
-from runner.report import render
 from tests.report.samples import NO_NUMPY, cell, hostile_run, run_of, suite_run, wide_run
+from torch_matrix.model.result import Run
+from torch_matrix.report import render
 
 pytestmark = pytest.mark.real
 

@@ -2,12 +2,12 @@ import shlex
 
 import pytest
 
-from runner.plan.exclude import globbed
-from runner.report import render
-from runner.report.commands import repeat_command
-from runner.util.text import one_line
 from tests.report.samples import cell, run_of
 from tests.report.test_formats import terminal
+from torch_matrix.plan.exclude import globbed
+from torch_matrix.report import render
+from torch_matrix.report.commands import repeat_command
+from torch_matrix.util.text import one_line
 
 
 def test_a_repeated_cell_is_repeated_as_often():

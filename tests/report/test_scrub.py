@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from runner.report import FORMATS, render
-from runner.report.scrub import Scrubber
 from tests.report.samples import cell, run_of
+from torch_matrix.report import FORMATS, render
+from torch_matrix.report.scrub import Scrubber
 
 
 @pytest.mark.parametrize(

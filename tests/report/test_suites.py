@@ -11,19 +11,19 @@ import jsonschema
 import pytest
 
 import torch_matrix
-from runner.errors import InputError
-from runner.report import FORMATS, render
-from runner.report.changes import compare
-from runner.report.commands import repeat_command
-from runner.report.document import SCHEMA
-from runner.report.markdown import LIMIT
-from runner.report.merge import merge
-from runner.report.sources import read_compared, read_merged
-from runner.store.folder import write_run
-from runner.util.redact import public_arguments
-from runner.util.text import one_line
 from tests.report.samples import HOSTILE, NO_NUMPY, run_of, suite, suite_run
 from tests.report.test_formats import GITHUB, terminal
+from torch_matrix.errors import InputError
+from torch_matrix.report import FORMATS, render
+from torch_matrix.report.changes import compare
+from torch_matrix.report.commands import repeat_command
+from torch_matrix.report.document import SCHEMA
+from torch_matrix.report.markdown import LIMIT
+from torch_matrix.report.merge import merge
+from torch_matrix.report.sources import read_compared, read_merged
+from torch_matrix.store.folder import write_run
+from torch_matrix.util.redact import public_arguments
+from torch_matrix.util.text import one_line
 
 TOTALS = "31 tests: 5 pass everywhere, 25 fail somewhere, 1 is not run somewhere."
 
@@ -73,7 +73,7 @@ def test_json_follows_the_schema_and_reads_back(tmp_path):
     assert repeat_command(again, again.cells[0]) == repeat_command(run, run.cells[0])
     del document["cells"][0]["tests"][0]["status"]
     file.write_text(json.dumps(document))
-    with pytest.raises(InputError, match="a test lacks its id, status or message"):
+    with pytest.raises(InputError, match="status: Field required"):
         read_merged([file])
 
 

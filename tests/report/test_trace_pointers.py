@@ -2,8 +2,8 @@
 
 import pytest
 
-from runner.report.summary import Summary
 from tests.report.samples import cell, run_of
+from torch_matrix.report.summary import Summary
 
 IMPORT = "ModuleNotFoundError: No module named 'six'"
 

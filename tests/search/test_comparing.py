@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import pytest
 
-from runner import catalog
-from runner.analysis.cell_runs import CellRuns, differ, flipped
-from runner.analysis.differences import Side, differences
-from runner.model.environment import Environment, Origin
-from runner.model.result import Result
-from runner.plan.expand import environment_for
-from runner.search import moves
-from runner.search.twin import same_build
+from torch_matrix import catalog
+from torch_matrix.analysis.cell_runs import CellRuns, differ, flipped
+from torch_matrix.analysis.differences import Side, differences
+from torch_matrix.model.environment import Environment, Origin
+from torch_matrix.model.result import Result
+from torch_matrix.plan.expand import environment_for
+from torch_matrix.search import moves
+from torch_matrix.search.twin import same_build
 
 CATALOG = catalog.load()
 OWN = Environment("host", "local", origin=Origin.INTERPRETER, interpreter="/usr/bin/python3")

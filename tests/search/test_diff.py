@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from runner import catalog
-from runner.backends.local import LocalBackend
-from runner.plan.expand import environment_for
-from runner.util.cancel import Cancel
 from tests.support.fixtures import site_settings
+from torch_matrix import catalog
+from torch_matrix.backends.local import LocalBackend
+from torch_matrix.plan.expand import environment_for
+from torch_matrix.util.cancel import Cancel
 
 
 def diff(project, *arguments, **variables):

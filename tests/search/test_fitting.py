@@ -3,12 +3,12 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.analysis.narrowing import Narrowing
-from runner.install.graph import PackageGraph, moving_together
-from runner.install.releases import release_files
-from runner.install.target import Package
-from runner.model.environment import Environment
-from runner.settings import load_settings
+from torch_matrix.analysis.narrowing import Narrowing
+from torch_matrix.install.graph import PackageGraph, moving_together
+from torch_matrix.install.releases import release_files
+from torch_matrix.install.target import Package
+from torch_matrix.model.environment import Environment
+from torch_matrix.settings import load_settings
 
 NAMES = [f"p{number}" for number in range(7)]
 

@@ -4,8 +4,8 @@ from random import Random
 
 import pytest
 
-from runner.analysis.printed import compare_printed
 from tests.support.simulate import bisect, diff
+from torch_matrix.analysis.printed import compare_printed
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5, 0.9])

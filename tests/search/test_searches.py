@@ -5,8 +5,8 @@ import math
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.analysis.narrowing import MOST_SPOILERS, Narrowing
-from runner.analysis.release_search import find_boundary
+from torch_matrix.analysis.narrowing import MOST_SPOILERS, Narrowing
+from torch_matrix.analysis.release_search import find_boundary
 
 
 def narrow(size, answer):

@@ -10,17 +10,17 @@ import jsonschema
 import pytest
 
 import torch_matrix
-from runner.analysis.cell_runs import CellRuns
-from runner.analysis.differences import Side
-from runner.analysis.ratios import difference, t_quantile
-from runner.model.environment import Environment
-from runner.report.document import SCHEMA
-from runner.search.diff import Diff
-from runner.search.diff_time import Times
-from runner.search.timer import Turns
-from runner.search.verdict import verdict
 from tests.report.samples import cell
 from tests.support.simulate import timed
+from torch_matrix.analysis.cell_runs import CellRuns
+from torch_matrix.analysis.differences import Side
+from torch_matrix.analysis.ratios import difference, t_quantile
+from torch_matrix.model.environment import Environment
+from torch_matrix.report.document import SCHEMA
+from torch_matrix.search.diff import Diff
+from torch_matrix.search.diff_time import Times
+from torch_matrix.search.timer import Turns
+from torch_matrix.search.verdict import verdict
 
 WORK = """
     import os, time

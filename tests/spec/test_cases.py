@@ -1,8 +1,8 @@
 import pytest
 
-from runner.errors import InputError
-from runner.spec.cases import find_cases
-from runner.spec.matrix_file import read_spec
+from torch_matrix.errors import InputError
+from torch_matrix.spec.cases import find_cases
+from torch_matrix.spec.matrix_file import read_spec
 
 
 def load(project, /, **keys):

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.errors import InputError
 from tests.support.planning import expanded, planned
+from torch_matrix.errors import InputError
 
 PLAIN = "matrix:\n  torch: [1.10]\n  cuda: [10.2]\n  python: [3.8]\n"
 

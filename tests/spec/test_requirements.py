@@ -1,7 +1,7 @@
 import pytest
 
-from runner.errors import InputError
-from runner.spec.requirements import Requirements, read_requirements
+from torch_matrix.errors import InputError
+from torch_matrix.spec.requirements import Requirements, read_requirements
 
 
 def read(folder, text, encoding="utf-8"):

@@ -3,10 +3,10 @@
 import pytest
 import yaml
 
-from runner.cli.init import init
-from runner.errors import InputError
-from runner.spec.matrix_file import read_spec
-from runner.spec.starter import starter_for
+from torch_matrix.cli.init import init
+from torch_matrix.errors import InputError
+from torch_matrix.spec.matrix_file import read_spec
+from torch_matrix.spec.starter import starter_for
 
 PACKAGE = '[project]\nname = "p"\nversion = "1"\n'
 TESTS = {"tests/test_a.py": "def test_a(): pass"}

@@ -14,16 +14,16 @@ from pathlib import Path
 import pytest
 from docker.errors import NotFound
 
-from runner import catalog
-from runner.backends.docker.backend import DockerBackend
-from runner.backends.docker.engine import Engine
-from runner.backends.local import LocalBackend
-from runner.errors import MatrixError
-from runner.plan.expand import environment_for
-from runner.settings import load_settings
-from runner.util.cancel import Cancel
 from tests.support.index import Index
 from tests.support.project import Project
+from torch_matrix import catalog
+from torch_matrix.backends.docker.backend import DockerBackend
+from torch_matrix.backends.docker.engine import Engine
+from torch_matrix.backends.local import LocalBackend
+from torch_matrix.errors import MatrixError
+from torch_matrix.plan.expand import environment_for
+from torch_matrix.settings import load_settings
+from torch_matrix.util.cancel import Cancel
 
 CACHE = Path(os.environ.get("MATRIX_CACHE_DIR") or Path.home() / ".cache/matrix-tests")
 CURRENT_TORCH = "2.16.0"

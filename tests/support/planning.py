@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 
-from runner import catalog
-from runner.model.device import Gpu
-from runner.plan.cells import Selection, make_plan
-from runner.plan.columns import GpuChoice
-from runner.plan.expand import expand
-from runner.spec.cases import find_cases
-from runner.spec.matrix_file import read_spec
+from torch_matrix import catalog
+from torch_matrix.model.device import Gpu
+from torch_matrix.plan.cells import Selection, make_plan
+from torch_matrix.plan.columns import GpuChoice
+from torch_matrix.plan.expand import expand
+from torch_matrix.spec.cases import find_cases
+from torch_matrix.spec.matrix_file import read_spec
 
 
 def gpu(index, name="Tesla V100-PCIE-32GB", arch="7.0"):

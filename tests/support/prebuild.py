@@ -2,10 +2,10 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from runner.backends.docker.backend import DockerBackend
-from runner.backends.docker.engine import Engine
-from runner.backends.local import LocalBackend
 from tests.support.fixtures import CURRENT_TORCH, built, site_settings
+from torch_matrix.backends.docker.backend import DockerBackend
+from torch_matrix.backends.docker.engine import Engine
+from torch_matrix.backends.local import LocalBackend
 
 RELEASES = ("1.7.1", "1.6.0", "1.5.1")
 

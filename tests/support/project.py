@@ -9,7 +9,7 @@ import time
 
 import psutil
 
-COMMAND = [sys.executable, "-m", "runner"]
+COMMAND = [sys.executable, "-m", "torch_matrix"]
 
 
 class Project:
@@ -50,7 +50,7 @@ class Project:
         """Runs to the end. No command may ever show a traceback of the runner's own."""
         process = self.start(*arguments, **variables)
         out, err = process.communicate(stdin)
-        assert "/runner/cli/" not in err and "matrix: internal error" not in err, err
+        assert "/torch_matrix/cli/" not in err and "matrix: internal error" not in err, err
         assert status is None or process.returncode == status, (process.returncode, out, err)
         return subprocess.CompletedProcess(arguments, process.returncode, out, err)
 

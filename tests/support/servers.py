@@ -17,8 +17,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from runner.backends.docker.engine import Engine
 from tests.support.project import wait_until
+from torch_matrix.backends.docker.engine import Engine
 
 USER = "matrix-test"
 

@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from runner.analysis.backend_pairs import compare_backends
-from runner.analysis.cell_runs import CellRuns, differ
-from runner.analysis.chance import repeats_needed
-from runner.analysis.findings import find
-from runner.analysis.ratios import difference, is_settled, take_turns
-from runner.analysis.release_trials import ReleaseTrials
-from runner.search.sampling import is_confirmed, sample
 from tests.report.samples import cell, run_of
+from torch_matrix.analysis.backend_pairs import compare_backends
+from torch_matrix.analysis.cell_runs import CellRuns, differ
+from torch_matrix.analysis.chance import repeats_needed
+from torch_matrix.analysis.findings import find
+from torch_matrix.analysis.ratios import difference, is_settled, take_turns
+from torch_matrix.analysis.release_trials import ReleaseTrials
+from torch_matrix.search.sampling import is_confirmed, sample
 
 
 def grid(size, cases=1):

@@ -8,12 +8,17 @@ from base64 import b64encode
 
 import pytest
 
-from runner.agent.tracing.text import strides_for, with_keyword
-from runner.execute.outcome import Outcome
-from runner.trace.baseline import end_alike
-from runner.trace.compare import gap_between, gaps_beyond_rounding
-from runner.trace.reproducer import is_contiguous
-from runner.trace.watched import MOST_RECORDED_BYTES, Watched, largest_gap, parting_step
+from torch_matrix.agent.tracing.text import strides_for, with_keyword
+from torch_matrix.execute.outcome import Outcome
+from torch_matrix.search.trace.baseline import end_alike
+from torch_matrix.search.trace.compare import gap_between, gaps_beyond_rounding
+from torch_matrix.search.trace.reproducer import is_contiguous
+from torch_matrix.search.trace.watched import (
+    MOST_RECORDED_BYTES,
+    Watched,
+    largest_gap,
+    parting_step,
+)
 
 NAN, INF = math.nan, math.inf
 

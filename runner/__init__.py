@@ -1,1 +1,0 @@
-"""matrix: run a PyTorch reproducer across environments and GPUs."""

@@ -1,3 +1,0 @@
-from runner.cli.main import main
-
-main()

@@ -1,8 +1,0 @@
-"""Finds the likely cause of a pasted bug report, or of a failed cell.
-
-text -> readers -> facts -> setup (with the catalogue) -> causes (with signatures) -> diagnosis
-"""
-
-from runner.diagnose.cells import CellExplanation, explain_cell
-
-__all__ = ["CellExplanation", "explain_cell"]

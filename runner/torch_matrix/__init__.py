@@ -1,0 +1,67 @@
+"""The Python API of matrix. Each function does what the command of the same name does.
+
+    import torch_matrix
+
+    results = torch_matrix.run("matrix.yaml", gpu="none")
+    [cell.status for cell in results.cells]
+    torch_matrix.check(torch="1.8.1", cuda="10.2", gpu="sm_86").verdict
+
+Bad input raises `InputError`, and any other trouble of the runner's own raises `MatrixError`.
+External commands and engine calls go to the logger `torch_matrix`, at level DEBUG.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from torch_matrix.analysis.findings import Finding as Finding
+    from torch_matrix.api.check import check as check
+    from torch_matrix.api.diagnose import diagnose as diagnose
+    from torch_matrix.api.results import Results as Results
+    from torch_matrix.api.results import load as load
+    from torch_matrix.api.run import run as run
+    from torch_matrix.api.search import bisect as bisect
+    from torch_matrix.api.search import diff as diff
+    from torch_matrix.api.trace import trace as trace
+    from torch_matrix.catalog.check_result import CheckResult as CheckResult
+    from torch_matrix.diagnosis.result import DiagnoseResult as DiagnoseResult
+    from torch_matrix.errors import InputError as InputError
+    from torch_matrix.errors import MatrixError as MatrixError
+    from torch_matrix.execute.options import Progress as Progress
+    from torch_matrix.model.result import Result as Result
+    from torch_matrix.search.bisect_result import BisectResult as BisectResult
+    from torch_matrix.search.diff_result import DiffResult as DiffResult
+    from torch_matrix.search.trace.result import TraceResult as TraceResult
+
+# Each name is imported on first use, so that a command pays only for its own part.
+_MODULES = {
+    "BisectResult": "torch_matrix.search.bisect_result",
+    "CheckResult": "torch_matrix.catalog.check_result",
+    "DiagnoseResult": "torch_matrix.diagnosis.result",
+    "DiffResult": "torch_matrix.search.diff_result",
+    "Finding": "torch_matrix.analysis.findings",
+    "InputError": "torch_matrix.errors",
+    "MatrixError": "torch_matrix.errors",
+    "Progress": "torch_matrix.execute.options",
+    "Result": "torch_matrix.model.result",
+    "Results": "torch_matrix.api.results",
+    "TraceResult": "torch_matrix.search.trace.result",
+    "bisect": "torch_matrix.api.search",
+    "check": "torch_matrix.api.check",
+    "diagnose": "torch_matrix.api.diagnose",
+    "diff": "torch_matrix.api.search",
+    "load": "torch_matrix.api.results",
+    "run": "torch_matrix.api.run",
+    "trace": "torch_matrix.api.trace",
+}
+
+if not TYPE_CHECKING:
+    __all__ = list(_MODULES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(_MODULES[name]), name)
+
+    def __dir__() -> list[str]:
+        return __all__

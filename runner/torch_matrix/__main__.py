@@ -1,0 +1,3 @@
+from torch_matrix.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The functions that `torch_matrix` offers, one file for each command."""

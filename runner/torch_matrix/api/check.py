@@ -1,0 +1,182 @@
+"""`torch_matrix.check`."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from torch_matrix.api.arguments import PathText
+from torch_matrix.catalog import Build, Catalog, GpuModel, check_result, load, parse_cuda
+from torch_matrix.catalog.check_result import CheckedGpu, CheckResult
+from torch_matrix.catalog.gpu_names import similar_names
+from torch_matrix.errors import InputError
+from torch_matrix.model.platform import PLATFORMS, X86, in_container, this_platform
+from torch_matrix.util.versions import minor
+
+
+def check(
+    *,
+    torch: str = "",
+    cuda: str = "",
+    gpu: str = "",
+    driver: str = "",
+    source: str = "",
+    channel: str = "",
+    wheel: PathText | None = None,
+    python: PathText = "",
+    platform: str = "",
+) -> CheckResult:
+    """Say whether a build of torch can run on a GPU, and what to install if not.
+
+    With only `gpu`, list the builds that work on it. With nothing, check this machine. The
+    keywords are the flags of `matrix check`.
+    """
+    for name, version in (("torch", torch), ("cuda", cuda), ("gpu", gpu), ("driver", driver)):
+        if not isinstance(version, str):  # As a number, 1.10 would be 1.1.
+            raise InputError(f"{name} must be a string, not {version!r}", "Put it in quotes.")
+    if sum(map(bool, (torch, wheel, python))) > 1:
+        raise InputError("--torch, --wheel and --python each name a build", "Give one of them.")
+    if platform not in ("", *PLATFORMS):
+        raise InputError(f"--platform cannot be {platform!r}", f"Use {', '.join(PLATFORMS)}.")
+    if (wheel or python) and (cuda or source or channel or platform):
+        raise InputError(
+            "--wheel and --python read the build from its files",
+            "Leave out --cuda, --source, --channel and --platform.",
+        )
+    catalog = load()
+    like = _kind_of_build(cuda, source, channel)
+    models, local_driver = ([_find_gpu(catalog, gpu)], "") if gpu else _local_gpus()
+    driver = _parse_driver(driver) if driver else local_driver
+    gpus = [CheckedGpu(model.name, model.arch, driver) for model in models]
+    catalog = catalog.for_machine(platform or _platform_for(models[0] if gpu else None))
+
+    build, folder = None, None
+    if torch:
+        build = _listed(catalog, torch, like)
+    elif wheel:
+        build = _measured(catalog, os.fspath(wheel), is_wheel=True)
+    elif python or not (gpu or cuda or source or channel):
+        folder = _torch_folder(os.fspath(python))
+        build = _measured(catalog, str(folder)) if folder else None
+    elif not gpus:
+        raise InputError("there is no build and no GPU to check", "Add --torch or --gpu.")
+
+    if build:
+        catalog = catalog.for_machine(build.machine)
+    if not gpus:
+        result = check_result.without_gpu(catalog, build)
+    elif build:
+        result = check_result.on_gpus(catalog, build, gpus)
+    else:
+        result = check_result.what_works(catalog, gpus[0], like)
+    if build and folder:
+        from torch_matrix.catalog.installed import mismatches
+
+        return replace(result, mismatches=tuple(mismatches(folder.parent, build)))
+    return result
+
+
+def _platform_for(named: GpuModel | None) -> str:
+    """Return this machine's platform, unless the GPU that was named must be in another."""
+    here = this_platform()
+    if named is None:
+        return here
+    return named.machine or (here if here == in_container(here) else X86)
+
+
+def _kind_of_build(cuda: str, source: str, channel: str) -> Build:
+    if source not in ("", "wheel", "conda"):
+        raise InputError(f"--source cannot be {source!r}", "It is wheel or conda.")
+    if channel and source == "wheel":
+        raise InputError("a wheel has no channel", "Leave out --channel, or use --source conda.")
+    try:
+        cuda = parse_cuda(cuda) if cuda else ""
+    except ValueError as error:
+        raise InputError(f"--cuda: {error}") from None
+    conda = channel or source == "conda"
+    return Build("", source="conda" if conda else "wheel", channel=channel, cuda=cuda)
+
+
+def _parse_driver(text: str) -> str:
+    if not re.fullmatch(r"[1-9][0-9]{2,3}(\.[0-9]{1,4}){0,2}", text.strip()):
+        raise InputError(
+            f"{text!r} is not a driver version",
+            "Give nvidia-smi's Driver Version, as in 535.104.05, not its CUDA Version.",
+        )
+    return text.strip()
+
+
+def _find_gpu(catalog: Catalog, text: str) -> GpuModel:
+    if model := catalog.find_gpu(text):
+        return model
+    close = similar_names(catalog.gpus, text)
+    raise InputError(
+        f"no GPU in the catalogue is called {text!r}",
+        (f"Did you mean {' or '.join(close)}? " if close else "")
+        + "Any GPU can be given by its compute capability, as in --gpu sm_86.",
+    )
+
+
+def _local_gpus() -> tuple[list[GpuModel], str]:
+    """Return one GPU of each kind in this machine, and their driver."""
+    from torch_matrix.backends.hardware import local_gpus
+
+    gpus = local_gpus()
+    kinds = dict.fromkeys(GpuModel(gpu.name, gpu.arch) for gpu in gpus)
+    return list(kinds), gpus[0].driver if gpus else ""
+
+
+def _listed(catalog: Catalog, torch: str, like: Build) -> Build:
+    tagged = catalog.find_build(torch) if like.cuda and "+" in torch else None
+    if tagged and tagged.cuda not in ("", like.cuda):
+        raise InputError(f"torch {torch} is not a CUDA {like.cuda} build", "Leave out --cuda.")
+    if build := catalog.find_build(torch, like.cuda, like.source, like.channel):
+        return build
+    release, _, tag = catalog.resolve_release(torch).partition("+")
+    where = "" if catalog.machine == X86 else f" on {catalog.machine}"
+    if not catalog.builds(release):
+        newest = catalog.resolve_release(minor(release))
+        hint = f"Did you mean {newest}? " if catalog.builds(newest) else ""
+        message = f"there is no torch {release}{where}"
+        raise InputError(message, f"{hint}Give a custom build with --wheel.")
+    kind = "wheel" if like.source == "wheel" else f"{like.channel or 'official'} conda package"
+    if others := catalog.builds(release, like.source, like.channel):
+        raise InputError(
+            f"torch {release} has no {kind} for CUDA {like.cuda or tag}{where}",
+            f"It has: {', '.join(other.cuda for other in others)}. --cuda is the CUDA that torch "
+            "was built with (torch.version.cuda), not the one in nvidia-smi or nvcc.",
+        )
+    raise InputError(
+        f"torch {release} has no {kind}{where}", "Use a wheel, or name another --channel."
+    )
+
+
+def _measured(catalog: Catalog, where: str, is_wheel: bool = False) -> Build:
+    from torch_matrix.catalog.measure import measure_environment, measure_wheel
+
+    if is_wheel and not Path(where).is_dir():
+        build = measure_wheel(Path(where))
+    else:
+        build = measure_environment(where)
+    build = replace(build, machine=build.machine or catalog.machine)
+    # Binaries do not show a known defect, but one with the same code as a listed build has it.
+    for row in catalog.for_machine(build.machine).builds(build.torch, build.source, build.channel):
+        if (row.cuda, row.sass, row.ptx) == (build.cuda, build.sass, build.ptx):
+            cudnn = build.cudnn or row.cudnn
+            return replace(build, cudnn=cudnn, fails_on=row.fails_on, note=row.note)
+    return build
+
+
+def _torch_folder(named: str) -> Path | None:
+    """Return where torch is in the named environment, or else for the python on PATH."""
+    from torch_matrix.catalog.measure import NoTorchError, find_torch
+
+    if named:
+        return find_torch(named)
+    from torch_matrix.build.interpreter import current_python
+
+    python = current_python()
+    try:
+        return find_torch(python) if python else None
+    except NoTorchError:
+        return None

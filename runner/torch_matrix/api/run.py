@@ -1,0 +1,66 @@
+"""`torch_matrix.run`."""
+
+from collections.abc import Iterable
+from functools import partial
+
+from torch_matrix.api.arguments import (
+    Axes,
+    Isolation,
+    PathText,
+    Values,
+    as_flags,
+    as_list,
+    as_path,
+    is_fresh,
+)
+from torch_matrix.api.results import Results
+from torch_matrix.execute.options import Options, Progress
+from torch_matrix.plan.programs import check_programs
+from torch_matrix.search.timed_run import time_cells
+from torch_matrix.search.timer import Timer
+from torch_matrix.spec.flags import spec_for
+from torch_matrix.store.folder import PAGE
+from torch_matrix.workspace import Workspace
+
+
+def run(
+    file: PathText | None = None,
+    *,
+    command: Values = None,
+    torch: Values = None,
+    cuda: Values = None,
+    python: Values = None,
+    backend: Values = None,
+    vary: Axes = None,
+    with_: Values = None,
+    install: str = "",
+    timeout: str | float = "",
+    out: PathText | None = None,
+    gpu: str = "all",
+    env: str | Iterable[str] | None = None,
+    case: str | Iterable[str] | None = None,
+    jobs: int | None = None,
+    repeat: int | None = None,
+    shard: str = "",
+    rerun: bool = False,
+    isolation: Isolation = "auto",
+    share_gpu: int = 1,
+    time: bool = False,
+    progress: Progress | None = None,
+) -> Results:
+    """Build the environments of a matrix file, run its cases in them, and return the results.
+
+    The keywords are the flags of `matrix run`; `command` is what follows its `--`, and `with_` is
+    `--with`. A cell that fails raises nothing: look at `Results.cells` or `Results.exit_status`.
+    `progress` is told of builds and cells as they end.
+    """
+    options = Options(jobs, repeat, rerun, is_fresh(isolation), share_gpu)
+    flags = as_flags(command, with_, install, timeout, torch, cuda, python, backend, vary)
+    with Workspace(spec_for(as_path(file), flags), as_path(out), progress) as workspace:
+        then = None
+        if time:
+            then = partial(time_cells, workspace, Timer(workspace, "time", options.fresh))
+        plan = workspace.plan(gpu, as_list(env), as_list(case), shard)
+        check_programs(plan.cells)
+        table, tally = workspace.run(plan, options, then)
+    return Results(table, tally, workspace.out / PAGE)

@@ -1,0 +1,146 @@
+"""`torch_matrix.diff` and `torch_matrix.bisect`."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from torch_matrix.api.arguments import (
+    Axes,
+    Isolation,
+    PathText,
+    Values,
+    as_flags,
+    as_list,
+    as_path,
+    is_fresh,
+)
+from torch_matrix.errors import InputError
+from torch_matrix.execute.options import Options, Progress
+from torch_matrix.search import bisect_result, diff_result
+from torch_matrix.search.bisect_plan import Question, command_to_repeat, run_bisect
+from torch_matrix.search.diff import run_diff
+from torch_matrix.search.releases import Where
+from torch_matrix.search.subjects import choose_cases, subjects_of
+from torch_matrix.search.timer import Timer
+from torch_matrix.search.trials import Trials
+from torch_matrix.search.twin import current_interpreter, twin_backend
+from torch_matrix.spec.environment_file import is_environment_file
+from torch_matrix.spec.flags import spec_for
+from torch_matrix.util.files import write_atomically
+from torch_matrix.util.redact import public_arguments
+from torch_matrix.util.text import counted
+from torch_matrix.workspace import Workspace
+
+
+def diff(
+    *environments: str,
+    command: Values = None,
+    torch: Values = None,
+    cuda: Values = None,
+    backend: Values = None,
+    vary: Axes = None,
+    with_: Values = None,
+    install: str = "",
+    timeout: str | float = "",
+    file: PathText | None = None,
+    out: PathText | None = None,
+    gpu: str = "all",
+    case: PathText | Iterable[PathText] | None = None,
+    python: PathText = "",
+    repeat: int = 8,
+    time: bool = False,
+    progress: Progress | None = None,
+) -> diff_result.DiffResult:
+    """Run cases in two environments, and find what makes them end differently.
+
+    Name two environments of the matrix file, give `torch` and other axes that make two, or do
+    neither to compare `python` with its twin in a container. A file such as a Dockerfile stands
+    for its environment, and alone is compared with `python`. The keywords are the flags of
+    `matrix diff`.
+    """
+    is_one_file = len(environments) == 1 and is_environment_file(Path(environments[0]))
+    if len(environments) not in (0, 2) and not is_one_file:
+        raise InputError(
+            f"a diff takes two environments, not {len(environments)}",
+            "Name two, or none to compare your Python with its twin in Docker.",
+        )
+    if len(environments) == 2 and python and not torch:
+        raise InputError("--python is for a diff that names no environments", "Leave one out.")
+    Options(repeat=repeat)  # Refuses a number that is out of range.
+    versions = os.fspath(python) if torch else ""
+    flags = as_flags(command, with_, install, timeout, torch, cuda, versions, backend, vary)
+    spec = spec_for(as_path(file), flags, needs_environments=False)
+    with Workspace(spec, as_path(out), progress) as workspace:
+        if torch and not environments:
+            environments = tuple(env.name for env in workspace.expansion.environments)
+            if len(environments) != 2:
+                message = f"the flags give {counted(len(environments), 'environment')}, not two"
+                raise InputError(message, f"Name two: {', '.join(environments[:10])}.")
+        if len(environments) == 2:
+            a, b = map(workspace.environment, environments)
+            if a is b:
+                raise InputError(f"both sides are {a.name}", "Name two environments.")
+        else:
+            a, b = workspace.with_file_options(current_interpreter(os.fspath(python))), None
+            if is_one_file:
+                b = workspace.environment(environments[0])
+        cases = choose_cases(workspace, as_list(case))
+        backends = {a.backend, b.backend if b else twin_backend(workspace)}
+        subjects = subjects_of(workspace, cases, backends, gpu)
+        timer = Timer(workspace, "diff") if time else None
+        found = run_diff(Trials(workspace, "diff"), a, b, subjects, repeat, timer)
+        given = public_arguments(spec.arguments, spec.variables)
+        names = environments if len(environments) == 2 else ("ENV_A", "ENV_B")
+        found.trace_words = [*names, *(["-f", os.fspath(file)] if file else []), *given]
+        result = diff_result.of(found)
+        write_atomically(workspace.store("diff").folder / "diff.json", result.to_json() + "\n")
+    return result
+
+
+def bisect(
+    case: PathText = "",
+    *,
+    good: str,
+    bad: str,
+    command: Values = None,
+    package: str = "",
+    git: bool = False,
+    date: bool = False,
+    test: str = "",
+    value: str = "",
+    slower: float | None = None,
+    torch: str = "",
+    env: str = "",
+    with_: Values = None,
+    install: str = "",
+    timeout: str | float = "",
+    backend: str = "",
+    gpu: str = "all",
+    cuda: str = "",
+    python: str = "",
+    file: PathText | None = None,
+    out: PathText | None = None,
+    repeat: int | None = None,
+    rerun: bool = False,
+    isolation: Isolation = "auto",
+    progress: Progress | None = None,
+) -> bisect_result.BisectResult:
+    """Find the release, the commit or the day that changed how a case ends, a number or its time.
+
+    `case` is a script, a case's folder or a case's name; `command` can stand in for it. The
+    keywords are the flags of `matrix bisect`.
+    """
+    name = os.fspath(case)
+    options = Options(repeat=repeat, rerun=rerun, fresh=is_fresh(isolation))
+    flags = as_flags(command, with_, install, timeout)
+    if bool(name) == bool(flags.command):
+        raise InputError("a bisect takes one case", "Name it, or end the line with `-- COMMAND`.")
+    where = Where(env, torch, backend, cuda, python)
+    question = Question(name, good, bad, where, gpu, package, git, date, test, value, slower)
+    spec = spec_for(
+        as_path(file), flags, needs_environments=False, with_project=not question.moves_torch
+    )
+    with Workspace(spec, as_path(out), progress) as workspace:
+        found, counts = run_bisect(workspace, question, options)
+    again = command_to_repeat(workspace, question, options, found, as_path(file))
+    return bisect_result.of(found, counts, again)

@@ -1,0 +1,108 @@
+"""Builds the user's own Dockerfile, with `docker build` or `podman build`."""
+
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+from torch_matrix.backends.docker.engine import Engine
+from torch_matrix.build.context import folder_digest
+from torch_matrix.build.dockerfile import LABEL, REPOSITORY
+from torch_matrix.build.downloads import locked
+from torch_matrix.build.programs import Report, run_program, step_failure
+from torch_matrix.errors import BuildError
+from torch_matrix.model.environment import FromFile
+from torch_matrix.settings import Settings
+from torch_matrix.util.cancel import Cancel
+from torch_matrix.util.files import digest
+
+
+class OwnImage:
+    """The image of one Dockerfile on one engine.
+
+    Its tag changes with anything that the build could read. That only has the engine look again:
+    its own cache decides what is rebuilt, and gives the same image if nothing that counts changed.
+    """
+
+    def __init__(self, file: FromFile, engine: Engine, settings: Settings) -> None:
+        self._file, self._engine, self._settings = file, engine, settings
+        self._files = digest(file.digest, str(file.context), folder_digest(file.context, file.path))
+        self.tag = self._current_tag()
+
+    def _current_tag(self) -> str:
+        """Return a tag for the files, and for the engine's images that the Dockerfile may name."""
+        text = self._file.path.read_text("utf-8", "replace")
+        with self._engine.talking("list the images"):
+            images = self._engine.api.images()
+        named = [
+            (tag, image["Id"])
+            for image in images
+            for tag in self._engine.tags_of(image)
+            if tag.rpartition(":")[0] in text and not _is_from_dockerfile(tag)
+        ]
+        return f"{REPOSITORY}:dockerfile-{digest(self._files, sorted(named))}"
+
+    def make(self, report: Report, cancel: Cancel) -> None:
+        engine = self._engine
+        lock = self._settings.cache("tools") / f"build-{digest(engine.identity, self._files)}"
+        with locked(lock, cancel):
+            if engine.image(self.tag):
+                return
+            report(f"building {self._file.name}")
+            image = self._build(cancel)
+            self.tag = self._current_tag()  # The build may have pulled its base.
+            with engine.talking("name the image"):
+                engine.api.tag(image, REPOSITORY, self.tag.partition(":")[2])
+
+    def _build(self, cancel: Cancel) -> str:
+        """Return the id of the image."""
+        file, settings = self._file, self._settings
+        program = _program(self._engine)
+        if not shutil.which(program[0]):
+            raise BuildError(
+                f"{file.name} is built with the `{program[0]}` program, which is not on PATH",
+                "Install it, or build the image elsewhere and name it under `image`.",
+            )
+        command = [*program, "build", f"--label={LABEL}=1"]
+        if self._engine.is_podman:
+            command.append("--format=docker")  # Its own format drops SHELL.
+        if settings.build_network:
+            command.append(f"--network={settings.build_network}")
+        proxies = self._engine.proxy_arguments(settings.proxies)
+        command += [f"--build-arg={name}" for name in proxies]  # `ps` would show a value.
+        with tempfile.TemporaryDirectory() as folder:
+            id_file = Path(folder, "id")
+            command += ["--force-rm", f"--iidfile={id_file}", f"--file={file.path}"]
+            failure = f"could not build {file.name}"
+            try:
+                variables = os.environ | proxies | {"BUILDKIT_PROGRESS": "plain"}
+                run_program([*command, file.context], failure, cancel, variables, one_stream=True)
+            except BuildError as error:
+                self._engine.check()
+                raise _explained(error, failure) from None
+            return id_file.read_text().strip()
+
+
+def _is_from_dockerfile(tag: str) -> bool:
+    return tag.startswith(f"{REPOSITORY}:")
+
+
+def _program(engine: Engine) -> list[str]:
+    """Return the engine's own program, with the flags that lead it to this engine."""
+    address = engine.address
+    if engine.is_podman:
+        return ["podman", f"--url={f'unix://{engine.ssh.relay()}' if engine.ssh else engine.url}"]
+    if "://" in address:
+        return ["docker", f"--host={address}"]
+    return ["docker"] if address in ("", "default", "local") else ["docker", f"--context={address}"]
+
+
+def _explained(error: BuildError, failure: str) -> BuildError:
+    """Name the step that failed. BuildKit does so itself."""
+    if re.search(r"(?m)^Step \d+/\d+ : |STEP \d+/\d+: ", error.log):
+        log, _, last_line = error.log.rstrip().rpartition("\n")
+        error = step_failure(failure, f"\n{log}\n", last_line)
+    if "COPY failed" in error.log or "failed to compute cache key" in error.log:
+        error.remedy = "The build reads from the Dockerfile's folder. Name another in `context`."
+    return error

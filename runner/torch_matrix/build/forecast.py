@@ -1,0 +1,165 @@
+"""Asks the resolver about environments before anything is downloaded for them."""
+
+import re
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from multiprocessing.pool import ThreadPool
+from typing import TypeVar
+
+from torch_matrix.build.downloads import Download, cache_path, remote_size
+from torch_matrix.build.fingerprint import local_fingerprint
+from torch_matrix.build.old_pages import wheels_without_hashes
+from torch_matrix.build.programs import remedy_for
+from torch_matrix.build.recipe import Step, recipe_for
+from torch_matrix.build.wheels import downloads_of, resolve, uses_wheel_cache
+from torch_matrix.errors import BuildError, CancelledError
+from torch_matrix.model.environment import Environment
+from torch_matrix.model.platform import X86
+from torch_matrix.settings import Settings
+from torch_matrix.util.cancel import Cancel
+from torch_matrix.util.files import digest, write_atomically
+from torch_matrix.util.redact import without_credentials
+from torch_matrix.util.uv import flags_for_python
+from torch_matrix.util.versions import axis_requirement, minor, numbers
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_AT_ONCE = 8
+#: A size is not worth a longer wait. The builds will say what is wrong with the index.
+_SECONDS_FOR_SIZES = 20
+#: In uv's report, these say that the index failed, and nothing about the combination.
+_NOT_A_CONFLICT = ("not found in the", "network was disabled", "no versions of torch")
+#: In uv's report, these say that a version exists, though not for this Python or platform.
+_FOR_OTHER_MACHINES = re.compile(r"Python|wheels")
+#: A new release may end a conflict.
+_SECONDS_A_CONFLICT_IS_KEPT = 24 * 3600
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """The wheels that builds will download."""
+
+    wheels: list[Download]
+    #: False if some environment could not be resolved, or some wheel's size is not known.
+    is_complete: bool
+
+
+def conflicts(envs: Sequence[Environment], settings: Settings) -> dict[Environment, str]:
+    """Return the environments whose requirements contradict each other, with uv's reason.
+
+    These are never built, so their reasons are stored. Otherwise every run would ask the index.
+    """
+    cancel = Cancel()
+
+    def reason(env: Environment) -> str:
+        sources = env.indexes, settings.find_links
+        file = folder / digest(local_fingerprint(env, settings), target_flags(env), sources)
+        if file.exists() and time.time() - file.stat().st_mtime < _SECONDS_A_CONFLICT_IS_KEPT:
+            return file.read_text("utf-8")
+        if why := _conflict(env, settings, cancel):
+            write_atomically(file, why)
+        return why
+
+    asked = [env for env in envs if uses_wheel_cache(env)]
+    if not asked:
+        return {}
+    folder = settings.cache("conflicts")
+    reasons = _in_parallel(reason, asked, cancel)
+    return {env: why for env, why in zip(asked, reasons, strict=True) if why}
+
+
+def _conflict(env: Environment, settings: Settings, cancel: Cancel) -> str:
+    """Return uv's reason why the requirements contradict each other, or ""."""
+    try:
+        for step in recipe_for(env, settings).later:
+            resolve(env, step, target_flags(env), settings, cancel)
+    except BuildError as error:
+        log = " ".join(error.log.split())
+        is_index = remedy_for(log) or any(sign in log for sign in _NOT_A_CONFLICT)
+        if "No solution found" in log and not is_index and not _has_typo(env, settings, cancel):
+            why = log[log.find("Because") :].partition(" hint: ")[0].rstrip(".")
+            why = why.replace(f"{env.python}.99", env.python)  # See `target_flags`.
+            return without_credentials(why)[:600]
+    return ""
+
+
+def _has_typo(env: Environment, settings: Settings, cancel: Cancel) -> bool:
+    """Return whether an axis has a version that was never published, which is to be shown."""
+    pins = tuple(axis_requirement(name, version) for name, version in env.package_axes.items())
+    try:
+        resolve(env, Step(pins, no_deps=True), target_flags(env), settings, cancel)
+    except BuildError as error:
+        return not _FOR_OTHER_MACHINES.search(" ".join(error.log.split()))
+    return False
+
+
+def wheels_to_download(envs: Sequence[Environment], settings: Settings) -> Forecast | None:
+    """Return the wheels that the cache lacks, each once. None if the index is too slow."""
+    cancel = Cancel()
+    unresolved = []
+
+    def wheels(env: Environment) -> list[Download]:
+        found = wheels_without_hashes(env, settings)
+        if not all(cache_path(download, settings).exists() for download in found):
+            unresolved.append(env)  # What they need is known only once they are here.
+            return found
+        try:
+            for step in recipe_for(env, settings).steps:
+                found += downloads_of(resolve(env, step, target_flags(env), settings, cancel))
+        except BuildError:  # The build meets it too, and reports it.
+            unresolved.append(env)
+        return found
+
+    def with_size(download: Download) -> Download:
+        cancel.check()
+        return replace(download, size=download.size or remote_size(download, settings))
+
+    timer = threading.Timer(_SECONDS_FOR_SIZES, cancel.set)
+    timer.start()
+    try:
+        lists = _in_parallel(wheels, [env for env in envs if uses_wheel_cache(env)], cancel)
+        every = dict.fromkeys(download for found in lists for download in found)
+        missing = [download for download in every if not cache_path(download, settings).exists()]
+        sized = _in_parallel(with_size, missing, cancel)
+    except CancelledError:
+        return None
+    finally:
+        timer.cancel()
+    return Forecast(sized, not unresolved and all(wheel.size for wheel in sized))
+
+
+def estimated_download(envs: Sequence[Environment]) -> int:
+    """Estimate, without asking any index, the bytes of torch and CUDA for an empty cache."""
+    builds = {(env.build, minor(env.python)) for env in envs if env.build and env.installs_torch}
+    megabytes = 0
+    for build, _ in builds:
+        if build.cuda == "cpu":
+            megabytes += 200
+        elif numbers(build.torch) >= (1, 13) or numbers(build.cuda) >= (11,):
+            megabytes += 2600 if numbers(build.torch) >= (2,) else 1500
+        else:
+            megabytes += 800
+    return megabytes << 20
+
+
+def target_flags(env: Environment, machine: str = "") -> list[str]:
+    """Return uv's flags for a Python that may not be here yet. They err towards allowing."""
+    python = f"{env.python}.99" if env.python == minor(env.python) else env.python
+    if not env.kind.is_container:
+        return flags_for_python(python)
+    machine = machine or (env.build.machine if env.build else X86)
+    return flags_for_python(python, f"{machine}-manylinux_2_40")
+
+
+def _in_parallel(work: Callable[[T], R], items: Sequence[T], cancel: Cancel) -> list[R]:
+    if not items:
+        return []
+    with ThreadPool(_AT_ONCE) as pool:
+        try:
+            return pool.map(work, items, chunksize=1)
+        except BaseException:
+            cancel.set()
+            raise

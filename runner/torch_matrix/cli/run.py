@@ -1,0 +1,87 @@
+"""`matrix run`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+import torch_matrix
+from torch_matrix.cli import options as shared
+from torch_matrix.cli.trailing import trailing_command
+
+
+def run(
+    context: typer.Context,
+    file: shared.OptionalFile = None,
+    torch: shared.Torches = "",
+    cuda: shared.Cudas = "",
+    python: shared.Pythons = "",
+    backend: shared.Backends = "",
+    vary: shared.Vary = None,
+    with_: shared.With = None,
+    install: shared.Install = "",
+    timeout: shared.Timeout = "",
+    out: shared.Out = None,
+    gpu: shared.Gpus = "all",
+    env: shared.Envs = None,
+    case: shared.Cases = None,
+    jobs: Annotated[
+        int | None, typer.Option("--jobs", "-j", min=1, max=512, help="Cells at once on a host.")
+    ] = None,
+    repeat: Annotated[
+        int | None, typer.Option(min=1, max=1000, help="Run each cell this often.")
+    ] = None,
+    shard: shared.Shard = "",
+    rerun: shared.Rerun = False,
+    isolation: shared.Isolation = shared.Process.AUTO,
+    share_gpu: Annotated[
+        int, typer.Option(min=1, max=64, metavar="N", help="Cells at once on each GPU.")
+    ] = 1,
+    time: Annotated[
+        bool, typer.Option("--time", help="Then compare the environments' time and peak memory.")
+    ] = False,
+    as_json: shared.Json = False,
+    verbose: shared.Verbose = False,
+) -> None:
+    """Build the environments, run the cases in them and print the table.
+
+    No file is needed for: matrix run --torch 2.2.2,2.6.0 -- pytest tests
+    """
+    from torch_matrix.cli.progress import showing_progress
+
+    try:
+        with showing_progress() as progress:
+            results = torch_matrix.run(
+                file,
+                command=trailing_command(context),
+                torch=torch,
+                cuda=cuda,
+                python=python,
+                backend=backend,
+                vary=vary,
+                with_=with_,
+                install=install,
+                timeout=timeout,
+                out=out,
+                gpu=gpu,
+                env=env,
+                case=case,
+                jobs=jobs,
+                repeat=repeat,
+                shard=shard,
+                rerun=rerun,
+                isolation=isolation.value,
+                share_gpu=share_gpu,
+                time=time,
+                progress=progress,
+            )
+    except KeyboardInterrupt:
+        print("Interrupted. Finished cells are kept; run again to resume.", file=sys.stderr)
+        raise typer.Exit(130) from None
+    if as_json:
+        print(results.report("json"), end="")
+    elif results.cells:
+        results.show()
+    last_line = f"\n{results.summary} Report: {results.page}"
+    print(last_line, file=sys.stderr if as_json else sys.stdout)
+    raise typer.Exit(results.exit_status)

@@ -1,0 +1,125 @@
+"""Loads the table of error messages and known bugs, and finds them in a paste."""
+
+import re
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, Literal, NamedTuple
+
+from packaging.version import Version
+
+from torch_matrix.diagnosis.facts import Facts
+from torch_matrix.diagnosis.hypotheses import Cause, Level, Trial
+from torch_matrix.diagnosis.mentions import Mention, classify_mention
+from torch_matrix.diagnosis.packages import read_table
+from torch_matrix.diagnosis.readers.wording import says_fixed
+from torch_matrix.diagnosis.text import Line, Paste
+
+Symptom = Literal["", "kernel", "no_gpu", "worker", "warned"]
+
+#: torchvision and TensorFlow print loader errors for libraries that they can do without.
+_NOISE = re.compile(r"image python extension|dso_loader|dlerror")
+_FULL_PRECISION = r"\bfp32|(?<![.\w])float32|full precision|no.half|\b(?:amp|fp16|half)[=:] ?false"
+#: So many occurrences of a pattern are judged. A report with more repeats itself.
+_MOST_MATCHES = 200
+
+
+@dataclass(frozen=True)
+class Signature:
+    """Describes a known error message or bug: one entry of signatures.yaml."""
+
+    id: str
+    summary: str
+    match: Sequence[str]
+    also: Sequence[str] = ()
+    unless: Sequence[str] = ()
+    torch: Sequence[str | None] = ()
+    cuda: Sequence[str | None] = ()
+    arch: str = ""
+    any_torch: bool = False
+    half: bool = False
+    package: str = ""
+    cause: Cause = "unknown"
+    level: Level = Level.NONE
+    symptom: Symptom = ""
+    warning: bool = False
+    hides_memory: bool = False
+    remedy: str = ""
+    source: str = ""
+    case: str = ""
+    trial: Trial = field(default_factory=Trial)
+
+    def affects(self, facts: Facts) -> bool:
+        torch, cuda = facts.value("torch"), facts.value("cuda") or facts.value("system_cuda")
+        return (
+            (_within(torch, self.torch) or (self.any_torch and not torch))
+            and _within("" if cuda == "cpu" else cuda, self.cuda)
+            and self.arch in ("", facts.value("gpu_arch"))
+        )
+
+
+class Hit(NamedTuple):
+    signature: Signature
+    line: Line
+    #: Whether it stands only in the reporter's sentences, and in no program's output.
+    in_prose: bool = False
+
+
+@cache
+def load_signatures() -> tuple[Signature, ...]:
+    def typed(row: dict[str, Any]) -> dict[str, Any]:
+        level, trial = Level[row.get("level", "none").upper()], Trial(**row.get("trial", {}))
+        return row | {"level": level, "trial": trial}
+
+    return tuple(Signature(**typed(row)) for row in read_table("signatures.yaml"))
+
+
+def find_signatures(paste: Paste, facts: Facts, fixed: list[range]) -> list[Hit]:
+    return [
+        hit
+        for signature in load_signatures()
+        if signature.affects(facts)
+        and (hit := _best_hit(signature, paste, fixed))
+        and (not signature.also or paste.search(*signature.also))
+        and not paste.search(*signature.unless)
+        and not (signature.half and _fails_in_full_precision(paste))
+    ]
+
+
+def _fails_in_full_precision(paste: Paste) -> bool:
+    """Return whether the report speaks of fp32, and does not say that it works."""
+    clauses = re.findall(rf"[^.;]{{0,60}}(?:{_FULL_PRECISION})[^.,;]{{0,60}}", paste.flat[:50_000])
+    return bool(clauses) and not any(map(says_fixed, clauses))
+
+
+def _within(version: str, bounds: Sequence[str | None]) -> bool:
+    if not bounds or not version:
+        return not bounds
+    first, fixed = bounds
+    have = Version(version)
+    return (not first or have >= Version(first)) and (not fixed or have < Version(fixed))
+
+
+def _best_hit(signature: Signature, paste: Paste, fixed: list[range]) -> Hit | None:
+    """Return the first line where the message was printed, else the first in prose."""
+    matches = [
+        match
+        for pattern in signature.match
+        for match in deque(re.finditer(pattern, paste.flat, re.ASCII), _MOST_MATCHES)
+    ]
+    # A fix that covers one occurrence of the message covers the earlier ones too.
+    over = max((m.end() for m in matches if any(m.start() in span for span in fixed)), default=0)
+    in_prose = None
+    for match in matches:
+        start, line = match.start(), paste.line_at(match.start())
+        if start < over:
+            continue
+        if _NOISE.search(line.lower) and not _NOISE.search(match[0]):
+            continue
+        found = classify_mention(paste, start)
+        if found == Mention.PRINTED:
+            return Hit(signature, line)
+        if found == Mention.IN_PROSE:
+            in_prose = in_prose or Hit(signature, line, in_prose=True)
+    return in_prose

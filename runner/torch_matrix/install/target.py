@@ -1,0 +1,122 @@
+"""A built environment that something is installed on, and the tasks that are run inside it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+from torch_matrix.agent import installing
+from torch_matrix.analysis.error_text import last_exception, last_line
+from torch_matrix.backends.base import Backend, Channel
+from torch_matrix.backends.docker.backend import DockerBackend
+from torch_matrix.backends.launch import Launch, Layers
+from torch_matrix.build.programs import Report
+from torch_matrix.errors import BuildError, HostError, MatrixError
+from torch_matrix.model.device import Gpu
+from torch_matrix.model.environment import Environment
+from torch_matrix.settings import Settings
+from torch_matrix.util.cancel import Cancel
+from torch_matrix.util.files import digest
+from torch_matrix.util.redact import Redactor
+
+
+@dataclass(frozen=True)
+class Package:
+    version: str
+    requires: list[str]
+    extras: list[str]
+    compiled_by_uv: bool = False
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What an environment says about itself."""
+
+    python: str
+    machine: str
+    glibc: str
+    #: The CUDA that its torch was built for, and the release of its nvcc; "" for none.
+    cuda: str
+    nvcc: str
+    packages: dict[str, Package]
+
+
+@dataclass
+class Target:
+    """An environment on one host, with all that the steps of an install share."""
+
+    backend: Backend
+    env: Environment
+    settings: Settings
+    report: Report
+    cancel: Cancel
+    #: The GPUs that its cells will run on.
+    gpus: Sequence[Gpu] = ()
+
+    @cached_property
+    def facts(self) -> Facts:
+        answer = self.run({})
+        packages: dict[str, Package] = {}
+        for found in answer.pop("packages"):
+            if found["Name"] and found["Version"]:
+                package = Package(
+                    found["Version"][0],
+                    found["Requires-Dist"],
+                    found["Provides-Extra"],
+                    found["compiled"],
+                )
+                packages.setdefault(canonicalize_name(found["Name"][0]), package)
+        return Facts(**answer, packages=packages)
+
+    @cached_property
+    def key(self) -> str:
+        """Return a digest that is equal for environments in which an install does the same."""
+        facts, env = self.facts, self.env
+        versions = {name: package.version for name, package in facts.packages.items()}
+        system = facts.python, facts.machine, facts.glibc, facts.cuda, facts.nvcc
+        # Two builds of one release may differ in their C++ ABI.
+        origin = env.build.label if env.build else "", env.image, env.interpreter
+        own = self.backend.identity(env) if env.is_users_own else self.settings.base_image
+        return digest(env.backend, system, origin, own, versions, self.settings.indexes)
+
+    def run(
+        self,
+        task: dict[str, Any],
+        files: Mapping[str, Path | bytes] | None = None,
+        layers: Layers | None = None,
+        gpus: Sequence[Gpu] = (),
+    ) -> dict[str, Any]:
+        """Run a task of `agent/installing.py`, and return its answer."""
+        files = {**(files or {}), installing.TASK_FILE: json.dumps(task).encode()}
+        # A compiler needs more than a case may be allowed.
+        env = replace(self.env, memory=None, limits={}) if task else self.env
+        launch = Launch(env, gpus=gpus, layers=layers or Layers(), module="installing", files=files)
+        channel = start_with_layers(self.backend, launch)
+        with closing(channel), self.cancel.calling(channel.close):
+            for line in channel.lines():
+                if line.startswith(installing.START) and line.rstrip().endswith(b"}}"):
+                    return dict(json.loads(line)["answer"])
+        self.cancel.check()
+        self.backend.check()
+        log = Redactor(env.set_variables)(channel.errors())
+        cause = last_exception(log) or last_line(log) or "it gave no reason"
+        raise BuildError(f"Python stopped during the install in {env.name}: {cause}", log=log)
+
+
+def start_with_layers(backend: Backend, launch: Launch) -> Channel:
+    """Start an agent. An engine that cannot mount the layers gets a copy of them."""
+    if not isinstance(backend, DockerBackend) or not launch.layers.sites:
+        return backend.start(launch)
+    if backend.engine.is_local:
+        try:
+            return backend.start(launch)
+        except HostError:
+            raise
+        except MatrixError:
+            pass  # It is local, and yet does not see this disk, as from within a container.
+    return backend.start(replace(launch, layers=replace(launch.layers, are_copied=True)))

@@ -1,0 +1,192 @@
+"""Works out the torch, the Python and the conda packages of an environment made `from` a file."""
+
+import re
+from dataclasses import replace
+
+from packaging.requirements import Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from torch_matrix import catalog as rules
+from torch_matrix.catalog import Catalog
+from torch_matrix.model.build import COMPANIONS, Build
+from torch_matrix.model.environment import Conda, Environment
+from torch_matrix.plan.packages import applies, pinned_version
+from torch_matrix.spec.conda_file import CondaFile
+from torch_matrix.spec.environment_file import EnvironmentFile
+from torch_matrix.spec.fields import torch_version
+from torch_matrix.util.versions import minor, package_name
+
+_PYTHONS = ("3.12", "3.10", "3.8", "3.7", "3.6", "3.11", "3.9", "3.13", "3.14", "3.15")
+#: What conda installs as a part of torch, or to choose its CUDA.
+_CONDA_TORCH = re.compile(
+    r"pytorch(-(cuda|mutex|cpu|gpu))?|libtorch|torch(vision|audio|triton)|triton|cpuonly"
+    r"|cudatoolkit|cudnn|nccl|cuda-(version|runtime|libraries)"
+)
+
+
+class NoTorchError(Exception):
+    """The file does not lead to a published torch. The message says why."""
+
+
+def completed_row(file: EnvironmentFile, row: dict[str, str], catalog: Catalog) -> dict[str, str]:
+    """Fill in the axes that the entry leaves open with what the file says."""
+    if not row["torch"] and _torch_is_condas(file):
+        if row["cuda"] or row["cudnn"]:
+            raise NoTorchError("its torch comes from conda, with a CUDA of the file's choice")
+        return row | {"python": row["python"] or _conda_python(file)}
+    pythons = [row["python"]] if row["python"] else _pythons(file)
+    own = {python: _own_torch(file, python, row["cuda"], catalog) for python in pythons}
+    usable = [python for python in pythons if _has_build(own[python], python, catalog)]
+    if not row["torch"]:
+        python = next(iter(usable or filter(own.get, pythons)), "")
+        if not python:
+            raise NoTorchError(_why_no_torch(file))
+        return row | {"torch": own[python], "python": python}
+    # The Python and the CUDA stay those of the file's own torch, where this one has them.
+    fitting = [p for p in usable + pythons if _has_build(row["torch"], p, catalog)]
+    python = (fitting or pythons)[0]
+    tag = own[(usable or pythons)[0]].partition("+")[2]
+    keeps_tag = tag and not row["cuda"] and "+" not in row["torch"] and not row["source"]
+    if keeps_tag and _has_build(f"{row['torch']}+{tag}", python, catalog):
+        return row | {"torch": f"{row['torch']}+{tag}", "python": python}
+    return row | {"python": python}
+
+
+def with_file(env: Environment, file: EnvironmentFile) -> Environment:
+    """Add a file's conda packages and variables, and refuse a Python that it rules out."""
+    wanted = file.requirements.python
+    if wanted and env.python and not env.missing and not _allows(wanted, env.python):
+        return replace(env, missing=f"the project needs Python {wanted}, not {env.python}")
+    if env.build and env.build.source == "wheel":
+        # The frozen environment worked, so what has lost its version gets one that suits torch.
+        bounds = rules.pip_requirements(env.build)[1:]
+        lost = [text for text in bounds if package_name(text) in file.requirements.without_version]
+        env = replace(env, constraints=(*env.constraints, *lost))
+    conda = file.conda
+    if conda is None:
+        return env
+    env = replace(env, variables={**conda.variables, **env.variables})
+    specs = [spec for spec in conda.specs if spec.name != "python" or not env.python]
+    if env.build is None:
+        texts = tuple(spec.text for spec in specs)
+        return replace(env, build=_conda_build(conda), conda=Conda(conda.channels, texts))
+    if _torch_is_condas(file):
+        specs = [spec for spec in specs if not _CONDA_TORCH.fullmatch(spec.name)]
+    channels, texts = conda.channels, tuple(spec.text for spec in specs)
+    companions = tuple(name for name in COMPANIONS if conda.find(name) and _torch_is_condas(file))
+    if env.build.source == "wheel":
+        if _torch_is_condas(file):  # These came with conda's torch.
+            along = rules.pip_requirements(env.build)[1:]
+            texts += tuple(text for text in along if not conda.find(package_name(text)))
+        packages = tuple(dict.fromkeys([*env.packages, *companions]))
+        return replace(env, packages=packages, conda=Conda(channels, texts))
+    channels = tuple(dict.fromkeys([*rules.conda_channels(env.build), *channels]))
+    texts = (*rules.conda_specs(env.build, env.cudnn), *companions, *texts)
+    return replace(env, conda=Conda(channels, texts))
+
+
+def names_torch(file: EnvironmentFile) -> bool:
+    """Return whether the requirements have torch, or a package that is made for one torch."""
+    return bool({"torch", *COMPANIONS} & set(map(package_name, _asked(file))))
+
+
+def _asked(file: EnvironmentFile) -> list[str]:
+    found = file.requirements
+    return [*found.packages, *found.locked, *found.constraints]
+
+
+def _torch_is_condas(file: EnvironmentFile) -> bool:
+    """Return whether conda installs torch: by name, or as what another package needs."""
+    if file.conda is None:
+        return False
+    if any(file.conda.find(name) for name in ("pytorch", "pytorch-cpu", "pytorch-gpu")):
+        # The `pip` section comes last, so a torch of another release there replaces conda's.
+        pins = {pinned_version(text) for text in _asked(file) if package_name(text) == "torch"}
+        build = _conda_build(file.conda)
+        return pins <= {"", build.torch if build else ""}
+    return not names_torch(file)
+
+
+def _conda_build(conda: CondaFile) -> Build | None:
+    """Return the release that the file names, if it names just one."""
+    spec = conda.find("pytorch")
+    exact = re.fullmatch(r"(?:==)?(\d+\.\d+\.\d+)(?:\.\*)?", spec.version) if spec else None
+    return Build(exact[1], source="conda", known=False) if exact else None
+
+
+def _conda_python(file: EnvironmentFile) -> str:
+    spec = file.conda.find("python") if file.conda else None
+    exact = re.fullmatch(r"(?:==)?(3\.\d+(?:\.\d+)?)(?:\.\*)?", spec.version) if spec else None
+    return exact[1] if exact else ""
+
+
+def _allows(specifier: str, python: str) -> bool:
+    try:
+        allowed = SpecifierSet(specifier)
+    except InvalidSpecifier:  # conda has forms of its own, and checks them itself.
+        return True
+    patches = [python] if python != minor(python) else [f"{python}.{n}" for n in range(30)]
+    return any(allowed.filter(patches))
+
+
+def _pythons(file: EnvironmentFile) -> list[str]:
+    """Return the Pythons that the file allows, the best first."""
+    if chosen := file.python or _conda_python(file):
+        return [chosen]
+    spec = file.conda.find("python") if file.conda else None
+    wanted = spec.version if spec else file.requirements.python
+    return [python for python in _PYTHONS if _allows(wanted, python)] or [_PYTHONS[0]]
+
+
+def _has_build(torch: str, python: str, catalog: Catalog) -> bool:
+    release, _, tag = torch.partition("+")
+    build = catalog.find_build(release, tag) if release else None
+    return build is not None and (not build.pythons or minor(python) in build.pythons)
+
+
+def _own_torch(file: EnvironmentFile, python: str, cuda: str, catalog: Catalog) -> str:
+    """Return the torch that the file installs on this Python, like `2.1.2+cu118`, or ""."""
+    asked: dict[str, list[str]] = {name: [] for name in ("torch", *COMPANIONS)}
+    for text in _asked(file):
+        if package_name(text) in asked and applies(text, python, is_container=True):
+            asked[package_name(text)].append(text)
+    if file.requirements.locked and not asked["torch"]:
+        return ""
+    tags = [url.rpartition("/")[2] for url in file.requirements.torch_indexes]
+    tag = next((tag for tag in tags if re.fullmatch(r"cpu|cu\d+", tag)), "")
+    if pin := next(filter(None, map(pinned_version, asked["torch"])), ""):
+        release, _, own_tag = pin.partition("+")
+        release = release.partition(".post")[0]  # conda-forge's builds are 2.1.2.post100.
+        release += ".0" if release.count(".") == 1 else ""  # To pip, 2.1 is 2.1.0.
+        try:
+            torch_version(f"{release}+{own_tag}" if own_tag else release)
+        except ValueError:
+            return ""
+        if not own_tag and tag and catalog.find_build(release, tag):
+            own_tag = tag
+        return f"{release}+{own_tag}" if own_tag and not cuda else release
+    if any(Requirement(text).url for text in asked["torch"]):
+        return ""
+    for release in reversed(catalog.releases()):
+        build = catalog.find_build(release, cuda or tag)
+        if build and minor(python) in build.pythons and _meets(build, asked):
+            return f"{release}+{tag}" if tag and not cuda else release
+    return ""
+
+
+def _meets(build: Build, asked: dict[str, list[str]]) -> bool:
+    """Return whether a build, and the companions made for it, are what the file asks for."""
+    for name, texts in asked.items():
+        version = getattr(build, name)
+        for specifier in (Requirement(text).specifier for text in texts):
+            candidates = [version, f"{version}+{build.variant}"] if version else []
+            if specifier and not any(specifier.filter(candidates)):
+                return False
+    return True
+
+
+def _why_no_torch(file: EnvironmentFile) -> str:
+    asked = [text for text in _asked(file) if package_name(text) in ("torch", *COMPANIONS)]
+    if not asked:
+        return "it has no torch"
+    return f"no build in the catalogue meets {', '.join(asked):.200}"

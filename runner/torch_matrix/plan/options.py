@@ -1,0 +1,148 @@
+"""Joins the options of the whole file with those of one entry, and finds the files they name."""
+
+import os
+import shutil
+from pathlib import Path
+
+from torch_matrix.model.environment import Environment, FromFile, Install, Mount, Origin
+from torch_matrix.plan.packages import Level
+from torch_matrix.spec.document import KeyPath
+from torch_matrix.spec.environment_file import is_dockerfile, read_packages, split_extras
+from torch_matrix.spec.fields import is_image_path
+from torch_matrix.spec.matrix_file import Entry, EnvironmentOptions, Spec
+from torch_matrix.spec.requirements import Requirements
+from torch_matrix.util.files import file_digest
+from torch_matrix.util.versions import package_name
+
+
+def origin_of(entry: Entry) -> Origin:
+    if is_image_path(entry.image):
+        return Origin.IMAGE_FILE
+    if entry.image or is_dockerfile(entry.from_file):
+        return Origin.IMAGE
+    return Origin.INTERPRETER if entry.interpreter else Origin.BUILD
+
+
+def with_options(spec: Spec, key_path: KeyPath, entry: Entry) -> Environment:
+    """Return an environment with all but its axes and its packages filled in."""
+    file = spec.file
+    levels: list[tuple[KeyPath, EnvironmentOptions]] = [((), file), (key_path, entry)]
+    origin = origin_of(entry)
+    image_file = origin is Origin.IMAGE_FILE
+    in_image = origin in (Origin.IMAGE, Origin.IMAGE_FILE)
+    template = None
+    for where, options in levels:
+        if options.template and not image_file:
+            template = _existing_path(spec, (*where, "template"), options.template)
+    return Environment(
+        name="",
+        backend="",
+        origin=origin,
+        from_file=_from_file(spec, key_path, entry),
+        image=os.path.abspath(spec.path(entry.image)) if image_file else entry.image,
+        interpreter=entry.interpreter if in_image else _interpreter(spec, entry.interpreter),
+        template=template,
+        frozen=bool(file.no_deps if entry.no_deps is None else entry.no_deps),
+        install=_install(spec, key_path, entry),
+        apt=() if image_file else tuple(dict.fromkeys([*file.apt, *entry.apt])),
+        variables=file.env | entry.env,
+        shm_size=entry.shm_size or file.shm_size,
+        memory=entry.memory or file.memory,
+        network=bool(file.network if entry.network is None else entry.network),
+        mounts=tuple(
+            _mount(spec, (*where, "mounts", index), text)
+            for where, options in levels
+            for index, text in enumerate(options.mounts)
+        ),
+        limits={str(name): value for name, value in (file.limits | entry.limits).items()},
+        gpus=tuple(entry.gpu),
+    )
+
+
+def _install(spec: Spec, key_path: KeyPath, entry: Entry) -> Install | None:
+    text = entry.install or spec.file.install
+    if not text:
+        return None
+    where = (*key_path, "install") if entry.install else ("install",)
+    name, _, extras = text.removesuffix("]").partition("[")
+    folder = _existing_path(spec, where, name).resolve()
+    if not any((folder / file).is_file() for file in ("pyproject.toml", "setup.py")):
+        raise spec.document.error(where, f"{folder} has no pyproject.toml or setup.py to install")
+    return Install(folder, tuple(extras.replace(",", " ").split()))
+
+
+def _from_file(spec: Spec, key_path: KeyPath, entry: Entry) -> FromFile | None:
+    if not entry.from_file:
+        return None
+    path = _existing_path(spec, (*key_path, "from"), split_extras(entry.from_file)[0])
+    if not path.is_file() or not os.access(path, os.R_OK):
+        raise spec.document.error((*key_path, "from"), f"{path} is not a file that can be read")
+    context = spec.path(entry.context) if entry.context else path.parent
+    if not context.is_dir():
+        raise spec.document.error((*key_path, "context"), f"{context} is not a folder")
+    path, context = Path(os.path.abspath(path)), Path(os.path.abspath(context))
+    return FromFile(entry.from_file, path, file_digest(path), context)
+
+
+def package_levels(
+    spec: Spec, key_path: KeyPath, entry: Entry, notes: dict[str, None]
+) -> list[Level]:
+    """Read the packages of the whole file and of the entry, where any can be installed."""
+    file, origin = spec.file, origin_of(entry)
+    if origin is Origin.IMAGE_FILE:
+        if file.packages or file.requirements or file.apt or file.template:
+            notes[f"Nothing is installed into {entry.image}."] = None
+        return []
+    if origin is Origin.INTERPRETER:
+        if entry.packages or entry.requirements:
+            raise spec.document.error(
+                (*key_path, "packages" if entry.packages else "requirements"),
+                "nothing is installed into an interpreter of your own",
+                "Install the packages there yourself, or give `torch` in place of `interpreter`.",
+            )
+        if file.packages or file.requirements:
+            notes[f"No packages are installed into {entry.interpreter}."] = None
+        return []
+    return [_read_level(spec, (), file), _read_level(spec, key_path, entry)]
+
+
+def _read_level(spec: Spec, where: KeyPath, options: EnvironmentOptions) -> Level:
+    found = Requirements()
+    for index, text in enumerate(options.requirements):
+        name, extras = split_extras(text)
+        read_packages(_existing_path(spec, (*where, "requirements", index), name), extras, found)
+    for index, package in enumerate(options.listed_packages):
+        if package_name(package) == "torch":
+            raise spec.document.error(
+                (*where, "packages", index), "torch is an axis", "Give its version under `torch`."
+            )
+    return Level(found, options.listed_packages)
+
+
+def _existing_path(spec: Spec, key_path: KeyPath, text: str) -> Path:
+    if not os.path.exists(path := spec.path(text)):
+        raise spec.document.error(key_path, f"{text!r} does not exist", "Paths start at this file.")
+    return path
+
+
+def _interpreter(spec: Spec, text: str) -> str:
+    """Return an interpreter's path without resolving links: a virtualenv's python is one."""
+    if not text:
+        return ""
+    path = spec.path(text)
+    if "/" not in text and not os.path.exists(path):
+        return shutil.which(text) or text
+    return os.path.abspath(path / "bin/python" if os.path.isdir(path) else path)
+
+
+def _mount(spec: Spec, key_path: KeyPath, text: str) -> Mount:
+    """Parse `SOURCE`, `SOURCE:TARGET` or `SOURCE:TARGET:rw`."""
+    source, target, mode = [*text.split(":", 2), "", ""][:3]
+    if mode not in ("", "ro", "rw") or (target and not target.startswith("/")):
+        raise spec.document.error(
+            key_path, f"{text!r} is not a mount", "Write it like data, data:/data or out:/out:rw."
+        )
+    path = Path(os.path.abspath(spec.path(source)))
+    if not spec.file.hosts:  # On another host, the path means that host's disk.
+        _existing_path(spec, key_path, source)
+    return Mount(path, target or str(path), mode == "rw")

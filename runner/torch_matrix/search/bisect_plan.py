@@ -1,0 +1,168 @@
+"""A bisect from its flags to its answer: choose the candidates, search, and look closer."""
+
+import shlex
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from torch_matrix.errors import InputError
+from torch_matrix.execute.options import Options
+from torch_matrix.model.case import Case
+from torch_matrix.search.bisect import Bisect
+from torch_matrix.search.bisect_time import TimeBisect
+from torch_matrix.search.bisection import Bisection, RunCounts
+from torch_matrix.search.blame import blame
+from torch_matrix.search.candidates import Candidates
+from torch_matrix.search.commits import Commits
+from torch_matrix.search.days import Days
+from torch_matrix.search.one_value import with_pattern
+from torch_matrix.search.package_releases import PackageReleases
+from torch_matrix.search.releases import Releases, Where, fixed_environment
+from torch_matrix.search.repository import Repository
+from torch_matrix.search.subjects import Subject, choose_cases, subjects_of
+from torch_matrix.util.redact import public_arguments
+from torch_matrix.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Question:
+    """The flags of `matrix bisect` that say what is searched, and what is followed."""
+
+    case: str
+    good: str
+    bad: str
+    where: Where
+    gpu: str = "all"
+    package: str = ""
+    git: bool = False
+    date: bool = False
+    test: str = ""
+    value: str = ""
+    slower: float | None = None
+
+    def __post_init__(self) -> None:
+        if sum(map(bool, (self.package, self.git, self.date))) > 1:
+            raise InputError("a bisect moves one thing", "Give one of --package, --git and --date.")
+        if self.test and (self.value or self.slower is not None):
+            raise InputError(
+                "--test cannot go with --value or --slower",
+                "Select the test in the command: `-- pytest tests/test_a.py::test_b`.",
+            )
+        if self.slower is not None and not 1.05 <= self.slower <= 1e6:
+            raise InputError(f"--slower cannot be {self.slower:g}", "Give a factor from 1.05 up.")
+
+    @property
+    def moves_torch(self) -> bool:
+        return self.package.lower() in ("", "torch") and not self.git and not self.date
+
+
+def run_bisect(
+    workspace: Workspace, question: Question, options: Options
+) -> tuple[Bisection, RunCounts]:
+    chosen = choose_cases(workspace, [question.case] if question.case else [])
+    if len(names := dict.fromkeys(case.name for case, _ in chosen)) > 1:
+        remedy = f"Name one: {', '.join(names)}."
+        raise InputError(f"{question.case!r} matches {len(names)} cases", remedy)
+    case, counts = with_pattern(chosen[0][0], question.value), RunCounts()
+    with _candidates(workspace, question, case) as candidates:
+        cases = [(case, params) for _, params in chosen]
+        subjects = subjects_of(workspace, cases, {candidates.backend}, question.gpu)
+        found = _search(workspace, question, options, counts, candidates, subjects)
+        while found.boundary and (finer := found.candidates.within(found.boundary)):
+            same_test = replace(question, test=found.test)
+            try:
+                inner = _search(workspace, same_test, options, counts, finer, [found.subject])
+            except InputError:  # The branch by itself does not show the change.
+                inner = None
+            if not inner or not inner.boundary or inner.signature != found.signature:
+                found.notes.append("It is a merge, and its branch alone does not show the change.")
+                break
+            seen = {step.name for step in inner.steps}
+            outer = [step for step in found.steps if step.name not in seen]
+            found = replace(inner, steps=[*outer, *inner.steps], others=found.others)
+        if found.boundary:
+            found.notes += found.candidates.notes(found.boundary)
+    return found, counts
+
+
+@contextmanager
+def _candidates(workspace: Workspace, question: Question, case: Case) -> Iterator[Candidates]:
+    good, bad = question.good, question.bad
+    if question.moves_torch:
+        yield Releases(workspace, good, bad, question.where)
+        return
+    base = fixed_environment(workspace, question.where)
+    if question.package:
+        yield PackageReleases(workspace, question.package, good, bad, base)
+    elif question.date:
+        yield Days(workspace, good, bad, base)
+    else:
+        repository = Repository(workspace.spec.folder)
+        repository.check_is_clean()
+        # The nodes of a cluster see the results folder, and not this machine's /tmp.
+        shared = workspace.store("bisect").folder.resolve() if workspace.spec.file.slurm else None
+        with tempfile.TemporaryDirectory(prefix="matrix-commits-", dir=shared) as temp:
+            yield Commits(repository, good, bad, base, case, Path(temp).resolve())
+
+
+def _search(
+    workspace: Workspace,
+    question: Question,
+    options: Options,
+    counts: RunCounts,
+    candidates: Candidates,
+    subjects: Sequence[Subject],
+) -> Bisection:
+    value = question.value.partition("=")[0]
+    search: Bisect | TimeBisect
+    if question.slower:
+        search = TimeBisect(workspace, candidates, options, counts, question.slower, value)
+    else:
+        search = Bisect(workspace, candidates, options, counts, question.test, value)
+    found = search.run(subjects)
+    if found.boundary and candidates.moves_packages:
+        found.blame = blame(workspace, candidates, found.boundary, search.is_good)
+    return found
+
+
+def command_to_repeat(
+    workspace: Workspace, question: Question, options: Options, found: Bisection, file: Path | None
+) -> str:
+    """Return the command that runs the two deciding candidates again."""
+    subject, candidates, where = found.subject, found.candidates, question.where
+    names_backend = question.moves_torch or where.torch
+    flags = {
+        "--package": "" if question.moves_torch else candidates.package,
+        "--git": question.git,
+        "--date": question.date,
+        "--good": found.boundary.good if found.boundary else candidates.names[0],
+        "--bad": found.boundary.bad if found.boundary else candidates.names[-1],
+        "--env": where.env,
+        "--torch": where.torch,
+        "--backend": candidates.backend if names_backend else "",
+        "--gpu": subject.column.name if subject.column.is_gpu else "none",
+        "--cuda": candidates.cuda if isinstance(candidates, Releases) else where.cuda,
+        "--python": where.python,
+        "--test": found.test,
+        "--value": question.value,
+        "--slower": question.slower and f"{min(question.slower, _least_factor(found)):g}",
+        "-f": file,
+        "--repeat": options.repeat,
+        "--isolation": "fresh" if options.fresh else None,
+    }
+    case = question.case
+    if case and not case.endswith("]"):
+        case += subject.label.removeprefix(subject.case.name)
+    words = [case] if case else []
+    for flag, value in flags.items():
+        if value:
+            words += [flag] if value is True else [flag, str(value)]
+    given = public_arguments(workspace.spec.arguments, workspace.spec.variables)
+    return shlex.join(["matrix", "bisect", *words, "--rerun", *given])
+
+
+def _least_factor(found: Bisection) -> float:
+    """Return a factor that the boundary's two sides are sure to reach."""
+    return max(round(found.ratio.low, 2), 1.05) if found.ratio else float("inf")

@@ -1,0 +1,46 @@
+"""Lets a search follow one test of a suite, whatever the other tests do."""
+
+from dataclasses import replace
+
+from torch_matrix.analysis.error_text import signature
+from torch_matrix.errors import InputError
+from torch_matrix.model.result import FAILING, MEASURED, Result, Status
+from torch_matrix.plan.conditions import is_test_named
+from torch_matrix.spec.document import suggest
+
+
+def find_test(pattern: str, good: Result, bad: Result) -> str:
+    """Return the id of the test that a name or glob stands for; of several, one that changes."""
+    ids = list(dict.fromkeys(test["id"] for result in (good, bad) for test in result.tests))
+    found = [name for name in ids if name == pattern or is_test_named(name, [pattern])]
+    if not found:
+        remedy = suggest(pattern, ids) if ids else "The case runs no pytest or unittest tests."
+        raise InputError(f"--test: no test matches {pattern!r}", remedy)
+    return next((name for name in changed_tests(good, bad) if name in found), found[0])
+
+
+def changed_tests(good: Result, bad: Result) -> list[str]:
+    """Return the tests that pass in one result and fail in the other."""
+    passing = [test["id"] for test in good.tests if test["status"] == "pass"]
+    failing = {test["id"] for test in bad.tests if test["status"] in FAILING}
+    return [name for name in passing if name in failing or name.partition("::")[0] in failing]
+
+
+def result_of_test(result: Result, name: str) -> Result:
+    """Return a cell's result as if it had run only this test. A file that fails fails its tests."""
+    if result.status not in MEASURED:
+        return result
+    by_id = {test["id"]: test for test in result.tests}
+    test = by_id.get(name) or by_id.get(name.partition("::")[0])
+    if test is None:
+        if result.status in FAILING and not result.tests:  # As when conftest.py does not import.
+            return result
+        return replace(result, status="skipped", message=f"{name} did not run", attempts=())
+    status = test["status"]
+    attempts: tuple[Status, ...] = (status,) * len(result.attempts)
+    if status == "flaky":
+        failed = int(test["failed"])
+        attempts = tuple("fail" if run < failed else "pass" for run in range(int(test["runs"])))
+    mark = signature(test["message"]) if status in FAILING else ""
+    message = test["message"]
+    return replace(result, status=status, message=message, signature=mark, attempts=attempts)

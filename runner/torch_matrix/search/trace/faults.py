@@ -1,0 +1,147 @@
+"""Finds the call that raises, kills the process, or makes the NaN that reaches a result."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from torch_matrix.search.trace import symptoms
+from torch_matrix.search.trace.side import STOP, Side
+from torch_matrix.search.trace.symptoms import Symptom
+from torch_matrix.search.trace.watched import Call, Message, Place, Watched
+
+#: Makes a GPU report an error at the call that causes it.
+_SYNCHRONOUS = {"CUDA_LAUNCH_BLOCKING": "1"}
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Where a run goes wrong."""
+
+    #: `nan`, `raises` or `crash`.
+    kind: str
+    place: Place
+    error: str = ""
+    #: For `nan`: `how` and `turned` of `agent/tracing/faults.Origin`, and what it reaches when.
+    how: str = ""
+    turned: Place | None = None
+    reaches: str = ""
+    reached_in: int = 0
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether a wrapper saw the call. If not, it was read from the traceback."""
+        return bool(self.place["site"])
+
+    @property
+    def can_be_replayed(self) -> bool:
+        return self.is_watched and self.how != "given"
+
+
+def locate(side: Side, watched: Watched) -> Fault | None:
+    """Run the script again, checking each call from just before the trouble began."""
+    if (step := watched.first_bad_step) is not None:
+        starts = sorted({max(step - 2, 1), 1}, reverse=True)
+        for first_step in starts:
+            found = _locate_nan(side, first_step, max(watched.bad_steps.values()))
+            if found and (found.how != "given" or first_step == 1):
+                return found
+    if watched.outcome.status == "crash":
+        return _locate_crash(side, max(watched.steps, 1))
+    if watched.fails and watched.outcome.status != "timeout":
+        fault = _locate_error(side, max(watched.steps, 1))
+        if fault and not fault.is_watched and re.search(r"\bnan\b", fault.error, re.IGNORECASE):
+            # A check of torch's refuses a NaN, which an earlier call made.
+            return _locate_nan(side, max(watched.steps - 1, 1), watched.steps + 1) or fault
+        return fault
+    return None
+
+
+def _locate_nan(side: Side, first_step: int, last_bad_step: int) -> Fault | None:
+    found: list[Fault] = []
+
+    def listen(message: Message, watched: Watched) -> object:
+        if origin := message.get("origin"):
+            reached = message["reaches"], message["step"]
+            found.append(
+                Fault("nan", origin["place"], "", origin["how"], origin["turned"], *reached)
+            )
+            if origin["how"] != "given":
+                return STOP
+        # Another rank may still tell where a NaN that this one was given came from.
+        if found and watched.steps > found[0].reached_in + 1:
+            return STOP
+        return STOP if watched.steps > last_bad_step + 1000 else None
+
+    side.watch("locate", listen, symptom="nan", first_step=first_step)
+    return min(found, key=lambda fault: fault.how == "given", default=None)
+
+
+def _locate_error(side: Side, first_step: int) -> Fault | None:
+    raised: dict[str, Fault] = {}
+
+    def listen(message: Message, watched: Watched) -> None:
+        if "raised" in message:
+            error = side.hide(message["raised"])
+            # A GPU repeats its error at every later call, so there the first one counts.
+            if not ("CUDA" in error and error in raised):
+                raised[error] = Fault("raises", message["place"], error)
+            if len(raised) > 1000:
+                del raised[next(iter(raised))]
+
+    outcome = side.watch(
+        "locate", listen, _SYNCHRONOUS, symptom="raises", first_step=first_step
+    ).outcome
+    ending = " ".join(f"{outcome.message} {outcome.log[-4000:]}".split())
+    for text in (" ".join(outcome.message.split()), ending):
+        for error, found in raised.items():  # The script may have caught some.
+            if " ".join(error.partition("\n")[0].split())[:120] in text:
+                return found
+    return None
+
+
+def _locate_crash(side: Side, first_step: int) -> Fault | None:
+    running: dict[str, Place | None] = {}
+
+    def listen(message: Message, watched: Watched) -> None:
+        if "entered" in message:
+            running[message["process"]] = message["entered"]
+
+    outcome = side.watch(
+        "locate", listen, _SYNCHRONOUS, symptom="crash", first_step=first_step
+    ).outcome
+    places = [place for place in running.values() if place]
+    if outcome.status != "crash" or not places:
+        return None
+    return Fault("crash", places[0], outcome.signature)
+
+
+def capture(side: Side, place: Place) -> Call | None:
+    """Run the script up to one call, and return it with its whole inputs and its gradients."""
+    call: dict[str, Any] = {}
+    is_backward = place["phase"] == "backward"
+
+    def listen(message: Message, watched: Watched) -> object:
+        if "captured" in message:
+            call.update(message["captured"])
+            return None if call and is_backward and call["grad"] else STOP
+        if "gradient" in message:
+            known = [tensor["name"] for tensor in call["tensors"]]
+            if message["gradient"]["name"] not in known:
+                call["tensors"].append(message["gradient"])
+        return STOP if call and watched.steps > place["step"] else None
+
+    side.watch("capture", listen, place=place)
+    return call or None
+
+
+def replay_fault(side: Side, fault: Fault, call: Call) -> Symptom | None:
+    """Return what the call shows when it runs alone, if that is the fault that the script met."""
+    has_gradients = any(tensor["name"].startswith("g") for tensor in call["tensors"])
+    backward = "real" if has_gradients else "wave"
+    trial = {"backward": backward if fault.place["phase"] == "backward" else None}
+    symptom = symptoms.fault(side, call, trial)
+    if symptom is None or symptom.kind != fault.kind:
+        return None
+    if fault.kind == "raises" and symptom.error.partition(":")[0] != fault.error.partition(":")[0]:
+        return None
+    return symptom

@@ -1,0 +1,209 @@
+"""Says in sentences what a trace found."""
+
+import linecache
+import math
+import os
+from pathlib import Path
+
+from torch_matrix.model.case import Case
+from torch_matrix.search.trace import compare
+from torch_matrix.search.trace.compare import Gap
+from torch_matrix.search.trace.differences import Culprit, Search
+from torch_matrix.search.trace.faults import Fault
+from torch_matrix.search.trace.result import TimedCall, TracedCall
+from torch_matrix.search.trace.side import Side
+from torch_matrix.search.trace.symptoms import Symptom
+from torch_matrix.search.trace.watched import Place, Watched, any_on_gpu, gaps, largest_gap
+from torch_matrix.util.text import counted, one_line
+
+NOT_REPLAYED = (
+    "No reproducer or workaround: this use of torch was read from the traceback, and cannot be "
+    "run alone. If it works in another release, `matrix bisect` finds the one that changed it."
+)
+
+
+def traced_call(place: Place, case: Case) -> TracedCall:
+    path, code = Path(place["file"]), ""
+    # The script names the file, so only one of its own project is read.
+    if any(path.resolve().is_relative_to(project.root) for project in case.projects):
+        code = one_line(linecache.getline(str(path), place["line"]), 120)
+        path = Path(os.path.relpath(path, case.folder))
+    own = [place[key] for key in ("step", "module", "library", "process", "inputs")]
+    return TracedCall(place["name"], str(path), place["line"], place["phase"], code, *own)
+
+
+def short(place: Place) -> str:
+    return f"{place['name']} at {Path(place['file']).name}:{place['line']}"
+
+
+def _shown(value: object) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _result_name(gap: Gap) -> str:
+    name = gap.label.removesuffix(".grad")
+    if gap.phase == "backward":
+        return f"the gradient of {name[2:] if name.startswith('m.') else name}"
+    return "the result" if name == "out" else name.removeprefix("m.")
+
+
+def call_with_values(symptom: Symptom) -> str:
+    """Return a call of one line, with its inputs where they have one number each."""
+    call = symptom.call
+    names = [tensor["name"] for tensor in call["tensors"] if tensor["name"].startswith("x")]
+    if len(call["body"]) > 1 or call["module"] or len(names) > 4:
+        return ""
+    inputs = symptom.inputs(names, 4)
+    values = {name: compare.numbers(digest) for name, digest in inputs.items()}
+    if not all(0 < len(numbers) <= 3 and inputs[n]["whole"] for n, numbers in values.items()):
+        return ""
+    given = [f"{name} = {', '.join(map(_shown, numbers))}" for name, numbers in values.items()]
+    return f", for {call['body'][0].removeprefix('out = ')}" + (
+        f" with {' and '.join(given)}" if given else ""
+    )
+
+
+def about_symptom(symptom: Symptom) -> list[str]:
+    """Say what the two sides give for the same inputs."""
+    assert symptom.reference is not None
+    ours, theirs = symptom.side.name, symptom.reference.name
+    if symptom.reference.is_cpu:
+        ours, theirs = "The GPU", "the CPU, in float64,"
+    if symptom.gap is None:
+        did = {"raises": f"raises {one_line(symptom.error, 300)}", "crash": f"is {symptom.error}."}
+        what = did.get(symptom.kind, "gives NaN or infinity.")
+        return [
+            f"{ours} {what}",
+            f"{theirs} does not{call_with_values(symptom) or ', for the same inputs'}.",
+        ]
+    gap = symptom.gap
+    kind = f"the {gap.kind} of " if gap.kind in ("shape", "dtype") else ""
+    lines = [
+        f"{ours} gives {_shown(gap.ours)} and {theirs} gives {_shown(gap.theirs)} "
+        f"as {kind}{_result_name(gap)}{call_with_values(symptom)}."
+    ]
+    if symptom.right_side and not symptom.reference.is_cpu:
+        lines.append(f"Only {symptom.right_side} agrees with the same call in float64.")
+    return lines
+
+
+def about_substitution(found: Culprit, ours: Watched, theirs: Watched | None) -> str:
+    assert found.symptom.reference is not None
+    side, reference, swapped = found.symptom.side.name, found.symptom.reference.name, found.swapped
+    start = f"With the results of {reference} put in,"
+    until = (
+        f" up to step {swapped.steps:,}, where that run was ended" if swapped.was_stopped else ""
+    )
+    if found.effect == "cures":
+        return f"{start} the script works in {side}{until}."
+    if found.effect == "postpones":
+        return f"{start} {side} gets further, and goes wrong in step {swapped.trouble_step:,}."
+    if found.effect == "matches":
+        return f"{start} the losses and values of {side} match those of {reference}{until}."
+    change = _percent(largest_gap(swapped.points, ours.points))
+    rest = f" They still differ from those of {reference}." if theirs else ""
+    return f"{start} the losses and values of {side} change by up to {change}.{rest}"
+
+
+def _percent(gap: float) -> str:
+    return f"{100 * gap:.2g}%" if math.isfinite(gap) and gap < 0.995 else "100%"
+
+
+def about_fault(fault: Fault, symptom: Symptom | None) -> list[str]:
+    """Say how a call goes wrong in one environment."""
+    if fault.kind == "raises":
+        return [f"It raises {one_line(fault.error, 400)}"]
+    if fault.kind == "crash":
+        return [f"The process is {fault.error} in it."]
+    reaches = f"reaches {fault.reaches} in step {fault.reached_in:,}"
+    if fault.how == "given":
+        return [
+            f"It is the first call that is given the NaN which {reaches}.",
+            "That comes from the data, or from code that cannot be seen into.",
+        ]
+    if fault.how == "from_infinity":
+        lines = [f"It turns an infinity, of a mask or from the data, into the NaN that {reaches}."]
+    else:
+        lines = [f"It makes the NaN or infinity that {reaches}."]
+    if fault.turned:
+        lines.append(f"Its infinity becomes NaN in {short(fault.turned)}.")
+    if symptom is not None and symptom.is_in_float64 is False:
+        lines.append("For the same inputs, the CPU gives finite numbers in float64.")
+    return lines
+
+
+def about_own_fault(symptom: Symptom) -> str:
+    is_on_gpu = any_on_gpu(symptom.call["tensors"])
+    values = call_with_values(symptom)
+    if symptom.kind == "raises" and not is_on_gpu:
+        return f"It raises alone too{values}: check its inputs."
+    proof = "The CPU raises too" if symptom.kind == "raises" else "Even float64 gives it"
+    return f"This is the script's own: the inputs explain it. {proof}{values}."
+
+
+def about_others(search: Search) -> list[str]:
+    """Name the calls that differ, and are not the answer."""
+    kinds = [
+        ("with no effect on the results", search.harmless),
+        ("with an effect that could not be measured", search.unconfirmed),
+    ]
+    return [
+        f"These differ, {effect}: {', '.join(map(short, places[:5]))}."
+        for effect, places in kinds
+        if places
+    ]
+
+
+def about_other_side(side: Side, other: Side, is_shared: bool, streams: str) -> str:
+    """Say how a fault that no difference explains stands to the other side."""
+    if is_shared:
+        return f"{other.name} goes wrong in the same step, so this is no difference between them."
+    unknown = f"That is in {side.name}. No call was confirmed to be why {other.name} escapes it"
+    return f"{unknown}; {streams}." if streams else f"{unknown}."
+
+
+def about_time(timed: TimedCall, names: list[str]) -> str:
+    call, (low, high) = timed.call, timed.interval
+    a, b = (f"{s * 1000:,.1f} ms in {name}" for s, name in zip(timed.seconds, names, strict=True))
+    return (
+        f"{call.name} at {call.file}:{call.line}, {call.phase}: {counted(timed.calls, 'call')} "
+        f"take {a} and {b}: {timed.ratio:.2f} times ({low:.2f} to {high:.2f})."
+    )
+
+
+def about_random_streams(side: Side, ours: Watched, theirs: Watched) -> str:
+    """Return the evidence that two runs drew other random numbers, or ""."""
+    causes = []
+    if sorted(ours.topics["order"]) != sorted(theirs.topics["order"]):
+        causes.append("the data is shuffled in another order")
+    if side.random_calls:
+        causes.append(
+            f"{', '.join(sorted(side.random_calls)[:4])} draws other numbers from one seed"
+        )
+    return " and ".join(causes)
+
+
+def about_results(ours: Watched, theirs: Watched) -> str:
+    if not gaps(ours.points, theirs.points):
+        return "The script has no loss or value to compare"
+    gap = largest_gap(ours.points, theirs.points)
+    return (
+        f"The losses and values differ by up to {_percent(gap)}" if gap else "The results are equal"
+    )
+
+
+def about_blind_spots(watched: Watched) -> list[str]:
+    notes = []
+    if hidden := watched.topics["hidden"]:
+        notes.append(f"Compiled and scripted code cannot be seen into: {', '.join(hidden[:6])}.")
+    if skipped := watched.topics["skipped"]:
+        names = ", ".join(site.rpartition("/")[2] for site in skipped[:3])
+        notes.append(
+            f"The calls of {counted(len(skipped), 'line')} were not replayed, since their "
+            f"arguments are not plain tensors and numbers: {names}{', ...' if skipped[3:] else ''}."
+        )
+    if not watched.has_room:
+        notes.append(
+            "The memory for recorded calls ran out, so later kinds of call were not compared."
+        )
+    return notes

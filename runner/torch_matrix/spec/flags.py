@@ -1,0 +1,125 @@
+"""Makes a matrix from the command line: `matrix run --torch 2.2.2,2.6.0 -- pytest tests`."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from torch_matrix.errors import InputError
+from torch_matrix.spec.commands import split_variables
+from torch_matrix.spec.document import Document, KeyPath
+from torch_matrix.spec.matrix_file import MatrixFile, Spec, default_file, empty_spec, read_spec
+from torch_matrix.spec.project_needs import project_needs
+
+_FLAG_OF_KEY = {"packages": "--with", "cases": "the command", "env": "the command"}
+
+
+@dataclass(frozen=True)
+class Flags:
+    """What the command line says in place of a matrix file, or on top of one."""
+
+    command: Sequence[str] = ()
+    torch: Sequence[str] = ()
+    cuda: Sequence[str] = ()
+    python: Sequence[str] = ()
+    backend: Sequence[str] = ()
+    packages: Sequence[str] = ()
+    #: Each is `NAME=V,V`.
+    vary: Sequence[str] = ()
+    #: What `install` would say; `none` installs nothing of the project.
+    install: str = ""
+    timeout: str = ""
+
+    def words(self) -> list[str]:
+        """Return the command line that says the same."""
+        lists = {name: getattr(self, name) for name in ("torch", "cuda", "python", "backend")}
+        pairs = [(f"--{name}", ",".join(values)) for name, values in lists.items()]
+        pairs += [("--with", package) for package in self.packages]
+        pairs += [("--vary", axis) for axis in self.vary]
+        pairs += [("--install", self.install), ("--timeout", self.timeout)]
+        words = [word for pair in pairs if pair[1] for word in pair]
+        return [*words, "--", *self.command] if self.command else words
+
+
+class _CommandLine(Document):
+    """Stands in for a file, so that errors name a flag and not a line."""
+
+    def error(self, key_path: KeyPath, message: str, remedy: str = "") -> InputError:
+        keys = [key for key in key_path if isinstance(key, str)] or ["the command line"]
+        flag = _FLAG_OF_KEY.get(keys[0], f"--{keys[0]}")
+        if keys[0] == "matrix" and keys[1:]:
+            flag = "--vary" if keys[1] == "packages" else f"--{keys[1]}"
+        if message.startswith("`"):
+            message = message.partition("`: ")[2] or message
+        return InputError(f"{flag}: {message}", remedy)
+
+
+def spec_for(
+    file: Path | None, flags: Flags, needs_environments: bool = True, with_project: bool = False
+) -> Spec:
+    """Read the matrix file, if there is one, and put the flags on top of it.
+
+    `--torch` replaces the file's environments, and a command replaces its cases. Without a file, a
+    command gets what the current folder's project needs; `with_project`, any case does.
+    """
+    file = file or default_file()
+    if not flags.words() and (file or not with_project):
+        return (
+            read_spec(file or Path("matrix.yaml")) if file or needs_environments else empty_spec()
+        )
+    base = read_spec(file) if file else empty_spec()
+    if not flags.torch and needs_environments and not file:
+        remedy = "Give --torch 2.6.0,latest, or write one with `matrix init`."
+        raise InputError("there is no matrix.yaml, and no torch is named", remedy)
+    if not flags.torch and (flags.cuda or flags.python or flags.backend or flags.vary):
+        raise InputError("--cuda, --python, --backend and --vary need --torch", "Add it.")
+    if needs_environments and not flags.command and not file:
+        raise InputError("there is nothing to run", "End the line with `-- COMMAND`.")
+
+    data = _as_keys(flags)
+    if not file and not flags.install and (flags.command or with_project):
+        runs_tests = bool({"pytest", "py.test", "unittest"} & set(flags.command))
+        data = project_needs(Path.cwd(), runs_tests).as_keys() | data
+    command_line = _CommandLine(base.document.path, data)
+    given = command_line.parse(MatrixFile)
+    changes = {key: getattr(given, key) for key in data}
+    changes["env"] = base.file.env | given.env
+    if flags.packages:
+        if base.file.package_axes:
+            raise InputError(f"--with cannot be added to the axes under `packages` in {file}")
+        changes["packages"] = [*base.file.listed_packages, *given.listed_packages]
+    return replace(
+        base,
+        file=base.file.model_copy(update=changes),
+        document=base.document if file else command_line,
+        arguments=tuple(flags.words()),
+    )
+
+
+def _as_keys(flags: Flags) -> dict[str, Any]:
+    """Return the flags as the keys of a matrix file."""
+    data: dict[str, Any] = {}
+    if flags.torch:
+        axes = {name: list(getattr(flags, name)) for name in ("torch", "cuda", "python", "backend")}
+        data["matrix"] = axes | {"packages": dict(map(_axis, flags.vary))}
+        data["include"] = []
+    if flags.command:
+        data["env"], command = split_variables(flags.command)
+        data["cases"] = [{"run": command}]
+    if flags.packages:
+        data["packages"] = list(flags.packages)
+    if flags.install:
+        data["install"] = "" if flags.install == "none" else flags.install
+    if flags.timeout:
+        data["timeout"] = flags.timeout
+    return data
+
+
+def _axis(text: str) -> tuple[str, list[str]]:
+    name, equals, versions = text.partition("=")
+    if not equals or versions.startswith("="):
+        raise InputError(
+            f"--vary {shlex.quote(text)}: this is not an axis", "Write it like numpy=1.26.4,2.1.3."
+        )
+    return name, versions.split(",")

@@ -1,0 +1,209 @@
+"""Writes to a run folder as cells end. One run holds a folder at a time."""
+
+import errno
+import json
+import os
+import shutil
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from torch_matrix.errors import InputError, MatrixError
+from torch_matrix.model.result import RETRIED, Result, Run, Stack
+from torch_matrix.store import folder as layout
+from torch_matrix.util.files import copy_entry, digest, write_atomically
+
+#: Replaced results are dropped from the journal once they hold this many tests.
+_MAX_REPLACED_TESTS = 20_000
+
+
+def now() -> str:
+    """Return the time in the form that results store, which sorts as text."""
+    return datetime.now(timezone.utc).isoformat(timespec="milliseconds")
+
+
+class Store:
+    """Locks a run folder and writes to it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._mutex = threading.Lock()
+        self._lock = FileLock(folder / layout.LOCK, thread_local=False)
+
+    def __enter__(self) -> "Store":
+        if self.folder.exists() and not self.folder.is_dir():
+            raise InputError(f"{self.folder} is a file", "Give --out a folder.")
+        if foreign := layout.foreign_file(self.folder):
+            raise InputError(
+                f"{foreign} was not written by matrix, and a run would replace it",
+                "Choose another --out, or move the file.",
+            )
+        with self._writing(), ExitStack() as on_failure:
+            (self.folder / layout.LOGS).mkdir(parents=True, exist_ok=True)
+            on_failure.enter_context(self._lock.acquire(timeout=0))
+            self._read()
+            self._repair()
+            if not self.resumed_since:
+                (self.folder / layout.UNFINISHED).write_text(now())
+            on_failure.pop_all()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if error is None or isinstance(error, InputError):  # After any other, the next run resumes.
+            (self.folder / layout.UNFINISHED).unlink(missing_ok=True)
+        with suppress(OSError):  # A full disk leaves the journal as it is.
+            self._compact()
+        self._lock.release()
+
+    def _compact(self) -> None:
+        """Drop the results that later ones replaced, where large suites make them slow to read."""
+        results = self._journal.results
+        kept = [r for r in results if not r.tests or self._by_key[r.key] is r or not r.key]
+        replaced = sum(len(r.tests) for r in results) - sum(len(r.tests) for r in kept)
+        if replaced < _MAX_REPLACED_TESTS:
+            return
+        path = self.folder / layout.RESULTS
+        before = path.stat()
+        self._journal.results = kept
+        self._rewrite()
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))  # The page is still current.
+
+    def _rewrite(self) -> None:
+        lines = [layout.stack_line(*entry) for entry in self._journal.stacks.items()]
+        lines += map(layout.result_line, self._journal.results)
+        write_atomically(self.folder / layout.RESULTS, "".join(lines))
+
+    def _read(self) -> None:
+        layout.read_manifest(self.folder)  # Refuses a folder of a later format.
+        self._journal = layout.read_journal(self.folder)
+        marker = self.folder / layout.UNFINISHED
+        #: When the run began that this one resumes; "" if the last run reached its end.
+        self.resumed_since = marker.read_text() if marker.is_file() else ""
+        self._by_key = {result.key: result for result in self._journal.results}
+        self._shown = {(r.place, r.env_digest, r.case_digest): r for r in self._journal.results}
+
+    def _repair(self) -> None:
+        """Drop damaged lines, so that the next one appended starts on a line of its own."""
+        path = self.folder / layout.RESULTS
+        if self._journal.warnings:
+            self._rewrite()
+        elif path.is_file() and path.stat().st_size:
+            with path.open("rb+") as stream:
+                stream.seek(-1, 2)
+                if stream.read(1) != b"\n":
+                    stream.write(b"\n")
+        self.warnings, self._journal.warnings = self._journal.warnings, []
+
+    def begin(self, manifest: layout.Manifest) -> None:
+        self._manifest = manifest
+        before = layout.read_manifest(self.folder)
+        if before and manifest.shards:
+            manifest.shards = sorted({*before.shards, *manifest.shards})
+        if before != manifest:
+            with self._writing():
+                manifest.write(self.folder)
+
+    def find(self, key: str) -> Result | None:
+        """Return the latest result with this key, unless its trouble was the runner's."""
+        result = self._by_key.get(key)
+        return None if result is None or result.status in RETRIED else result
+
+    def reuse(self, result: Result) -> Result:
+        """Make a stored result the one that the table shows for its cell."""
+        if self._shown[result.place, result.env_digest, result.case_digest].key != result.key:
+            return self.add(result)  # An earlier state is back, such as a driver rolled back.
+        return result
+
+    def add_inputs(self, record: dict[str, Any]) -> str:
+        """Store what a cell loaded and was given, and return the record's name."""
+        name = digest(record)
+        with self._writing():
+            write_atomically(self.folder / layout.INPUTS / f"{name}.json", json.dumps(record))
+        return name
+
+    def add_artifacts(self, key: str, files: Mapping[str, bytes]) -> tuple[str, ...]:
+        """Store a cell's files in place of its earlier ones, and return their paths."""
+        folder = Path(layout.ARTIFACTS, key)
+        shutil.rmtree(self.folder / folder, ignore_errors=True)
+        # The names come from inside the environment, where a case could have forged them.
+        names = [name for name in files if not name.startswith("/") and ".." not in name.split("/")]
+        with self._writing():
+            for name in names:
+                copy_entry(files[name], self.folder / folder / name)
+        return tuple(str(folder / name) for name in names)
+
+    def inputs(self, name: str) -> dict[str, Any] | None:
+        try:
+            return dict(json.loads((self.folder / layout.INPUTS / f"{name}.json").read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return None
+
+    @property
+    def results(self) -> list[Result]:
+        """Return all stored results, current or not."""
+        return self._journal.results
+
+    def stack(self, key: str) -> Stack:
+        return self._journal.stacks.get(key, {})
+
+    def add(self, result: Result, log: str = "", stack: Stack | None = None) -> Result:
+        """Store a result with its log and stack, and return it as it was stored."""
+        with self._mutex, self._writing():
+            lines = ""
+            stack_key = digest(stack) if stack else result.stack
+            if stack and stack_key not in self._journal.stacks:
+                lines = layout.stack_line(stack_key, stack)
+            log_path = f"{layout.LOGS}/{result.key}.log" if log else result.log
+            if log:
+                (self.folder / log_path).write_text(log, encoding="utf-8", errors="replace")
+            result = replace(result, stack=stack_key, log=log_path, folder=self.folder)
+            with (self.folder / layout.RESULTS).open("a", encoding="utf-8") as stream:
+                stream.write(lines + layout.result_line(result))
+            if stack:
+                self._journal.stacks[stack_key] = stack
+            self._journal.results.append(result)
+            self._by_key[result.key] = result
+            self._shown[result.place, result.env_digest, result.case_digest] = result
+            return result
+
+    def run(self) -> Run:
+        with self._mutex:
+            return layout.assemble(self._manifest, self._journal)
+
+    def page_is_stale(self) -> bool:
+        names = (layout.PAGE, layout.MANIFEST, layout.RESULTS)
+        paths = [self.folder / name for name in names]
+        page, *sources = [path.stat().st_mtime_ns if path.exists() else 0 for path in paths]
+        return page <= max(sources)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """Turn a failure to lock or write the folder into an error with a remedy."""
+        try:
+            yield
+        except Timeout:
+            remedy = "Wait for it, or choose another --out."
+            raise MatrixError(f"another run is using {self.folder}", remedy) from None
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                remedy = "Finished cells are kept. Free some space and run again to resume."
+                raise MatrixError(f"the disk that holds {self.folder} is full", remedy) from error
+            message = f"cannot write to {self.folder}: {error.strerror}"
+            raise MatrixError(message, "Choose another --out.") from error
+
+
+class DryStore(Store):
+    """Answers as the folder's `Store` would, but takes no lock and writes nothing."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self._read()
+
+    def add(self, result: Result, log: str = "", stack: Stack | None = None) -> Result:
+        return result

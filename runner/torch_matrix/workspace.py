@@ -1,0 +1,260 @@
+"""A matrix opened on this site. Every command that plans or runs cells does it through here."""
+
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager, ExitStack, suppress
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from torch_matrix import catalog
+from torch_matrix.build.nightly import newest_nightly
+from torch_matrix.errors import InputError, MatrixError
+from torch_matrix.execute.before_building import drop_conflicts
+from torch_matrix.execute.cache import ResultCache
+from torch_matrix.execute.cell_runner import CellRunner
+from torch_matrix.execute.confirm import confirm
+from torch_matrix.execute.direct import cell_runners
+from torch_matrix.execute.hosts import Host, Site, gpus_by_backend, hosts_for_search
+from torch_matrix.execute.options import Options, Progress
+from torch_matrix.execute.outcome import Outcome
+from torch_matrix.execute.run import Dispatch, on_hosts, run_cells
+from torch_matrix.execute.sessions import Sessions
+from torch_matrix.execute.slurm.cluster import cluster_host
+from torch_matrix.execute.tally import Tally
+from torch_matrix.model.case import Case
+from torch_matrix.model.cell import Cell
+from torch_matrix.model.device import Column
+from torch_matrix.model.environment import Environment, Origin
+from torch_matrix.model.result import Result, Run
+from torch_matrix.plan.cells import NO_CASES, Plan, Selection, make_plan, select_environments
+from torch_matrix.plan.columns import GpuChoice
+from torch_matrix.plan.exclude import globbed
+from torch_matrix.plan.expand import expand, expand_file
+from torch_matrix.plan.options import package_levels, with_options
+from torch_matrix.plan.packages import with_packages
+from torch_matrix.plan.shards import Shard
+from torch_matrix.report.merge import merge
+from torch_matrix.settings import load_settings
+from torch_matrix.spec.case_paths import folders_left_out
+from torch_matrix.spec.cases import find_cases
+from torch_matrix.spec.environment_file import is_environment_file, split_extras
+from torch_matrix.spec.matrix_file import Entry, Spec, default_file, empty_spec, read_spec
+from torch_matrix.store.folder import PAGE, read_run
+from torch_matrix.store.writer import Store
+from torch_matrix.util.logs import log_commands
+from torch_matrix.util.redact import public_arguments
+from torch_matrix.util.versions import package_name
+
+
+class Workspace:
+    """Plans and runs cells. Until it is closed, its agents stay warm and its folders locked."""
+
+    def __init__(
+        self,
+        file: Path | Spec | None,
+        out: Path | None = None,
+        progress: Progress | None = None,
+        default_backend: str = "",
+    ) -> None:
+        """Without `file`, use the matrix file of the current folder if there is one."""
+        log_commands()
+        file = file or default_file()
+        self.settings = load_settings()
+        self.spec = read_spec(file) if isinstance(file, Path) else file or empty_spec()
+        self.out = out or self.spec.document.path.parent / "reports"
+        self.progress = progress or Progress()
+        if self.spec.file.slurm:
+            default_backend = default_backend or "local"
+        self.site = Site(self.settings, self.spec.file.hosts, default_backend)
+        rows = self.spec.file.catalog
+        self.catalog = catalog.load(self.spec.path(rows) if rows else None, self.site.platform())
+        find_nightly = partial(newest_nightly, self.settings)
+        self.expansion = expand(self.spec, self.catalog, self.site.default_backend, find_nightly)
+        self.expansion.environments = [self._with_tools(e) for e in self.expansion.environments]
+        #: Set by `plan` or `choose_hosts`, with only the GPUs that were asked for.
+        self.hosts: list[Host] = []
+        self._sessions = Sessions()
+        self._open_folders = ExitStack()
+        self._stores: dict[str, Store] = {}
+        self._caches: dict[tuple[str, Options], ResultCache] = {}
+
+    def __enter__(self) -> "Workspace":
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        try:
+            self._sessions.close()
+        finally:
+            self._open_folders.__exit__(*exception)
+
+    @cached_property
+    def cases(self) -> list[Case]:
+        return find_cases(self.spec) if self.spec.is_from_file or self.spec.file.cases else []
+
+    def environment(self, pattern: str) -> Environment:
+        """Return the one environment that a name or a glob stands for, or that a file makes."""
+        is_listed = any(globbed(env.name, [pattern]) for env in self.expansion.environments)
+        if not is_listed and is_environment_file(Path(pattern)):
+            return self._made_from(pattern)
+        if not self.spec.is_from_file and not self.expansion.environments:
+            raise InputError(
+                f"there is no matrix.yaml to find {pattern!r} in", "Name the matrix file with -f."
+            )
+        found = select_environments(self.expansion.environments, [pattern])
+        if len(found) > 1:
+            names = ", ".join(env.name for env in found[:10])
+            raise InputError(
+                f"{pattern!r} matches {len(found)} environments", f"Name one: {names}."
+            )
+        return found[0]
+
+    def remade(self, env: Environment, **axes: str) -> Environment:
+        """Return an environment that `environment` gave, with other values for some axes."""
+        return self._with_tools(self.expansion.remakers[env.name](axes))
+
+    def with_file_options(self, env: Environment) -> Environment:
+        """Give an environment that the matrix file does not list what the file sets for all."""
+        own = "name backend origin build exact_cuda python interpreter missing"
+        base = with_options(self.spec, (), Entry())
+        env = replace(base, **{key: getattr(env, key) for key in own.split()})
+        if env.origin is Origin.INTERPRETER:
+            return replace(env, template=None)
+        return self._with_tools(with_packages(env, package_levels(self.spec, (), Entry(), {}), {}))
+
+    def plan(
+        self, gpu: str, envs: Sequence[str] = (), cases: Sequence[str] = (), shard: str = ""
+    ) -> Plan:
+        """Find the hosts for the matrix's environments, and list the selected cells."""
+        every_case = self.cases  # Faults in the files come before any wait for a host.
+        part = Shard.parse(shard) if shard else None
+        self.hosts = self._find_hosts({env.backend for env in self.expansion.environments})
+        present = gpus_by_backend(self.hosts)
+        selection = Selection(self._choose_gpus(gpu), envs, cases, part)
+        plan = make_plan(self.spec, self.expansion, every_case, self.catalog, present, selection)
+        drop_conflicts(plan, self.expansion.combinations, self.hosts, self.settings)
+        plan.notes += folders_left_out(self.spec, [case.path for case in every_case])
+        plan.notes += [str(error) for host in self.hosts for error in host.down.values()]
+        plan.notes += [note for host in self.hosts for note in host.notes]
+        return plan
+
+    def choose_hosts(self, backends: Collection[str], gpu: str) -> list[Column]:
+        """Find the hosts for a search's trials, and return the columns that every backend has."""
+        self.hosts = self._find_hosts(backends)
+        self.hosts, columns = hosts_for_search(self.hosts, backends, self._choose_gpus(gpu).cpu)
+        return columns
+
+    def run(
+        self, plan: Plan, options: Options, then: Callable[[Tally], None] | None = None
+    ) -> tuple[Run, Tally]:
+        """Run a plan, confirm its findings and write its page. Return the folder's whole table.
+
+        `then` may add to the results before the page is written.
+        """
+        if not plan.cases:
+            raise self.spec.document.error(("cases",), "there are no cases", NO_CASES)
+        cache = self._cache("", options)
+        file = str(self.spec.document.path) if self.spec.is_from_file else ""
+        arguments = public_arguments(self.spec.arguments, self.spec.variables)
+        cache.store.begin(cache.manifest(plan, file, arguments))
+        for note in (*cache.store.warnings, *plan.notes, *plan.notes_on_dropped()):
+            self.progress.note(note)
+        try:
+            tally = self.run_cells(plan.cells, options)
+            if options.repeat is None and not self.spec.file.slurm:
+                confirm(tally, self.hosts, cache, self.progress, self._sessions)
+            if then:
+                then(tally)
+        except KeyboardInterrupt:
+            self._write_page(cache.store)
+            raise
+        return self._write_page(cache.store), tally
+
+    def run_cells(self, cells: Sequence[Cell], options: Options, folder: str = "") -> Tally:
+        """Run cells, or reuse their results, in the results folder or a `folder` within it."""
+        cache = self._cache(folder, options)
+        return run_cells(cells, self.hosts, cache, self.progress, self._dispatch())
+
+    def cell_runners(self, cells: Sequence[Cell]) -> AbstractContextManager[list[CellRunner]]:
+        """Return a way to run each cell with nothing stored. Each must have run once already."""
+        return cell_runners(cells, self.hosts, self._sessions, self.progress)
+
+    def refresh_page(self) -> None:
+        """Write the results folder's page anew, if it has one and no run is writing to it."""
+        if (self.out / PAGE).is_file():
+            from torch_matrix.report.html import write_html
+
+            with suppress(MatrixError):
+                write_html(merge([read_run(self.store().folder)]), self.out / PAGE)
+
+    def add_run(self, cell: Cell, earlier: Result, later: Result) -> Result:
+        """Count a run that was stored in another folder as one more of a cell of the table."""
+        outcome = Outcome(later.status, later.message, later.signature, log=later.read_log())
+        outcome = replace(outcome, attempts=later.attempts, tests=later.tests)
+        return self._cache("", Options()).add_run(cell, earlier, outcome, self.hosts[0])
+
+    def store(self, folder: str = "") -> Store:
+        """Return the results folder, or a `folder` within it, locked for writing."""
+        if folder not in self._stores:
+            if self.out.is_file():
+                raise InputError(f"{self.out} is a file", "Give --out a folder.")
+            self._stores[folder] = self._open_folders.enter_context(Store(self.out / folder))
+        return self._stores[folder]
+
+    def _cache(self, folder: str, options: Options) -> ResultCache:
+        if (folder, options) not in self._caches:
+            cache = ResultCache(self.store(folder), self.settings, self.catalog, options)
+            self._caches[folder, options] = cache
+        return self._caches[folder, options]
+
+    def _find_hosts(self, backends: Collection[str]) -> list[Host]:
+        if self.spec.file.slurm:
+            return [cluster_host(self.spec, self.catalog, self.site, backends)]
+        return self.site.hosts(backends)
+
+    def _choose_gpus(self, text: str) -> GpuChoice:
+        """Leave each host with only the GPUs that `--gpu` picks."""
+        choice = GpuChoice.parse(text, self.catalog, [g for h in self.hosts for g in h.gpus])
+        for host in self.hosts:
+            host.gpus = [gpu for gpu in host.gpus if choice.takes(gpu)]
+        return choice
+
+    def _dispatch(self) -> Dispatch:
+        if not self.spec.file.slurm:
+            return partial(on_hosts, self._sessions)
+        from torch_matrix.execute.slurm.dispatch import on_cluster
+
+        return partial(on_cluster, self.spec.file.slurm)
+
+    def _write_page(self, store: Store) -> Run:
+        run = merge([store.run()])
+        if store.page_is_stale():
+            from torch_matrix.report.html import write_html
+
+            write_html(run, store.folder / PAGE)
+        return run
+
+    def _made_from(self, file: str) -> Environment:
+        if not Path(split_extras(file)[0]).is_file():
+            names = ", ".join(env.name for env in self.expansion.environments[:10])
+            remedy = f"The environments are {names}." if names else ""
+            raise InputError(f"there is no file or environment {file!r}", remedy)
+        found = expand_file(self.spec, Path(file), self.catalog, self.site.default_backend)
+        self.expansion.remakers |= found.remakers
+        for note in found.notes:
+            self.progress.note(note)
+        return self._with_tools(found.environments[0])
+
+    def _with_tools(self, env: Environment) -> Environment:
+        """Add what runs the cases, such as pytest, to an environment that matrix builds."""
+        if env.is_users_own and not env.dockerfile:
+            return env
+        listed = set(map(package_name, (*env.packages, *env.locked)))
+        return replace(env, packages=(*env.packages, *(t for t in self._tools if t not in listed)))
+
+    @cached_property
+    def _tools(self) -> list[str]:
+        try:
+            return list(dict.fromkeys(tool for case in self.cases for tool in case.tools))
+        except InputError:  # It is raised again by whatever needs the cases.
+            return []

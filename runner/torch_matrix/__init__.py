@@ -29,16 +29,16 @@ if TYPE_CHECKING:
     from torch_matrix.errors import MatrixError as MatrixError
     from torch_matrix.execute.options import Progress as Progress
     from torch_matrix.model.result import Result as Result
-    from torch_matrix.search.bisect_result import BisectResult as BisectResult
-    from torch_matrix.search.diff_result import DiffResult as DiffResult
+    from torch_matrix.search.bisect.result import BisectResult as BisectResult
+    from torch_matrix.search.diff.result import DiffResult as DiffResult
     from torch_matrix.search.trace.result import TraceResult as TraceResult
 
 # Each name is imported on first use, so that a command pays only for its own part.
 _MODULES = {
-    "BisectResult": "torch_matrix.search.bisect_result",
+    "BisectResult": "torch_matrix.search.bisect.result",
     "CheckResult": "torch_matrix.catalog.check_result",
     "DiagnoseResult": "torch_matrix.diagnosis.result",
-    "DiffResult": "torch_matrix.search.diff_result",
+    "DiffResult": "torch_matrix.search.diff.result",
     "Finding": "torch_matrix.analysis.findings",
     "InputError": "torch_matrix.errors",
     "MatrixError": "torch_matrix.errors",

@@ -10,7 +10,7 @@ from torch_matrix.analysis.differences import Side, differences
 from torch_matrix.model.environment import Environment, Origin
 from torch_matrix.model.result import Result
 from torch_matrix.plan.expand import environment_for
-from torch_matrix.search import moves
+from torch_matrix.search.diff import moves
 from torch_matrix.search.twin import same_build
 
 CATALOG = catalog.load()

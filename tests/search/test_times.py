@@ -17,10 +17,10 @@ from torch_matrix.analysis.differences import Side
 from torch_matrix.analysis.ratios import difference, t_quantile
 from torch_matrix.model.environment import Environment
 from torch_matrix.report.document import SCHEMA
-from torch_matrix.search.diff import Diff
-from torch_matrix.search.diff_time import Times
+from torch_matrix.search.diff.diff import Diff
+from torch_matrix.search.diff.times import Times
+from torch_matrix.search.diff.verdict import verdict
 from torch_matrix.search.timer import Turns
-from torch_matrix.search.verdict import verdict
 
 WORK = """
     import os, time

@@ -9,7 +9,7 @@ from torch_matrix.analysis.chance import repeats_needed
 from torch_matrix.analysis.findings import find
 from torch_matrix.analysis.ratios import difference, is_settled, take_turns
 from torch_matrix.analysis.release_trials import ReleaseTrials
-from torch_matrix.search.sampling import is_confirmed, sample
+from torch_matrix.search.diff.sampling import is_confirmed, sample
 
 
 def grid(size, cases=1):

@@ -16,10 +16,11 @@ from torch_matrix.api.arguments import (
 )
 from torch_matrix.errors import InputError
 from torch_matrix.execute.options import Options, Progress
-from torch_matrix.search import bisect_result, diff_result
-from torch_matrix.search.bisect_plan import Question, command_to_repeat, run_bisect
-from torch_matrix.search.diff import run_diff
-from torch_matrix.search.releases import Where
+from torch_matrix.search.bisect import result as bisect_result
+from torch_matrix.search.bisect.plan import Question, command_to_repeat, run_bisect
+from torch_matrix.search.bisect.releases import Where
+from torch_matrix.search.diff import result as diff_result
+from torch_matrix.search.diff.diff import run_diff
 from torch_matrix.search.subjects import choose_cases, subjects_of
 from torch_matrix.search.timer import Timer
 from torch_matrix.search.trials import Trials

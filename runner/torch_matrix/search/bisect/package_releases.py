@@ -11,8 +11,8 @@ from torch_matrix.errors import InputError
 from torch_matrix.install.layer import is_part_of_torch
 from torch_matrix.install.releases import release_files
 from torch_matrix.model.environment import Environment, Layer
-from torch_matrix.search.candidates import Candidates
-from torch_matrix.search.package_probes import installed_in
+from torch_matrix.search.bisect.candidates import Candidates
+from torch_matrix.search.diff.package_probes import installed_in
 from torch_matrix.util.versions import in_series
 from torch_matrix.workspace import Workspace
 

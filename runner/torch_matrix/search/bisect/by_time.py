@@ -10,11 +10,11 @@ from torch_matrix.errors import MatrixError
 from torch_matrix.execute.options import Options
 from torch_matrix.model.cell import Cell
 from torch_matrix.model.environment import Environment
-from torch_matrix.search import ends
-from torch_matrix.search.bisection import Bisection, RunCounts, Step, oldest_first
-from torch_matrix.search.candidates import Candidates
-from torch_matrix.search.first_runs import first_runs
-from torch_matrix.search.one_value import find_value
+from torch_matrix.search.bisect import ends
+from torch_matrix.search.bisect.answer import Bisection, RunCounts, Step, oldest_first
+from torch_matrix.search.bisect.candidates import Candidates
+from torch_matrix.search.bisect.first_runs import first_runs
+from torch_matrix.search.bisect.one_value import find_value
 from torch_matrix.search.subjects import Subject
 from torch_matrix.search.timer import Timer, Turns, halfway
 from torch_matrix.workspace import Workspace

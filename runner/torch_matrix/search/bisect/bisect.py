@@ -13,13 +13,13 @@ from torch_matrix.errors import MatrixError
 from torch_matrix.execute.options import Options
 from torch_matrix.model.environment import Environment
 from torch_matrix.model.result import FAILING, MEASURED, Result
-from torch_matrix.search import ends
-from torch_matrix.search.bisection import Bisection, RunCounts, Step, oldest_first
-from torch_matrix.search.candidates import Candidates
-from torch_matrix.search.first_runs import first_runs
-from torch_matrix.search.one_test import changed_tests, find_test, result_of_test
-from torch_matrix.search.one_value import FollowedValue, find_value, numbers_of
-from torch_matrix.search.prefetch import Prefetch
+from torch_matrix.search.bisect import ends
+from torch_matrix.search.bisect.answer import Bisection, RunCounts, Step, oldest_first
+from torch_matrix.search.bisect.candidates import Candidates
+from torch_matrix.search.bisect.first_runs import first_runs
+from torch_matrix.search.bisect.one_test import changed_tests, find_test, result_of_test
+from torch_matrix.search.bisect.one_value import FollowedValue, find_value, numbers_of
+from torch_matrix.search.bisect.prefetch import Prefetch
 from torch_matrix.search.subjects import Subject
 from torch_matrix.search.trials import Trials
 from torch_matrix.workspace import Workspace

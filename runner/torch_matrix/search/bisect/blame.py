@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from torch_matrix.analysis.narrowing import Narrowing
 from torch_matrix.analysis.release_search import Boundary
 from torch_matrix.model.environment import Environment
-from torch_matrix.search.candidates import Candidates
-from torch_matrix.search.package_probes import PackageProbes
+from torch_matrix.search.bisect.candidates import Candidates
+from torch_matrix.search.diff.package_probes import PackageProbes
 from torch_matrix.workspace import Workspace
 
 #: Says whether an environment is good. The flag asks for enough runs to rule out chance.

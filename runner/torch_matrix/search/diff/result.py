@@ -9,8 +9,8 @@ from torch_matrix.analysis.differences import Difference
 from torch_matrix.analysis.printed import Printed
 from torch_matrix.analysis.ratios import LEAST_GAPS, Ratio
 from torch_matrix.analysis.suite_runs import flaky_tests, tests_apart
-from torch_matrix.search import verdict
-from torch_matrix.search.diff import Diff
+from torch_matrix.search.diff import verdict
+from torch_matrix.search.diff.diff import Diff
 from torch_matrix.search.subjects import Subject
 from torch_matrix.util.files import show_size
 from torch_matrix.util.redact import Redactor

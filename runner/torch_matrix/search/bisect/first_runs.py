@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from torch_matrix.execute.options import Options
 from torch_matrix.model.result import Result
-from torch_matrix.search.bisection import RunCounts
-from torch_matrix.search.candidates import Candidates
+from torch_matrix.search.bisect.answer import RunCounts
+from torch_matrix.search.bisect.candidates import Candidates
 from torch_matrix.search.subjects import Subject
 from torch_matrix.workspace import Workspace
 

@@ -7,7 +7,7 @@ from torch_matrix.errors import InputError
 from torch_matrix.install.layer import is_part_of_torch
 from torch_matrix.install.releases import ReleaseFile, release_files
 from torch_matrix.model.environment import Environment, Layer, Origin
-from torch_matrix.search.candidates import Candidates
+from torch_matrix.search.bisect.candidates import Candidates
 from torch_matrix.util.versions import package_name
 from torch_matrix.workspace import Workspace
 

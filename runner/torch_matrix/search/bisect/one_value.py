@@ -8,7 +8,7 @@ from torch_matrix.analysis.wording import some
 from torch_matrix.errors import InputError
 from torch_matrix.model.case import Case
 from torch_matrix.model.result import Result, Status
-from torch_matrix.search.releases import checked
+from torch_matrix.search.bisect.releases import checked
 from torch_matrix.spec.case_file import NumberPattern
 from torch_matrix.util.files import digest
 

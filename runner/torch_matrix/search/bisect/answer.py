@@ -6,8 +6,8 @@ from torch_matrix.analysis.ratios import Ratio
 from torch_matrix.analysis.release_search import Boundary
 from torch_matrix.analysis.release_trials import Runs
 from torch_matrix.model.result import Result
-from torch_matrix.search.blame import Blame
-from torch_matrix.search.candidates import Candidates
+from torch_matrix.search.bisect.blame import Blame
+from torch_matrix.search.bisect.candidates import Candidates
 from torch_matrix.search.subjects import Subject
 
 

@@ -8,8 +8,8 @@ from torch_matrix.analysis.ratios import Ratio
 from torch_matrix.analysis.release_search import Boundary
 from torch_matrix.analysis.release_trials import judge
 from torch_matrix.analysis.wording import listed
-from torch_matrix.search.bisection import Bisection, RunCounts, Step
-from torch_matrix.search.blame import Blame
+from torch_matrix.search.bisect.answer import Bisection, RunCounts, Step
+from torch_matrix.search.bisect.blame import Blame
 from torch_matrix.util.text import counted, one_line
 from torch_matrix.util.versions import minor
 

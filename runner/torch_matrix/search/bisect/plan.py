@@ -10,17 +10,17 @@ from pathlib import Path
 from torch_matrix.errors import InputError
 from torch_matrix.execute.options import Options
 from torch_matrix.model.case import Case
-from torch_matrix.search.bisect import Bisect
-from torch_matrix.search.bisect_time import TimeBisect
-from torch_matrix.search.bisection import Bisection, RunCounts
-from torch_matrix.search.blame import blame
-from torch_matrix.search.candidates import Candidates
-from torch_matrix.search.commits import Commits
-from torch_matrix.search.days import Days
-from torch_matrix.search.one_value import with_pattern
-from torch_matrix.search.package_releases import PackageReleases
-from torch_matrix.search.releases import Releases, Where, fixed_environment
-from torch_matrix.search.repository import Repository
+from torch_matrix.search.bisect.answer import Bisection, RunCounts
+from torch_matrix.search.bisect.bisect import Bisect
+from torch_matrix.search.bisect.blame import blame
+from torch_matrix.search.bisect.by_time import TimeBisect
+from torch_matrix.search.bisect.candidates import Candidates
+from torch_matrix.search.bisect.commits import Commits
+from torch_matrix.search.bisect.days import Days
+from torch_matrix.search.bisect.one_value import with_pattern
+from torch_matrix.search.bisect.package_releases import PackageReleases
+from torch_matrix.search.bisect.releases import Releases, Where, fixed_environment
+from torch_matrix.search.bisect.repository import Repository
 from torch_matrix.search.subjects import Subject, choose_cases, subjects_of
 from torch_matrix.util.redact import public_arguments
 from torch_matrix.workspace import Workspace

@@ -8,7 +8,7 @@ from torch_matrix.analysis.cell_runs import differ
 from torch_matrix.analysis.ratios import LEAST_GAPS, LOOKS, Ratio
 from torch_matrix.analysis.repeats import MAX_SECONDS
 from torch_matrix.model.environment import Environment
-from torch_matrix.search.sampling import Pair
+from torch_matrix.search.diff.sampling import Pair
 from torch_matrix.search.subjects import Subject
 from torch_matrix.search.timer import Timer, Turns
 from torch_matrix.workspace import Workspace

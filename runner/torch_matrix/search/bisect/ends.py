@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from torch_matrix.analysis.ratios import Ratio
 from torch_matrix.errors import InputError, MatrixError
 from torch_matrix.model.result import FAILING, MEASURED, RETRIED, Result
-from torch_matrix.search.candidates import Candidates
+from torch_matrix.search.bisect.candidates import Candidates
 from torch_matrix.search.subjects import Subject
 from torch_matrix.util.text import one_line
 

@@ -12,9 +12,9 @@ from torch_matrix.analysis.narrowing import Narrowing
 from torch_matrix.errors import BuildError
 from torch_matrix.install.layer import is_part_of_torch
 from torch_matrix.model.environment import Environment, Origin
-from torch_matrix.search import moves
-from torch_matrix.search.moves import Change
-from torch_matrix.search.package_probes import PackageProbes
+from torch_matrix.search.diff import moves
+from torch_matrix.search.diff.moves import Change
+from torch_matrix.search.diff.package_probes import PackageProbes
 from torch_matrix.search.subjects import Subject
 from torch_matrix.search.trials import Trials
 from torch_matrix.search.twin import installable, twin_of

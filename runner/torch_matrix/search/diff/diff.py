@@ -11,9 +11,8 @@ from torch_matrix.analysis.suite_runs import passing_on_one_side
 from torch_matrix.errors import InputError, MatrixError
 from torch_matrix.model.environment import Environment
 from torch_matrix.model.result import RETRIED
-from torch_matrix.search.causes import Explanation, Search
-from torch_matrix.search.diff_time import Times, time_sides
-from torch_matrix.search.sampling import (
+from torch_matrix.search.diff.causes import Explanation, Search
+from torch_matrix.search.diff.sampling import (
     FIRST_RUNS,
     Pair,
     is_compared,
@@ -21,8 +20,9 @@ from torch_matrix.search.sampling import (
     printed,
     sample,
 )
+from torch_matrix.search.diff.time_causes import TimeSearch
+from torch_matrix.search.diff.times import Times, time_sides
 from torch_matrix.search.subjects import Subject
-from torch_matrix.search.time_causes import TimeSearch
 from torch_matrix.search.timer import Timer
 from torch_matrix.search.trials import Trials
 from torch_matrix.search.twin import twin_backend, twin_of

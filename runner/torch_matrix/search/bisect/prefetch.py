@@ -7,7 +7,7 @@ from contextlib import suppress
 from torch_matrix.errors import MatrixError
 from torch_matrix.execute.options import Progress
 from torch_matrix.execute.scheduler import make_environment
-from torch_matrix.search.candidates import Candidates
+from torch_matrix.search.bisect.candidates import Candidates
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.workspace import Workspace
 

@@ -11,8 +11,8 @@ from torch_matrix.errors import InputError
 from torch_matrix.model.case import Case
 from torch_matrix.model.environment import Environment
 from torch_matrix.project.project import Project
-from torch_matrix.search.candidates import Candidates
-from torch_matrix.search.repository import Repository
+from torch_matrix.search.bisect.candidates import Candidates
+from torch_matrix.search.bisect.repository import Repository
 from torch_matrix.search.subjects import Subject
 from torch_matrix.util.text import one_line
 

@@ -6,7 +6,7 @@ from torch_matrix.analysis.cell_runs import CellRuns
 from torch_matrix.analysis.differences import Side
 from torch_matrix.analysis.ratios import Ratio
 from torch_matrix.model.environment import Environment
-from torch_matrix.search.causes import Direction, Explanation, RunsBySubject, Search
+from torch_matrix.search.diff.causes import Direction, Explanation, RunsBySubject, Search
 from torch_matrix.search.subjects import Subject
 from torch_matrix.search.timer import Timer, Turns, halfway
 from torch_matrix.search.trials import Trials

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 from torch_matrix.errors import InputError
 from torch_matrix.model.environment import Environment
 from torch_matrix.plan.expand import environment_for
-from torch_matrix.search.candidates import Candidates
+from torch_matrix.search.bisect.candidates import Candidates
 from torch_matrix.search.twin import current_interpreter
 from torch_matrix.spec import fields
 from torch_matrix.workspace import Workspace

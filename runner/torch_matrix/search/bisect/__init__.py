@@ -1,0 +1,1 @@
+"""`matrix bisect`: which release, commit or day changed an outcome."""

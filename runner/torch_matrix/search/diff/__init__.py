@@ -1,0 +1,1 @@
+"""`matrix diff`: whether two environments give different outcomes, and why."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -42,7 +42,9 @@ class Case:
     timeout: float
     uses_helper: bool
     #: For each parameter, what to show in place of a value that holds a secret.
-    hidden: dict[str, dict[str, str]]
+    hidden: dict[str, dict[str, str]] = field(repr=False)
+    #: The values to hide in whatever is stored or shown of it.
+    secrets: frozenset[str] = field(repr=False)
 
     @property
     def size(self) -> int:

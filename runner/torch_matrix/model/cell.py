@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from torch_matrix.model.case import Case
 from torch_matrix.model.device import Column
 from torch_matrix.model.environment import Environment
+from torch_matrix.util.redact import Redactor
 
 
 @dataclass(frozen=True)
@@ -38,3 +40,13 @@ class Cell:
     @property
     def label(self) -> str:
         return self.case.label(self.params)
+
+    @property
+    def redactor(self) -> Redactor:
+        """Hides the secrets of its case and its environment. All that it outputs goes through."""
+        return _redactor(self.env, self.case)
+
+
+@lru_cache(maxsize=256)
+def _redactor(env: Environment, case: Case) -> Redactor:
+    return Redactor(env.set_variables, case.secrets)

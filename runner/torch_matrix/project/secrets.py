@@ -2,7 +2,9 @@
 
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
 _NAME = re.compile(
     r"\.env(rc|[._-](?!example|sample|template|dist).*)?|.*\.env"
@@ -15,6 +17,16 @@ _NAME = re.compile(
 _FOLDERS = frozenset({".ssh", ".aws", ".azure", ".gnupg", ".kube", ".docker", ".secrets", "gcloud"})
 _PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY")
 _LARGEST_KEY = 16 << 10
+
+
+def credential_files(root: Path, files: Iterable[str]) -> set[str]:
+    """Return those of a project's files, given by absolute path, that must be held back."""
+    found = set()
+    for path in files:
+        with suppress(OSError):
+            if is_secret_file(path, os.path.getsize(path), str(root)):
+                found.add(path)
+    return found
 
 
 def is_secret_file(path: str, size: int, root: str) -> bool:

@@ -19,7 +19,7 @@ from torch_matrix.spec.matrix_file import Spec
 from torch_matrix.spec.outline import Outline, outline
 from torch_matrix.util import shipped_files
 from torch_matrix.util.files import digest, file_digest
-from torch_matrix.util.redact import public_parameters
+from torch_matrix.util.redact import public_parameters, secret_parameters
 
 DEFAULT_TIMEOUT = 600.0
 MOST_COMBINATIONS = 100_000
@@ -144,6 +144,7 @@ class _Loader:
             timeout=file.timeout or (spec and spec.file.timeout) or DEFAULT_TIMEOUT,
             uses_helper=self._mentions_helper(script.parent if script else folder),
             hidden=public_parameters(file.params, spec.variables if spec else {}),
+            secrets=frozenset(secret_parameters(file.params)),
         )
 
     def _roots(self, path: Path) -> list[Path]:

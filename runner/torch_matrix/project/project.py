@@ -9,8 +9,9 @@ from pathlib import Path
 
 from torch_matrix.errors import InputError
 from torch_matrix.project.listing import MOST_FILES, TOO_MANY, Listing, is_within, list_project
+from torch_matrix.project.own_output import is_report
 from torch_matrix.project.secrets import is_secret_file
-from torch_matrix.util.files import show_size
+from torch_matrix.util.files import digest, file_digest, show_size
 
 #: A project up to this size is copied whole. Of a larger one only the smallest files go.
 MOST_BYTES = 2 << 30
@@ -78,6 +79,24 @@ class Project:
                 copy.files[path] = Path(path)
         return copy
 
+    @cached_property
+    def content_digest(self) -> str:
+        """A digest of the name, content and mode of everything that a container gets a copy of.
+
+        The matrix file counts by its meaning, elsewhere, and our own reports do not count.
+        """
+        stamps = {
+            path: _stamp(source)
+            for path, source in self.copy.files.items()
+            if path != self.matrix_file and not is_report(source)
+        }
+        return digest(stamps, self.copy.left_out)
+
+    @property
+    def is_hashed_whole(self) -> bool:
+        """Whether `content_digest` covers all that a container sees. Mounted files it does not."""
+        return not {TOO_LARGE, TOO_MANY}.intersection(self.copy.left_out.values())
+
     def _check_brought(self, size: int) -> None:
         cut = [path for path, why in self.listing.unlisted.items() if why == TOO_MANY]
         if size > MOST_BYTES or any(is_within(path, top) for path in cut for top in self.brought):
@@ -101,6 +120,13 @@ class Project:
                 room -= sizes[path]
                 chosen.add(path)
         return chosen
+
+
+def _stamp(path: Path) -> str:
+    try:
+        return "folder" if path.is_dir() else f"{file_digest(path)} {path.stat().st_mode & 0o100}"
+    except OSError:
+        return "absent"
 
 
 def ancestors(path: str) -> list[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.fixtures import site_settings
-from tests.support.index import Index
+from tests.support.index import Index, TorchIndex
 
 PYTHON = "{}.{}".format(*sys.version_info)
 
@@ -14,12 +14,12 @@ PYTHON = "{}.{}".format(*sys.version_info)
 @pytest.fixture
 def torch_index(project, tmp_path):
     """Gives the default index and PyTorch's, both empty."""
-    default, own = Index(), Index()
+    default, own = Index(), TorchIndex()
     default.add_torch("1.7.1", "10.2")
     project.variables |= {
         "MATRIX_CACHE_DIR": str(tmp_path / "cache"),
         "UV_DEFAULT_INDEX": default.url,
-        "MATRIX_TORCH_INDEX": own.url.replace("simple", "whl"),
+        "MATRIX_TORCH_INDEX": own.url,
     }
     project.case("imports", "import torch")
     yield default, own
@@ -30,7 +30,6 @@ def torch_index(project, tmp_path):
 @pytest.mark.real
 def test_an_old_wheel_is_downloaded_once(project, torch_index, torch_python):
     _, own = torch_index
-    own.has_hashes = False
     for variant in ("cu101", "cu110"):
         own.add_torch(f"1.7.1+{variant}", f"{variant[2:4]}.{variant[4]}")
         own.add("torchvision", f"0.8.2+{variant}", requires=["torch==1.7.1"])

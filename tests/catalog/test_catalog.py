@@ -28,6 +28,20 @@ def test_releases_are_in_version_order_and_latest_is_the_last():
     assert load().resolve_release("latest") == releases[-1]
 
 
+@pytest.mark.parametrize(
+    ("cuda", "label"),
+    [("12.6", "2.14.1+cu126"), ("cu129", "2.13.0+cu129"), ("11.8", "2.7.1+cu118")],
+)
+def test_latest_is_the_last_release_that_was_built_for_the_cuda(cuda, label):
+    assert load().find_build("latest", cuda).label == label
+
+
+@pytest.mark.parametrize("release", ["2.9.0", "2.12.1", "2.13.0"])
+def test_cuda_12_9_is_listed_and_not_as_measured(release):
+    build = load().find_build(release, "12.9")
+    assert (build.known, build.measured) == (True, False)
+
+
 def test_text_that_is_no_version_is_refused():
     with pytest.raises(InputError, match="not a torch version"):
         load().find_build("newest")
@@ -51,7 +65,16 @@ def test_listed_builds_are_found(asked, label):
 
 
 @pytest.mark.parametrize(
-    "asked", [("1.7.1", "11.8"), ("1.7.5",), ("1.14",), ("1.11.0", "11.1"), ("2.6.0", "", "conda")]
+    "asked",
+    [
+        ("1.7.1", "11.8"),
+        ("1.7.5",),
+        ("1.14",),
+        ("1.11.0", "11.1"),
+        ("2.6.0", "", "conda"),
+        ("2.15.0", "12.6"),
+        ("2.16.0", "13.0"),
+    ],
 )
 def test_a_build_that_never_existed_is_none(asked):
     assert load().find_build(*asked) is None
@@ -65,6 +88,8 @@ def test_a_build_that_never_existed_is_none(asked):
         ("1.7.0a0+8deb4fe",),
         ("1.1.0",),
         ("2.16.0", "cpu"),
+        ("2.16.0", "13.4"),
+        ("2.15.0.dev20260801", "12.6"),
         ("1.10.2", "11.2", "conda", "conda-forge"),
     ],
 )

@@ -142,3 +142,21 @@ def test_the_api_lists_builds_and_has_no_verdict_if_none_is_named():
 def test_the_api_refuses_a_version_that_is_a_number():
     with pytest.raises(torch_matrix.InputError, match="must be a string"):
         torch_matrix.check(torch=1.10, gpu="sm_86")
+
+
+@pytest.mark.parametrize(
+    ("torch", "gpu", "compiler", "cure"),
+    [
+        ("2.8.0", "B300", "it has the compiler of CUDA 12.8", "2.10.0+cu129"),
+        ("2.8.0+cu129", "B300", "its Triton has the compiler of CUDA 12.8", "2.10.0+cu129"),
+        ("2.11.0", "Thor", "its Triton has the compiler of CUDA 12.9", "2.12.0"),
+    ],
+)
+def test_native_code_is_not_all_that_a_gpu_newer_than_the_compiler_needs(
+    torch, gpu, compiler, cure
+):
+    found = torch_matrix.check(torch=torch, gpu=gpu)
+    assert found.verdict == "native" and "torch.compile" in found.reason
+    assert compiler in found.reason
+    assert f"to compile  pip install torch=={cure}" in str(found)
+    assert "compile" not in torch_matrix.check(torch=cure, gpu=gpu).reason

@@ -48,6 +48,7 @@ def test_other_wheels_are_tagged_and_found_under_the_index(asked, pages):
         (("1.7.1", "11.0"), "torchvision", "torchvision==0.8.2+cu110"),
         (("1.7.1", "11.0"), "torchaudio", "torchaudio==0.7.2"),
         (("2.0.1", "11.8"), "torchaudio", "torchaudio==2.0.2+cu118"),
+        (("2.14.1", "12.6"), "torchaudio", "torchaudio==2.11.0+cu126"),
         (("9.9.0",), "torchvision", None),
         (("1.7.1",), "scipy", None),
     ],
@@ -86,3 +87,9 @@ def test_every_wheel_has_a_python_and_a_line_that_installs_it():
         assert default_python(build) in build.pythons
         assert Requirement(words[2]).specifier.contains(build.label)
         assert any(word.startswith("https:") for word in words) is not build.default
+
+
+def test_no_wheel_for_cuda_12_leaves_its_companions_to_the_default_index():
+    """The newest there are built for CUDA 13, and outrank the last ones for CUDA 12."""
+    wheels = [b for b in load().all_builds if b.source == "wheel" and b.cuda.startswith("12.")]
+    assert [build.label for build in wheels if not (build.torchvision and build.torchaudio)] == []

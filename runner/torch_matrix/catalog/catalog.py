@@ -17,6 +17,9 @@ from torch_matrix.util.versions import numbers
 #: PyTorch's own conda channels. They are closed, and the catalogue lists all of their builds.
 OFFICIAL_CHANNELS = ("pytorch", "pytorch-lts")
 _FIRST_CUDA_ON_ARM = (2, 4)
+#: The last series with builds for CUDA 13.0 or earlier.
+#: https://github.com/pytorch/pytorch/issues/190385
+_LAST_WITH_CUDA_13_0 = (2, 14)
 
 
 def parse_release(text: str) -> Version:
@@ -59,10 +62,15 @@ class Catalog:
         """Return the releases, oldest first, without any pre-release that a user has added."""
         return [str(version) for version in self._by_release if not version.is_prerelease]
 
-    def resolve_release(self, text: str) -> str:
-        """Turn a series such as `1.10` into its newest patch on the default index."""
+    def resolve_release(self, text: str, cuda: str = "") -> str:
+        """Turn a series such as `1.10` into its newest patch on the default index.
+
+        `latest` is the newest release that has a wheel for `cuda`, as pip finds on its index.
+        """
         if text.strip().lower() == "latest":
-            return self.releases()[-1]
+            newest_first = self.releases()[::-1]
+            built = (release for release in newest_first if self.find_build(release, cuda))
+            return next(built, newest_first[0])
         version = parse_release(text)
         given = version.release
         if len(given) > 2 or version.public != version.base_version:
@@ -85,7 +93,7 @@ class Catalog:
         self, torch: str, cuda: str = "", source: str = "wheel", channel: str = ""
     ) -> Build | None:
         """Return the build, None if there is none, or a placeholder if the rows cannot tell."""
-        version = parse_release(self.resolve_release(torch))
+        version = parse_release(self.resolve_release(torch, cuda))
         try:
             cuda = parse_cuda(cuda) if cuda else _cuda_in_tag(version.local or "")
         except ValueError as error:
@@ -95,10 +103,12 @@ class Catalog:
             found = next((build for build in rows if build.cuda == cuda), None)
         else:
             found = self._default_build(rows)
-        if found or self._lists_everything(version, source, channel):
+        if found or self._is_ruled_out(version, cuda, source, channel):
             return found
         kind: Source = "conda" if source == "conda" else "wheel"
-        return replace(_placeholder(version.public, cuda, kind, channel), machine=self.machine)
+        placeholder = _placeholder(version.public, cuda, kind, channel)
+        # The variants of a release are built for the same Pythons.
+        return replace(placeholder, machine=self.machine, pythons=rows[0].pythons if rows else ())
 
     def find_gpu(self, text: str) -> GpuModel | None:
         return find_model(self.gpus, text)
@@ -130,7 +140,7 @@ class Catalog:
         usual = [build.cuda for build in self.builds(rows[0].torch) if build.default]
         return min(rows, key=lambda build: (build.cuda not in usual, build.cuda == "cpu"))
 
-    def _lists_everything(self, version: Version, source: str, channel: str) -> bool:
+    def _is_ruled_out(self, version: Version, cuda: str, source: str, channel: str) -> bool:
         """Return whether a build with no row can be taken not to exist."""
         if source == "conda" and channel and channel not in OFFICIAL_CHANNELS:
             return False
@@ -139,6 +149,8 @@ class Catalog:
             return False
         if not Version(releases[0]) <= Version(version.public) <= Version(releases[-1]):
             return False
+        if version.release[:2] > _LAST_WITH_CUDA_13_0 and () < numbers(cuda) <= (13, 0):
+            return True
         if self.machine == ARM:
             return source == "conda" or version.release < _FIRST_CUDA_ON_ARM
         if self.machine != X86:

@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING, Any
 from torch_matrix.catalog.catalog import Catalog
 from torch_matrix.catalog.cuda_names import sm_name
 from torch_matrix.catalog.install import install_line
-from torch_matrix.catalog.rules import Judgement, Verdict, judge, smallest_change, working_builds
+from torch_matrix.catalog.rules import (
+    Judgement,
+    Verdict,
+    compiler_limit,
+    judge,
+    smallest_change,
+    working_builds,
+)
 from torch_matrix.model.build import Build
 from torch_matrix.model.platform import X86
 from torch_matrix.util.versions import numbers
@@ -159,8 +166,19 @@ def _on_gpu(catalog: Catalog, build: Build, gpu: CheckedGpu) -> CheckResult:
             rows.append(("change", "update the driver"))
         else:
             rows.append(("change", "no build in the catalogue runs natively on this GPU"))
+    elif compiler_limit(build, gpu.arch, catalog) and (later := _compiles(catalog, build, gpu)):
+        rows.append(("to compile", _replace_command(build, later)))
     text = _text(found, rows)
     return CheckResult(text, found.verdict, found.reason, _describe(build), gpu, change)
+
+
+def _compiles(catalog: Catalog, build: Build, gpu: CheckedGpu) -> Build | None:
+    """Return the first wheel from `build`'s release on whose compilers know the GPU."""
+    for other in working_builds(catalog, gpu.arch, gpu.driver):
+        is_later = other.source == "wheel" and numbers(other.torch) >= numbers(build.torch)
+        if is_later and not compiler_limit(other, gpu.arch, catalog):
+            return other
+    return None
 
 
 def _replace_command(old: Build, new: Build) -> str:

@@ -12,7 +12,7 @@ from packaging.version import Version
 
 from torch_matrix.catalog.catalog import Catalog
 from torch_matrix.catalog.tables import DATA, load
-from torch_matrix.model.build import COMPANIONS
+from torch_matrix.model.build import COMPANIONS, Build
 from torch_matrix.util.versions import in_series, minor, numbers, release
 
 TABLE = DATA / "companions.csv"
@@ -81,6 +81,19 @@ def release_for(package: str, torch: str) -> str:
     named = [fit for fit in fits_of(package) if fit.torch]
     fitting = [fit.version for fit in named if release(torch) in SpecifierSet(fit.torch)]
     return fitting[-1] if fitting else ""
+
+
+def companion_releases(build: Build, name: str) -> list[str]:
+    """Return the known releases of torchvision or torchaudio that work with a build, newest last.
+
+    The newest ones serve every later torch, but only with the same major version of CUDA, and
+    they came out after the builds for CUDA 12 had ended.
+    """
+    releases = {getattr(build, name)} - {""}
+    if build.cuda == "cpu" or numbers(build.cuda) >= (13,):
+        open_ended = (fit for fit in fits_of(name) if fit.torch.startswith(">="))
+        releases |= {fit.version for fit in open_ended if build.torch in SpecifierSet(fit.torch)}
+    return sorted(releases, key=Version)
 
 
 def torch_for(package: str, version: str, catalog: Catalog) -> str:

@@ -13,7 +13,7 @@ from torch_matrix.catalog.cuda_names import parse_arch, sm_name
 from torch_matrix.catalog.model import GpuModel
 
 _NOISE = {"nvidia", "geforce", "tesla", "quadro", "grid", "rtx", "gtx", "gt", "gpu", "generation"}
-_EDITIONS = {"ti", "super", "ada", "pro", "titan", "x", "xp", "v", "pascal"}
+_EDITIONS = {"ti", "super", "ada", "pro", "titan", "x", "xp", "v", "pascal", "thor"}
 _SYNONYMS = {"mobile": "laptop", "notebook": "laptop", "hbm3": "sxm5"}
 _GLUED = re.compile(r"(nvidia|geforce|tesla|quadro|titan|rtx|gtx|gt(?=\d)|super|laptop|pcie)")
 _MODEL = re.compile(r"[a-z]{1,2}\d+[a-z]?|\d{3,4}[a-z]{0,2}")

@@ -14,6 +14,8 @@ class Toolkit:
     compatible_driver: str = ""
     min_arch: str = ""
     max_arch: str = ""
+    #: The architectures below `max_arch` that came out after it.
+    lacks: tuple[str, ...] = ()
 
     @property
     def least_driver(self) -> str:

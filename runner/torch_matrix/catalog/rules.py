@@ -8,12 +8,15 @@ from torch_matrix.catalog.cuda_names import parse_arch, sm_name
 from torch_matrix.catalog.model import Cudnn, Toolkit
 from torch_matrix.catalog.tables import load
 from torch_matrix.model.build import Build
-from torch_matrix.util.versions import numbers
+from torch_matrix.util.versions import minor, numbers
 
 Verdict = Literal["native", "jit", "unsupported", "driver_too_old", "cpu_only", "unknown"]
 
 #: Jetson modules, which share no machine code with the other GPUs of their major version.
 _JETSON = {(5, 3), (6, 2), (7, 2), (8, 7), (10, 1)}
+#: The CUDA of the ptxas that a series' Triton uses for Blackwell, whatever torch's own CUDA is.
+#: Later series know every such GPU. https://github.com/triton-lang/triton/issues/7964
+_TRITON_CUDA = {"2.7": "12.8", "2.8": "12.8", "2.9": "12.8", "2.10": "12.9", "2.11": "12.9"}
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,8 @@ def judge(build: Build, arch: str, driver: str = "", catalog: Catalog | None = N
     toolkit = catalog.find_toolkit(build.cuda)
     found = _judge_code(build, gpu, toolkit)
     found = _judge_cudnn(found, build, gpu, catalog.find_cudnn(build.cudnn))
+    if found.verdict == "native" and (limit := compiler_limit(build, gpu, catalog)):
+        found = _with_sentence(found, limit)
     if found.verdict == "unsupported" or toolkit is None:
         return found
     return _judge_driver(found, build, driver, toolkit)
@@ -126,6 +131,18 @@ def _judge_driver(found: Judgement, build: Build, driver: str, toolkit: Toolkit)
     )
 
 
+def compiler_limit(build: Build, arch: str, catalog: Catalog) -> str:
+    """Return why kernels that are compiled at run time may fail on a GPU; "" if they will not."""
+    compilers = {"it": build.cuda, "its Triton": _TRITON_CUDA.get(minor(build.torch), "")}
+    for owner, cuda in compilers.items():
+        if is_newer_than_toolkit(arch, catalog.find_toolkit(cuda)):
+            return (
+                "But kernels that are compiled at run time, as by torch.compile, may fail: "
+                f"{owner} has the compiler of CUDA {cuda}, which does not know {sm_name(arch)}."
+            )
+    return ""
+
+
 def _with_sentence(found: Judgement, sentence: str) -> Judgement:
     return Judgement(found.verdict, f"{found.reason} {sentence}")
 
@@ -173,9 +190,11 @@ def smallest_change(catalog: Catalog, build: Build, arch: str, driver: str = "")
 
 
 def is_newer_than_toolkit(arch: str, toolkit: Toolkit | None) -> bool:
-    """Return whether kernels that are compiled at run time cannot be made for the GPU."""
-    newest = numbers(toolkit.max_arch) if toolkit else ()
-    return bool(newest) and numbers(parse_arch(arch) or "") > newest
+    """Return whether a GPU came out after a CUDA release, whose compiler then refuses it."""
+    gpu = parse_arch(arch)
+    if not gpu or not toolkit or not toolkit.max_arch:
+        return False
+    return gpu in toolkit.lacks or numbers(gpu) > numbers(toolkit.max_arch)
 
 
 def _cuda_number(build: Build) -> float:

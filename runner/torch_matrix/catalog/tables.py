@@ -198,6 +198,7 @@ def _toolkit(row: _Row) -> Toolkit:
         compatible_driver=row.text("compatible_driver", _DOTTED),
         min_arch=row.arch("min_arch"),
         max_arch=row.arch("max_arch"),
+        lacks=row.archs("lacks"),
     )
 
 

@@ -18,7 +18,7 @@ from torch_matrix.model.build import Build, Source
 from torch_matrix.model.environment import Environment, Origin
 from torch_matrix.model.platform import X86, in_container
 from torch_matrix.plan.exclude import excludes_environment
-from torch_matrix.plan.from_file import NoTorchError, completed_row, names_torch, with_file
+from torch_matrix.plan.from_file import NoTorchError, completed_row, torch_note, with_file
 from torch_matrix.plan.options import origin_of, package_levels, with_options
 from torch_matrix.plan.packages import Level, with_packages, without_packages
 from torch_matrix.spec.document import Document, KeyPath
@@ -160,8 +160,9 @@ def _maker(
         except NoTorchError as error:
             message = f"{entry.from_file}: {error}"
             raise spec.document.error((*key_path, "from"), message, "Give `torch` too.") from None
-        if is_as_written and row["torch"] and not names_torch(file):
-            notes[f"{entry.from_file} names no torch, so it gets the newest."] = None
+        chosen = row["torch"] if is_as_written else ""
+        if chosen and (note := torch_note(entry.from_file, file, chosen, catalog)):
+            notes[note] = None
         env = _resolve(base, entry, row, catalog, notes)
         env = with_packages(env, [levels[0], own, levels[1]], notes)
         return _with_package_axes(with_file(env, file), row)
@@ -281,7 +282,9 @@ def _resolve(
         catalog = catalog.for_machine(in_container(catalog.machine))
     asked, _, tag = row["torch"].partition("+")
     cuda = rules.parse_cuda(tag) if tag else row["cuda"]
-    torch = catalog.resolve_release(asked)
+    torch = catalog.resolve_release(asked, cuda)
+    if torch != catalog.resolve_release(asked):
+        notes[f"With CUDA {cuda}, `latest` is torch {torch}: no later one is built for it."] = None
     conda = row["source"] == "conda" or (entry.channel and not row["source"])
     source: Source = "conda" if conda else "wheel"
     channel = entry.channel if source == "conda" else ""

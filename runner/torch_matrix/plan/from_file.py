@@ -8,6 +8,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from torch_matrix import catalog as rules
 from torch_matrix.catalog import Catalog
+from torch_matrix.catalog.companions import companion_releases
 from torch_matrix.model.build import COMPANIONS, Build
 from torch_matrix.model.environment import Conda, Environment
 from torch_matrix.plan.packages import applies, pinned_version
@@ -85,9 +86,19 @@ def with_file(env: Environment, file: EnvironmentFile) -> Environment:
     return replace(env, conda=Conda(channels, texts))
 
 
-def names_torch(file: EnvironmentFile) -> bool:
+def _names_torch(file: EnvironmentFile) -> bool:
     """Return whether the requirements have torch, or a package that is made for one torch."""
     return bool({"torch", *COMPANIONS} & set(map(package_name, _asked(file))))
+
+
+def torch_note(name: str, file: EnvironmentFile, torch: str, catalog: Catalog) -> str:
+    """Say which torch was chosen for a file, unless it is the pinned one or the newest."""
+    newest = catalog.releases()[-1]
+    if any(pinned_version(text) for text in _asked(file) if package_name(text) == "torch"):
+        return ""
+    if torch.partition("+")[0] != newest:
+        return f"{name} gets torch {torch}: its requirements, index or Python rule out {newest}."
+    return "" if _names_torch(file) else f"{name} names no torch, so it gets the newest."
 
 
 def _asked(file: EnvironmentFile) -> list[str]:
@@ -104,7 +115,7 @@ def _torch_is_condas(file: EnvironmentFile) -> bool:
         pins = {pinned_version(text) for text in _asked(file) if package_name(text) == "torch"}
         build = _conda_build(file.conda)
         return pins <= {"", build.torch if build else ""}
-    return not names_torch(file)
+    return not _names_torch(file)
 
 
 def _conda_build(conda: CondaFile) -> Build | None:
@@ -177,11 +188,11 @@ def _own_torch(file: EnvironmentFile, python: str, cuda: str, catalog: Catalog) 
 def _meets(build: Build, asked: dict[str, list[str]]) -> bool:
     """Return whether a build, and the companions made for it, are what the file asks for."""
     for name, texts in asked.items():
-        version = getattr(build, name)
-        for specifier in (Requirement(text).specifier for text in texts):
-            candidates = [version, f"{version}+{build.variant}"] if version else []
-            if specifier and not any(specifier.filter(candidates)):
-                return False
+        wanted = SpecifierSet(",".join(str(Requirement(text).specifier) for text in texts))
+        releases = [build.torch] if name == "torch" else companion_releases(build, name)
+        tagged = [f"{release}+{build.variant}" for release in releases]
+        if wanted and not any(wanted.filter([*releases, *tagged])):
+            return False
     return True
 
 

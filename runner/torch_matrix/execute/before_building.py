@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from torch_matrix.backends.docker.backend import DockerBackend
-from torch_matrix.backends.docker.disk import free_for_images
+from torch_matrix.backends.docker.disk import free_for_images, room_for_images
 from torch_matrix.build.forecast import conflicts, wheels_to_download
 from torch_matrix.build.recipe import disk_needed
 from torch_matrix.build.wheels import uses_wheel_cache
@@ -104,10 +104,10 @@ def _disk_notes(envs: list[Environment], host: Host, settings: Settings) -> list
     needed = sum(map(disk_needed, envs))
     if needed and needed > (free := shutil.disk_usage(settings.cache("wheels")).free):
         return [_too_little(needed, settings.cache_dir, free, "set MATRIX_CACHE_DIR, ")]
-    needed = sum(disk_needed(env) for env in envs if env.kind.uses_engine)
-    if needed and isinstance(docker := host.backends["docker"].inner, DockerBackend):
+    sizes = [disk_needed(env) for env in envs if env.kind.uses_engine]
+    if any(sizes) and isinstance(docker := host.backends["docker"].inner, DockerBackend):
         disk = free_for_images(docker.engine)
-        if disk and needed > disk[1]:
+        if disk and (needed := room_for_images(docker.engine, sizes)) > disk[1]:
             return [_too_little(needed, *disk)]
     return []
 

@@ -1,15 +1,52 @@
 """Measures the disk that an engine keeps its images on."""
 
 import shutil
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from torch_matrix.backends.docker.engine import Engine
 
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+_CONTAINERD_SOCKET = "/run/containerd/containerd.sock"
+_CONTAINERD_CONFIG = Path("/etc/containerd/config.toml")
+
 
 def free_for_images(engine: Engine) -> tuple[Path, int] | None:
-    """Return the engine's folder and its free bytes. None if it is not on this machine."""
-    folder = Path(engine.info.get("DockerRootDir") or "/absent")
+    """Return the folder of the images and its free bytes. None if it is not on this machine."""
+    if not engine.is_local:
+        return None
     try:
-        return (folder, shutil.disk_usage(folder).free) if engine.is_local else None
+        folder = _image_folder(engine)
+        return folder, shutil.disk_usage(folder).free
     except OSError:  # The engine runs in a virtual machine.
         return None
+
+
+def room_for_images(engine: Engine, sizes: Sequence[int]) -> int:
+    """Estimate the bytes that an engine needs to build images of these sizes."""
+    if not _uses_containerd_store(engine):
+        return sum(sizes)
+    # Each layer is kept both unpacked and gzipped, and has a third copy while it is committed.
+    return sum(sizes) * 3 // 2 + max(sizes, default=0)
+
+
+def _uses_containerd_store(engine: Engine) -> bool:
+    status = engine.info.get("DriverStatus") or []
+    return ["driver-type", "io.containerd.snapshotter.v1"] in status
+
+
+def _image_folder(engine: Engine) -> Path:
+    """Return Docker's folder, or that of the system's containerd, which `data-root` leaves alone.
+
+    https://github.com/moby/moby/issues/50517
+    """
+    socket = engine.info.get("Containerd", {}).get("Address", _CONTAINERD_SOCKET)
+    if not _uses_containerd_store(engine) or socket != _CONTAINERD_SOCKET:
+        return Path(engine.info.get("DockerRootDir") or "/absent")
+    config = tomllib.loads(_CONTAINERD_CONFIG.read_text()) if _CONTAINERD_CONFIG.exists() else {}
+    return Path(config.get("root") or "/var/lib/containerd")

@@ -25,7 +25,7 @@ from torch_matrix.backends.docker.engine import Engine
 from torch_matrix.backends.hardware import local_gpus
 from torch_matrix.backends.launch import Launch
 from torch_matrix.backends.local import LocalBackend
-from torch_matrix.model.environment import Environment, Origin
+from torch_matrix.model.environment import Environment, Image
 from torch_matrix.plan.expand import environment_for
 from torch_matrix.settings import load_settings
 from torch_matrix.util.cancel import Cancel
@@ -95,7 +95,7 @@ def docker_run(image, on_gpu, *arguments):
     backend = DockerBackend(engine, load_settings())
     attachment = list(gpus.attachments(engine, devices, load_settings().gpu_attachment))[-1]
     config = backend.describe(
-        Launch(Environment("peer", "docker", origin=Origin.IMAGE, image=image), (), devices),
+        Launch(Environment("peer", "docker", Image(image)), (), devices),
         attachment,
     )
     config |= {"Entrypoint": ["python3", "-c", *arguments], "Volumes": {}, "WorkingDir": "/"}

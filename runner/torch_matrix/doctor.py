@@ -21,7 +21,7 @@ from torch_matrix.build import conda
 from torch_matrix.build.wheels import run_uv
 from torch_matrix.errors import BuildError, HostError, MatrixError
 from torch_matrix.execute.full_gpus import describe_full
-from torch_matrix.model.environment import Environment, Origin
+from torch_matrix.model.environment import Environment, Image
 from torch_matrix.model.platform import ARM, X86, this_platform
 from torch_matrix.settings import Settings
 from torch_matrix.util.cancel import Cancel
@@ -169,7 +169,7 @@ def _cuda_in_container(engine: Engine, settings: Settings) -> Check | Skipped:
         image = backend.images.with_python(Cancel())
     except BuildError as error:
         return Skipped(_IN_CONTAINER, f"no image with Python could be built: {error.message}")
-    env = Environment("doctor", "docker", origin=Origin.IMAGE, image=image)
+    env = Environment("doctor", "docker", Image(image))
     remedy = (
         "Install the NVIDIA container toolkit; for Podman, also run `nvidia-ctk cdi generate "
         "--output /etc/cdi/nvidia.yaml`. Or use `backend: local`."

@@ -25,7 +25,7 @@ from torch_matrix.execute.tally import Tally
 from torch_matrix.model.case import Case
 from torch_matrix.model.cell import Cell
 from torch_matrix.model.device import Column
-from torch_matrix.model.environment import Environment, Origin
+from torch_matrix.model.environment import Environment, Interpreter
 from torch_matrix.model.result import Result, Run
 from torch_matrix.plan.cells import NO_CASES, Plan, Selection, make_plan, select_environments
 from torch_matrix.plan.columns import GpuChoice
@@ -115,10 +115,11 @@ class Workspace:
 
     def with_file_options(self, env: Environment) -> Environment:
         """Give an environment that the matrix file does not list what the file sets for all."""
-        own = "name backend origin build exact_cuda python interpreter missing"
-        base = with_options(self.spec, (), Entry())
-        env = replace(base, **{key: getattr(env, key) for key in own.split()})
-        if env.origin is Origin.INTERPRETER:
+        options = with_options(self.spec, (), Entry())
+        env = replace(
+            options, name=env.name, backend=env.backend, base=env.base, missing=env.missing
+        )
+        if isinstance(env.base, Interpreter):
             return replace(env, template=None)
         return self._with_tools(with_packages(env, package_levels(self.spec, (), Entry(), {}), {}))
 
@@ -249,8 +250,11 @@ class Workspace:
         """Add what runs the cases, such as pytest, to an environment that matrix builds."""
         if env.is_users_own and not env.dockerfile:
             return env
-        listed = set(map(package_name, (*env.packages, *env.locked)))
-        return replace(env, packages=(*env.packages, *(t for t in self._tools if t not in listed)))
+        asked = env.packages.requirements
+        listed = set(map(package_name, (*asked, *env.packages.locked)))
+        return env.with_packages(
+            requirements=(*asked, *(t for t in self._tools if t not in listed))
+        )
 
     @cached_property
     def _tools(self) -> list[str]:

@@ -13,7 +13,7 @@ from torch_matrix.build.downloads import Download, fetch
 from torch_matrix.build.programs import build_failure
 from torch_matrix.build.wheels import gather_wheels
 from torch_matrix.errors import BuildError
-from torch_matrix.model.environment import Environment, Origin
+from torch_matrix.model.environment import Environment, Image, Packages
 from torch_matrix.settings import Settings, load_settings
 from torch_matrix.util.cancel import Cancel
 
@@ -27,7 +27,7 @@ def index():
 
 
 def resolve_error(index, tmp_path, *packages):
-    env = Environment("e", "docker", origin=Origin.IMAGE, image="own", packages=packages)
+    env = Environment("e", "docker", Image("own"), Packages(packages))
     settings = Settings(tmp_path / "cache", index=index.url)
     with pytest.raises(BuildError) as caught:
         gather_wheels(env, ["--python", sys.executable], settings, lambda _: None, Cancel())
@@ -94,9 +94,7 @@ def test_a_failing_run_is_named_and_ends_with_its_last_words(engine, tmp_path):
         "FROM {{ base_image }}\nRUN echo 'error: ignored'; seq 500; echo no nvcc here; exit 3\n"
     )
     settings = load_settings()
-    env = Environment(
-        "e", "docker", origin=Origin.IMAGE, image=settings.base_image, template=template
-    )
+    env = Environment("e", "docker", Image(settings.base_image), template=template)
     with pytest.raises(BuildError) as caught:
         Images(engine, settings).make(env, lambda _: None, Cancel())
     assert caught.value.message.startswith("could not build the image at `RUN echo")

@@ -13,7 +13,7 @@ from torch_matrix.backends.launch import Launch
 from torch_matrix.errors import MatrixError
 from torch_matrix.execute.options import Progress
 from torch_matrix.execute.sessions import Session
-from torch_matrix.model.environment import Environment, Origin
+from torch_matrix.model.environment import Environment, Image
 from torch_matrix.util.cancel import Cancel
 
 LISTING = """\
@@ -36,9 +36,7 @@ def test_only_the_chosen_gpus_node_is_passed_and_the_driver_is_read_only():
 @pytest.mark.real
 @pytest.mark.parametrize(("way", "prefix"), [("runtime", ""), ("cdi", "nvidia.com/gpu=")])
 def test_the_engine_takes_a_request_by_uuid(engine, torch_image, way, prefix):
-    launch = Launch(
-        Environment("a", "docker", origin=Origin.IMAGE, image=torch_image("1.7.1")), (), [gpu(1)]
-    )
+    launch = Launch(Environment("a", "docker", Image(torch_image("1.7.1"))), (), [gpu(1)])
     attachment = next(gpus.attachments(engine, launch.gpus, way))
     config = DockerBackend(engine, site_settings()).describe(launch, attachment)
     container = Container(engine, config | {"Entrypoint": ["true"]}, {})
@@ -51,9 +49,7 @@ def test_the_engine_takes_a_request_by_uuid(engine, torch_image, way, prefix):
 
 @pytest.mark.real
 def test_a_gpu_that_did_not_arrive_is_noticed(engine, torch_image):
-    launch = Launch(
-        Environment("a", "docker", origin=Origin.IMAGE, image=torch_image("1.7.1")), (), [gpu(1)]
-    )
+    launch = Launch(Environment("a", "docker", Image(torch_image("1.7.1"))), (), [gpu(1)])
     session = Session(DockerBackend(engine, site_settings()), launch)
     with closing(session), pytest.raises(MatrixError, match="GPU"):
         session.agent(Progress(), Cancel())

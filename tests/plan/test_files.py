@@ -88,8 +88,8 @@ def test_a_page_or_a_pin_for_one_torch_is_named_by_its_line(tmp_path):
 def test_a_local_version_gets_its_page_of_pytorchs_index(tmp_path):
     text = "--extra-index-url https://h.test/whl/cu118\ntorch==2.2.0+cu118\nxformers==0.0.24+cu118"
     env = made_from(tmp_path, "r.txt", text)
-    assert (env.torch, env.cuda, env.indexes) == ("2.2.0", "11.8", ())
-    assert env.links == ("https://h.test/whl/cu118/xformers/",)
+    assert (env.torch, env.cuda, env.packages.indexes) == ("2.2.0", "11.8", ())
+    assert env.packages.links == ("https://h.test/whl/cu118/xformers/",)
     assert made_from(tmp_path, "r.txt", text, torch="2.6.0").cuda == "11.8"
 
 
@@ -106,8 +106,8 @@ def test_conda_forges_versions_in_a_freeze_stand_for_the_releases(tmp_path):
 
 def test_a_numpy_that_lost_its_version_in_a_freeze_suits_torch(tmp_path):
     env = made_from(tmp_path, "r.txt", "torch==1.13.1\nnumpy @ file:///croot/numpy_1/work")
-    assert (env.packages, env.constraints) == (("numpy",), ("numpy<2",))
-    assert not made_from(tmp_path, "r.txt", "torch==1.13.1\nnumpy").constraints
+    assert (env.packages.requirements, env.packages.constraints) == (("numpy",), ("numpy<2",))
+    assert not made_from(tmp_path, "r.txt", "torch==1.13.1\nnumpy").packages.constraints
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,7 @@ def test_requirements_from_a_pyproject(tmp_path, extras, added):
     (tmp_path / "pyproject.toml").write_text(PYPROJECT)
     text = f"matrix: {{torch: 2.2.2}}\nrequirements: pyproject.toml{extras}"
     [env] = expanded(tmp_path, text).environments
-    assert (env.torch, env.packages) == ("2.2.2", ("einops", *added))
+    assert (env.torch, env.packages.requirements) == ("2.2.2", ("einops", *added))
 
 
 def test_a_pyproject_chooses_torch_its_build_and_python(tmp_path):
@@ -134,9 +134,11 @@ def test_a_pyproject_chooses_torch_its_build_and_python(tmp_path):
 def test_a_lock_gives_the_pins_for_its_python_and_platform(tmp_path):
     env = made_from(tmp_path, "pylock.toml", PYLOCK)
     assert (env.torch, env.python) == ("2.5.1", "3.11")
-    assert env.locked == ("sympy==1.13.1", "triton==3.1.0", "numpy==2.1.3")
-    assert "matplotlib==3.9.0" in made_from(tmp_path, "pylock.toml[plots]", PYLOCK).locked
-    assert made_from(tmp_path, "pylock.toml", PYLOCK, torch="2.7.1").locked == ("numpy==2.1.3",)
+    assert env.packages.locked == ("sympy==1.13.1", "triton==3.1.0", "numpy==2.1.3")
+    assert "matplotlib==3.9.0" in made_from(tmp_path, "pylock.toml[plots]", PYLOCK).packages.locked
+    assert made_from(tmp_path, "pylock.toml", PYLOCK, torch="2.7.1").packages.locked == (
+        "numpy==2.1.3",
+    )
 
 
 def test_an_environment_yml_goes_to_conda_as_written(tmp_path):

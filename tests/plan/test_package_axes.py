@@ -15,7 +15,7 @@ def test_names_show_the_packages_that_vary(tmp_path):
         "torch2.6.0-cu124-numpy-lt2-py3.12-docker",
         "torch2.6.0-cu124-numpy-latest-py3.12-docker",
     ]
-    assert envs[0].packages == ("numpy==1.26.4", "six==1.16.*")
+    assert envs[0].packages.requirements == ("numpy==1.26.4", "six==1.16.*")
 
 
 def test_no_deps_installs_the_packages_without_resolving(tmp_path):
@@ -29,7 +29,10 @@ def test_no_deps_installs_the_packages_without_resolving(tmp_path):
 def test_an_axis_replaces_the_pin_of_a_file(tmp_path):
     (tmp_path / "r.txt").write_text("numpy==1.21.0\nsix")
     envs = expanded(tmp_path, GRID + "requirements: r.txt").environments
-    assert {env.packages for env in envs} == {("six", "numpy==1.26.4"), ("six", "numpy==2.1.*")}
+    assert {env.packages.requirements for env in envs} == {
+        ("six", "numpy==1.26.4"),
+        ("six", "numpy==2.1.*"),
+    }
 
 
 @pytest.mark.parametrize(

@@ -7,15 +7,15 @@ import pytest
 from torch_matrix import catalog
 from torch_matrix.analysis.cell_runs import CellRuns, differ, flipped
 from torch_matrix.analysis.differences import Side, differences
-from torch_matrix.model.environment import Environment, Origin
+from torch_matrix.model.environment import Environment, Image, Interpreter
 from torch_matrix.model.result import Result
 from torch_matrix.plan.expand import environment_for
 from torch_matrix.search.diff import moves
 from torch_matrix.search.twin import same_build
 
 CATALOG = catalog.load()
-OWN = Environment("host", "local", origin=Origin.INTERPRETER, interpreter="/usr/bin/python3")
-IMAGE = Environment("box", "docker", origin=Origin.IMAGE, image="theirs")
+OWN = Environment("host", "local", Interpreter("/usr/bin/python3"))
+IMAGE = Environment("box", "docker", Image("theirs"))
 
 
 def ending(*runs):
@@ -112,7 +112,7 @@ def test_a_secret_of_the_shell_is_taken_away_and_never_given():
 
 
 def test_packages_that_come_with_torch_move_with_it():
-    built = replace(environment_for("2.1.2", "docker", CATALOG), frozen=True)
+    built = environment_for("2.1.2", "docker", CATALOG).with_packages(frozen=True)
     ours = {"nvidia-cudnn-cu12": "8.9", "torchvision": "0.16.2", "numpy": "1.26.4", "six": "1"}
     theirs = {"nvidia-cudnn-cu11": "8.5", "torchvision": "0.14.1", "numpy": "1.24.0"}
     box = side(built, torch="2.1.2+cu121", cuda="12.1", python="3.10.1", packages=ours)
@@ -124,10 +124,14 @@ def test_packages_that_come_with_torch_move_with_it():
     assert [change.name for change in changes] == ["torch", "numpy", "six"]
     env = moves.moved(box, host, changes[:1], CATALOG, ours)
     assert env.build.label == "1.13.1+cu117"
-    assert env.packages == ("numpy==1.26.4", "six==1", "torchvision==0.14.1")
+    assert env.packages.requirements == ("numpy==1.26.4", "six==1", "torchvision==0.14.1")
     env = moves.moved(box, host, changes[1:], CATALOG, ours)
     assert env.torch == "2.1.2"
-    assert env.packages == ("numpy==1.24.0", "nvidia-cudnn-cu12==8.9", "torchvision==0.16.2")
+    assert env.packages.requirements == (
+        "numpy==1.24.0",
+        "nvidia-cudnn-cu12==8.9",
+        "torchvision==0.16.2",
+    )
 
 
 def test_a_build_from_source_is_matched_by_the_nearest_published_one():

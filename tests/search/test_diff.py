@@ -4,7 +4,6 @@ import json
 import os
 import sys
 import venv
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -250,7 +249,9 @@ def test_the_twin_of_the_python_on_path(project, torch_image, torch_python, tmp_
 @pytest.mark.real
 def test_a_package_is_found_over_an_own_interpreter_that_stays_as_it_is(project, torch_python):
     backend = LocalBackend(site_settings())
-    old = replace(environment_for("1.7.1", "local", catalog.load()), packages=("numpy==1.23.5",))
+    old = environment_for("1.7.1", "local", catalog.load()).with_packages(
+        requirements=("numpy==1.23.5",)
+    )
     backend.build(old, lambda _: None, Cancel())
     project.matrix(
         {"name": "old", "interpreter": str(backend.python(old))},

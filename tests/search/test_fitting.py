@@ -62,7 +62,7 @@ def test_a_page_of_links_gives_versions_yanks_and_pythons(library, tmp_path):
         '<a href="x/My_Lib-1.0%2Bcpu-py3-none-any.whl#sha256=0" data-requires-python="&gt;=3.12">'
         '<a href="my-lib-2.0.tar.gz" data-yanked><a href="my_lib-3.0.egg"><a href="my-4.0.zip"><a>'
     )
-    env = Environment("any", "local", links=(str(page),))
+    env = Environment("any", "local").with_packages(links=(str(page),))
     files = release_files("my-lib", env, load_settings())
     found = [(str(file.version), file.is_yanked, file.suits("3.11.9")) for file in files]
     assert found == [("1.0+cpu", False, False), ("2.0", True, True)]

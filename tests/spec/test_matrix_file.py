@@ -133,6 +133,6 @@ def test_a_requirements_file_gives_way_to_the_matrix(tmp_path):
     )
     found = expanded(tmp_path, "matrix: {torch: 2.1}\nrequirements: requirements.txt")
     [env] = found.environments
-    assert env.packages == ("six==1.16.0", "torchvision")
-    assert env.links == ("https://x.test/links.html",)
+    assert env.packages.requirements == ("six==1.16.0", "torchvision")
+    assert env.packages.links == ("https://x.test/links.html",)
     assert any("torch==1.4.0 is overridden" in note for note in found.notes)

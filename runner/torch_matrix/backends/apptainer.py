@@ -23,7 +23,7 @@ from torch_matrix.build.downloads import locked
 from torch_matrix.build.fingerprint import apptainer_fingerprint
 from torch_matrix.build.programs import Report, run_program
 from torch_matrix.errors import BuildError, HostError, MatrixError
-from torch_matrix.model.environment import Environment, Origin
+from torch_matrix.model.environment import Environment, ImageFile
 from torch_matrix.settings import Settings
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import digest
@@ -54,7 +54,7 @@ class ApptainerImages:
 
     def path(self, env: Environment) -> Path:
         """Return the image's path, named by digests of the request and of this site's build."""
-        if env.origin is Origin.IMAGE_FILE:
+        if isinstance(env.base, ImageFile):
             return Path(env.image)
         asked = apptainer_fingerprint(env, self.settings)
         folder, stem = self.settings.cache_dir / "apptainer", f"{env.torch or 'own'}-{asked}"
@@ -70,7 +70,7 @@ class ApptainerImages:
         return self._docker.base_id(env) if self._docker else ""
 
     def make(self, env: Environment, report: Report, cancel: Cancel) -> None:
-        if env.origin is Origin.IMAGE_FILE:
+        if isinstance(env.base, ImageFile):
             raise BuildError(f"there is no image at {env.image}")
         folder, docker = self.settings.cache("apptainer"), self._docker
         if docker is None and _needs_engine(env):

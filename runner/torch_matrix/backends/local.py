@@ -21,7 +21,7 @@ from torch_matrix.build.programs import Report, run_program
 from torch_matrix.build.recipe import link_pages, recipe_for
 from torch_matrix.build.wheels import gather_wheels, run_uv, step_flags
 from torch_matrix.errors import BuildError
-from torch_matrix.model.environment import Environment, Origin
+from torch_matrix.model.environment import Environment, Interpreter
 from torch_matrix.settings import Settings
 from torch_matrix.util import shipped_files
 from torch_matrix.util.cancel import Cancel
@@ -51,14 +51,14 @@ class LocalBackend:
         return self.settings.cache_dir / "environments" / f"torch{env.torch}-{key}"
 
     def python(self, env: Environment) -> Path:
-        if env.origin is Origin.INTERPRETER:
+        if isinstance(env.base, Interpreter):
             return Path(env.interpreter)
         return self.prefix(env) / "bin/python"
 
     def identity(self, env: Environment) -> str:
         variables = merged(self.inherited(env), env.variables)
         installed = ""
-        if env.origin is Origin.INTERPRETER:
+        if isinstance(env.base, Interpreter):
             installed = installed_digest(env.interpreter, variables.get("PYTHONPATH", ""))
         return digest(relevant(variables), installed, _inherited_state(variables))
 
@@ -66,12 +66,12 @@ class LocalBackend:
         return []
 
     def is_built(self, env: Environment) -> bool:
-        if env.origin is Origin.INTERPRETER:
+        if isinstance(env.base, Interpreter):
             return os.path.isfile(env.interpreter) and os.access(env.interpreter, os.X_OK)
         return _is_ready(self.prefix(env))
 
     def build(self, env: Environment, report: Report, cancel: Cancel) -> None:
-        if env.origin is Origin.INTERPRETER:
+        if isinstance(env.base, Interpreter):
             raise BuildError(f"there is no interpreter at {env.interpreter}")
         self.settings.cache("environments")
         _build_once(self.prefix(env), lambda: self._install(env, report, cancel), cancel)
@@ -106,7 +106,7 @@ class LocalBackend:
         if not env.conda:
             wheels = gather_wheels(env, target, self.settings, report, cancel)
             sources = [f"--find-links={path.parent}" for path in wheels.paths]
-            links = None if wheels.complete else env.links
+            links = None if wheels.complete else env.packages.links
             if wheels.complete:
                 sources.append("--no-index")
         report("installing")
@@ -118,7 +118,7 @@ class LocalBackend:
                     self.settings,
                     cancel,
                     links=links,
-                    indexes=env.indexes,
+                    indexes=env.packages.indexes,
                 )
 
     def _base_python(self, version: str, report: Report, cancel: Cancel) -> str:
@@ -142,7 +142,7 @@ class LocalBackend:
 
     def inherited(self, env: Environment) -> dict[str, str]:
         """Return this machine's variables, with a built environment activated."""
-        if env.origin is Origin.INTERPRETER:
+        if isinstance(env.base, Interpreter):
             return dict(os.environ)
         prefix = self.prefix(env)
         own = {

@@ -13,7 +13,7 @@ from torch_matrix.build import conda
 from torch_matrix.build.recipe import recipe_for
 from torch_matrix.errors import InputError
 from torch_matrix.model.build import COMPANIONS
-from torch_matrix.model.environment import Environment, Origin
+from torch_matrix.model.environment import Environment
 from torch_matrix.settings import Settings
 from torch_matrix.util import shipped_files
 from torch_matrix.util.redact import without_credentials
@@ -31,9 +31,15 @@ def has_dockerfile(env: Environment) -> bool:
     """Return whether matrix builds an image: a whole one, or a layer on the user's."""
     if not env.kind.is_container or env.missing:
         return False
-    if env.origin is Origin.BUILD or env.installs_torch:
+    if not env.is_users_own or env.installs_torch:
         return True
-    return bool(env.packages or env.urls or env.locked or env.apt or env.template)
+    return bool(
+        env.packages.requirements
+        or env.packages.urls
+        or env.packages.locked
+        or env.packages.apt
+        or env.template
+    )
 
 
 def gets_compiler(env: Environment) -> bool:
@@ -45,7 +51,7 @@ def _kept_packages(env: Environment) -> list[str]:
     """Return the packages of a user's image that adding others must leave as they are."""
     if env.installs_torch:
         return []
-    named = set(map(package_name, (*env.packages, *env.locked)))
+    named = set(map(package_name, (*env.packages.requirements, *env.packages.locked)))
     return ["torch", *(name for name in COMPANIONS if name not in named)]
 
 
@@ -61,7 +67,7 @@ def render_dockerfile(env: Environment, settings: Settings) -> str:
         title = f"{'Packages on' if env.dockerfile else 'From'} {json.dumps(env.from_file.name)}"
     elif env.is_from_image:
         title = f"Packages on {env.image}"
-    extra = " ".join([*map(without_credentials, settings.extra_indexes), *env.own_indexes])
+    extra = " ".join([*map(without_credentials, settings.extra_indexes), *env.packages.indexes])
     indexes = {
         "UV_INDEX_STRATEGY": "unsafe-first-match" if extra else "",
         "UV_DEFAULT_INDEX": without_credentials(settings.index),
@@ -85,9 +91,9 @@ def render_dockerfile(env: Environment, settings: Settings) -> str:
             cuda=env.cuda,
             cudnn=env.cudnn,
             python=env.python,
-            packages=env.packages,
-            locked=env.locked,
-            apt=env.apt,
+            packages=env.packages.requirements,
+            locked=env.packages.locked,
+            apt=env.packages.apt,
             needs_git=recipe.needs_git and not env.template,
             needs_tools=bool(recipe.later or env.template),
             needs_compiler=gets_compiler(env),

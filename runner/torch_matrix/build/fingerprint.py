@@ -36,9 +36,9 @@ def apptainer_fingerprint(env: Environment, settings: Settings) -> str:
 
     It leaves out the site's mirrors, so that the file can be copied to another site.
     """
-    recipe = _recipe_text(recipe_for(env, settings), env.links)
+    recipe = _recipe_text(recipe_for(env, settings), env.packages.links)
     template = file_digest(env.template) if env.template else None
-    return digest(recipe, env.image, template, *env.apt, *_later_inputs(env, settings))
+    return digest(recipe, env.image, template, *env.packages.apt, *_later_inputs(env, settings))
 
 
 def environment_fingerprint(env: Environment, settings: Settings, dockerfile: str) -> str:
@@ -59,7 +59,7 @@ def _later_inputs(env: Environment, settings: Settings) -> list[object]:
     inputs = {
         "constraints": [step.constraints for step in steps if step.constraints],
         "replaces": [step.replaces for step in steps if step.replaces],
-        "indexes": env.own_indexes,
+        "indexes": env.packages.indexes,
         "dockerfile": env.dockerfile.digest if env.dockerfile else "",
     }
     return [(name, value) for name, value in inputs.items() if value]

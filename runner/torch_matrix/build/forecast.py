@@ -55,7 +55,7 @@ def conflicts(envs: Sequence[Environment], settings: Settings) -> dict[Environme
     cancel = Cancel()
 
     def reason(env: Environment) -> str:
-        sources = env.indexes, settings.find_links
+        sources = env.packages.indexes, settings.find_links
         file = folder / digest(local_fingerprint(env, settings), target_flags(env), sources)
         if file.exists() and time.time() - file.stat().st_mtime < _SECONDS_A_CONFLICT_IS_KEPT:
             return file.read_text("utf-8")

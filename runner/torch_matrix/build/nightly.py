@@ -23,9 +23,11 @@ def newest_nightly(settings: Settings, env: Environment) -> str:
     if env.build.source != "wheel":
         raise BuildError("nightly builds of torch are wheels", "Leave out `source` and `channel`.")
     build = replace(env.build, torch=f"{env.torch}.dev0", default=False)
-    companions = [name for name in COMPANIONS if name in map(package_name, env.packages)]
+    companions = [
+        name for name in COMPANIONS if name in map(package_name, env.packages.requirements)
+    ]
     pages = catalog.link_pages(build, settings.torch_index, companions)
-    asked = replace(env, build=None, links=tuple(pages), python=env.python or "3.12")
+    asked = env.with_base(build=None, python=env.python or "3.12").with_packages(links=tuple(pages))
     step = Step((f"torch>={build.torch}", *(f"{name}>=0.dev0" for name in companions)))
     try:
         packages = resolve(asked, step, target_flags(asked, build.machine), settings, Cancel())

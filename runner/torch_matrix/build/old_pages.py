@@ -26,7 +26,7 @@ from torch_matrix.util.versions import minor
 def wheels_without_hashes(env: Environment, settings: Settings) -> list[Download]:
     """Return the pinned wheels of torch and its companions, if their page gives no hash."""
     pages = link_pages(env, settings.torch_index)
-    if env.build is None or len(pages) == len(env.links) or not pages[0].endswith(".html"):
+    if env.build is None or len(pages) == len(env.packages.links) or not pages[0].endswith(".html"):
         return []
     steps = recipe_for(env, settings).steps
     pins = {

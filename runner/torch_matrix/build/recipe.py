@@ -53,11 +53,13 @@ class Recipe:
 
 def link_pages(env: Environment, torch_index: str) -> list[str]:
     if env.build is None or not env.installs_torch:
-        return list(env.links)
-    names = [package_name(package) for package in (*env.packages, *env.locked)]
+        return list(env.packages.links)
+    names = [
+        package_name(package) for package in (*env.packages.requirements, *env.packages.locked)
+    ]
     if env.dockerfile:
         names += COMPANIONS
-    return [*catalog.link_pages(env.build, torch_index, names), *env.links]
+    return [*catalog.link_pages(env.build, torch_index, names), *env.packages.links]
 
 
 def recipe_for(env: Environment, settings: Settings) -> Recipe:
@@ -65,11 +67,11 @@ def recipe_for(env: Environment, settings: Settings) -> Recipe:
     links = tuple(map(without_credentials, link_pages(env, settings.torch_index)))
     if env.is_users_own:
         if build is None:
-            return Recipe(later=_package_steps(env, env.packages), links=links)
+            return Recipe(later=_package_steps(env, env.packages.requirements), links=links)
         return Recipe(later=_steps_over_image(env, build), links=links)
     channels, specs = (env.conda.channels, env.conda.specs) if env.conda else (("conda-forge",), ())
     if build is None or build.source == "conda":
-        packages = env.packages
+        packages = env.packages.requirements
         if build and not env.conda:
             # Only conda has a torchvision that was linked against this torch.
             paired = [name for name in packages if name in COMPANIONS]
@@ -83,8 +85,10 @@ def recipe_for(env: Environment, settings: Settings) -> Recipe:
         torch = tuple(text for text in torch if package_name(text) != "numpy")
     if env.conda:
         torch = torch[:1]
-    fitted = [catalog.companion_requirement(build, p) or p for p in env.packages]
-    later = list(_package_steps(env, env.packages if env.frozen else fitted, torch))
+    fitted = [catalog.companion_requirement(build, p) or p for p in env.packages.requirements]
+    later = list(
+        _package_steps(env, env.packages.requirements if env.packages.frozen else fitted, torch)
+    )
     if env.cudnn:
         version = env.cudnn if env.cudnn.count(".") == 3 else f"{env.cudnn}.*"
         later.append(Step((f"{build.cudnn_package}=={version}",), no_deps=True))
@@ -107,13 +111,13 @@ def _package_steps(
     A lock's pins go in as they are. uv keeps what is installed where it can, so the step after
     them changes only what torch or `packages` needs in another version.
     """
-    steps = [Step(env.locked, no_deps=True)] if env.locked else []
-    wanted = (*packages, *env.urls)
-    if env.frozen:
+    steps = [Step(env.packages.locked, no_deps=True)] if env.packages.locked else []
+    wanted = (*packages, *env.packages.urls)
+    if env.packages.frozen:
         return (*steps, Step(wanted, no_deps=True)) if wanted else tuple(steps)
-    if wanted or (torch and (env.locked or env.constraints)):
+    if wanted or (torch and (env.packages.locked or env.packages.constraints)):
         requirements = tuple(dict.fromkeys([*_bounds(env, torch), *wanted]))
-        steps.append(Step(requirements, constraints=env.constraints))
+        steps.append(Step(requirements, constraints=env.packages.constraints))
     return tuple(steps)
 
 
@@ -127,7 +131,10 @@ def _bounds(env: Environment, torch: Sequence[str]) -> list[str]:
     def with_version(texts: Sequence[str]) -> set[str]:
         return {package_name(text) for text in texts if Requirement(text).specifier}
 
-    pinned, constrained = with_version((*env.packages, *env.locked)), with_version(env.constraints)
+    pinned, constrained = (
+        with_version((*env.packages.requirements, *env.packages.locked)),
+        with_version(env.packages.constraints),
+    )
     bounds = []
     for text in torch:
         name = package_name(text)
@@ -140,11 +147,11 @@ def _steps_over_image(env: Environment, build: Build) -> tuple[Step, ...]:
     """Replace the torch of a Dockerfile's image, and those of its companions that it has."""
     pin = catalog.pip_requirements(build)[0]
     # To uv, the image's 2.6.0+cpu is a 2.6.0, whichever CUDA was asked for.
-    steps = [Step((pin,), replaces="torch")] if env.exact_cuda else []
+    steps = [Step((pin,), replaces="torch")] if env.base.exact_cuda else []
     steps.append(Step((pin,)))
     for name in COMPANIONS:
         steps.append(Step((pin, catalog.companion_requirement(build, name) or name), replaces=name))
-    packages = [catalog.companion_requirement(build, p) or p for p in env.packages]
+    packages = [catalog.companion_requirement(build, p) or p for p in env.packages.requirements]
     return (*steps, *_package_steps(env, packages, [pin]))
 
 

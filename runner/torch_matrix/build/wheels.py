@@ -167,18 +167,18 @@ def resolve(
                 settings,
                 cancel,
                 links=links,
-                indexes=env.indexes,
+                indexes=env.packages.indexes,
                 stdin="\n".join(step.requirements),
             )
         return list(tomllib.loads(lock).get("packages", []))
 
     pages = link_pages(env, settings.torch_index)
     mirrored = settings.index or settings.extra_indexes or settings.find_links
-    if mirrored and len(pages) > len(env.links):
+    if mirrored and len(pages) > len(env.packages.links):
         # A company's index may carry +cu builds while PyTorch's own is out of reach.
         with suppress(BuildError):
-            return attempt(env.links)
+            return attempt(env.packages.links)
     if unhashed := wheels_without_hashes(env, settings):
         paths = _fetch_all(unhashed, settings, report, cancel)
-        return attempt([*(path.parent.as_uri() for path in paths), *env.links])
+        return attempt([*(path.parent.as_uri() for path in paths), *env.packages.links])
     return attempt(pages)

@@ -27,7 +27,7 @@ def render(
     from torch_matrix.build.context import template_files, tool_files
     from torch_matrix.build.dockerfile import render_dockerfile
     from torch_matrix.errors import BuildError
-    from torch_matrix.model.environment import Origin
+    from torch_matrix.model.environment import ImageFile, Interpreter
     from torch_matrix.model.platform import in_container
     from torch_matrix.plan.cells import select_environments
     from torch_matrix.util.cancel import Cancel
@@ -41,7 +41,7 @@ def render(
     for name, why in workspace.expansion.dropped.items():
         print(f"Dropped {name}: {why}.", file=sys.stderr)
     for chosen in select_environments(workspace.expansion.environments, env or ()):
-        own = chosen.origin in (Origin.INTERPRETER, Origin.IMAGE_FILE)
+        own = isinstance(chosen.base, Interpreter | ImageFile)
         text = "" if own else render_dockerfile(replace(chosen, backend="docker"), settings)
         if not text:
             why = chosen.missing or "it is used as it is, so nothing is built"
@@ -54,9 +54,6 @@ def render(
         print(folder / "Dockerfile")
         if chosen.dockerfile:
             needed = f"BASE, the image of {chosen.dockerfile.name}"
-            print(f"{chosen.name} needs the build argument {needed}.", file=sys.stderr)
-        if chosen.indexes != chosen.own_indexes:
-            needed = f"UV_INDEX='{' '.join(chosen.indexes)}'"
             print(f"{chosen.name} needs the build argument {needed}.", file=sys.stderr)
         files = template_files(chosen, text)
         try:

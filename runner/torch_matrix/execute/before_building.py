@@ -11,7 +11,7 @@ from torch_matrix.build.recipe import disk_needed
 from torch_matrix.build.wheels import uses_wheel_cache
 from torch_matrix.errors import HostError
 from torch_matrix.execute.hosts import HERE, Host
-from torch_matrix.model.environment import Environment, Origin
+from torch_matrix.model.environment import Environment
 from torch_matrix.plan.cells import Plan
 from torch_matrix.settings import Settings
 from torch_matrix.util.files import show_size
@@ -58,7 +58,7 @@ def notes_on_builds(
 def advice_without_gpu(envs: Iterable[Environment], hosts: Sequence[Host]) -> list[str]:
     """Say how to download less, if CUDA comes only because it is the default."""
     by_default = any(
-        env.build and env.installs_torch and env.build.cuda != "cpu" and not env.exact_cuda
+        env.build and env.installs_torch and env.build.cuda != "cpu" and not env.base.exact_cuda
         for env in envs
         if not env.conda or (env.build and env.build.source == "wheel")
     )
@@ -90,7 +90,7 @@ def _download_notes(
             least = "" if forecast.is_complete else "at least "
             amount = f"{least}{show_size(size)} in {amount}"
         notes.append(f"To download: {amount}.")
-    others = [env for env in envs if env.conda or env.dockerfile or env.origin is Origin.BUILD]
+    others = [env for env in envs if env.dockerfile or not env.is_users_own]
     others = [env for env in others if not uses_wheel_cache(env)]
     if others:
         names = ", ".join(env.name for env in others[:3]) + (" and more" if others[3:] else "")

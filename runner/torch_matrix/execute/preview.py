@@ -10,7 +10,7 @@ from torch_matrix.execute.cache import ResultCache
 from torch_matrix.execute.hosts import Host
 from torch_matrix.execute.run import skip_reason, stored_result
 from torch_matrix.model.cell import Cell
-from torch_matrix.model.environment import Environment, Origin
+from torch_matrix.model.environment import Environment, Interpreter
 from torch_matrix.model.result import show_age
 from torch_matrix.plan.cells import Plan
 
@@ -39,7 +39,7 @@ def _state(env: Environment, hosts: Sequence[Host], to_build: Collection[Environ
         return f"{env.backend} is out of reach"
     if env not in to_build:
         return "ready"
-    return "unavailable: no such interpreter" if env.origin is Origin.INTERPRETER else "to build"
+    return "unavailable: no such interpreter" if isinstance(env.base, Interpreter) else "to build"
 
 
 def _describe_cell(cell: Cell, hosts: Sequence[Host], cache: ResultCache) -> dict[str, Any]:

@@ -43,7 +43,7 @@ def _check_build(env: Environment, stack: Stack) -> list[str]:
         raise BuildError(f"asked for cuDNN {env.cudnn}, but it loaded {cudnn or 'none'}")
     cuda = stack.get("cuda", "")
     if env.cuda and not in_series(cuda, env.cuda):
-        if env.exact_cuda:
+        if env.base.exact_cuda:
             raise BuildError(f"asked for CUDA {env.cuda}, but its torch is built for {cuda}")
         return [f"{env.name}: the index gave a build for CUDA {cuda}, not {env.cuda}."]
     return []

@@ -28,7 +28,7 @@ from torch_matrix.install.target import Facts, Package, Target, start_with_layer
 from torch_matrix.install.toolchain import IMAGE_COMPILER, NoCompilerInImageError
 from torch_matrix.install.wheel import Wheel
 from torch_matrix.model.device import Gpu
-from torch_matrix.model.environment import Environment, Layer, Origin
+from torch_matrix.model.environment import Environment, ImageFile
 from torch_matrix.project.project import Project
 from torch_matrix.settings import Settings
 from torch_matrix.util.cancel import Cancel
@@ -81,18 +81,18 @@ class InstallingBackend:
         self.installed: dict[Environment, Installed] = {}
         self._source = cache(Source.of_project)
         self._project = cache(Project)
-        self._facts: dict[Environment, Facts] = {}
+        self._facts: dict[str, Facts] = {}
 
     def identity(self, env: Environment) -> str:
-        if env.layer:  # What the layer asks for is a part of the environment's own digest.
-            return self.identity(env.layer.under)
+        if env.layers:  # What they ask for is a part of the environment's own digest.
+            return self.identity(env.without_layers)
         if env.install is None:
             return self.inner.identity(env)
         found = self._find(env)
         return digest(self.inner.identity(env), found.digest) if found else ""
 
     def is_built(self, env: Environment) -> bool:
-        if env.layer:
+        if env.layers:
             return env in self.installed
         if env not in self.installed and env.install is None and self._read(env) is None:
             return self.inner.is_built(env)
@@ -101,8 +101,8 @@ class InstallingBackend:
 
     def build(self, env: Environment, report: Report, cancel: Cancel) -> None:
         """Build and install. A project that does not compile is kept as the `failure`."""
-        if env.layer:
-            self.installed[env] = self._build_layer(env, env.layer, report, cancel)
+        if env.layers:
+            self.installed[env] = self._build_layers(env, report, cancel)
             return
         record = self._read(env) or _Record()
         while True:
@@ -114,7 +114,7 @@ class InstallingBackend:
             try:
                 self._install(env, target, record)
             except NoCompilerInImageError:
-                if record.needs_compiler or env.origin is Origin.IMAGE_FILE:
+                if record.needs_compiler or isinstance(env.base, ImageFile):
                     raise
                 record.needs_compiler = True
                 continue
@@ -128,31 +128,33 @@ class InstallingBackend:
             self.installed[env] = self._from_record(env, record)
             return
 
-    def _build_layer(
-        self, env: Environment, layer: Layer, report: Report, cancel: Cancel
-    ) -> Installed:
-        under = layer.under
+    def _build_layers(self, env: Environment, report: Report, cancel: Cancel) -> Installed:
+        under = env.without_layers
         if not self.is_built(under) or self._installed(under).failure:
             self.build(under, report, cancel)
         found = self._installed(under)
-        # What was built, with this environment's own variables and limits.
-        base = replace(env, layer=None, packages=found.base.packages, apt=found.base.apt)
         if found.failure:
-            return replace(found, base=base)
-        beneath = self.packages(under, cancel)
-        target = Target(self.inner, base, self._settings, report, cancel, self._gpus())
-        target.facts = self._facts[env.without_layers]
+            return found
+        target, sites = self._target(found.base, report, cancel), found.layers.sites
         report("installing packages")
-        sites = [install_layer(layer, target, beneath, found.project), *found.layers.sites]
-        return replace(found, base=base, layers=replace(found.layers, sites=sites))
+        for layer in env.layers:
+            beneath = visible_packages(target.facts, sites)
+            sites = [install_layer(layer, target, beneath, found.project), *sites]
+        return replace(found, layers=replace(found.layers, sites=sites))
 
     def packages(self, env: Environment, cancel: Cancel) -> PackageGraph:
         """Return what the cells of a built environment find installed."""
-        bottom = env.without_layers
-        if bottom not in self._facts:
-            target = Target(self.inner, self.base(bottom), self._settings, lambda _: None, cancel)
-            self._facts[bottom] = target.facts
-        return visible_packages(self._facts[bottom], self._installed(env).layers.sites)
+        found = self._installed(env)
+        target = self._target(found.base, lambda _: None, cancel)
+        return visible_packages(target.facts, found.layers.sites)
+
+    def _target(self, base: Environment, report: Report, cancel: Cancel) -> Target:
+        target = Target(self.inner, base, self._settings, report, cancel, self._gpus())
+        key = digest(self.inner.identity(base), environment_fingerprint(base, self._settings, ""))
+        if key not in self._facts:
+            self._facts[key] = target.facts
+        target.facts = self._facts[key]
+        return target
 
     def _installed(self, env: Environment) -> Installed:
         return self.installed.get(env) or Installed(env)
@@ -215,7 +217,7 @@ class InstallingBackend:
         return settings.cache_dir / "installs" / f"environment-{key}.json"
 
     def _read(self, env: Environment) -> _Record | None:
-        if env.install is None and not env.packages:
+        if env.install is None and not env.packages.requirements:
             return None
         with suppress(OSError, ValueError, TypeError):
             record = json.loads(self._path(env).read_bytes())
@@ -290,9 +292,9 @@ _LOCAL_SHELL = "command -v bash >/dev/null && exec bash --norc; exec sh"
 def _base_of(env: Environment, record: _Record) -> Environment:
     if not record.deferred and not record.needs_compiler:
         return env
-    packages = tuple(text for text in env.packages if text not in record.deferred)
-    apt = (*env.apt, *IMAGE_COMPILER) if record.needs_compiler else env.apt
-    return replace(env, packages=packages, apt=apt)
+    packages = tuple(text for text in env.packages.requirements if text not in record.deferred)
+    apt = (*env.packages.apt, *IMAGE_COMPILER) if record.needs_compiler else env.packages.apt
+    return env.with_packages(requirements=packages, apt=apt)
 
 
 def _packages_to_defer(error: BuildError, env: Environment) -> list[str]:
@@ -302,7 +304,7 @@ def _packages_to_defer(error: BuildError, env: Environment) -> list[str]:
         return []
     dependents = re.findall(r"because `([\w.-]+)", " ".join(error.log.split()))
     names = set(map(package_name, [pin, *dependents]))
-    return [text for text in env.packages if package_name(text) in names]
+    return [text for text in env.packages.requirements if package_name(text) in names]
 
 
 def _compiled_for_another_torch(target: Target) -> list[str]:
@@ -311,12 +313,12 @@ def _compiled_for_another_torch(target: Target) -> list[str]:
     uv builds in isolation, with a torch of its own choice. Outside images no-torch.txt stops that.
     """
     env = target.env
-    may_have_compiler = env.is_from_image or env.apt or env.template or gets_compiler(env)
-    if not (env.kind.is_container and env.packages and may_have_compiler):
+    may_have_compiler = env.is_from_image or env.packages.apt or env.template or gets_compiler(env)
+    if not (env.kind.is_container and env.packages.requirements and may_have_compiler):
         return []
     names = {
         name
         for name, package in target.facts.packages.items()
         if package.compiled_by_uv and any(map(_NEEDS_TORCH.match, package.requires))
     }
-    return [text for text in env.packages if package_name(text) in names]
+    return [text for text in env.packages.requirements if package_name(text) in names]

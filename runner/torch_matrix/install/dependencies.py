@@ -129,7 +129,7 @@ def _locate(pin: str, target: Target) -> dict[str, Any]:
             f"could not find the source of {pin}",
             target.settings,
             target.cancel,
-            links=target.env.links,
+            links=target.env.packages.links,
             stdin=pin,
         )
     return dict(tomllib.loads(lock)["packages"][0])

@@ -47,12 +47,12 @@ def install_layer(layer: Layer, target: Target, beneath: PackageGraph, project: 
     requirements, held = list(layer.requirements), _torch_needs(target, beneath)
     if layer.before:
         extras = ",".join(target.env.install.extras) if target.env.install else ""
-        requirements += [*target.env.urls, *(f"{name}[{extras}]" for name in own)]
+        requirements += [*target.env.packages.urls, *(f"{name}[{extras}]" for name in own)]
         present = {n: p for n, p in beneath.packages.items() if is_part_of_torch(n)}
         kept = beneath.reachable(present) | own.keys()
         removed = tuple(sorted(beneath.reachable(requirements) - kept))
         how = Resolution(present, ("--exclude-newer", layer.before), removed)
-        held += target.env.constraints
+        held += target.env.packages.constraints
         return install_requirements(target, "the project", requirements, held, own, how)
 
     # The version that is asked for wins over the bounds of torch and of the user's project.

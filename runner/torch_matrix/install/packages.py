@@ -85,7 +85,7 @@ def install_packages(
                 target.settings,
                 target.cancel,
                 links=_pages(target, [*requirements, *needs]),
-                indexes=target.env.indexes,
+                indexes=target.env.packages.indexes,
                 stdin="\n".join(requirements),
             )
         constraints.unlink()
@@ -95,10 +95,10 @@ def install_packages(
             names = [package_name(info.name.partition("-")[0]) for info in folder.glob("*-info")]
             (folder / HIDES).write_text("\n".join([*names, *layer.removed]))
 
-    key = digest(target.key, sorted(requirements), needs, held, wheels, target.env.links)
+    key = digest(target.key, sorted(requirements), needs, held, wheels, target.env.packages.links)
     if layer:
         versions = {name: package.version for name, package in layer.present.items()}
-        key = digest(key, versions, layer.flags, layer.removed, target.env.indexes)
+        key = digest(key, versions, layer.flags, layer.removed, target.env.packages.indexes)
     return make_once(target.settings.cache("installs") / f"packages-{key}", target, make)
 
 
@@ -120,8 +120,11 @@ def _pages(target: Target, requirements: Sequence[str]) -> list[str]:
     names = [package_name(text) for text in requirements if _parses(text)]
     wanted = [name for name in missing if name in names]
     if not wanted or env.build is None or env.is_users_own:
-        return list(env.links)
-    return [*catalog.link_pages(env.build, target.settings.torch_index, wanted), *env.links]
+        return list(env.packages.links)
+    return [
+        *catalog.link_pages(env.build, target.settings.torch_index, wanted),
+        *env.packages.links,
+    ]
 
 
 def torch_pins(target: Target) -> list[str]:
@@ -142,7 +145,7 @@ def environment_pins(target: Target, env: Environment) -> list[str]:
     packages = target.facts.packages
     axes = [name for name in map(package_name, env.package_axes) if name in packages]
     pins = [*torch_pins(target), *(f"{name}=={packages[name].version}" for name in axes)]
-    asked = [one for one in map(Requirement, env.packages) if one.specifier]
+    asked = [one for one in map(Requirement, env.packages.requirements) if one.specifier]
     for one in asked:
         pins.append(f"{one.name}{one.specifier}" + (f"; {one.marker}" if one.marker else ""))
     if env.build is not None and not env.is_users_own:

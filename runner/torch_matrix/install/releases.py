@@ -40,10 +40,10 @@ class ReleaseFile:
 
 def release_files(name: str, env: Environment, settings: Settings) -> list[ReleaseFile]:
     """Return the files of a package, by its canonical name, from all the environment's sources."""
-    indexes = [*settings.extra_indexes, *env.indexes, settings.index or _DEFAULT_INDEX]
+    indexes = [*settings.extra_indexes, *env.packages.indexes, settings.index or _DEFAULT_INDEX]
     pages = [f"{index.rstrip('/')}/{name}/" for index in indexes]
     files = []
-    for page in (*pages, *settings.find_links, *env.links):
+    for page in (*pages, *settings.find_links, *env.packages.links):
         for entry in _entries(page, settings):
             with suppress(ValueError):  # Eggs, installers and versions of no standard form.
                 file = str(entry["filename"])

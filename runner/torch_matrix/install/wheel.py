@@ -78,7 +78,7 @@ def wheel_for(source: Source, target: Target, tools: ProvideTools, is_editable: 
     check_python(source.name, source.requires_python, target)
     archs = sorted({gpu.arch for gpu in target.gpus}) if source.has(".cu") else []
     cache, identity = target.settings.cache("installs"), (source.folder, is_editable)
-    own = cache / f"wheel-{digest(identity, target.key, target.env.apt, archs)}"
+    own = cache / f"wheel-{digest(identity, target.key, target.env.packages.apt, archs)}"
     # A setup.py may choose its requirements by the version of Python.
     python = minor(target.facts.python) if (source.folder / "setup.py").exists() else ""
     # An optional extension that did not compile in one environment may do so in the next.

@@ -1,7 +1,7 @@
-"""An environment: one torch, on one Python, in one backend."""
+"""An environment: a base, the layers of packages on it, and the settings that it runs with."""
 
 from dataclasses import dataclass, field, replace
-from enum import Enum
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,19 +9,6 @@ from torch_matrix.model.backend import BackendKind, backend_kind
 from torch_matrix.model.build import Build
 from torch_matrix.util.files import show_size
 from torch_matrix.util.redact import public_variables
-
-
-class Origin(Enum):
-    """What an environment is made from."""
-
-    #: A published build of torch, which matrix installs.
-    BUILD = "build"
-    #: The user's image, by name or from a Dockerfile. Packages can be added as a layer.
-    IMAGE = "image"
-    #: The user's Apptainer file or folder, which is used as it is.
-    IMAGE_FILE = "image file"
-    #: A Python of this machine, which is used as it is.
-    INTERPRETER = "interpreter"
 
 
 @dataclass(frozen=True)
@@ -64,11 +51,76 @@ class Conda:
     specs: tuple[str, ...]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Base:
+    """Where an environment's Python and torch come from."""
+
+    #: The torch that is installed; with an image or an interpreter, the one that must be there.
+    build: Build | None = None
+    #: CUDA was named, so a build with another one is refused and not only reported.
+    exact_cuda: bool = False
+    python: str = ""
+
+
+@dataclass(frozen=True)
+class Published(Base):
+    """A published build of torch, which matrix installs from a wheel or from conda."""
+
+    #: A cuDNN to put in place of the build's own.
+    cudnn: str = ""
+    conda: Conda | None = None
+
+
+@dataclass(frozen=True)
+class Image(Base):
+    """The user's image, by name or from a Dockerfile. Packages can be added to it."""
+
+    name: str = ""
+    #: The Python to use inside it.
+    interpreter: str = ""
+    dockerfile: FromFile | None = None
+
+
+@dataclass(frozen=True)
+class ImageFile(Base):
+    """The user's Apptainer file or folder, which is used as it is."""
+
+    path: str
+    interpreter: str = ""
+
+
+@dataclass(frozen=True)
+class Interpreter(Base):
+    """A Python of this machine, which is used as it is."""
+
+    path: str
+
+
+@dataclass(frozen=True)
+class Packages:
+    """What the matrix file asks for on top of the base. It is built into the image or prefix."""
+
+    requirements: tuple[str, ...] = ()
+    #: Requirements that are only a URL, and so have no name.
+    urls: tuple[str, ...] = ()
+    constraints: tuple[str, ...] = ()
+    #: A lock file's pins, which hold unless torch or `requirements` needs another version.
+    locked: tuple[str, ...] = ()
+    #: `requirements` is a whole set, to be installed as it is, without dependencies.
+    frozen: bool = False
+    #: The value, as it was written, of each package that is an axis. `requirements` has its pin.
+    axes: dict[str, str] = field(default_factory=dict)
+    #: `--find-links` pages and further package indexes, from requirements files.
+    links: tuple[str, ...] = ()
+    indexes: tuple[str, ...] = ()
+    #: Debian packages for its image.
+    apt: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True)
 class Layer:
-    """Packages to lay over a built environment, in place of its own versions of them."""
+    """Packages that a search lays over a built environment, in place of its own versions."""
 
-    under: "Environment"
     requirements: tuple[str, ...]
     #: Nothing is resolved: just these pins are installed, and `removed` is taken away.
     is_exact: bool = False
@@ -77,9 +129,7 @@ class Layer:
     before: str = ""
 
     def describe(self) -> list[str]:
-        """Return all that this layer and those under it ask for."""
-        lower = self.under.layer.describe() if self.under.layer else []
-        words = [*lower, *self.requirements, *(f"without {name}" for name in self.removed)]
+        words = [*self.requirements, *(f"without {name}" for name in self.removed)]
         if self.is_exact:
             words.append("without their dependencies")
         return [*words, f"before {self.before}"] if self.before else words
@@ -91,38 +141,15 @@ class Environment:
 
     name: str
     backend: str
-    origin: Origin = field(default=Origin.BUILD, kw_only=True)
-    #: The torch that is installed; with an image or an interpreter, the one that must be there.
-    build: Build | None = None
-    #: CUDA was named, so a build with another one is refused and not only reported.
-    exact_cuda: bool = False
-    python: str = ""
-    #: A cuDNN to put in place of the build's own.
-    cudnn: str = ""
-    packages: tuple[str, ...] = ()
-    #: `packages` is a whole set of pins, to be installed as it is, without resolving.
-    frozen: bool = False
-    #: The value, as it was written, of each package that is an axis. `packages` has its pin.
-    package_axes: dict[str, str] = field(default_factory=dict)
-    install: Install | None = None
-    #: Debian packages for its image.
-    apt: tuple[str, ...] = ()
-    #: `--find-links` pages from requirements files.
-    links: tuple[str, ...] = ()
-    #: Further package indexes, from the same files.
-    indexes: tuple[str, ...] = field(default=(), kw_only=True)
-    #: Requirements that are only a URL, and so cannot be in `packages`.
-    urls: tuple[str, ...] = field(default=(), kw_only=True)
-    constraints: tuple[str, ...] = field(default=(), kw_only=True)
-    #: A lock file's pins, which hold unless torch or `packages` needs another version.
-    locked: tuple[str, ...] = field(default=(), kw_only=True)
-    from_file: FromFile | None = field(default=None, kw_only=True)
-    conda: Conda | None = field(default=None, kw_only=True)
-    #: The name or path of the image that it is made from.
-    image: str = ""
-    #: The Python that it is made from; with an image, the one to use inside it.
-    interpreter: str = ""
+
+    # What is installed, from the bottom up.
+    base: Base = Published()
+    packages: Packages = field(default_factory=Packages)
     template: Path | None = None
+    install: Install | None = None
+    layers: tuple[Layer, ...] = ()
+
+    # How it is run.
     #: None unsets a variable.
     variables: dict[str, str | None] = field(default_factory=dict)
     shm_size: int | None = None
@@ -131,19 +158,26 @@ class Environment:
     mounts: tuple[Mount, ...] = ()
     #: Soft limits by name, such as `nofile`; -1 is no limit.
     limits: dict[str, int] = field(default_factory=dict)
+
+    # Its place in the matrix.
+    from_file: FromFile | None = None
     #: The GPUs that it is meant for; empty for all.
     gpus: tuple[str, ...] = ()
     #: Why it does not exist, where it does not.
     missing: str = ""
-    #: What a search has put on top of it.
-    layer: Layer | None = field(default=None, kw_only=True)
+
+    def with_base(self, **changes: Any) -> "Environment":
+        return replace(self, base=replace(self.base, **changes))
+
+    def with_packages(self, **changes: Any) -> "Environment":
+        return replace(self, packages=replace(self.packages, **changes))
 
     def with_layer(self, name: str, layer: Layer) -> "Environment":
-        return replace(self, name=name, layer=layer)
+        return replace(self, name=name, layers=(*self.layers, layer))
 
-    @property
+    @cached_property
     def without_layers(self) -> "Environment":
-        return self.layer.under.without_layers if self.layer else self
+        return replace(self, layers=()) if self.layers else self
 
     @property
     def kind(self) -> BackendKind:
@@ -152,16 +186,11 @@ class Environment:
     @property
     def is_users_own(self) -> bool:
         """Return whether its torch comes with the user's image or interpreter."""
-        return self.origin is not Origin.BUILD
+        return not isinstance(self.base, Published)
 
     @property
     def is_from_image(self) -> bool:
-        return self.origin in (Origin.IMAGE, Origin.IMAGE_FILE)
-
-    @property
-    def dockerfile(self) -> FromFile | None:
-        """Return the user's Dockerfile, if its image is built from one."""
-        return self.from_file if self.origin is Origin.IMAGE else None
+        return isinstance(self.base, Image | ImageFile)
 
     @property
     def installs_torch(self) -> bool:
@@ -169,12 +198,8 @@ class Environment:
         return self.build is not None and (not self.is_users_own or self.dockerfile is not None)
 
     @property
-    def own_indexes(self) -> tuple[str, ...]:
-        """Return the indexes that set its build apart from others.
-
-        Those of `requirements` do not, since environments that were built without them are kept.
-        """
-        return self.indexes if self.from_file else ()
+    def build(self) -> Build | None:
+        return self.base.build
 
     @property
     def torch(self) -> str:
@@ -182,7 +207,42 @@ class Environment:
 
     @property
     def cuda(self) -> str:
-        return self.build.cuda if self.build and (self.exact_cuda or not self.is_users_own) else ""
+        is_known = self.base.exact_cuda or not self.is_users_own
+        return self.build.cuda if self.build and is_known else ""
+
+    @property
+    def cudnn(self) -> str:
+        return self.base.cudnn if isinstance(self.base, Published) else ""
+
+    @property
+    def python(self) -> str:
+        return self.base.python
+
+    @property
+    def conda(self) -> Conda | None:
+        return self.base.conda if isinstance(self.base, Published) else None
+
+    @property
+    def dockerfile(self) -> FromFile | None:
+        return self.base.dockerfile if isinstance(self.base, Image) else None
+
+    @property
+    def image(self) -> str:
+        """Return the name or path of the image that it is made from."""
+        if isinstance(self.base, ImageFile):
+            return self.base.path
+        return self.base.name if isinstance(self.base, Image) else ""
+
+    @property
+    def interpreter(self) -> str:
+        """Return the Python that it is made from; with an image, the one to use inside it."""
+        if isinstance(self.base, Interpreter):
+            return self.base.path
+        return self.base.interpreter if isinstance(self.base, Image | ImageFile) else ""
+
+    @property
+    def package_axes(self) -> dict[str, str]:
+        return self.packages.axes
 
     @property
     def set_variables(self) -> dict[str, str]:
@@ -191,6 +251,8 @@ class Environment:
     def settings(self) -> dict[str, Any]:
         """Return what sets it apart, under the keys of matrix.yaml and without secrets."""
         conda = self.build if self.build and self.build.source == "conda" else None
+        packages = self.packages
+        locked = () if self.from_file else packages.locked
         everything = {
             "torch": self.torch,
             "cuda": self.cuda,
@@ -199,11 +261,11 @@ class Environment:
             "source": "conda" if conda else "",
             "channel": conda.channel if conda else "",
             "from": self.from_file.name if self.from_file else "",
-            "packages": [*self.packages, *self.urls, *(() if self.from_file else self.locked)],
-            "constraints": list(self.constraints),
-            "package_axes": self.package_axes,
+            "packages": [*packages.requirements, *packages.urls, *locked],
+            "constraints": list(packages.constraints),
+            "package_axes": packages.axes,
             "install": str(self.install or ""),
-            "apt": list(self.apt),
+            "apt": list(packages.apt),
             "image": self.image,
             "interpreter": self.interpreter,
             "template": self.template.name if self.template else "",
@@ -213,6 +275,6 @@ class Environment:
             "network": self.network,
             "mounts": [mount.target for mount in self.mounts],
             "limits": self.limits,
-            "layer": self.layer.describe() if self.layer else [],
+            "layer": [word for layer in self.layers for word in layer.describe()],
         }
         return {key: value for key, value in everything.items() if value}

@@ -15,11 +15,18 @@ from torch_matrix.catalog import Catalog
 from torch_matrix.errors import BuildError, InputError
 from torch_matrix.model.backend import backend_kind
 from torch_matrix.model.build import Build, Source
-from torch_matrix.model.environment import Environment, Origin
+from torch_matrix.model.environment import (
+    Base,
+    Environment,
+    Image,
+    ImageFile,
+    Interpreter,
+    Published,
+)
 from torch_matrix.model.platform import X86, in_container
 from torch_matrix.plan.exclude import excludes_environment
 from torch_matrix.plan.from_file import NoTorchError, completed_row, torch_note, with_file
-from torch_matrix.plan.options import origin_of, package_levels, with_options
+from torch_matrix.plan.options import base_kind, package_levels, with_options
 from torch_matrix.plan.packages import Level, with_packages, without_packages
 from torch_matrix.spec.document import Document, KeyPath
 from torch_matrix.spec.environment_file import is_dockerfile, read_environment_file, split_extras
@@ -85,7 +92,7 @@ def expand(
             make = partial(_with_nightly, make, find_nightly)
         axes = _axes_of(spec, entry)
         if not entry.backend:
-            axes["backend"] = [_implied_backend(base.origin, spec) or default_backend()]
+            axes["backend"] = [_implied_backend(base.base, spec) or default_backend()]
         rows = [dict(zip(axes, row, strict=True)) for row in itertools.product(*axes.values())]
         for row in rows:
             env = make(row)
@@ -101,10 +108,8 @@ def expand(
             found.remakers[name] = partial(_remake, make, row, name)
             if len(rows) > 1:
                 found.combinations.add(name)
-        if base.apt and "local" in axes["backend"]:
-            note = (
-                f"`apt` does nothing on the local backend: install {' '.join(base.apt)} yourself."
-            )
+        if (apt := base.packages.apt) and "local" in axes["backend"]:
+            note = f"`apt` does nothing on the local backend: install {' '.join(apt)} yourself."
             found.notes[note] = None
         if len(axes["backend"]) == 1:
             _note_ignored_options(entry, axes["backend"][0], found.notes)
@@ -184,7 +189,7 @@ def _with_nightly(make: Callable[[Row], Environment], find: FindNightly, row: Ro
         return make(row | {"torch": find(newest), "python": newest.python})
     except BuildError as error:
         unknown = Build("0.dev0", newest.build.variant, cuda=newest.build.cuda, known=False)
-        return replace(newest, build=unknown, missing=str(error))
+        return replace(newest.with_base(build=unknown), missing=str(error))
 
 
 def _remake(make: Callable[[Row], Environment], row: Row, name: str, changes: Row) -> Environment:
@@ -197,7 +202,7 @@ def _remake(make: Callable[[Row], Environment], row: Row, name: str, changes: Ro
 def _axes_of(spec: Spec, entry: Entry) -> dict[str, list[str]]:
     """Return the values of each axis of an entry. One that it leaves open has the value ""."""
     axes = {axis: list(dict.fromkeys(getattr(entry, axis))) or [""] for axis in _AXES}
-    if origin_of(entry) in (Origin.INTERPRETER, Origin.IMAGE_FILE):
+    if base_kind(entry) in (Interpreter, ImageFile):
         return axes
     own = set(map(package_name, entry.listed_packages))
     packages = {name: v for name, v in spec.file.package_axes.items() if name not in own}
@@ -211,7 +216,7 @@ def _with_package_axes(env: Environment, row: dict[str, str]) -> Environment:
         return env
     env = without_packages(env, chosen)
     pins = [axis_requirement(name, version) for name, version in chosen.items()]
-    return replace(env, packages=(*env.packages, *pins), package_axes=chosen)
+    return env.with_packages(requirements=(*env.packages.requirements, *pins), axes=chosen)
 
 
 def _note_ignored_options(entry: Entry, backend: str, notes: dict[str, None]) -> None:
@@ -222,12 +227,12 @@ def _note_ignored_options(entry: Entry, backend: str, notes: dict[str, None]) ->
         notes[f"`shm_size` and `memory` do nothing on the {backend} backend."] = None
 
 
-def _implied_backend(origin: Origin, spec: Spec) -> str:
-    if origin is Origin.IMAGE_FILE:
+def _implied_backend(base: Base, spec: Spec) -> str:
+    if isinstance(base, ImageFile):
         return "apptainer"
-    if origin is Origin.IMAGE:
+    if isinstance(base, Image):
         return "apptainer" if spec.file.slurm else "docker"
-    return "local" if origin is Origin.INTERPRETER else ""
+    return "local" if isinstance(base, Interpreter) else ""
 
 
 def environment_for(
@@ -241,41 +246,41 @@ def environment_for(
 
 def _entry_errors(entry: Entry) -> Iterator[tuple[str, str]]:
     """Yield each key that is missing or contradicts another, with a message."""
-    origin, backends = origin_of(entry), set(entry.backend)
-    if origin is Origin.BUILD and not entry.torch and not entry.from_file:
+    kind, backends = base_kind(entry), set(entry.backend)
+    if kind is Published and not entry.torch and not entry.from_file:
         yield "torch", "an environment needs `torch`, or `from`, `image` or `interpreter`"
-    if entry.from_file and (entry.image or origin is Origin.INTERPRETER):
+    if entry.from_file and (entry.image or kind is Interpreter):
         yield "from", "`from` takes the place of `image` and `interpreter`"
     if entry.from_file and not entry.torch and (entry.channel or "conda" in entry.source):
         yield "from", "`source` and `channel` beside `from` need `torch`"
     if entry.context and not is_dockerfile(entry.from_file):
         yield "context", "`context` is for a Dockerfile under `from`"
-    if entry.from_file and origin is Origin.IMAGE:
+    if entry.from_file and kind is Image:
         if "local" in backends:
             yield "from", "the local backend builds no Dockerfile: use docker or apptainer"
         if entry.channel or "conda" in entry.source:
             yield "from", "only a wheel can replace the torch of a Dockerfile"
         if any(entry.cuda) and not entry.torch:
             yield "cuda", "`cuda` beside a Dockerfile needs `torch`"
-    if origin is Origin.IMAGE and "local" in backends:
+    if kind is Image and "local" in backends:
         yield "image", "the local backend runs no images"
-    if origin is Origin.IMAGE_FILE and backends - {"apptainer"}:
+    if kind is ImageFile and backends - {"apptainer"}:
         yield "image", "an image that is a file or a folder needs `backend: apptainer`"
-    if origin is Origin.INTERPRETER and backends - {"local"}:
+    if kind is Interpreter and backends - {"local"}:
         yield "interpreter", "an `interpreter` of this machine needs `backend: local`"
-    if origin is not Origin.BUILD and any(entry.cudnn):
+    if kind is not Published and any(entry.cudnn):
         yield "cudnn", "cuDNN cannot be replaced in your own image or interpreter"
     if entry.channel and entry.source == ["wheel"]:
         yield "channel", "a channel is for conda builds"
     for key in ("packages", "requirements", "apt", "template"):
-        if origin is Origin.IMAGE_FILE and getattr(entry, key):
+        if kind is ImageFile and getattr(entry, key):
             yield key, "nothing is installed into an image that is a file or a folder"
 
 
 def _resolve(
     base: Environment, entry: Entry, row: dict[str, Any], catalog: Catalog, notes: dict[str, None]
 ) -> Environment:
-    env = replace(base, backend=row["backend"], python=row["python"])
+    env = replace(base, backend=row["backend"]).with_base(python=row["python"])
     if not row["torch"]:
         return env
     if env.kind.is_container:
@@ -291,7 +296,7 @@ def _resolve(
     build = catalog.find_build(torch, cuda, source, channel)
     variant = rules.variant_of(cuda) if cuda else ""
     placeholder = Build(torch, variant, source, channel, cuda, machine=catalog.machine)
-    env = replace(env, build=build or replace(placeholder, known=False), exact_cuda=bool(cuda))
+    env = env.with_base(build=build or replace(placeholder, known=False), exact_cuda=bool(cuda))
     if not env.installs_torch:
         return env
     if build is None:
@@ -307,7 +312,7 @@ def _resolve(
     if env.dockerfile:
         return env
 
-    env = replace(env, python=env.python or rules.default_python(build))
+    env = env.with_base(python=env.python or rules.default_python(build))
     if build.pythons and minor(env.python) not in build.pythons:
         have = ", ".join(p for p in build.pythons if numbers(p) >= (3, 6) and p[-1] != "t")
         return replace(env, missing=f"torch {torch} has no build for Python {env.python}: {have}")
@@ -317,7 +322,7 @@ def _resolve(
 def _with_cudnn(env: Environment, build: Build, cudnn: str) -> Environment:
     if in_series(build.cudnn, cudnn):
         return env
-    env = replace(env, cudnn=cudnn)
+    env = env.with_base(cudnn=cudnn)
     if build.cuda == "cpu":
         return replace(env, missing="a CPU build has no cuDNN")
     if build.known and not build.cudnn_package:

@@ -62,7 +62,7 @@ def with_file(env: Environment, file: EnvironmentFile) -> Environment:
         # The frozen environment worked, so what has lost its version gets one that suits torch.
         bounds = rules.pip_requirements(env.build)[1:]
         lost = [text for text in bounds if package_name(text) in file.requirements.without_version]
-        env = replace(env, constraints=(*env.constraints, *lost))
+        env = env.with_packages(constraints=(*env.packages.constraints, *lost))
     conda = file.conda
     if conda is None:
         return env
@@ -70,7 +70,7 @@ def with_file(env: Environment, file: EnvironmentFile) -> Environment:
     specs = [spec for spec in conda.specs if spec.name != "python" or not env.python]
     if env.build is None:
         texts = tuple(spec.text for spec in specs)
-        return replace(env, build=_conda_build(conda), conda=Conda(conda.channels, texts))
+        return env.with_base(build=_conda_build(conda), conda=Conda(conda.channels, texts))
     if _torch_is_condas(file):
         specs = [spec for spec in specs if not _CONDA_TORCH.fullmatch(spec.name)]
     channels, texts = conda.channels, tuple(spec.text for spec in specs)
@@ -79,11 +79,11 @@ def with_file(env: Environment, file: EnvironmentFile) -> Environment:
         if _torch_is_condas(file):  # These came with conda's torch.
             along = rules.pip_requirements(env.build)[1:]
             texts += tuple(text for text in along if not conda.find(package_name(text)))
-        packages = tuple(dict.fromkeys([*env.packages, *companions]))
-        return replace(env, packages=packages, conda=Conda(channels, texts))
+        packages = tuple(dict.fromkeys([*env.packages.requirements, *companions]))
+        return env.with_packages(requirements=packages).with_base(conda=Conda(channels, texts))
     channels = tuple(dict.fromkeys([*rules.conda_channels(env.build), *channels]))
     texts = (*rules.conda_specs(env.build, env.cudnn), *companions, *texts)
-    return replace(env, conda=Conda(channels, texts))
+    return env.with_base(conda=Conda(channels, texts))
 
 
 def _names_torch(file: EnvironmentFile) -> bool:

@@ -4,7 +4,18 @@ import os
 import shutil
 from pathlib import Path
 
-from torch_matrix.model.environment import Environment, FromFile, Install, Mount, Origin
+from torch_matrix.model.environment import (
+    Base,
+    Environment,
+    FromFile,
+    Image,
+    ImageFile,
+    Install,
+    Interpreter,
+    Mount,
+    Packages,
+    Published,
+)
 from torch_matrix.plan.packages import Level
 from torch_matrix.spec.document import KeyPath
 from torch_matrix.spec.environment_file import is_dockerfile, read_packages, split_extras
@@ -15,36 +26,46 @@ from torch_matrix.util.files import file_digest
 from torch_matrix.util.versions import package_name
 
 
-def origin_of(entry: Entry) -> Origin:
+def base_kind(entry: Entry) -> type[Base]:
     if is_image_path(entry.image):
-        return Origin.IMAGE_FILE
+        return ImageFile
     if entry.image or is_dockerfile(entry.from_file):
-        return Origin.IMAGE
-    return Origin.INTERPRETER if entry.interpreter else Origin.BUILD
+        return Image
+    return Interpreter if entry.interpreter else Published
+
+
+def _base(spec: Spec, entry: Entry, file: FromFile | None) -> Base:
+    kind = base_kind(entry)
+    if kind is ImageFile:
+        return ImageFile(os.path.abspath(spec.path(entry.image)), entry.interpreter)
+    if kind is Image:
+        return Image(entry.image, entry.interpreter, file)
+    if kind is Interpreter:
+        return Interpreter(_interpreter(spec, entry.interpreter))
+    return Published()
 
 
 def with_options(spec: Spec, key_path: KeyPath, entry: Entry) -> Environment:
     """Return an environment with all but its axes and its packages filled in."""
     file = spec.file
     levels: list[tuple[KeyPath, EnvironmentOptions]] = [((), file), (key_path, entry)]
-    origin = origin_of(entry)
-    image_file = origin is Origin.IMAGE_FILE
-    in_image = origin in (Origin.IMAGE, Origin.IMAGE_FILE)
+    image_file = base_kind(entry) is ImageFile
     template = None
     for where, options in levels:
         if options.template and not image_file:
             template = _existing_path(spec, (*where, "template"), options.template)
+    from_file = _from_file(spec, key_path, entry)
     return Environment(
         name="",
         backend="",
-        origin=origin,
-        from_file=_from_file(spec, key_path, entry),
-        image=os.path.abspath(spec.path(entry.image)) if image_file else entry.image,
-        interpreter=entry.interpreter if in_image else _interpreter(spec, entry.interpreter),
+        base=_base(spec, entry, from_file),
+        packages=Packages(
+            frozen=bool(file.no_deps if entry.no_deps is None else entry.no_deps),
+            apt=() if image_file else tuple(dict.fromkeys([*file.apt, *entry.apt])),
+        ),
         template=template,
-        frozen=bool(file.no_deps if entry.no_deps is None else entry.no_deps),
         install=_install(spec, key_path, entry),
-        apt=() if image_file else tuple(dict.fromkeys([*file.apt, *entry.apt])),
+        from_file=from_file,
         variables=file.env | entry.env,
         shm_size=entry.shm_size or file.shm_size,
         memory=entry.memory or file.memory,
@@ -88,12 +109,12 @@ def package_levels(
     spec: Spec, key_path: KeyPath, entry: Entry, notes: dict[str, None]
 ) -> list[Level]:
     """Read the packages of the whole file and of the entry, where any can be installed."""
-    file, origin = spec.file, origin_of(entry)
-    if origin is Origin.IMAGE_FILE:
+    file, kind = spec.file, base_kind(entry)
+    if kind is ImageFile:
         if file.packages or file.requirements or file.apt or file.template:
             notes[f"Nothing is installed into {entry.image}."] = None
         return []
-    if origin is Origin.INTERPRETER:
+    if kind is Interpreter:
         if entry.packages or entry.requirements:
             raise spec.document.error(
                 (*key_path, "packages" if entry.packages else "requirements"),
@@ -127,8 +148,6 @@ def _existing_path(spec: Spec, key_path: KeyPath, text: str) -> Path:
 
 def _interpreter(spec: Spec, text: str) -> str:
     """Return an interpreter's path without resolving links: a virtualenv's python is one."""
-    if not text:
-        return ""
     path = spec.path(text)
     if "/" not in text and not os.path.exists(path):
         return shutil.which(text) or text

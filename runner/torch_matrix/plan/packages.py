@@ -45,17 +45,17 @@ def with_packages(env: Environment, levels: list[Level], notes: dict[str, None])
         files = _fitted(level, env, notes)
         packages = files.packages + level.listed
         replaced = set(map(package_name, packages + files.locked))
-        kept = [text for text in env.packages if package_name(text) not in replaced]
+        earlier = env.packages
+        kept = [text for text in earlier.requirements if package_name(text) not in replaced]
         relocked = set(map(package_name, files.locked))
-        locked = [text for text in env.locked if package_name(text) not in relocked]
-        env = replace(
-            env,
-            packages=_joined(kept, packages),
-            urls=_joined(env.urls, files.urls),
-            constraints=_joined(env.constraints, files.constraints),
+        locked = [text for text in earlier.locked if package_name(text) not in relocked]
+        env = env.with_packages(
+            requirements=_joined(kept, packages),
+            urls=_joined(earlier.urls, files.urls),
+            constraints=_joined(earlier.constraints, files.constraints),
             locked=_joined(locked, files.locked),
-            links=_joined(env.links, files.links, _torch_index_pages(files)),
-            indexes=_joined(env.indexes, files.indexes),
+            links=_joined(earlier.links, files.links, _torch_index_pages(files)),
+            indexes=_joined(earlier.indexes, files.indexes),
         )
     return env
 
@@ -66,23 +66,23 @@ def without_packages(env: Environment, names: Collection[str]) -> Environment:
     def others(texts: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(text for text in texts if package_name(text) not in names)
 
-    return replace(
-        env,
-        packages=others(env.packages),
-        constraints=others(env.constraints),
-        locked=others(env.locked),
+    return env.with_packages(
+        requirements=others(env.packages.requirements),
+        constraints=others(env.packages.constraints),
+        locked=others(env.packages.locked),
     )
 
 
 def for_another_torch(env: Environment) -> Environment:
     """Free an environment of the pins that only its present torch can meet."""
     lists = Requirements(
-        list(env.packages), constraints=list(env.constraints), locked=list(env.locked)
+        list(env.packages.requirements),
+        constraints=list(env.packages.constraints),
+        locked=list(env.packages.locked),
     )
     free = _given_way(lists, env.build, has_torch_pin=True)
-    return replace(
-        env,
-        packages=_joined(free.packages),
+    return env.with_packages(
+        requirements=_joined(free.packages),
         constraints=_joined(free.constraints),
         locked=_joined(free.locked),
     )

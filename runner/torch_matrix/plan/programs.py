@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from torch_matrix.errors import InputError
 from torch_matrix.model.cell import Cell
-from torch_matrix.model.environment import Environment, Origin
+from torch_matrix.model.environment import Environment
 
 #: What Python, torch and the packages that matrix adds for cases put on PATH.
 _KNOWN = (
@@ -34,6 +34,6 @@ def check_programs(cells: Iterable[Cell]) -> None:
 
 
 def _may_have_more_programs(env: Environment) -> bool:
-    packages = set(env.packages) - {"pytest", "ipykernel"}
-    is_plain = env.origin is Origin.BUILD and env.build and env.build.source == "wheel"
-    return not is_plain or bool(packages or env.install or env.apt or env.template)
+    packages = set(env.packages.requirements) - {"pytest", "ipykernel"}
+    is_plain = not env.is_users_own and env.build and env.build.source == "wheel"
+    return not is_plain or bool(packages or env.install or env.packages.apt or env.template)

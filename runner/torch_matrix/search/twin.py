@@ -14,7 +14,7 @@ from torch_matrix.build.recipe import link_pages, recipe_for
 from torch_matrix.build.wheels import run_uv
 from torch_matrix.catalog import Catalog
 from torch_matrix.errors import BuildError, InputError
-from torch_matrix.model.environment import Environment, Origin
+from torch_matrix.model.environment import Environment, Interpreter
 from torch_matrix.plan.expand import environment_for
 from torch_matrix.settings import Settings
 from torch_matrix.spec.fields import requirement
@@ -28,9 +28,7 @@ def current_interpreter(given: str) -> Environment:
     if name := given or current_python():
         path = Path(name).expanduser()
         if found := shutil.which(str(path / "bin/python" if path.is_dir() else path)):
-            return Environment(
-                "current", "local", origin=Origin.INTERPRETER, interpreter=os.path.abspath(found)
-            )
+            return Environment("current", "local", Interpreter(os.path.abspath(found)))
     raise InputError(
         f"there is no interpreter at {given}" if given else "there is no `python` on PATH",
         "Give --python a Python that has torch, or its virtualenv.",
@@ -42,7 +40,9 @@ def same_build(side: Side, backend: str, python: str, catalog: Catalog) -> Envir
     env = side.env
     if env.build and not env.is_users_own and not env.conda:
         has = not env.build.pythons or minor(python) in env.build.pythons
-        return Environment("", backend, env.build, env.exact_cuda, python if has else env.python)
+        return Environment("", backend, env.base).with_base(
+            cudnn="", python=python if has else env.python
+        )
     try:
         version = Version(side.torch)
     except InvalidVersion:
@@ -67,18 +67,8 @@ def twin_of(side: Side, backend: str, workspace: Workspace) -> Environment:
     """Return an environment with a side's torch, and those of its packages that the index has."""
     twin = same_build(side, backend, minor(side.stack["python"]), workspace.catalog)
     packages = installable(side.packages, twin, workspace.settings)
-    return replace(
-        side.env,
-        name="twin",
-        backend=backend,
-        build=twin.build,
-        exact_cuda=twin.exact_cuda,
-        python=twin.python,
-        origin=Origin.BUILD,
-        interpreter="",
-        packages=pins(packages),
-        frozen=True,
-    )
+    env = replace(side.env, name="twin", backend=backend, base=twin.base)
+    return env.with_packages(requirements=pins(packages), frozen=True)
 
 
 def pins(packages: Mapping[str, str]) -> tuple[str, ...]:
@@ -98,7 +88,7 @@ def installable(
             settings,
             Cancel(),
             links=link_pages(env, settings.torch_index),
-            indexes=env.indexes,
+            indexes=env.packages.indexes,
             stdin="\n".join(requirements),
         )
 

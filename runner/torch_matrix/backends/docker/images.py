@@ -22,11 +22,11 @@ from torch_matrix.build.programs import Report, step_failure
 from torch_matrix.build.recipe import recipe_for
 from torch_matrix.build.wheels import gather_wheels
 from torch_matrix.errors import BuildError, HostError, MatrixError
-from torch_matrix.model.environment import Environment
+from torch_matrix.model.environment import Environment, Published
 from torch_matrix.settings import Settings
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import digest
-from torch_matrix.util.redact import has_credentials, without_credentials
+from torch_matrix.util.redact import has_credentials
 from torch_matrix.util.uv import flags_for_python
 
 _FIRST_STAGE = re.compile(r"(?im)^FROM \S+ AS interpreter$")
@@ -84,7 +84,7 @@ class Images:
             target = flags_for_python(env.python, index.platform)
             wheels = gather_wheels(env, target, self.settings, report, cancel)
             index.serve(wheels.paths)
-            arguments = {"UV_INDEX": " ".join([wheel_index.URL, *env.indexes])}
+            arguments = {"UV_INDEX": " ".join([wheel_index.URL, *env.packages.indexes])}
             if wheels.complete:
                 arguments["UV_FIND_LINKS"] = wheel_index.NO_LINKS
             report("waiting for another build")
@@ -101,7 +101,7 @@ class Images:
         }
         if output_of(self.engine, find | {"HostConfig": {"NetworkMode": "none"}}):
             return base
-        env = Environment("python", "docker", python="3.12")
+        env = Environment("python", "docker", Published(python="3.12"))
         return self._interpreter(env, render_dockerfile(env, self.settings), lambda _: None, cancel)
 
     def _context(self, env: Environment, dockerfile: str, cancel: Cancel) -> Context:
@@ -133,9 +133,6 @@ class Images:
     def _arguments(self, env: Environment) -> dict[str, str]:
         """Return the arguments of a build that downloads for itself."""
         arguments = {}
-        if env.indexes:
-            site = map(without_credentials, self.settings.extra_indexes)
-            arguments["UV_INDEX"] = " ".join([*site, *env.indexes])
         if env.is_from_image and (base := self.engine.image(self._base(env))):
             arguments["BASE_USER"] = base["Config"].get("User") or "root"
             arguments["BASE_PYTHON"] = self.entry_point(env).python

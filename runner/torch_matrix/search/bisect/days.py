@@ -6,7 +6,7 @@ from torch_matrix.analysis.release_search import Boundary
 from torch_matrix.errors import InputError
 from torch_matrix.install.layer import is_part_of_torch
 from torch_matrix.install.releases import ReleaseFile, release_files
-from torch_matrix.model.environment import Environment, Layer, Origin
+from torch_matrix.model.environment import Environment, Interpreter, Layer
 from torch_matrix.search.bisect.candidates import Candidates
 from torch_matrix.util.versions import package_name
 from torch_matrix.workspace import Workspace
@@ -27,20 +27,20 @@ class Days(Candidates):
         days = [str(min(ends) + timedelta(number)) for number in range(count)]
         super().__init__(days, str(ends[0]), base.backend)
         self._requirements = tuple(
-            t for t in base.packages if not is_part_of_torch(package_name(t))
+            t for t in base.packages.requirements if not is_part_of_torch(package_name(t))
         )
         self._check_requirements()
 
     def _check_requirements(self) -> None:
         base = self._base
-        if base.locked:
+        if base.packages.locked:
             raise InputError(
                 f"the versions of {base.name} are locked, and so are the same on every day",
                 "Give --env pyproject.toml, or compare two lock files with `matrix diff`.",
             )
         if not self._requirements and not base.install:
             remedy = "Name them with --with, or under `requirements` in the matrix file."
-            if base.origin is Origin.INTERPRETER:
+            if isinstance(base.base, Interpreter):
                 remedy = "Give --torch V, or --env with a file such as requirements.txt."
             raise InputError(f"{base.name} has no requirements to resolve as of a day", remedy)
         # Any package tells what an index gives, and a project's own are not known before its build.
@@ -57,7 +57,7 @@ class Days(Candidates):
 
     def _make_environment(self, name: str) -> Environment:
         midnight = f"{date.fromisoformat(name) + timedelta(1)}T00:00:00Z"
-        layer = Layer(self._base, self._requirements, before=midnight)
+        layer = Layer(self._requirements, before=midnight)
         return self._base.with_layer(f"as-of-{name}", layer)
 
     def title(self, text: str) -> str:

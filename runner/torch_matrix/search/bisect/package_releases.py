@@ -80,8 +80,7 @@ class PackageReleases(Candidates):
         under = self._base
         if name != self.names[0] and not self._base_has_it:
             under = self.environment(self.names[0])
-        layer = Layer(under, (self.pin(name),))
-        return self._base.with_layer(f"{self.package}{name}", layer)
+        return under.with_layer(f"{self.package}{name}", Layer((self.pin(name),)))
 
 
 def _package_name(text: str) -> str:

@@ -11,7 +11,7 @@ from torch_matrix.analysis.differences import Difference, Side, differences
 from torch_matrix.analysis.narrowing import Narrowing
 from torch_matrix.errors import BuildError
 from torch_matrix.install.layer import is_part_of_torch
-from torch_matrix.model.environment import Environment, Origin
+from torch_matrix.model.environment import Environment, Interpreter
 from torch_matrix.search.diff import moves
 from torch_matrix.search.diff.moves import Change
 from torch_matrix.search.diff.package_probes import PackageProbes
@@ -159,10 +159,10 @@ class Search:
                 builds = moves.build_changes(found, direction.start, direction.goal)
                 if not builds and not any(d.kind == "package" for d in found):
                     continue
-                if direction.start.env.origin is Origin.INTERPRETER:
+                if isinstance(direction.start.env.base, Interpreter):
                     direction = self._stand_in(direction, subject)
                     search = narrowing(direction)
-                elif direction.start.env.frozen:
+                elif direction.start.env.packages.frozen:
                     direction.own_packages = self._installable(direction, direction.start.packages)
                 yield direction, search, [change for change in builds if change.name != "python"]
                 if not direction.start.env.is_from_image and not direction.own_packages:
@@ -199,7 +199,7 @@ class Search:
         self._note(f"The packages of {direction.start.env.name} could not be changed: {why}")
 
     def _installable(self, direction: Direction, packages: Mapping[str, str]) -> dict[str, str]:
-        env = replace(direction.start.env, python=minor(direction.start.stack["python"]))
+        env = direction.start.env.with_base(python=minor(direction.start.stack["python"]))
         return installable(packages, env, self._trials.workspace.settings)
 
     def _stand_in(self, direction: Direction, subject: Subject) -> Direction:
@@ -212,7 +212,7 @@ class Search:
                 f"nothing is installed into it, and its twin has another outcome: {said}"
             )
         side = self._trials.side(twin, runs)
-        own = dict(pin.split("==") for pin in twin.packages)
+        own = dict(pin.split("==") for pin in twin.packages.requirements)
         return Direction(direction.index, side, direction.goal, own)
 
     def _moved(self, direction: Direction, changes: Sequence[Change]) -> Environment:
@@ -225,7 +225,7 @@ class Search:
             direction.own_packages,
         )
         if layered and direction.layers:
-            env = replace(env, layer=direction.layers.layer(layered))
+            env = env.with_layer(env.name, direction.layers.layer(layered))
         return self._named(direction, env, _describe(changes))
 
     def _named(self, direction: Direction, env: Environment, what: str) -> Environment:

@@ -8,7 +8,7 @@ from torch_matrix.analysis.differences import Difference, Side, comes_with_torch
 from torch_matrix.catalog import Catalog
 from torch_matrix.errors import BuildError
 from torch_matrix.model.build import COMPANIONS
-from torch_matrix.model.environment import Environment, Origin
+from torch_matrix.model.environment import Environment, Image, ImageFile, Interpreter
 from torch_matrix.plan.packages import for_another_torch, without_packages
 from torch_matrix.search.twin import pins, same_build
 from torch_matrix.util.versions import minor
@@ -132,10 +132,10 @@ def moved(
     packages = {change.name for change in changes if change.kind == "package"}
     if not builds and not packages:
         return env
-    if env.origin in (Origin.INTERPRETER, Origin.IMAGE_FILE):
+    if isinstance(env.base, Interpreter | ImageFile):
         raise BuildError(f"nothing can be installed into {env.image or env.interpreter}")
-    if env.origin is Origin.IMAGE:
-        return _with_layer(env, goal, bool(builds), packages, catalog)
+    if isinstance(env.base, Image):
+        return _on_image(env, goal, bool(builds), packages, catalog)
     return _rebuilt(env, goal, builds, packages, catalog, own_packages)
 
 
@@ -147,20 +147,21 @@ def _variable(name: str, chosen: list[str], start: Side, goal: Side) -> str | No
     return ":".join(added + [entry for entry in ours if entry not in chosen]) or None
 
 
-def _with_layer(
+def _on_image(
     env: Environment, goal: Side, torch: bool, names: set[str], catalog: Catalog
 ) -> Environment:
-    """Add the changes as a layer on the user's image."""
+    """Install the changes on top of the user's image."""
     wanted = {name: goal.packages[name] for name in names}
     if torch:
         wanted |= {name: goal.packages[name] for name in COMPANIONS if name in goal.packages}
         build = same_build(goal, env.backend, minor(goal.stack["python"]), catalog).build
         assert build is not None
         wanted["torch"] = build.torch if build.default else f"{build.torch}+{build.variant}"
-        env = for_another_torch(replace(env, build=build, exact_cuda=False))
+        env = for_another_torch(env.with_base(build=build, exact_cuda=False))
     env = without_packages(env, wanted)
-    is_frozen = not (torch or env.packages or env.urls)
-    return replace(env, packages=env.packages + pins(wanted), frozen=is_frozen)
+    asked = env.packages.requirements
+    is_frozen = not (torch or asked or env.packages.urls)
+    return env.with_packages(requirements=asked + pins(wanted), frozen=is_frozen)
 
 
 def _rebuilt(
@@ -172,22 +173,20 @@ def _rebuilt(
     own_packages: Mapping[str, str],
 ) -> Environment:
     python = minor(goal.stack["python"]) if "python" in builds else env.python
-    env, packages = replace(env, python=python), dict(own_packages)
+    env, packages = env.with_base(python=python), dict(own_packages)
     if builds - {"python"}:
         other = same_build(goal, env.backend, python, catalog)
         if env.conda and other.build and other.build.source == "conda":
             raise BuildError(f"only a wheel can replace the torch of {env.name}")
-        env = replace(
-            env, build=other.build, exact_cuda=other.exact_cuda, python=other.python, cudnn=""
-        )
+        env = replace(env, base=other.base).with_base(conda=env.conda)
         env = for_another_torch(env)
         packages = {name: v for name, v in packages.items() if not comes_with_torch(name)}
         packages |= {name: goal.packages[name] for name in COMPANIONS if name in goal.packages}
-    if not names and not env.frozen:
+    if not names and not env.packages.frozen:
         return env
     packages = {name: version for name, version in packages.items() if name not in names}
     packages |= {name: goal.packages[name] for name in names if name in goal.packages}
     cudnn = "" if env.build and env.build.cudnn_package in names else env.cudnn
-    return replace(
-        env, packages=pins(packages), frozen=True, cudnn=cudnn, locked=(), constraints=()
+    return env.with_base(cudnn=cudnn).with_packages(
+        requirements=pins(packages), frozen=True, locked=(), constraints=()
     )

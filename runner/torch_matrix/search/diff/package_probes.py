@@ -22,7 +22,6 @@ class PackageProbes:
     """Moves packages of `start` to the versions of `goal`, or takes away those that it lacks."""
 
     def __init__(self, workspace: Workspace, start: Environment, goal: Environment) -> None:
-        self._start = start
         self._graphs = installed_in(workspace, start), installed_in(workspace, goal)
         #: The versions of `start`, and of `goal`.
         self.ours, self.theirs = (
@@ -48,4 +47,4 @@ class PackageProbes:
 
     def layer(self, names: Collection[str]) -> Layer:
         removed = tuple(sorted(name for name in names if name not in self.theirs))
-        return Layer(self._start, self.pins(sorted(names)), is_exact=True, removed=removed)
+        return Layer(self.pins(sorted(names)), is_exact=True, removed=removed)

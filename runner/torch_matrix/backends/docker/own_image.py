@@ -3,8 +3,6 @@
 import os
 import re
 import shutil
-import tempfile
-from pathlib import Path
 
 from torch_matrix.backends.docker.engine import Engine
 from torch_matrix.build.context import folder_digest
@@ -16,6 +14,13 @@ from torch_matrix.model.environment import FromFile
 from torch_matrix.settings import Settings
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import digest
+
+_BUILD_VARIABLES = {
+    "BUILDKIT_PROGRESS": "plain",
+    # Provenance gives each build a new id, even a cached one, and all on top of it is built again:
+    # https://github.com/moby/moby/issues/48391
+    "BUILDX_NO_DEFAULT_ATTESTATIONS": "1",
+}
 
 
 class OwnImage:
@@ -50,13 +55,14 @@ class OwnImage:
             if engine.image(self.tag):
                 return
             report(f"building {self._file.name}")
-            image = self._build(cancel)
-            self.tag = self._current_tag()  # The build may have pulled its base.
-            with engine.talking("name the image"):
-                engine.api.tag(image, REPOSITORY, self.tag.partition(":")[2])
+            self._build(cancel)
+            built, self.tag = self.tag, self._current_tag()
+            if built != self.tag:  # The build has pulled its base.
+                with engine.talking("name the image"):
+                    engine.api.tag(built, REPOSITORY, self.tag.partition(":")[2])
+                    engine.api.remove_image(built)
 
-    def _build(self, cancel: Cancel) -> str:
-        """Return the id of the image."""
+    def _build(self, cancel: Cancel) -> None:
         file, settings = self._file, self._settings
         program = _program(self._engine)
         if not shutil.which(program[0]):
@@ -71,17 +77,16 @@ class OwnImage:
             command.append(f"--network={settings.build_network}")
         proxies = self._engine.proxy_arguments(settings.proxies)
         command += [f"--build-arg={name}" for name in proxies]  # `ps` would show a value.
-        with tempfile.TemporaryDirectory() as folder:
-            id_file = Path(folder, "id")
-            command += ["--force-rm", f"--iidfile={id_file}", f"--file={file.path}"]
-            failure = f"could not build {file.name}"
-            try:
-                variables = os.environ | proxies | {"BUILDKIT_PROGRESS": "plain"}
-                run_program([*command, file.context], failure, cancel, variables, one_stream=True)
-            except BuildError as error:
-                self._engine.check()
-                raise _explained(error, failure) from None
-            return id_file.read_text().strip()
+        # A tag, since Ubuntu's snap would write an --iidfile into a /tmp of its own:
+        # https://github.com/canonical/docker-snap/issues/58
+        command += ["--force-rm", f"--tag={self.tag}", f"--file={file.path}"]
+        failure = f"could not build {file.name}"
+        try:
+            variables = os.environ | proxies | _BUILD_VARIABLES
+            run_program([*command, file.context], failure, cancel, variables, one_stream=True)
+        except BuildError as error:
+            self._engine.check()
+            raise _explained(error, failure) from None
 
 
 def _is_from_dockerfile(tag: str) -> bool:

@@ -10,9 +10,9 @@ from typing import TypeVar
 
 from torch_matrix.build.downloads import Download, cache_path, remote_size
 from torch_matrix.build.fingerprint import local_fingerprint
-from torch_matrix.build.old_pages import wheels_without_hashes
 from torch_matrix.build.programs import remedy_for
 from torch_matrix.build.recipe import Step, recipe_for
+from torch_matrix.build.unhashed import wheels_without_hashes
 from torch_matrix.build.wheels import downloads_of, resolve, uses_wheel_cache
 from torch_matrix.errors import BuildError, CancelledError
 from torch_matrix.model.environment import Environment

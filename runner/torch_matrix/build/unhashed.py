@@ -1,63 +1,103 @@
-"""Finds wheels on the pages that list PyTorch's builds before 1.11.
+"""Finds the wheels that PyTorch's index lists with no hash: nightlies, and builds before 1.11.
 
-Those pages have no hashes, so uv would download a wheel once for its metadata and once for its
-hash, with no progress shown. matrix downloads it first, and gives uv the file.
+Each time that uv resolves, it would download such a wheel to hash it, with no progress shown. So
+matrix downloads it once, and gives uv the file in place of the page.
 """
 
-import html
-import re
+import zipfile
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import cache
+from email import message_from_bytes
 from pathlib import Path
-from urllib.parse import urljoin
 
-from packaging.requirements import Requirement
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.requirements import InvalidRequirement, Requirement
 
-from torch_matrix.build.downloads import Download
+from torch_matrix.build.downloads import Download, cache_path
+from torch_matrix.build.index_pages import ReleaseFile, read_page
 from torch_matrix.build.recipe import link_pages, recipe_for
-from torch_matrix.model.build import COMPANIONS
+from torch_matrix.errors import MatrixError
 from torch_matrix.model.environment import Environment
 from torch_matrix.settings import Settings
-from torch_matrix.util.redact import without_credentials
 from torch_matrix.util.versions import minor
+
+#: An environment is resolved several times in a run, and one page may list thousands of files.
+_read_pages: dict[str, list[ReleaseFile]] = {}
 
 
 def wheels_without_hashes(env: Environment, settings: Settings) -> list[Download]:
-    """Return the pinned wheels of torch and its companions, if their page gives no hash."""
-    pages = link_pages(env, settings.torch_index)
-    if env.build is None or len(pages) == len(env.packages.links) or not pages[0].endswith(".html"):
-        return []
+    """Return the pinned wheels for which PyTorch's pages give no hash.
+
+    Those that torch itself pins, as a nightly does its triton, are among them once torch is here.
+    """
+    files = [file for page in _own_pages(env, settings) for file in _files_on(page, settings)]
+    files = [file for file in files if not file.has_hash and _fits(file, env)]
     steps = recipe_for(env, settings).steps
-    pins = {
-        (parsed.name, str(parsed.specifier).removeprefix("=="))
-        for text in (text for step in steps for text in step.requirements)
-        if text.startswith("torch") and (parsed := Requirement(text)).name in ("torch", *COMPANIONS)
-    }
-    pythons = (f"cp{minor(env.python).replace('.', '')}", "py3")
-    found = {}
-    for url in _links(pages[0], settings.stall_timeout, settings.ca_bundle):
-        with suppress(InvalidWheelFilename):
-            name, version, _, tags = parse_wheel_filename(Download(url).name)
-            fits = any(
-                tag.interpreter in pythons
-                and (tag.platform == "any" or tag.platform.endswith(f"linux_{env.build.machine}"))
-                for tag in tags
-            )
-            if fits and (name, str(version)) in pins and "#sha256=" not in url:
-                found[str(name)] = Download(url)
-    return list(found.values()) if "torch" in found else []
-
-
-@cache
-def _links(page: str, timeout: int, ca_bundle: Path | None) -> list[str]:
-    """Return a page's links. If it cannot be read, there are none, and uv will say why."""
-    import requests
-
-    try:
-        response = requests.get(page, timeout=timeout, verify=str(ca_bundle) if ca_bundle else True)
-        response.raise_for_status()
-    except OSError:
+    found = _pinned(files, (t for step in steps for t in (*step.requirements, *step.constraints)))
+    if "torch" not in found:
         return []
-    targets = re.findall(r"""href=["']([^"']+)""", response.text)
-    return [without_credentials(urljoin(response.url, html.unescape(text))) for text in targets]
+    if (torch := cache_path(found["torch"], settings)).exists():
+        found |= _pinned(files, _requirements_of(torch))
+    return list(found.values())
+
+
+def with_local_wheels(
+    env: Environment, settings: Settings, fetch: Callable[[Sequence[Download]], list[Path]]
+) -> list[str]:
+    """Fetch the wheels that have no hash, and return the links with their folders in place."""
+    fetch(wheels_without_hashes(env, settings))
+    wheels = wheels_without_hashes(env, settings)  # Now with those that torch pins.
+    urls = {wheel.url for wheel in wheels}
+    other_pages = [
+        page
+        for page in _own_pages(env, settings)
+        if not any(file.url in urls for file in _files_on(page, settings))
+    ]
+    return [*(path.parent.as_uri() for path in fetch(wheels)), *other_pages, *env.packages.links]
+
+
+def _own_pages(env: Environment, settings: Settings) -> list[str]:
+    return [
+        page for page in link_pages(env, settings.torch_index) if page not in env.packages.links
+    ]
+
+
+def _files_on(page: str, settings: Settings) -> list[ReleaseFile]:
+    if page not in _read_pages:
+        try:
+            _read_pages[page] = read_page(page, settings)
+        except MatrixError:  # uv will fail to read it too, and say why.
+            _read_pages[page] = []
+    return _read_pages[page]
+
+
+def _fits(file: ReleaseFile, env: Environment) -> bool:
+    assert env.build is not None
+    python = f"cp{minor(env.python).replace('.', '')}"
+    return any(
+        (tag.abi in (python, f"{python}m") or tag.interpreter == "py3")
+        and (tag.platform == "any" or _is_linux_on(tag.platform, env.build.machine))
+        for tag in file.tags
+    )
+
+
+def _is_linux_on(platform: str, machine: str) -> bool:
+    return platform.startswith(("linux", "manylinux")) and platform.endswith(f"_{machine}")
+
+
+def _pinned(files: Sequence[ReleaseFile], requirements: Iterable[str]) -> dict[str, Download]:
+    """Return the files that the requirements name with `==`, by package."""
+    pins = set()
+    for text in requirements:
+        with suppress(InvalidRequirement):
+            parsed = Requirement(text)
+            pins.add((parsed.name, str(parsed.specifier)))
+    chosen = (file for file in files if (file.package, f"=={file.version}") in pins)
+    return {file.package: Download(file.url) for file in chosen}
+
+
+def _requirements_of(wheel: Path) -> list[str]:
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(wheel) as archive:
+        for name in archive.namelist():
+            if name.endswith(".dist-info/METADATA"):
+                return message_from_bytes(archive.read(name)).get_all("Requires-Dist", [])
+    return []  # uv says what is wrong with it.

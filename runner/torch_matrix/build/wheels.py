@@ -6,15 +6,16 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from torch_matrix.build.downloads import Download, fetch
-from torch_matrix.build.old_pages import wheels_without_hashes
 from torch_matrix.build.programs import Report, run_program
 from torch_matrix.build.recipe import Step, link_pages, recipe_for
+from torch_matrix.build.unhashed import with_local_wheels
 from torch_matrix.errors import BuildError
 from torch_matrix.model.environment import Environment
 from torch_matrix.settings import Settings
@@ -178,7 +179,5 @@ def resolve(
         # A company's index may carry +cu builds while PyTorch's own is out of reach.
         with suppress(BuildError):
             return attempt(env.packages.links)
-    if unhashed := wheels_without_hashes(env, settings):
-        paths = _fetch_all(unhashed, settings, report, cancel)
-        return attempt([*(path.parent.as_uri() for path in paths), *env.packages.links])
-    return attempt(pages)
+    fetch_all = partial(_fetch_all, settings=settings, report=report, cancel=cancel)
+    return attempt(with_local_wheels(env, settings, fetch_all))

@@ -8,7 +8,7 @@ import pytest
 
 from torch_matrix.diagnosis import explain_cell
 from torch_matrix.diagnosis.diagnosis import diagnose_text, questions_for
-from torch_matrix.diagnosis.hypotheses import Cause, Level
+from torch_matrix.diagnosis.hypotheses import Cause, Support
 from torch_matrix.diagnosis.signatures import load_signatures
 from torch_matrix.model.result import Result
 from torch_matrix.util.shipped_files import CASES
@@ -171,7 +171,7 @@ def test_signatures_are_well_formed(signature):
     for pattern in (*signature.match, *signature.also, *signature.unless):
         assert re.compile(pattern).pattern == pattern.lower()
     assert signature.cause in get_args(Cause)
-    assert (signature.cause == "unknown") == (signature.level == Level.NONE)
+    assert (signature.cause == "unknown") == (signature.level == Support.NONE)
     assert not signature.case or (CASES / signature.case / "case.yaml").is_file()
 
 

@@ -11,7 +11,7 @@ from torch_matrix import diagnose
 from torch_matrix.diagnosis import explain_cell
 from torch_matrix.diagnosis.diagnosis import diagnose_text
 from torch_matrix.diagnosis.experiment import matrix_text
-from torch_matrix.diagnosis.packages import known_packages
+from torch_matrix.diagnosis.known_packages import known_packages
 from torch_matrix.diagnosis.signatures import load_signatures
 from torch_matrix.model.result import Result
 from torch_matrix.spec.matrix_file import MatrixFile
@@ -291,8 +291,13 @@ def test_an_experiment_that_cannot_show_the_fault_says_so(tmp_path):
 
 
 def test_every_trial_is_python_and_installs_only_listed_packages():
-    trials = [signature.trial for signature in load_signatures()]
-    for script in [item.script for item in (*trials, *known_packages().values())]:
+    experiments = [signature.experiment for signature in load_signatures()]
+    for script in [item.script for item in (*experiments, *known_packages().values())]:
         ast.parse(script)
-    named = {name for trial in trials for change in (trial.fault, *trial.cures) for name in change}
+    named = {
+        name
+        for experiment in experiments
+        for change in (experiment.fault, *experiment.cures)
+        for name in change
+    }
     assert named <= set(known_packages())

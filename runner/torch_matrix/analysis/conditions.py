@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torch_matrix.analysis.axes import UNSET, points_of
 from torch_matrix.analysis.deciding import Published, deciding_point
 from torch_matrix.analysis.factors import Clause, Factor, Measurements, Term
-from torch_matrix.analysis.packages import Suspect, suspects, versions_of
+from torch_matrix.analysis.suspects import Suspect, suspects, versions_of
 from torch_matrix.analysis.wording import say_change, say_condition, say_doubt, say_suspects
 from torch_matrix.model.result import Result, Run
 

@@ -16,7 +16,7 @@ from torch_matrix.analysis.repeats import (
     is_confirmed,
     say_unconfirmed,
 )
-from torch_matrix.analysis.suites import Series, series_of
+from torch_matrix.analysis.suites import CellSeries, series_of
 from torch_matrix.analysis.wording import listed, some
 from torch_matrix.model.result import FAILING, HINT, MEASURED, Result, Run, Status
 from torch_matrix.util.text import counted
@@ -63,7 +63,7 @@ class Finding:
     #: The ids of the tests that fail this way; none where the failure is the whole cell's.
     tests: tuple[str, ...] = ()
     #: The series that it was found in, which may be searched together for one condition.
-    series: tuple[Series, ...] = field(default=(), repr=False, compare=False)
+    series: tuple[CellSeries, ...] = field(default=(), repr=False, compare=False)
 
     @property
     def confirmed(self) -> bool:
@@ -248,7 +248,7 @@ def _weakness(contrast: Contrast) -> tuple[bool, float]:
     return not is_confirmed([contrast]), contrast.chance
 
 
-def _find_in_series(series: Series, run: Run, published: Published) -> Iterable[Finding]:
+def _find_in_series(series: CellSeries, run: Run, published: Published) -> Iterable[Finding]:
     cells = series.cells
     failed = (index for index, cell in enumerate(cells) if cell.status in FAILING)
     groups = grouped(failed, lambda index: signature_of(cells[index]))

@@ -20,7 +20,7 @@ _FIXTURE = re.compile(r"setUp(?:Class|Module) \((.+)\)")
 _MAX_ATTEMPTS = 10_000
 
 
-class Outcome(NamedTuple):
+class TestOutcome(NamedTuple):
     """How one test ended in one cell, over all the runs of that cell."""
 
     status: Status
@@ -31,7 +31,7 @@ class Outcome(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Series:
+class CellSeries:
     """Holds cells, or views of them, that can be compared with each other."""
 
     cells: list[Result]
@@ -49,14 +49,14 @@ class Suite:
 
     def __init__(self, cell: Result) -> None:
         self.cell = cell
-        self.failures: dict[str, Outcome] = {}
+        self.failures: dict[str, TestOutcome] = {}
         self.messages: dict[str, str] = {}
         failed = [test for test in cell.tests if test["status"] in FAILING]
         for test in failed:
             self._add_failure(test, is_alone=len(failed) == 1)
         # A run that timed out may not have reached a test.
         runs = len(cell.attempts) - cell.attempts.count("timeout")
-        self._pass = Outcome("pass", "", max(runs, 1), 0)
+        self._pass = TestOutcome("pass", "", max(runs, 1), 0)
 
     def _add_failure(self, test: Test, is_alone: bool) -> None:
         cell, name = self.cell, test["id"]
@@ -74,7 +74,7 @@ class Suite:
         elif status == "flaky":  # It failed every time, in different ways.
             status = "fail"
         expected = is_expected(test, cell)
-        self.failures[name] = Outcome(status, mark, runs, failed, expected)
+        self.failures[name] = TestOutcome(status, mark, runs, failed, expected)
         self.messages[name] = message
 
     @cached_property
@@ -100,7 +100,7 @@ class Suite:
         own = {outcome.status for outcome in self.failures.values()}
         return status in FAILING and status not in own and "flaky" not in own
 
-    def outcome(self, name: str) -> Outcome | None:
+    def outcome(self, name: str) -> TestOutcome | None:
         """Return how a test ended, or None if it was skipped or is not in this cell."""
         if name in self.failures:
             return self.failures[name]
@@ -128,7 +128,7 @@ class Suite:
                 return ids[position]
         return ""
 
-    def view(self, name: str, outcome: Outcome) -> Result:
+    def view(self, name: str, outcome: TestOutcome) -> Result:
         failure: Status = "fail" if outcome.status == "flaky" else outcome.status
         attempts: list[Status] = ["pass"] * outcome.runs
         attempts[: outcome.failed] = [failure] * outcome.failed
@@ -170,29 +170,29 @@ def _counts(test: Test, cell: Result, is_alone: bool) -> tuple[int, int]:
     return failures + passes, failures
 
 
-def series_of(cells: list[Result]) -> Iterator[Series]:
+def series_of(cells: list[Result]) -> Iterator[CellSeries]:
     """Split the measured cells of one case into series, each with failures to explain."""
     if not any(cell.tests for cell in cells):
-        yield Series(cells)
+        yield CellSeries(cells)
     elif any(cell.status in FAILING for cell in cells):
         suites = [Suite(cell) for cell in cells]
         yield from _outside_tests(suites)
         yield from _by_error(suites)
 
 
-def _outside_tests(suites: list[Suite]) -> Iterator[Series]:
+def _outside_tests(suites: list[Suite]) -> Iterator[CellSeries]:
     """Yield the series of the cells that fail before their tests, and of those that fail after."""
     before = [s.cell if not s.cell.tests else s.view_of_start() for s in suites]
-    yield Series(before)
+    yield CellSeries(before)
     after = (s for s in suites if s.cell.tests)
-    yield Series([s.cell for s in after if s.fails_outside_tests or s.cell.status == "pass"])
+    yield CellSeries([s.cell for s in after if s.fails_outside_tests or s.cell.status == "pass"])
 
 
-def _by_error(suites: list[Suite]) -> Iterator[Series]:
+def _by_error(suites: list[Suite]) -> Iterator[CellSeries]:
     """Yield a series for each set of tests that end alike in every cell, the largest first."""
-    alike: dict[tuple[Outcome | None, ...], list[str]] = {}
+    alike: dict[tuple[TestOutcome | None, ...], list[str]] = {}
     for name in dict.fromkeys(name for suite in suites for name in suite.failures):
         alike.setdefault(tuple(suite.outcome(name) for suite in suites), []).append(name)
     for outcomes, names in sorted(alike.items(), key=lambda item: -len(item[1])):
         pairs = zip(suites, outcomes, strict=True)
-        yield Series([suite.view(names[0], own) for suite, own in pairs if own], tuple(names))
+        yield CellSeries([suite.view(names[0], own) for suite, own in pairs if own], tuple(names))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torch_matrix.analysis.axes import UNSET
 from torch_matrix.analysis.factors import Clause, Factor, Point, Term
-from torch_matrix.analysis.packages import Suspect
+from torch_matrix.analysis.suspects import Suspect
 
 _AXES = {
     "torch": "torch {}",

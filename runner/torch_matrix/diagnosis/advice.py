@@ -6,7 +6,7 @@ from dataclasses import replace
 from torch_matrix.catalog import companion_requirement, install_line
 from torch_matrix.diagnosis.evidence import Evidence
 from torch_matrix.diagnosis.hypotheses import Hypothesis, Versions
-from torch_matrix.diagnosis.packages import read_table
+from torch_matrix.diagnosis.known_packages import read_table
 from torch_matrix.model.build import COMPANIONS, Build
 from torch_matrix.util.versions import axis_requirement, minor
 
@@ -14,7 +14,7 @@ _OF_THE_BUILD = ("arch_unsupported", "driver_too_old", "cpu_only_build")
 
 
 def with_advice(hypothesis: Hypothesis, e: Evidence) -> Hypothesis:
-    cause, cures = hypothesis.cause, [c for c in hypothesis.trial.cures if _suits_gpu(c, e)]
+    cause, cures = hypothesis.cause, [c for c in hypothesis.experiment.cures if _suits_gpu(c, e)]
     platforms = [row for name, row in read_table("platforms.yaml").items() if e.setup.is_on(name)]
     fitted = next((row[cause] for row in platforms if cause in row), "")
     changes = ", or ".join(_in_words(cure) for cure in cures)

@@ -11,7 +11,7 @@ from dataclasses import replace
 from torch_matrix.diagnosis import gpu_causes, memory, package_causes
 from torch_matrix.diagnosis.advice import with_advice
 from torch_matrix.diagnosis.evidence import Evidence
-from torch_matrix.diagnosis.hypotheses import PROGRAM_ERRORS, Cause, Hypothesis, Level
+from torch_matrix.diagnosis.hypotheses import PROGRAM_ERRORS, Cause, Hypothesis, Support
 from torch_matrix.diagnosis.signatures import Hit
 from torch_matrix.diagnosis.tracebacks import frames_above
 
@@ -48,10 +48,10 @@ def _messages(e: Evidence) -> Iterator[Hypothesis]:
             continue
         if signature.symptom == "warned" and e.setup.runs_older_code:
             continue
-        level = min(signature.level, Level.POSSIBLE) if _is_doubtful(hit, e) else signature.level
+        level = min(signature.level, Support.POSSIBLE) if _is_doubtful(hit, e) else signature.level
         hypothesis = Hypothesis(
             signature.cause, level, signature.summary, (hit.line,), signature.remedy,
-            signature.source, signature.case, trial=signature.trial,
+            signature.source, signature.case, experiment=signature.experiment,
         )  # fmt: skip
         if signature.cause == "package_mismatch" and not signature.remedy:
             hypothesis = package_causes.with_suspect(hypothesis, e, signature.package)
@@ -64,7 +64,7 @@ def _is_doubtful(hit: Hit, e: Evidence) -> bool:
     if signature.cause == "shm_too_small" and memory.has_ample_shm(e.facts):
         return True
     # Applications log the optional imports that failed, and go on.
-    if signature.cause in ("package_mismatch", "missing_tool") and signature.level < Level.STRONG:
+    if signature.cause in ("package_mismatch", "missing_tool") and signature.level < Support.STRONG:
         recurs = any(re.search(p, x.lower) for p in signature.match for x in e.exceptions[-1:])
         if hit.line in e.exceptions and not recurs and not e.ended_the_run(hit.line):
             return True
@@ -83,7 +83,7 @@ def _program(e: Evidence) -> Iterator[Hypothesis]:
         stumbled = any(f.module and not re.search(r"raise |assert ", f.source) for f in innermost)
         if PROGRAM_ERRORS.search(line.lower) and not stumbled:
             summary = "The run ends in an ordinary Python error that no known set-up fault gives."
-            yield Hypothesis("not_environment", Level.PLAUSIBLE, summary, (line,))
+            yield Hypothesis("not_environment", Support.PLAUSIBLE, summary, (line,))
 
 
 def _for_the_cpu(found: list[Hypothesis], e: Evidence) -> Iterator[Hypothesis]:
@@ -97,7 +97,7 @@ def _for_the_cpu(found: list[Hypothesis], e: Evidence) -> Iterator[Hypothesis]:
     if missed and (e.exceptions or "deserialize" in missed[0].lower):
         yield Hypothesis(
             "not_environment",
-            Level.LIKELY,
+            Support.LIKELY,
             "The program asks for a CUDA device, and the reporter means to use the CPU.",
             missed + e.facts.lines("wants_cpu"),
             'Use "cpu" wherever the program says .cuda() or "cuda", and as map_location in '

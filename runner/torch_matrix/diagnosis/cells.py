@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from torch_matrix.catalog import Catalog, load
 from torch_matrix.diagnosis.diagnosis import diagnose_facts
-from torch_matrix.diagnosis.facts import Facts, Trust
+from torch_matrix.diagnosis.facts import ReportedFacts, Trust
 from torch_matrix.diagnosis.hypotheses import Cause
-from torch_matrix.diagnosis.packages import known_packages
+from torch_matrix.diagnosis.known_packages import known_packages
 from torch_matrix.diagnosis.text import Line, Paste
 from torch_matrix.model.backend import backend_kind
 from torch_matrix.model.result import FAILING, Result, Stack
@@ -51,7 +51,7 @@ def explain_cell(
     return CellExplanation(verdict.cause, verdict.summary, remedy, verdict.source)
 
 
-def _recorded_facts(result: Result, stack: Stack) -> Facts:
+def _recorded_facts(result: Result, stack: Stack) -> ReportedFacts:
     kind = backend_kind(result.backend)
     recorded = {
         "cuda": stack.get("cuda") or result.cuda,
@@ -65,7 +65,7 @@ def _recorded_facts(result: Result, stack: Stack) -> Facts:
     }
     if not kind.sets_limits and not stack.get("shm_size"):
         recorded["ipc"] = "host"  # Docker's default of 64 MiB does not apply.
-    facts = Facts()
+    facts = ReportedFacts()
     for name, value in recorded.items():
         if value:
             text = str(value).lower()

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from torch_matrix.catalog import Catalog, load
 from torch_matrix.diagnosis.causes import rank_causes
 from torch_matrix.diagnosis.evidence import Evidence
-from torch_matrix.diagnosis.facts import Facts
-from torch_matrix.diagnosis.hypotheses import Cause, Hypothesis, Level
-from torch_matrix.diagnosis.packages import read_table
+from torch_matrix.diagnosis.facts import ReportedFacts
+from torch_matrix.diagnosis.hypotheses import Cause, Hypothesis, Support
+from torch_matrix.diagnosis.known_packages import read_table
 from torch_matrix.diagnosis.readers import read_facts
 from torch_matrix.diagnosis.text import Paste
 
@@ -28,13 +28,13 @@ class Diagnosis:
     hypotheses: list[Hypothesis]
 
     @property
-    def facts(self) -> Facts:
+    def facts(self) -> ReportedFacts:
         return self.evidence.facts
 
     @property
     def verdict(self) -> Hypothesis | None:
         """Return the best supported hypothesis, unless it is only possible."""
-        if self.hypotheses and self.hypotheses[0].level > Level.POSSIBLE:
+        if self.hypotheses and self.hypotheses[0].level > Support.POSSIBLE:
             return self.hypotheses[0]
         return None
 
@@ -48,7 +48,7 @@ def diagnose_text(text: str) -> Diagnosis:
     return diagnose_facts(paste, read_facts(paste), load())
 
 
-def diagnose_facts(paste: Paste, facts: Facts, catalog: Catalog) -> Diagnosis:
+def diagnose_facts(paste: Paste, facts: ReportedFacts, catalog: Catalog) -> Diagnosis:
     evidence = Evidence(paste, facts, catalog)
     return Diagnosis(evidence, rank_causes(evidence))
 
@@ -64,7 +64,7 @@ def questions_for(diagnosis: Diagnosis) -> list[str]:
         )
     if not evidence.hits and not evidence.exceptions:
         questions.append("What is the full error, with its traceback?")
-    if not verdict or verdict.level < Level.STRONG:
+    if not verdict or verdict.level < Support.STRONG:
         rows = (read_table("causes.yaml")[found.cause] for found in diagnosis.hypotheses)
         questions += [row["question"] for row in rows if "question" in row]
         if evidence.lines_showing("kernel"):

@@ -4,8 +4,8 @@ import re
 from functools import cached_property
 
 from torch_matrix.catalog import Catalog
-from torch_matrix.diagnosis.facts import Facts, Trust
-from torch_matrix.diagnosis.hypotheses import Level
+from torch_matrix.diagnosis.facts import ReportedFacts, Trust
+from torch_matrix.diagnosis.hypotheses import Support
 from torch_matrix.diagnosis.mentions import Mention, classify_mention, fixed_spans
 from torch_matrix.diagnosis.setup import infer_setup
 from torch_matrix.diagnosis.signatures import Hit, Symptom, find_signatures
@@ -28,7 +28,7 @@ _MOST_EXCEPTIONS = 100
 class Evidence:
     """Holds everything that the rules for causes look at."""
 
-    def __init__(self, paste: Paste, facts: Facts, catalog: Catalog) -> None:
+    def __init__(self, paste: Paste, facts: ReportedFacts, catalog: Catalog) -> None:
         self.paste, self.facts = paste, facts
         self.setup = infer_setup(facts, catalog)
         self._fixed = fixed_spans(paste)
@@ -50,7 +50,7 @@ class Evidence:
         if self.exceptions:
             return not self.unrelated
         errors = (hit.signature for hit in self.hits if not hit.signature.warning)
-        if self._fixed or any(error.level > Level.POSSIBLE for error in errors):
+        if self._fixed or any(error.level > Support.POSSIBLE for error in errors):
             return False
         sentences = [line.lower for line in self.paste.lines[:200] if _SENTENCE.match(line.lower)]
         return not sentences or any(_ON_TOPIC.search(text) for text in sentences)
@@ -83,7 +83,7 @@ class Evidence:
         if any(re.search(r"\btried\b|workaround", line.lower) for line in between):
             return False  # that traceback is the workaround's
         return printed[-1] in self.unrelated or any(
-            h.line == printed[-1] and h.signature.level > Level.POSSIBLE for h in self.hits
+            h.line == printed[-1] and h.signature.level > Support.POSSIBLE for h in self.hits
         )
 
     def ended_the_run(self, line: Line) -> bool:

@@ -8,9 +8,9 @@ import yaml
 
 from torch_matrix.catalog.companions import release_before, release_for, torch_for
 from torch_matrix.diagnosis.diagnosis import Diagnosis
-from torch_matrix.diagnosis.hypotheses import Trial
+from torch_matrix.diagnosis.hypotheses import Experiment
+from torch_matrix.diagnosis.known_packages import known_packages
 from torch_matrix.diagnosis.neighbours import neighbours, unsuited_stand_in
-from torch_matrix.diagnosis.packages import known_packages
 from torch_matrix.errors import InputError
 from torch_matrix.util.shipped_files import CASES
 from torch_matrix.util.versions import minor
@@ -25,7 +25,7 @@ _CANNOT_SHOW = (
 
 def write_experiment(diagnosis: Diagnosis, folder: Path) -> Path:
     """Write the experiment, overwriting nothing, and return the matrix file's path."""
-    script = _trial(diagnosis).script
+    script = _experiment(diagnosis).script
     matrix_file = folder / "matrix.yaml"
     case = folder / "cases" / ("fault.py" if script else matching_case(diagnosis))
     for path in (matrix_file, case):
@@ -53,9 +53,9 @@ def matching_case(diagnosis: Diagnosis) -> str:
 
 def can_show_fault(diagnosis: Diagnosis) -> bool:
     """Return whether the experiment has one side that should fail, and one that should pass."""
-    trial, verdict = _trial(diagnosis), diagnosis.verdict
-    if trial.script or trial.container or (verdict and verdict.case and trial.cures):
-        return bool(trial.cures or trial.container)
+    experiment, verdict = _experiment(diagnosis), diagnosis.verdict
+    if experiment.script or experiment.container or (verdict and verdict.case and experiment.cures):
+        return bool(experiment.cures or experiment.container)
     failing = diagnosis.evidence.setup.build or unsuited_stand_in(diagnosis)
     return bool(failing and verdict and verdict.install and verdict.case)
 
@@ -67,39 +67,39 @@ def matrix_text(diagnosis: Diagnosis) -> str:
         *([] if can_show_fault(diagnosis) else [_CANNOT_SHOW]),
         "include:",
     ]
-    trial = _trial(diagnosis)
-    for name, why, settings in neighbours(diagnosis, trial):
+    experiment = _experiment(diagnosis)
+    for name, why, settings in neighbours(diagnosis, experiment):
         entry = yaml.safe_dump(
             {"name": name, **settings}, default_flow_style=True, sort_keys=False, width=400
         )
         lines += [f"  # {why}", f"  - {entry.strip()}"]
-    if (arch := diagnosis.facts.value("gpu_arch")) and not trial.script:
+    if (arch := diagnosis.facts.value("gpu_arch")) and not experiment.script:
         lines.append(f"gpus: [{arch}]")
     return "\n".join([*lines, "cases: [cases/*]", ""])
 
 
-def _trial(diagnosis: Diagnosis) -> Trial:
-    """Return the verdict's trial, with stand-ins for the releases that the report leaves out."""
-    trial = diagnosis.verdict.trial if diagnosis.verdict else Trial()
+def _experiment(diagnosis: Diagnosis) -> Experiment:
+    """Return the verdict's experiment, with stand-ins for releases that the report omits."""
+    experiment = diagnosis.verdict.experiment if diagnosis.verdict else Experiment()
     setup = diagnosis.evidence.setup
     if diagnosis.cause == "shm_too_small":
-        return Trial(container={"shm_size": "2g"}, broken={"shm_size": "64m"})
-    packages = [known_packages()[name] for name in trial.fault]
-    if not trial.cures and not all(package.published for package in packages):
-        return Trial()  # One that is compiled on the spot always fits its torch.
+        return Experiment(container={"shm_size": "2g"}, broken={"shm_size": "64m"})
+    packages = [known_packages()[name] for name in experiment.fault]
+    if not experiment.cures and not all(package.published for package in packages):
+        return Experiment()  # One that is compiled on the spot always fits its torch.
     if len(packages) != 1 or not packages[0].compiled:
-        return trial
+        return experiment
     # A package that is compiled for a later torch asks for symbols that an earlier one lacks.
     name, catalog = packages[0].name, setup.catalog
     if diagnosis.facts.get(name):
         own = torch_for(name, diagnosis.facts.value(name), catalog)
         earlier = release_before("torch", minor(own), catalog) if own else {}
-        return replace(trial, fault=trial.fault | earlier)
-    if trial.fault[name] != "latest":
-        return trial
+        return replace(experiment, fault=experiment.fault | earlier)
+    if experiment.fault[name] != "latest":
+        return experiment
     torch = catalog.resolve_release(diagnosis.facts.value("torch") or _STAND_IN_TORCH)
     fitting, later = release_for(name, torch), release_for(name, setup.next_series(torch) or torch)
-    if trial.container:  # The releases fit, and the system lacks something.
-        return replace(trial, fault={name: fitting or "latest", "torch": torch})
+    if experiment.container:  # The releases fit, and the system lacks something.
+        return replace(experiment, fault={name: fitting or "latest", "torch": torch})
     cures = [{name: fitting}] if fitting and later and later != fitting else []
-    return Trial(trial.script, {name: later or "latest", "torch": torch}, cures)
+    return Experiment(experiment.script, {name: later or "latest", "torch": torch}, cures)

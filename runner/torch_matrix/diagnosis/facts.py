@@ -31,7 +31,7 @@ class Fact:
     of_torch: str = ""
 
 
-class Facts:
+class ReportedFacts:
     """Holds every statement of a report, and picks the most trusted for each fact."""
 
     def __init__(self, other_setup: range = range(0)) -> None:

@@ -6,8 +6,8 @@ from torch_matrix.catalog import sm_name, split_arch_list
 from torch_matrix.catalog.rules import ptx_serves, sass_serves
 from torch_matrix.diagnosis.evidence import Evidence
 from torch_matrix.diagnosis.facts import Trust
-from torch_matrix.diagnosis.hypotheses import Hypothesis, Level
-from torch_matrix.diagnosis.packages import known_packages
+from torch_matrix.diagnosis.hypotheses import Hypothesis, Support
+from torch_matrix.diagnosis.known_packages import known_packages
 from torch_matrix.diagnosis.tracebacks import extension_behind
 from torch_matrix.model.build import Build
 
@@ -17,7 +17,7 @@ def needless_warning(e: Evidence) -> Iterator[Hypothesis]:
     if (warned := e.lines_showing("warned")) and (code := e.setup.runs_older_code):
         yield Hypothesis(
             "known_bug",
-            Level.POSSIBLE if e.exceptions else Level.LIKELY,
+            Support.POSSIBLE if e.exceptions else Support.LIKELY,
             f"torch warns about this GPU needlessly: its machine code for {sm_name(code)} also "
             f"runs on {sm_name(e.setup.arch)}.",
             warned,
@@ -57,7 +57,7 @@ def extension_code(e: Evidence) -> Iterator[Hypothesis]:
     remedy += known_packages()[name].for_gpu if name else "CUDA_LAUNCH_BLOCKING=1 shows which."
     lines = (errors[0], *e.facts.lines("torch", "gpu_arch", "extension_arch_list"))
     summary += f" {name or 'an extension'}."
-    yield Hypothesis("arch_unsupported", Level.STRONG, summary, lines, remedy.strip())
+    yield Hypothesis("arch_unsupported", Support.STRONG, summary, lines, remedy.strip())
 
 
 def architecture(e: Evidence) -> Iterator[Hypothesis]:
@@ -71,27 +71,27 @@ def architecture(e: Evidence) -> Iterator[Hypothesis]:
         summary, level = reasons[0].reason, _architecture_level(e)
     elif failed and may_be_torchs and (reason := e.setup.lacks_code(Build("", cuda=named))):
         summary = f"If torch was built with the CUDA that the report names: {reason.reason}"
-        level = Level.POSSIBLE if e.facts.lines("cuda", "arch_list") else Level.LIKELY
+        level = Support.POSSIBLE if e.facts.lines("cuda", "arch_list") else Support.LIKELY
     elif reasons and reasons[0]:
         summary = f"If this is the usual build of its release: {reasons[0].reason}"
-        level = Level.POSSIBLE
+        level = Support.POSSIBLE
     else:
         return
     yield Hypothesis("arch_unsupported", level, summary, lines, case="b-first-kernel")
 
 
-def _architecture_level(e: Evidence) -> Level:
+def _architecture_level(e: Evidence) -> Support:
     """Rate the hypothesis that no build which fits the facts has code for the GPU."""
     cards = [fact for fact in e.facts.all("gpu_arch") if fact.trust >= Trust.LISTED]
     # CUDA starts with the fastest card, and the first that is listed may only drive the display.
     if any(c.trust == cards[0].trust and int(c.value[3:]) > int(cards[0].value[3:]) for c in cards):
-        return Level.POSSIBLE
+        return Support.POSSIBLE
     is_sure = e.is_from_a_tool("cuda") or e.is_from_a_tool("arch_list")
     if e.lines_showing("kernel"):
-        return Level.CERTAIN if is_sure else Level.LIKELY
+        return Support.CERTAIN if is_sure else Support.LIKELY
     if e.fits_a_gpu_fault and (is_sure or not e.no_gpu_lines):
-        return Level.PLAUSIBLE
-    return Level.POSSIBLE
+        return Support.PLAUSIBLE
+    return Support.POSSIBLE
 
 
 def driver(e: Evidence) -> Iterator[Hypothesis]:
@@ -101,15 +101,15 @@ def driver(e: Evidence) -> Iterator[Hypothesis]:
     if not build or not needed[0] or works or not (build.known or e.facts.get("cuda")):
         return
     summary = f"CUDA {build.cuda} needs driver {needed[0]} or later, and this one is older."
-    level = Level.POSSIBLE
+    level = Support.POSSIBLE
     if not all(needed):
         summary = f"If this is the usual build of its release: {summary}"
         if e.no_gpu_lines and e.facts.value("os") != "windows":
-            level = Level.PLAUSIBLE
+            level = Support.PLAUSIBLE
     elif e.no_gpu_lines:
-        level = Level.STRONG
+        level = Support.STRONG
     elif e.is_from_a_tool("cuda") and (e.fits_a_gpu_fault or e.lines_showing("kernel")):
-        level = Level.LIKELY
+        level = Support.LIKELY
     lines = e.no_gpu_lines + e.facts.lines("torch", "cuda", "driver", "driver_cuda")
     yield Hypothesis("driver_too_old", level, summary, lines, case="health")
 
@@ -121,9 +121,9 @@ def cpu_build(e: Evidence) -> Iterator[Hypothesis]:
         has_gpu = e.facts.lines("gpu_arch", "driver")
         asked = any(fact.value != "cpu" for fact in e.facts.all("cuda"))
         if e.no_gpu_lines:
-            yield Hypothesis("cpu_only_build", Level.CERTAIN, summary, lines, case="health")
+            yield Hypothesis("cpu_only_build", Support.CERTAIN, summary, lines, case="health")
         elif has_gpu or asked or e.paste.lines_with("cudatoolkit"):
-            level = Level.LIKELY if e.fits_a_gpu_fault else Level.POSSIBLE
+            level = Support.LIKELY if e.fits_a_gpu_fault else Support.POSSIBLE
             yield Hypothesis("cpu_only_build", level, summary, lines + has_gpu, case="health")
     elif e.no_gpu_lines and e.setup.may_be_cpu:
         plain = e.is_from_a_tool("torch") and e.facts.value("installer") != "conda"
@@ -131,7 +131,7 @@ def cpu_build(e: Evidence) -> Iterator[Hypothesis]:
         has_driver = e.facts.get("jetson") or (e.facts.get("arm") and e.setup.driver)
         plain = plain or bool(has_driver and not e.facts.get("container"))
         summary = "On this platform a plain `pip install torch` gives a build without CUDA."
-        level = Level.LIKELY if plain else Level.POSSIBLE
+        level = Support.LIKELY if plain else Support.POSSIBLE
         yield Hypothesis("cpu_only_build", level, summary, lines, case="health")
 
 
@@ -141,21 +141,21 @@ def access(e: Evidence) -> Iterator[Hypothesis]:
         return
     if e.facts.value("container_gpus") == "no":
         # Without any driver, CUDA also calls the driver "insufficient".
-        level = Level.STRONG if e.facts.get("driver_cuda") else Level.CERTAIN
+        level = Support.STRONG if e.facts.get("driver_cuda") else Support.CERTAIN
         summary, names = "The container was started without access to the GPUs.", ["container_gpus"]
     elif e.facts.get("hidden_gpus"):
-        level, names = Level.LIKELY, ["hidden_gpus"]
+        level, names = Support.LIKELY, ["hidden_gpus"]
         summary = "CUDA_VISIBLE_DEVICES hides every GPU."
     elif e.facts.get("smi_fails"):
-        level, names = Level.PLAUSIBLE, ["smi_fails"]
+        level, names = Support.PLAUSIBLE, ["smi_fails"]
         summary = "nvidia-smi cannot reach a working driver either."
     elif e.is_from_a_tool("cuda") or e.facts.get("rocm"):
         hinted = e.facts.lines("container", "no_driver", "amd", "wsl")
-        level = Level.PLAUSIBLE if hinted else Level.POSSIBLE
+        level = Support.PLAUSIBLE if hinted else Support.POSSIBLE
         names = ["cuda", "rocm", "driver", "no_driver"]
         summary = "torch is built for GPUs and nothing shows an old driver, yet no GPU is seen."
     elif e.facts.get("container"):
-        level, names = Level.PLAUSIBLE, ["container"]
+        level, names = Support.PLAUSIBLE, ["container"]
         summary = "No GPU is seen inside a container, which gets none unless it asks."
     else:
         return

@@ -21,7 +21,7 @@ PROGRAM_ERRORS = re.compile(
 )
 
 
-class Level(IntEnum):
+class Support(IntEnum):
     """Ranks how well a report supports a cause."""
 
     NONE = 0  # the message settles nothing
@@ -33,7 +33,7 @@ class Level(IntEnum):
 
 
 @dataclass(frozen=True)
-class Trial:
+class Experiment:
     """Says how to show a fault, and what should make it go away."""
 
     #: Python that fails where the fault is.
@@ -53,7 +53,7 @@ class Hypothesis:
     """Proposes a cause, with the lines that support it and how well they do."""
 
     cause: Cause
-    level: Level
+    level: Support
     summary: str
     evidence: tuple[Line, ...] = ()
     remedy: str = ""
@@ -62,11 +62,11 @@ class Hypothesis:
     case: str = ""
     #: The command that installs the nearest build without this fault.
     install: str = ""
-    trial: Trial = field(default_factory=Trial)
+    experiment: Experiment = field(default_factory=Experiment)
 
     @property
     def confidence(self) -> str:
         """Return the level in the three words that the output uses."""
-        if self.level >= Level.STRONG:
+        if self.level >= Support.STRONG:
             return "strong"
-        return "likely" if self.level > Level.POSSIBLE else "possible"
+        return "likely" if self.level > Support.POSSIBLE else "possible"

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from torch_matrix.diagnosis.evidence import Evidence
-from torch_matrix.diagnosis.facts import Facts
-from torch_matrix.diagnosis.hypotheses import PROGRAM_ERRORS, Hypothesis, Level
+from torch_matrix.diagnosis.facts import ReportedFacts
+from torch_matrix.diagnosis.hypotheses import PROGRAM_ERRORS, Hypothesis, Support
 from torch_matrix.diagnosis.readers.wording import says_fixed
 from torch_matrix.diagnosis.text import Line
 
@@ -30,10 +30,10 @@ def of_the_gpu(e: Evidence) -> Iterator[Hypothesis]:
         return
     if sign := _full_card(e.facts) or _depends_on_load(e):
         summary = "A CUDA library failed, and the report suggests that the GPU's memory was short."
-        yield Hypothesis("out_of_memory", Level.LIKELY, summary, (vague[0], sign), case="conv")
+        yield Hypothesis("out_of_memory", Support.LIKELY, summary, (vague[0], sign), case="conv")
     else:
         summary = "This message can hide a full GPU. Nothing in the report shows one."
-        yield Hypothesis("out_of_memory", Level.POSSIBLE, summary, (vague[0],))
+        yield Hypothesis("out_of_memory", Support.POSSIBLE, summary, (vague[0],))
 
 
 def shared(e: Evidence) -> Iterator[Hypothesis]:
@@ -42,22 +42,24 @@ def shared(e: Evidence) -> Iterator[Hypothesis]:
     small = re.fullmatch(r"\d{1,3}m|\d{1,6}k|\d{1,9}", size)
     if died and not e.facts.get("ipc") and (small or (e.facts.get("container") and not size)):
         # A bus error is the mark of shared memory; a worker may die of anything.
-        level = Level.LIKELY if small or e.paste.search("bus error", "sigbus") else Level.PLAUSIBLE
+        level = (
+            Support.LIKELY if small or e.paste.search("bus error", "sigbus") else Support.PLAUSIBLE
+        )
         if any(PROGRAM_ERRORS.search(line.lower) for line in e.unrelated):
-            level = Level.POSSIBLE  # it died of that error
+            level = Support.POSSIBLE  # it died of that error
         summary = "A process died in a container, where /dev/shm is 64 MiB by default."
         lines = died + e.facts.lines("container", "shm_size")
         yield Hypothesis("shm_too_small", level, summary, lines, case="small-shm")
 
 
-def has_ample_shm(facts: Facts) -> bool:
+def has_ample_shm(facts: ReportedFacts) -> bool:
     """Return whether /dev/shm is large. torch blames it for every bus error even then."""
     sizes = [re.fullmatch(r"(\d+) ?g", fact.value) for fact in facts.all("shm_size")]
     ample = bool(sizes) and all(size and int(size[1]) >= _AMPLE_SHM_GIB for size in sizes)
     return ample and not any(says_fixed(line.lower) for line in facts.lines("shm_size"))
 
 
-def _full_card(facts: Facts) -> Line | None:
+def _full_card(facts: ReportedFacts) -> Line | None:
     for fact in facts.all("gpu_memory"):
         used, total = map(float, re.findall(r"\d+(?:\.\d+)?", fact.value))
         if _NEARLY_FULL * total <= used <= total:

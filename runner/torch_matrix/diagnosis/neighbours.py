@@ -11,9 +11,9 @@ from packaging.version import Version
 
 from torch_matrix.catalog.companions import is_mismatch, torch_wanted
 from torch_matrix.diagnosis.diagnosis import Diagnosis
-from torch_matrix.diagnosis.facts import Facts
-from torch_matrix.diagnosis.hypotheses import Trial, Versions
-from torch_matrix.diagnosis.packages import known_packages
+from torch_matrix.diagnosis.facts import ReportedFacts
+from torch_matrix.diagnosis.hypotheses import Experiment, Versions
+from torch_matrix.diagnosis.known_packages import known_packages
 from torch_matrix.diagnosis.setup import ReportedSetup
 from torch_matrix.model.build import Build
 from torch_matrix.util.versions import release
@@ -34,15 +34,15 @@ class Neighbour(NamedTuple):
     settings: dict[str, Any]
 
 
-def neighbours(diagnosis: Diagnosis, trial: Trial) -> Iterator[Neighbour]:
+def neighbours(diagnosis: Diagnosis, experiment: Experiment) -> Iterator[Neighbour]:
     facts, setup = diagnosis.facts, diagnosis.evidence.setup
-    build = unsuited_stand_in(diagnosis) or _starting_build(setup, trial)
+    build = unsuited_stand_in(diagnosis) or _starting_build(setup, experiment)
     packages = {
         name: _stated(facts, name) or _PRERELEASE.sub("", version)
-        for name, version in trial.fault.items()
+        for name, version in experiment.fault.items()
         if name != "torch"
     }
-    cure = dict(trial.container)
+    cure = dict(experiment.container)
     # What the packages need of the system is on every side, unless its lack is the fault.
     apt = [] if cure else [name for package in packages for name in known_packages()[package].apt]
     base: dict[str, Any] = {
@@ -66,14 +66,16 @@ def neighbours(diagnosis: Diagnosis, trial: Trial) -> Iterator[Neighbour]:
     else:
         guess = "" if facts.get("cuda") else " Its CUDA is not stated; this is the likeliest."
         name, why = "reported", f"The reporter's environment.{guess}"
-    if trial.broken:
-        why += f" `{'` and `'.join(trial.broken)}` sets up the fault that the report points to."
-    yield Neighbour(name, why, entry(build) | dict(trial.broken))
+    if experiment.broken:
+        why += (
+            f" `{'` and `'.join(experiment.broken)}` sets up the fault that the report points to."
+        )
+    yield Neighbour(name, why, entry(build) | dict(experiment.broken))
 
     if cure:
         name = "large-shm" if "shm_size" in cure else "cured"
         yield Neighbour(name, "This should pass.", entry(build) | cure)
-    for change in trial.cures:
+    for change in experiment.cures:
         if other := setup.closest_build(change["torch"]) if "torch" in change else build:
             name = next(iter(change))
             # The first package uses the others, and another release of it may need others of them.
@@ -81,7 +83,7 @@ def neighbours(diagnosis: Diagnosis, trial: Trial) -> Iterator[Neighbour]:
             moved = {key: version for key, version in (kept | change).items() if key != "torch"}
             if entry(other, moved) != entry(build):
                 yield Neighbour(f"other-{name}", "This should pass.", entry(other, moved))
-    if cure or trial.cures:
+    if cure or experiment.cures:
         return
     other = setup.better_build()
     if other is None or other == build:
@@ -111,13 +113,13 @@ def unsuited_stand_in(diagnosis: Diagnosis) -> Build | None:
     return next((b for b in setup.catalog.all_builds[::-1] if b.default and has_fault(b)), None)
 
 
-def _stated(facts: Facts, name: str) -> str:
+def _stated(facts: ReportedFacts, name: str) -> str:
     """Return the reporter's release of a package, if an index can have it."""
     version = release(facts.value(name))
     return version if version and not Version(version).is_prerelease else ""
 
 
-def _starting_build(setup: ReportedSetup, trial: Trial) -> Build:
+def _starting_build(setup: ReportedSetup, experiment: Experiment) -> Build:
     """Return the reporter's build, or else the nearest one that can be installed."""
     catalog, build, releases = setup.catalog, setup.build, setup.catalog.releases()
     if build and build.known:
@@ -126,14 +128,16 @@ def _starting_build(setup: ReportedSetup, trial: Trial) -> Build:
     torch = _stated(setup.facts, "torch")
     if torch and Version(torch) > Version(releases[-1]):
         return build or Build(torch, known=False)
-    if (wanted := setup.facts.value("torch") or trial.fault.get("torch", "latest")) != "latest":
+    if (
+        wanted := setup.facts.value("torch") or experiment.fault.get("torch", "latest")
+    ) != "latest":
         releases = [name for name in releases if Version(name) >= Version(wanted)][:1] or releases
     elif setup.build_with_same_code:
         return setup.build_with_same_code
     return setup.closest_build(releases[-1]) or Build(releases[-1])
 
 
-def _build_keys(build: Build, facts: Facts) -> dict[str, Any]:
+def _build_keys(build: Build, facts: ReportedFacts) -> dict[str, Any]:
     keys = {"torch": build.torch, "cuda": build.cuda}
     if facts.value("python") in build.pythons:
         keys["python"] = facts.value("python")
@@ -165,7 +169,7 @@ def _other_cuda(setup: ReportedSetup, build: Build) -> Build | None:
     return others[-1] if others else None
 
 
-def _image(facts: Facts) -> str:
+def _image(facts: ReportedFacts) -> str:
     image = facts.value("image")
     if not image and (ngc := facts.value("ngc_release")):
         image = f"nvcr.io/nvidia/pytorch:{ngc}-py3"

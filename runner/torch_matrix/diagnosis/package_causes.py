@@ -13,8 +13,8 @@ from torch_matrix.catalog.companions import (
     torch_wanted,
 )
 from torch_matrix.diagnosis.evidence import Evidence
-from torch_matrix.diagnosis.hypotheses import Hypothesis, Level, Trial, Versions
-from torch_matrix.diagnosis.packages import Package, known_packages
+from torch_matrix.diagnosis.hypotheses import Experiment, Hypothesis, Support, Versions
+from torch_matrix.diagnosis.known_packages import KnownPackage, known_packages
 from torch_matrix.diagnosis.tracebacks import (
     Frame,
     MissingName,
@@ -44,7 +44,7 @@ def missing_name(e: Evidence) -> Iterator[Hypothesis]:
         callers = [frame for frame in frames if "__getattr__" not in frame.place]
         if hypothesis := _for_missing_name(missing, callers, e):
             stands = e.ended_the_run(missing.line)
-            yield hypothesis if stands else replace(hypothesis, level=Level.POSSIBLE)
+            yield hypothesis if stands else replace(hypothesis, level=Support.POSSIBLE)
 
 
 def _for_missing_name(missing: MissingName, frames: list[Frame], e: Evidence) -> Hypothesis | None:
@@ -56,11 +56,11 @@ def _for_missing_name(missing: MissingName, frames: list[Frame], e: Evidence) ->
     if user == provider and is_import and package and "<module>" in frames[0].place:
         summary = f"{user} lacks a part of itself, as if the files of two releases were mixed."
         remedy = f"Restart Python. If it persists, remove {user}'s folder and install it again."
-        return Hypothesis("package_mismatch", Level.PLAUSIBLE, summary, lines, remedy)
+        return Hypothesis("package_mismatch", Support.PLAUSIBLE, summary, lines, remedy)
     if user == provider or not (package or (user and "-packages" in missing.line.lower)):
         return None
 
-    fault, cures, history, advice = _history(package or Package(provider), missing, e)
+    fault, cures, history, advice = _history(package or KnownPackage(provider), missing, e)
     remedy = advice.format(user or "the code that uses it", provider)
     if package and (user == "torch" or (not user and package.pinned_by_torch)):
         remedy = f"Install the {provider} that torch requires; `pip check` names it."
@@ -76,13 +76,15 @@ def _for_missing_name(missing: MissingName, frames: list[Frame], e: Evidence) ->
     script = script or f"from {missing.module} import {missing.name}"
 
     # The user's own code may simply have the name wrong.
-    level = Level.PLAUSIBLE if is_import and "cannot" in missing.line.lower else Level.POSSIBLE
+    level = Support.PLAUSIBLE if is_import and "cannot" in missing.line.lower else Support.POSSIBLE
     if history or user or e.paste.search("because of the following error"):
-        level = Level.STRONG if history else Level.LIKELY
+        level = Support.STRONG if history else Support.LIKELY
     summary = f"{user or 'The code'} uses {missing.path}, which this {provider} lacks. {history}"
     remedy = (package and package.instead.get(missing.name)) or remedy
-    trial = Trial(script, fault, cures) if package else Trial()
-    return Hypothesis("package_mismatch", level, summary.strip(), lines, remedy, trial=trial)
+    experiment = Experiment(script, fault, cures) if package else Experiment()
+    return Hypothesis(
+        "package_mismatch", level, summary.strip(), lines, remedy, experiment=experiment
+    )
 
 
 def changed_interface(e: Evidence) -> Iterator[Hypothesis]:
@@ -101,14 +103,14 @@ def changed_interface(e: Evidence) -> Iterator[Hypothesis]:
             remedy = _ALIGN.format(user, "the function's package")
         else:
             continue
-        yield Hypothesis("package_mismatch", Level.PLAUSIBLE, summary, (line,), remedy)
+        yield Hypothesis("package_mismatch", Support.PLAUSIBLE, summary, (line,), remedy)
 
 
 def wrong_release(e: Evidence) -> Iterator[Hypothesis]:
     """Compare the stated packages with torch, and blame one that fails to load, or crashes."""
     errors = [x for x in e.exceptions if _WHILE_LOADING.search(x.lower) and e.ended_the_run(x)]
     # A package may be on the stack of an error that has another cause.
-    explained = {hit.line for hit in e.hits if hit.signature.level != Level.PLAUSIBLE}
+    explained = {hit.line for hit in e.hits if hit.signature.level != Support.PLAUSIBLE}
     named = {extension_behind(e.paste, line) for line in errors[-3:] if line not in explained}
     if not e.exceptions and (crashes := e.paste.lines_matching(_CRASH)):
         # A crash has no traceback, but the command or import before it may name the package.
@@ -120,14 +122,14 @@ def wrong_release(e: Evidence) -> Iterator[Hypothesis]:
         if summary := _mismatch(name, e):
             blamed = name in named or any(failing_import(f, name) for f in stacks)
             lines = (*errors[-1:],) if blamed else ()
-            level = Level.LIKELY if blamed else Level.POSSIBLE
+            level = Support.LIKELY if blamed else Support.POSSIBLE
             yield with_suspect(Hypothesis("package_mismatch", level, summary, lines), e, name)
     cuda, extension = e.facts.value("cuda"), e.facts.value("extension_cuda")
     invalid = e.paste.search("invalid device function")
     if invalid and numbers(cuda) and extension and extension != cuda:
         yield Hypothesis(
             "package_mismatch",
-            Level.LIKELY,
+            Support.LIKELY,
             f"An extension was compiled with CUDA {extension}, and torch with {cuda}.",
             (invalid, *e.facts.lines("cuda", "extension_cuda")),
             f"Rebuild the extension with the nvcc of CUDA {cuda}.",
@@ -165,7 +167,9 @@ def with_suspect(hypothesis: Hypothesis, e: Evidence, name: str = "") -> Hypothe
         summary=known if known == hypothesis.summary else f"{hypothesis.summary} {known}".strip(),
         evidence=(*errors, *e.facts.lines("torch", name, f"{name}_cuda")),
         remedy=remedy,
-        trial=Trial(hypothesis.trial.script or script, {name: have or "latest"}, cures),
+        experiment=Experiment(
+            hypothesis.experiment.script or script, {name: have or "latest"}, cures
+        ),
     )
 
 
@@ -188,7 +192,7 @@ def _fitting_release(name: str, e: Evidence) -> list[Versions]:
 
 
 def _history(
-    package: Package, missing: MissingName, e: Evidence
+    package: KnownPackage, missing: MissingName, e: Evidence
 ) -> tuple[Versions, list[Versions], str, str]:
     """Return releases that lack a name, releases that have it, its history and the advice."""
     name, catalog = package.name, e.setup.catalog

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from torch_matrix.diagnosis.diagnosis import Diagnosis, questions_for
 from torch_matrix.diagnosis.hypotheses import Cause
-from torch_matrix.diagnosis.packages import known_packages
+from torch_matrix.diagnosis.known_packages import known_packages
 from torch_matrix.diagnosis.setup import implied_facts
 from torch_matrix.diagnosis.text import Line
 

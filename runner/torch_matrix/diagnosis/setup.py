@@ -12,7 +12,7 @@ from torch_matrix.catalog.rules import (
     sass_serves,
     smallest_change,
 )
-from torch_matrix.diagnosis.facts import Facts, Trust, same_release
+from torch_matrix.diagnosis.facts import ReportedFacts, Trust, same_release
 from torch_matrix.model.build import Build
 from torch_matrix.model.platform import ARM
 from torch_matrix.util.versions import minor, numbers
@@ -22,7 +22,7 @@ from torch_matrix.util.versions import minor, numbers
 class ReportedSetup:
     """Holds the reporter's platform, GPU and driver, and the builds that fit the report."""
 
-    facts: Facts
+    facts: ReportedFacts
     catalog: Catalog
     #: Compute capability such as `8.6`, or "".
     arch: str
@@ -147,7 +147,7 @@ class ReportedSetup:
         )
 
 
-def infer_setup(facts: Facts, catalog: Catalog) -> ReportedSetup:
+def infer_setup(facts: ReportedFacts, catalog: Catalog) -> ReportedSetup:
     catalog = catalog.for_machine(ARM) if facts.get("arm") else catalog
     shown = facts.value("driver_cuda")
     toolkit = catalog.find_toolkit(shown) if numbers(shown) else None
@@ -171,7 +171,7 @@ def implied_facts(setup: ReportedSetup) -> dict[str, str]:
     return implied
 
 
-def _fitting_builds(facts: Facts, catalog: Catalog) -> list[Build]:
+def _fitting_builds(facts: ReportedFacts, catalog: Catalog) -> list[Build]:
     torch, cuda = facts.value("torch"), facts.value("cuda")
     if (
         facts.get("arch_list")
@@ -212,7 +212,7 @@ def _fitting_builds(facts: Facts, catalog: Catalog) -> list[Build]:
     return builds
 
 
-def _narrow(builds: list[Build], facts: Facts) -> list[Build]:
+def _narrow(builds: list[Build], facts: ReportedFacts) -> list[Build]:
     """Keep the builds that match what torchvision was built for: the two are built together."""
     if sass := split_arch_list(facts.value("torchvision_arch_list").split())[0]:
         newest = numbers(sass[-1])[0]
@@ -220,7 +220,7 @@ def _narrow(builds: list[Build], facts: Facts) -> list[Build]:
     return [b for b in builds if b.cuda == facts.value("torchvision_cuda")] or builds
 
 
-def _with_stated_code(builds: list[Build], names: list[str], facts: Facts) -> list[Build]:
+def _with_stated_code(builds: list[Build], names: list[str], facts: ReportedFacts) -> list[Build]:
     """Return the builds with the report's architectures in place of the catalogue's."""
     sass, ptx = split_arch_list(names)
     if alike := [build for build in builds if build.sass == sass]:

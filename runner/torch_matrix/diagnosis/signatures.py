@@ -9,10 +9,10 @@ from typing import Any, Literal, NamedTuple
 
 from packaging.version import Version
 
-from torch_matrix.diagnosis.facts import Facts
-from torch_matrix.diagnosis.hypotheses import Cause, Level, Trial
+from torch_matrix.diagnosis.facts import ReportedFacts
+from torch_matrix.diagnosis.hypotheses import Cause, Experiment, Support
+from torch_matrix.diagnosis.known_packages import read_table
 from torch_matrix.diagnosis.mentions import Mention, classify_mention
-from torch_matrix.diagnosis.packages import read_table
 from torch_matrix.diagnosis.readers.wording import says_fixed
 from torch_matrix.diagnosis.text import Line, Paste
 
@@ -41,16 +41,16 @@ class Signature:
     half: bool = False
     package: str = ""
     cause: Cause = "unknown"
-    level: Level = Level.NONE
+    level: Support = Support.NONE
     symptom: Symptom = ""
     warning: bool = False
     hides_memory: bool = False
     remedy: str = ""
     source: str = ""
     case: str = ""
-    trial: Trial = field(default_factory=Trial)
+    experiment: Experiment = field(default_factory=Experiment)
 
-    def affects(self, facts: Facts) -> bool:
+    def affects(self, facts: ReportedFacts) -> bool:
         torch, cuda = facts.value("torch"), facts.value("cuda") or facts.value("system_cuda")
         return (
             (_within(torch, self.torch) or (self.any_torch and not torch))
@@ -69,13 +69,16 @@ class Hit(NamedTuple):
 @cache
 def load_signatures() -> tuple[Signature, ...]:
     def typed(row: dict[str, Any]) -> dict[str, Any]:
-        level, trial = Level[row.get("level", "none").upper()], Trial(**row.get("trial", {}))
-        return row | {"level": level, "trial": trial}
+        level, experiment = (
+            Support[row.get("level", "none").upper()],
+            Experiment(**row.get("experiment", {})),
+        )
+        return row | {"level": level, "experiment": experiment}
 
     return tuple(Signature(**typed(row)) for row in read_table("signatures.yaml"))
 
 
-def find_signatures(paste: Paste, facts: Facts, fixed: list[range]) -> list[Hit]:
+def find_signatures(paste: Paste, facts: ReportedFacts, fixed: list[range]) -> list[Hit]:
     return [
         hit
         for signature in load_signatures()

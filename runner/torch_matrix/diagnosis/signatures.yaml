@@ -536,7 +536,7 @@
     Install one where the code runs, also inside an image: build-essential on Debian and Ubuntu,
     `xcode-select --install` on a Mac. On Windows, install Visual Studio's Build Tools for C++, and
     start the program from their x64 Native Tools prompt.
-  trial:
+  experiment:
     script: |-
       import os
 
@@ -671,7 +671,7 @@
     Debian's packages and the "shared" builds for Windows have them. Put them on the library path.
     Also check that this torchcodec is for this torch: `matrix check --python` says so. torchaudio
     before 2.9 and datasets before 4 read audio without it.
-  trial:
+  experiment:
     script: from torchcodec.decoders import VideoDecoder
     fault: {torchcodec: latest}
     container: {apt: [ffmpeg]}
@@ -794,7 +794,7 @@
   level: certain
   package: torchvision
   summary: torchvision's compiled operators do not load with this torch.
-  trial:
+  experiment:
     script: |-
       import torch
       import torchvision
@@ -813,7 +813,7 @@
   level: strong
   summary: From 4.52, transformers loads no pickled weights with a torch before 2.6.
   remedy: Use weights in the safetensors format, if the model has them.
-  trial:
+  experiment:
     script: |-
       import tempfile
 
@@ -887,7 +887,7 @@
     Go back to an older flash-attn, adding --no-build-isolation to its install, or move to torch 2.7
     or later.
   source: https://github.com/Dao-AILab/flash-attention/issues/1783
-  trial:
+  experiment:
     script: |-
       # flash-attn needs nvcc to install, and fetches its binary from its own releases.
       import torch
@@ -1170,7 +1170,7 @@
   remedy: Install "numpy<2", or move to torch 2.3 or later.
   source: https://github.com/pytorch/pytorch/issues/132179
   case: numpy2
-  trial:
+  experiment:
     fault: {torch: 2.2.2, numpy: '2'}
     cures: [{numpy: '<2'}, {torch: 2.3.1}]
 - id: numpy-2
@@ -1299,7 +1299,7 @@
   level: likely
   summary: On torch 1.4 the backward pass of a 1x1 convolution fails when its input was permuted.
   remedy: Call .contiguous() after the permute.
-  trial: {cures: [{torch: 1.5.0}]}
+  experiment: {cures: [{torch: 1.5.0}]}
   source: https://github.com/pytorch/pytorch/issues/32395
   case: c-permuted-conv
 - id: rnn-autocast
@@ -1312,7 +1312,7 @@
   level: likely
   summary: Before torch 1.7.0, autocast gave cuDNN RNNs fp16 input beside fp32 weights.
   remedy: Cast the RNN's input with .float(). A 1.7.0a0 snapshot may still have the bug.
-  trial: {fault: {torch: 1.6.0}, cures: [{torch: 1.7.0}]}
+  experiment: {fault: {torch: 1.6.0}, cures: [{torch: 1.7.0}]}
   source: https://github.com/pytorch/pytorch/issues/36428
   case: e-lstm-autocast
 - id: lstm-length
@@ -1342,7 +1342,7 @@
   cause: known_bug
   level: strong
   summary: On torch 1.12.0 the backward pass of weight_norm corrupts the heap on the CPU.
-  trial: {cures: [{torch: 1.12.1}]}
+  experiment: {cures: [{torch: 1.12.1}]}
   source: https://github.com/pytorch/pytorch/issues/80569
   case: weight-norm
 - id: gtx16-half
@@ -1380,7 +1380,7 @@
   level: strong
   summary: torch 1.6 refuses / between integer tensors; 1.5 truncates, and 1.7 gives a float.
   remedy: Write // or torch.true_divide, whichever is meant.
-  trial: {fault: {torch: 1.6.0}, cures: [{torch: 1.5.1}]}
+  experiment: {fault: {torch: 1.6.0}, cures: [{torch: 1.5.1}]}
   case: integer-division
 - id: floor-divide
   match: ['floor.divide', '__floordiv__ is deprecated']
@@ -1400,7 +1400,7 @@
     For a file that you trust, pass weights_only=False to torch.load. Where a package makes the
     call, update it, or set TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1.
   case: load-pickled-module
-  trial: {fault: {torch: 2.6.0}, cures: [{torch: 2.5.1}]}
+  experiment: {fault: {torch: 2.6.0}, cures: [{torch: 2.5.1}]}
 - id: attention-without-bf16
   match: ['cutlassf: no kernel found to launch']
   torch: [2.1.0, 2.2.1]
@@ -1425,7 +1425,7 @@
   level: strong
   summary: From torch 2.7, learning-rate schedulers take no `verbose`. The change is deliberate.
   remedy: Leave the argument out.
-  trial:
+  experiment:
     script: |-
       import torch
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from torch_matrix.diagnosis.packages import known_packages, package_of
+from torch_matrix.diagnosis.known_packages import known_packages, package_of
 from torch_matrix.diagnosis.text import Line, Paste
 
 _LONGEST = 150

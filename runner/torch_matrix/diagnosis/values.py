@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from torch_matrix.catalog import cudnn_from_int
-from torch_matrix.diagnosis.packages import known_packages
+from torch_matrix.diagnosis.known_packages import known_packages
 
 #: A package's version with its suffixes: 1.7.1+cu101, 2.4.0a0+07cecf, 2.5.0.dev20240720.
 VERSION = (

@@ -7,7 +7,7 @@ from itertools import dropwhile, takewhile
 
 from torch_matrix.analysis.repeats import MAX_RUNS
 from torch_matrix.model.result import MEASURED, Result, Run
-from torch_matrix.report.merge import Origin, origin
+from torch_matrix.report.merge import Definition, origin
 
 _quote = lru_cache(maxsize=4096)(shlex.quote)
 # `--case` takes a glob that has no escapes, so `?` is the closest match for a star. It also stands
@@ -32,7 +32,7 @@ def _word(word: str) -> str:
     return f"$'{escaped}'"
 
 
-def _matrix_part(source: Origin) -> str:
+def _matrix_part(source: Definition) -> str:
     """Return the flags that give the environment's matrix: its file, and those on top of it."""
     words = [] if source.matrix_file in ("", "matrix.yaml") else ["-f", source.matrix_file]
     words += takewhile(lambda word: word != "--", source.arguments)

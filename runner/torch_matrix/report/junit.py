@@ -18,7 +18,7 @@ _COUNTERS = {"failure": "failures", "error": "errors", "skipped": "skipped"}
 def render(summary: Summary) -> str:
     root = Element("testsuites", name="matrix")
     suites = {env: SubElement(root, "testsuite", name=plain(env)) for env in summary.environments}
-    writer = _Writer(summary)
+    writer = _Testcases(summary)
     seconds = dict.fromkeys(suites, 0.0)
     for index, cell in enumerate(summary.run.cells):
         seconds[cell.env] += cell.seconds
@@ -30,7 +30,7 @@ def render(summary: Summary) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-class _Writer:
+class _Testcases:
     """Makes the testcases of cells. One fails only where its cell makes `matrix run` exit 1."""
 
     def __init__(self, summary: Summary) -> None:

@@ -22,7 +22,7 @@ class MergedEnvironment(EnvironmentInfo):
     arguments: list[str] = field(default_factory=list)
 
 
-class Origin(NamedTuple):
+class Definition(NamedTuple):
     """Says where an environment was defined: in a matrix file, or else by a command's words."""
 
     name: str
@@ -30,13 +30,13 @@ class Origin(NamedTuple):
     arguments: list[str]
 
 
-def origin(run: Run, env: str) -> Origin:
+def origin(run: Run, env: str) -> Definition:
     info = run.environments.get(env)
     if not isinstance(info, MergedEnvironment):
-        return Origin(env, run.matrix_file, run.arguments)
+        return Definition(env, run.matrix_file, run.arguments)
     if info.matrix_file or info.arguments:
-        return Origin(info.original_name or env, info.matrix_file, info.arguments)
-    return Origin(info.original_name or env, run.matrix_file, run.arguments)
+        return Definition(info.original_name or env, info.matrix_file, info.arguments)
+    return Definition(info.original_name or env, run.matrix_file, run.arguments)
 
 
 def merge(runs: Sequence[Run]) -> Run:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from torch_matrix.analysis.groups import grouped
 from torch_matrix.analysis.repeats import MAX_CHANCE, Counts, chance_of_split
-from torch_matrix.analysis.suites import Outcome, Suite
+from torch_matrix.analysis.suites import Suite, TestOutcome
 from torch_matrix.analysis.wording import some
 from torch_matrix.model.result import Result
 from torch_matrix.report.scrub import are_one_signature
@@ -72,7 +72,7 @@ def _kind(name: str, before: Suite, after: Suite) -> SuiteKind | None:
     return None
 
 
-def _is_fixed(old: Outcome, passing: Outcome) -> bool:
+def _is_fixed(old: TestOutcome, passing: TestOutcome) -> bool:
     """Return whether a test failed before. A flaky one must now pass more often than by chance."""
     if old.status != "flaky":
         return old.failed > 0

@@ -2,13 +2,13 @@
 
 import re
 
-from torch_matrix.diagnosis.facts import Facts, Trust
-from torch_matrix.diagnosis.packages import read_table
+from torch_matrix.diagnosis.facts import ReportedFacts, Trust
+from torch_matrix.diagnosis.known_packages import read_table
 from torch_matrix.diagnosis.text import Paste
 from torch_matrix.diagnosis.values import DRIVER, NUMBER, VERSION
 
 
-def read(paste: Paste, facts: Facts) -> None:
+def read(paste: Paste, facts: ReportedFacts) -> None:
     formats = read_table("formats.yaml")
     for word, pattern, *trust in formats["lines"]:
         for line, match in paste.scan(word, _expand(pattern)):
@@ -26,7 +26,7 @@ def _expand(pattern: str) -> str:
     return pattern.replace("VERSION", VERSION).replace("NUMBER", NUMBER).replace("DRIVER", DRIVER)
 
 
-def _read_prompt(paste: Paste, facts: Facts, expression: str, name: str, form: str) -> None:
+def _read_prompt(paste: Paste, facts: ReportedFacts, expression: str, name: str, form: str) -> None:
     """Read an expression's value from the same line, or from one of the next few."""
     beside = re.compile(
         rf"{re.escape(expression)}(?:\(\d?\))?[)\"' ]*(?:[:=#>-]+|is|gives|returns|prints|shows"

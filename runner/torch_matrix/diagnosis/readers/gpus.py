@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from torch_matrix.catalog import load
-from torch_matrix.diagnosis.facts import Facts, Trust
-from torch_matrix.diagnosis.packages import read_table
+from torch_matrix.diagnosis.facts import ReportedFacts, Trust
+from torch_matrix.diagnosis.known_packages import read_table
 from torch_matrix.diagnosis.readers.wording import trust_in
 from torch_matrix.diagnosis.text import Line, Paste
 
@@ -46,7 +46,7 @@ _SELECTIONS = (
 _LISTED_AS = re.compile(r"(?:\bgpu ?(\d{1,2}(?:,\d{1,2})*):?|^(\d{1,2})) (?:[a-z]+ ){0,3}$")
 
 
-def read(paste: Paste, facts: Facts) -> None:
+def read(paste: Paste, facts: ReportedFacts) -> None:
     cards = [
         (line, match, arch, _listed_indexes(line.lower, match.start()))
         for line, match, arch in _cards(paste)

@@ -2,8 +2,8 @@
 
 import re
 
-from torch_matrix.diagnosis.facts import Facts, Trust
-from torch_matrix.diagnosis.packages import read_table
+from torch_matrix.diagnosis.facts import ReportedFacts, Trust
+from torch_matrix.diagnosis.known_packages import read_table
 from torch_matrix.diagnosis.readers.wording import trust_in
 from torch_matrix.diagnosis.text import Paste
 from torch_matrix.util.versions import numbers
@@ -26,7 +26,7 @@ _WISHES = {
 _NOT_OUTRIGHT = re.compile(r"(?:\b(?:if|when|not|container|docker|pod|ssh)\b|n't )[^.,;]*$")
 
 
-def read(paste: Paste, facts: Facts) -> None:
+def read(paste: Paste, facts: ReportedFacts) -> None:
     _read_container(paste, facts)
     nvidia = facts.lines("gpu_arch", "driver", "driver_cuda")
     has_cuda = numbers(facts.value("cuda")) and facts.all("cuda")[0].trust > Trust.WRITTEN
@@ -43,7 +43,7 @@ def read(paste: Paste, facts: Facts) -> None:
         facts.add("jetson", "yes", nvidia[0], Trust.WRITTEN)
 
 
-def _read_container(paste: Paste, facts: Facts) -> None:
+def _read_container(paste: Paste, facts: ReportedFacts) -> None:
     for index in paste.lines_with(" run "):
         if not re.search(r"(?:docker|podman) (?:container )?run ", paste.lines[index].lower):
             continue

@@ -3,9 +3,9 @@
 import re
 
 from torch_matrix.catalog import load
-from torch_matrix.diagnosis.facts import Facts, Trust
-from torch_matrix.diagnosis.packages import known_packages
-from torch_matrix.diagnosis.readers.packages import is_command
+from torch_matrix.diagnosis.facts import ReportedFacts, Trust
+from torch_matrix.diagnosis.known_packages import known_packages
+from torch_matrix.diagnosis.readers.package_lists import is_command
 from torch_matrix.diagnosis.readers.wording import revises, says_fixed, trust_in
 from torch_matrix.diagnosis.text import Line, Paste
 from torch_matrix.diagnosis.values import DRIVER, NUMBER, VERSION, build_cuda, normalise
@@ -52,7 +52,7 @@ _OF_A_TOOL = re.compile(
 _IN_A_MESSAGE = re.compile(r"[a-z]warning: |\bwarning[:\]\[]|://\S*$|error: .*\bin $")
 
 
-def read(paste: Paste, facts: Facts) -> None:
+def read(paste: Paste, facts: ReportedFacts) -> None:
     torch_lines = _read_torch(paste, facts)
     forms = dict.fromkeys(known_packages().keys() - {"torch"}, VERSION)
     for name, form in (forms | {"python": r"[23]\.\d{1,2}|(?<=python)3\d{1,2}"}).items():
@@ -85,7 +85,7 @@ def _trust(paste: Paste, line: Line, match: re.Match[str]) -> Trust:
     return min(trust, Trust.REQUESTED) if "error: " in before else trust
 
 
-def _read_torch(paste: Paste, facts: Facts) -> set[int]:
+def _read_torch(paste: Paste, facts: ReportedFacts) -> set[int]:
     """Record torch's version, and return the numbers of the lines that name it."""
     for line, match in paste.scan(" to ", _MOVE):
         facts.add("torch", match["old" if says_fixed(line.lower) else "new"], line, Trust.WRITTEN)
@@ -110,7 +110,7 @@ def _read_torch(paste: Paste, facts: Facts) -> set[int]:
     return numbers
 
 
-def _read_cuda(paste: Paste, facts: Facts, torch_lines: set[int]) -> None:
+def _read_cuda(paste: Paste, facts: ReportedFacts, torch_lines: set[int]) -> None:
     """Record each CUDA. It is torch's if said to be, or if near it and such a build exists."""
     torch = facts.value("torch")
     builds = [b for b in load().all_builds if in_series(b.torch, torch)]
@@ -149,7 +149,7 @@ def _read_cuda(paste: Paste, facts: Facts, torch_lines: set[int]) -> None:
     _read_cudnn(paste, facts, builds, settled)
 
 
-def _read_cudnn(paste: Paste, facts: Facts, builds: list[Build], settled: bool) -> None:
+def _read_cudnn(paste: Paste, facts: ReportedFacts, builds: list[Build], settled: bool) -> None:
     """Record each cuDNN. It is torch's if it is near torch's CUDA and that build has it."""
     cuda = facts.get("cuda")
     bundled = {b.cudnn for b in builds if cuda and b.cuda == cuda.value and b.cudnn}

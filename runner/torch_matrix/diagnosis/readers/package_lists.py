@@ -2,8 +2,8 @@
 
 import re
 
-from torch_matrix.diagnosis.facts import Facts, Trust
-from torch_matrix.diagnosis.packages import known_packages
+from torch_matrix.diagnosis.facts import ReportedFacts, Trust
+from torch_matrix.diagnosis.known_packages import known_packages
 from torch_matrix.diagnosis.text import Line, Paste
 from torch_matrix.diagnosis.values import NUMBER, VERSION, normalise
 
@@ -31,7 +31,7 @@ _TOOLKIT = rf"(?:cudatoolkit|pytorch-cuda)(?:=+|[- ])(?P<cuda>{NUMBER})"
 _VARIANT = r"(?:/whl/(?:nightly/)?cu| cuda)(?P<cuda>\d{2,3})\b"
 
 
-def read(paste: Paste, facts: Facts) -> None:
+def read(paste: Paste, facts: ReportedFacts) -> None:
     removed = _removed_by_conda(paste)
     for line, match in paste.scan(".", _ROW):
         pinned = "==" in line.lower and "[pip" not in line.lower
@@ -62,11 +62,11 @@ def _fact_name(package: str) -> str:
     return re.sub(r"^pytorch(-nightly|-[cg]pu)?$", "torch", package.replace("_", "-"))
 
 
-def _add(facts: Facts, match: re.Match[str], line: Line, trust: Trust) -> None:
+def _add(facts: ReportedFacts, match: re.Match[str], line: Line, trust: Trust) -> None:
     facts.add(_fact_name(match["name"]), match["version"], line, trust)
 
 
-def _add_conda(facts: Facts, match: re.Match[str], line: Line) -> None:
+def _add_conda(facts: ReportedFacts, match: re.Match[str], line: Line) -> None:
     _add(facts, match, line, Trust.LISTED)
     name, build = _fact_name(match["name"]), match["build"]
     found = re.search(r"cu(?:da)?(\d+\.\d|\d{2,3})|(cpu)", build)
@@ -96,7 +96,7 @@ def _removed_by_conda(paste: Paste) -> set[int]:
     return numbers
 
 
-def _read_pip_show(paste: Paste, facts: Facts) -> None:
+def _read_pip_show(paste: Paste, facts: ReportedFacts) -> None:
     for index in paste.lines_with("name"):
         if named := re.search(rf"\bname ?[:=] ?\"?{_NAME}(?![\w-])", paste.lines[index].lower):
             for line in paste.lines[index : index + 2]:
@@ -104,7 +104,7 @@ def _read_pip_show(paste: Paste, facts: Facts) -> None:
                     facts.add(_fact_name(named["name"]), version[1], line, Trust.LISTED)
 
 
-def _read_command(facts: Facts, line: Line) -> None:
+def _read_command(facts: ReportedFacts, line: Line) -> None:
     text, trust = line.lower, Trust.REQUESTED
     torch = ""
     for match in re.finditer(_PINNED, text):

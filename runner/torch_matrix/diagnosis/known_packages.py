@@ -10,7 +10,7 @@ import yaml
 
 
 @dataclass(frozen=True)
-class Package:
+class KnownPackage:
     """Describes one entry of packages.yaml."""
 
     name: str
@@ -48,8 +48,8 @@ def read_table(name: str) -> Any:
 
 
 @cache
-def known_packages() -> dict[str, Package]:
-    return {name: Package(name, **row) for name, row in read_table("packages.yaml").items()}
+def known_packages() -> dict[str, KnownPackage]:
+    return {name: KnownPackage(name, **row) for name, row in read_table("packages.yaml").items()}
 
 
 def package_of(module: str) -> str:

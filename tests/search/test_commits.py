@@ -2,7 +2,10 @@
 
 import subprocess
 import sys
+import time
+from contextlib import suppress
 
+import psutil
 import pytest
 
 import torch_matrix
@@ -98,6 +101,32 @@ def test_a_slow_down_is_placed_by_a_time_that_the_case_prints(repository):
     assert (found.bad, round(found.ratio.value, 6)) == (commits[2], 1.5)
     with pytest.raises(InputError, match="Swap --good and --bad"):
         bisect(commits[2], commits[0], **keys)
+
+
+def test_the_next_run_removes_the_checkouts_of_a_killed_bisect_and_none_in_use(
+    repository, tmp_path
+):
+    temp, started = tmp_path / "temp", tmp_path / "started"
+    temp.mkdir()
+    waits = f"import time; open({str(started)!r}, 'w'); time.sleep(100)"
+    first, _ = commit(repository, check=waits), commit(repository, a="")
+    repository.case("other", "pass")
+    words = "check.py", "--git", "--good", first, "--bad", "HEAD", "--gpu", "none"
+    with repository.start("bisect", *words, TMPDIR=str(temp)) as running:
+        while not started.exists():
+            assert running.poll() is None
+            time.sleep(0.05)
+        repository.call("run", "--gpu", "none", status=0, TMPDIR=str(temp))
+        checkouts = list(temp.glob("*/*/*/.git"))
+        # As a job's time limit does, this also ends the process that would clean up.
+        runner = psutil.Process(running.pid)
+        runner.suspend()
+        for process in [*runner.children(recursive=True), runner]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+    assert len(checkouts) == 2 and all(path.exists() for path in checkouts)
+    repository.call("run", "--gpu", "none", "--rerun", status=0, TMPDIR=str(temp))
+    assert not list(temp.glob("matrix-*"))
 
 
 def test_bad_input(repository, monkeypatch, tmp_path):

@@ -1,11 +1,15 @@
 """Cleans up after a runner that had no chance to, as after `kill -9`."""
 
+import fcntl
 import os
 import secrets
 import shutil
+import socket
 import subprocess
 import tempfile
+import zlib
 from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 
@@ -37,18 +41,31 @@ class CleanupProcess:
 
 
 class TempFolder:
-    """Makes a private temporary folder that never outlives this process."""
+    """Makes a private temporary folder, which is removed even if this process is killed.
 
-    def __init__(self) -> None:
-        self.path = Path(tempfile.gettempdir()).resolve() / f"matrix-{secrets.token_hex(6)}"
-        self._cleanup = CleanupProcess(
-            shutil.which("rm", path=os.defpath) or "rm", "-rf", self.path
-        )
-        try:
-            self.path.mkdir(0o700)
-        except OSError:
-            self._cleanup.cancel()
-            raise
+    A `CleanupProcess` does that at once. If that is killed too, the next run removes the folder,
+    which it knows to be abandoned since nobody holds a lock on it.
+    """
+
+    def __init__(self, parent: Path | None = None) -> None:
+        parent = (parent or Path(tempfile.gettempdir())).resolve()
+        # On a shared disk, the locks of other machines cannot be seen.
+        prefix = f"matrix-{zlib.crc32(os.fsencode(socket.gethostname())):08x}-"
+        for folder in parent.glob(f"{prefix}*"):
+            _remove_if_abandoned(folder)
+        name = secrets.token_hex(5)
+        self.path, unlocked = parent / f"{prefix}{name}", parent / f"matrix-{name}"
+        with ExitStack() as undo:
+            remover = shutil.which("rm", path=os.defpath) or "rm"
+            self._cleanup = CleanupProcess(remover, "-rf", unlocked, self.path)
+            undo.callback(self._cleanup.cancel)
+            unlocked.mkdir(0o700)
+            lock = os.open(unlocked, os.O_RDONLY)
+            undo.callback(os.close, lock)
+            with suppress(OSError):  # A disk that has no locks gives none to the next run either.
+                fcntl.flock(lock, fcntl.LOCK_SH)
+            unlocked.rename(self.path)
+            self._undo = undo.pop_all()
 
     def run(self, command: Sequence[str | Path]) -> subprocess.CompletedProcess[bytes]:
         """Run a short command that writes here. If we die, the folder is removed after it ends."""
@@ -56,4 +73,13 @@ class TempFolder:
 
     def remove(self) -> None:
         shutil.rmtree(self.path, ignore_errors=True)
-        self._cleanup.cancel()
+        self._undo.close()
+
+
+def _remove_if_abandoned(folder: Path) -> None:
+    with suppress(OSError), ExitStack() as stack:
+        lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        stack.callback(os.close, lock)
+        if os.fstat(lock).st_uid == os.getuid():
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(folder, ignore_errors=True)

@@ -1,12 +1,12 @@
 """A bisect from its flags to its answer: choose the candidates, search, and look closer."""
 
 import shlex
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from torch_matrix.backends.cleanup import TempFolder
 from torch_matrix.errors import InputError
 from torch_matrix.execute.options import Options
 from torch_matrix.model.case import Case
@@ -102,9 +102,12 @@ def _candidates(workspace: Workspace, question: Question, case: Case) -> Iterato
         repository = Repository(workspace.spec.folder)
         repository.check_is_clean()
         # The nodes of a cluster see the results folder, and not this machine's /tmp.
-        shared = workspace.store("bisect").folder.resolve() if workspace.spec.file.slurm else None
-        with tempfile.TemporaryDirectory(prefix="matrix-commits-", dir=shared) as temp:
-            yield Commits(repository, good, bad, base, case, Path(temp).resolve())
+        shared = workspace.store("bisect").folder if workspace.spec.file.slurm else None
+        checkouts = TempFolder(shared)
+        try:
+            yield Commits(repository, good, bad, base, case, checkouts.path)
+        finally:
+            checkouts.remove()
 
 
 def _search(

@@ -1,15 +1,19 @@
 import hashlib
+import shlex
 import time
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from torch_matrix.spec.secrets import public_parameters, secrets_in_case, secrets_in_dotenv
 from torch_matrix.util.redact import (
     Redactor,
     has_credentials,
-    public_parameters,
+    public_arguments,
+    public_text,
     public_variables,
+    secrets_in_command,
     without_credentials,
 )
 
@@ -92,8 +96,106 @@ def test_the_start_or_end_of_a_secret_is_hidden_too(start, end):
 def test_parameters_that_hold_secrets_stay_apart():
     params = {"api_key": ["first-key-1234", "other-key-5678"], "eos_token": ["endoftext"], "n": [1]}
     params["url"] = ["https://ann:hunter2hunter2@h.test/a", "in-a-variable-99"]
-    shown = public_parameters(params, {"MY_SECRET": "in-a-variable-99"})
+    hide = Redactor({"MY_SECRET": "in-a-variable-99"}, secrets_in_case(["run"], params))
+    shown = public_parameters(params, hide)
     assert {name: list(values.values()) for name, values in shown.items()} == {
         "api_key": ["***", "*** (2)"],
         "url": ["https://***@h.test/a", "***"],
     }
+
+
+COMMANDS = [
+    "HF_TOKEN=@ python train.py",
+    "env A=1 WANDB_API_KEY=@ python train.py",
+    "bash -c 'HF_TOKEN=@ python train.py'",
+    "bash -lc 'export MY_KEY=@;python train.py'",
+    """sh -c 'cd a && python b.py --hub-token "@"|tee log'""",
+    """ssh box "bash -c 'DB_PASSWORD=@ ./go'" """,
+    "python train.py --token @ --epochs 2",
+    "python train.py --api-key=@",
+    "python train.py --apiKey @",
+    "python train.py +logger.api_key=@",
+    "python train.py --opts WANDB.API_KEY @",
+    "python train.py --env=HF_TOKEN=@",
+    "lm_eval --model_args pretrained=gpt2,token=@,dtype=half",
+    """python train.py --config '{"lr": 1, "client_secret": "@"}'""",
+    """python -c 'login(token="@")'""",
+    """python -c 'os.environ["HF_TOKEN"] = "@"'""",
+    "bash -c 'wandb login --relogin @ && python train.py'",
+    "curl -H 'Authorization: Bearer @' host",
+]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("secret", ["q7Zt0-wMk2_Lp93x", "quietmeadowlark", "x9f2k"])
+def test_a_secret_in_a_command_is_hidden_and_nothing_else_is(command, secret):
+    words = shlex.split(command.replace("@", secret))
+    assert public_arguments(words, {}) == shlex.split(command.replace("@", "***"))
+    assert Redactor(more=secrets_in_command(words))(f"got ['{secret}']") == "got ['***']"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "--max-tokens 512 --max_new_tokens=100000000 --tokens-per-sample 2048",
+        "--tokenizer bert-base-uncased --tokenizer_name=meta-llama/Llama-2-7b-hf",
+        "--eos-token '</s>' --pad_token '<|endoftext|>' --placeholder_token sksdoggie",
+        "--token-type sentencepiece --token-dropout 0.15 --token-pooling attention",
+        "--monitor-key val/top1_accuracy --sort-key source_length model.first_stage_key=image",
+        "--token-file secrets/hub.txt --api-key ~/.keys/openai --key server.pem",
+        "--use-auth-token true --no-auth imagenet1k --pass-through everything",
+        "MAX_TOKENS=10000000 TOKENIZERS_PARALLELISM=false EOS_TOKEN=endoftext",
+        """bash -c 'HF_TOKEN=$MY_TOKEN python train.py --token "$(cat file)"'""",
+        "python -c 'login(token=arguments.token)'",
+        "--resume 3f786850e387550fdab836ed7e6dc881de23001b --repo ssh://host/a --author someone",
+    ],
+)
+def test_ordinary_settings_are_no_secrets(arguments):
+    assert secrets_in_command(shlex.split(arguments)) == set()
+
+
+def test_a_short_word_is_hidden_only_where_it_stands_as_a_secret():
+    words = ["go", "--password", "test", "--split", "test"]
+    assert public_arguments(words, {}) == ["go", "--password", "***", "--split", "test"]
+    hide = Redactor(more=secrets_in_command(words))
+    assert hide("(password='test', split='test')") == "(password='***', split='test')"
+
+
+@given(st.text(st.characters(min_codepoint=32, max_codepoint=255), max_size=12))
+def test_a_password_of_any_characters_is_hidden_however_it_is_quoted(middle):
+    secret = f"Qz7{middle}w4Kx9"
+    direct = ["go", "--password", secret]
+    for words in (direct, ["bash", "-c", shlex.join(direct)], ["go", f"db.password={secret}"]):
+        shown = " ".join(public_arguments(words, {})) + Redactor(more=[secret])(repr([secret]))
+        assert "Qz7" not in shown and "w4Kx9" not in shown
+
+
+def test_a_parameter_is_a_secret_where_it_fills_a_secret_option():
+    params = {"who": ["ann-8f3k2m9x"], "size": ["base-patch16"]}
+    assert secrets_in_case(["go", "--token", "{who}", "{size}"], params) == {"ann-8f3k2m9x"}
+
+
+def test_a_message_that_quotes_a_command_hides_its_secret():
+    shown = public_text("`env` should be a mapping, not 'HF_TOKEN=q7Zt0wMk2Lp93x'")
+    assert shown == "`env` should be a mapping, not 'HF_TOKEN=***'"
+
+
+DOTENV = """\
+HF_TOKEN=first-9x2k4m7q  # Mine.
+export DB_PASSWORD="two words"
+DB_URL=postgres://ann:p4ss-w0rd@db/runs
+HOOK=https://chat.test/hooks/Zk29xLq07mWb41RtYc83
+MODEL=meta-llama/Llama-2-7b-hf
+MAX_TOKENS=40960000
+MODEL_REVISION=3f786850e387550fdab836ed7e6dc881de23001b
+"""
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_the_secrets_of_a_dotenv(tmp_path, encoding, newline):
+    (tmp_path / ".env").write_text(DOTENV, encoding, newline=newline)
+    (tmp_path / ".env.example").write_text("HF_TOKEN=put-yours-here")
+    (tmp_path / "old.env").mkdir()
+    expected = {"first-9x2k4m7q", "two words", "p4ss-w0rd", "Zk29xLq07mWb41RtYc83"}
+    assert secrets_in_dotenv(tmp_path) == expected

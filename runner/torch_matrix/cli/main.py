@@ -63,13 +63,13 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(CancelledError.exit_code)
     except MatrixError as error:
-        print(f"matrix: {error}", file=sys.stderr)
+        print(f"matrix: {_public(str(error))}", file=sys.stderr)
         sys.exit(error.exit_code)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
     except OSError as error:
-        print(f"matrix: {error}", file=sys.stderr)
+        print(f"matrix: {_public(str(error))}", file=sys.stderr)
         sys.exit(MatrixError.exit_code)
     except Exception as error:
         if interrupts and interrupts.seen:  # A library that is being imported may wrap it.
@@ -78,19 +78,23 @@ def main() -> None:
         sys.exit(MatrixError.exit_code)
 
 
+def _public(message: str) -> str:
+    from torch_matrix.util.redact import public_text
+
+    return public_text(message, sys.argv)
+
+
 def _report_fault(error: BaseException | None) -> None:
     """Say in two lines that matrix itself failed, and keep the traceback for a bug report."""
     import tempfile
     import traceback
 
-    from torch_matrix.util.redact import Redactor
     from torch_matrix.util.text import one_line
 
-    hide = Redactor()
-    what = one_line(hide(f"{type(error).__name__}: {error}"))
+    what = one_line(_public(f"{type(error).__name__}: {error}"))
     print(f"matrix: internal error: {what}", file=sys.stderr)
     with suppress(OSError):
         descriptor, path = tempfile.mkstemp(prefix="matrix-error-", suffix=".txt")
         with open(descriptor, "w", encoding="utf-8", errors="replace") as file:
-            file.write(hide("".join(traceback.format_exception(error))))
+            file.write(_public("".join(traceback.format_exception(error))))
         print(f"This says nothing about your case. Please report it, with {path}", file=sys.stderr)

@@ -7,7 +7,7 @@ import re
 import threading
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 
 from torch_matrix.agent.protocol import Answer, Done, Request
 from torch_matrix.agent.stack import libraries_among
@@ -34,7 +34,6 @@ from torch_matrix.model.result import FAILING, HINT, MEASURED, Status
 from torch_matrix.plan.conditions import why_skipped
 from torch_matrix.project import left_out
 from torch_matrix.util.cancel import Cancel
-from torch_matrix.util.redact import Redactor, secret_parameters
 
 _BAD_FORK = "Cannot re-initialize CUDA in forked subprocess"
 #: An overlay cannot rename every folder, link to another disk, or change other users' files.
@@ -84,9 +83,6 @@ class CellRunner:
         #: By whether its cells must get a copy of the project.
         self._sessions: dict[bool, Session] = {}
         self._needs = {case: _Needs(alone=case.file.exclusive) for case in cases}
-        self._redactor = cache(
-            lambda case: Redactor(env.set_variables, secret_parameters(case.file.params))
-        )
 
     def run(self, cell: Cell) -> Outcome:
         """Raise HostError if the host is gone, another MatrixError if the cell cannot start."""
@@ -255,7 +251,7 @@ class CellRunner:
     def _run_once(
         self, cell: Cell, session: Session, request: Request, lease: Lease, retried: bool
     ) -> tuple[Outcome, Done | None]:
-        agent, hide = session.agent(self._progress, self._cancel), self._redactor(cell.case)
+        agent, hide = session.agent(self._progress, self._cancel), cell.redactor
         try:
             with self._cancel.calling(agent.close):
                 wait = partial(self._leases.wait_for_processors, lease)

@@ -1,42 +1,74 @@
-"""Tells the files that hold credentials, which stay out of containers and other hosts."""
+"""Finds the untracked files that hold a credential. They stay out of containers and other hosts."""
 
 import os
 import re
+import stat
+import subprocess
+from collections import Counter, defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
-_NAME = re.compile(
-    r"\.env(rc|[._-](?!example|sample|template|dist).*)?|.*\.env"
-    r"|[._]netrc|\.(pypirc|npmrc|pgpass|git-credentials|s3cfg|boto)"
-    r"|id_(rsa|dsa|ecdsa|ed25519)(?!.*\.pub).*|.*\.(pem|key|p12|pfx|ppk|jks|keytab)"
-    r"|\.?(credentials|secrets?|kaggle|(client[_-]secret|service[_-]account).*)\.(json|ya?ml|toml)"
-    r"|\.?(credentials|secrets?|((hf|wandb|api|access|auth)[_-]?)(token|key)(\.txt)?|token)",
-    re.IGNORECASE,
-)
-_FOLDERS = frozenset({".ssh", ".aws", ".azure", ".gnupg", ".kube", ".docker", ".secrets", "gcloud"})
-_PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY")
-_LARGEST_KEY = 16 << 10
+from torch_matrix.project.credential_clues import SURE, clues_in
+
+#: The files of one suffix share this many bytes of reading, so a data set costs a page for each.
+_BYTES_FOR_A_SUFFIX = 4 << 20
+_LEAST_BYTES = 4 << 10
+#: A notebook's code lies between its pictures, so more of it is read.
+_NOTEBOOK_BYTES = 16 << 20
+#: With more values than this, a field such as `token` is an id in a data set.
+_MOST_VALUES = 8
+_NEVER_TEXT = re.compile(r"(?i)\.(jpe?g|png|webp|tiff?|bmp|wav|flac|mp[34]|np[yz]|pth?|pyc|so)")
 
 
 def credential_files(root: Path, files: Iterable[str]) -> set[str]:
     """Return those of a project's files, given by absolute path, that must be held back."""
-    found = set()
+    tracked = _tracked_files(root)
+    by_suffix = defaultdict(list)
     for path in files:
-        with suppress(OSError):
-            if is_secret_file(path, os.path.getsize(path), str(root)):
-                found.add(path)
+        # Git tracks only where a link leads, and not what is there.
+        if path not in tracked or (os.path.islink(path) and os.path.realpath(path) not in tracked):
+            by_suffix[os.path.splitext(path)[1]].append(path)
+    found: set[str] = set()
+    for suffix, paths in by_suffix.items():
+        if not _NEVER_TEXT.fullmatch(suffix):
+            share = max(_BYTES_FOR_A_SUFFIX // len(paths), _LEAST_BYTES)
+            found |= _with_credentials(
+                root, paths, _NOTEBOOK_BYTES if suffix == ".ipynb" else share
+            )
     return found
 
 
 def is_secret_file(path: str, size: int, root: str) -> bool:
-    """Whether a file of the project at `root` is named like a secret, or is a private key."""
-    real = os.path.realpath(path)
-    for spelling in {path, real}:
-        *folders, name = spelling.removeprefix(root).split("/")
-        if _NAME.fullmatch(name) or (_FOLDERS.intersection(folders) and not name.endswith(".py")):
-            return True
-    if size <= _LARGEST_KEY and not path.endswith(".py"):
-        with suppress(OSError), open(path, "rb") as stream:
-            return bool(_PRIVATE_KEY.search(stream.read()))
-    return False
+    return bool(_with_credentials(Path(root), [path], _LEAST_BYTES))
+
+
+def _with_credentials(root: Path, paths: list[str], most_bytes: int) -> set[str]:
+    """Return the files with a sure clue, or with one that is too rare among them to be data."""
+    top = f"{root}/"
+    clues = {path: clues_in(_start_of(path, most_bytes), path.removeprefix(top)) for path in paths}
+    uses = Counter(clue.field for clue in set().union(*clues.values()))
+    return {
+        path
+        for path, own in clues.items()
+        if any(clue.field == SURE or uses[clue.field] <= _MOST_VALUES for clue in own)
+    }
+
+
+def _start_of(path: str, size: int) -> bytes:
+    try:
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            return b""
+        with open(path, "rb", buffering=0) as stream:
+            return stream.read(size)
+    except OSError:  # Then it cannot be copied either.
+        return b""
+
+
+def _tracked_files(root: Path) -> set[str]:
+    """Return the files that git tracks: none outside a repository, or without git."""
+    command = ["git", "-c", "core.fsmonitor=", "ls-files", "-z", "--recurse-submodules"]
+    try:
+        names = subprocess.run(command, cwd=root, capture_output=True).stdout
+    except OSError:
+        return set()
+    return {f"{root}/{name}" for name in os.fsdecode(names).split("\0")}

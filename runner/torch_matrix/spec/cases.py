@@ -17,9 +17,10 @@ from torch_matrix.spec.case_paths import OTHER_PROGRAMS, case_file_in, case_path
 from torch_matrix.spec.document import Document, KeyPath, read_document, suggest
 from torch_matrix.spec.matrix_file import Spec
 from torch_matrix.spec.outline import Outline, outline
+from torch_matrix.spec.secrets import public_parameters, secrets_in_case, secrets_in_dotenv
 from torch_matrix.util import shipped_files
 from torch_matrix.util.files import digest, file_digest
-from torch_matrix.util.redact import public_parameters, secret_parameters
+from torch_matrix.util.redact import Redactor
 
 DEFAULT_TIMEOUT = 600.0
 MOST_COMBINATIONS = 100_000
@@ -61,6 +62,7 @@ class _Loader:
         self._case_paths = {*map(str, paths), *map(str, case_paths(spec, False) if spec else ())}
         self._project = cache(self._new_project)
         self._mentions_helper = cache(_mentions_helper)
+        self._secrets_in_dotenv = cache(secrets_in_dotenv)
         self._root = _project_root(spec) if spec else None
         self._brought = _brought(spec) if spec else []
 
@@ -102,9 +104,8 @@ class _Loader:
             raise spec.document.error((*key_path, "run"), error.message, error.remedy) from None
         root = _project_root(spec)
         roots = [root] if folder.is_relative_to(root) else [root, folder]
-        name = file.name or commands.name_of(command)
         path = folder / spec.document.path.name
-        return self._case(name, file, path, command, folder, folder, roots)
+        return self._case(file.name, file, path, command, folder, folder, roots)
 
     def _case(
         self,
@@ -124,8 +125,14 @@ class _Loader:
             python_path = [place for place in (roots[0], roots[0] / "src") if place.is_dir()]
         # Left out, so that one more value of a parameter reruns no other combination.
         unread = {"params", "description", "source", "repeat"}
+        folders = {folder, home, script.parent if script else folder}
+        above = {p for f in folders for p in f.parents if p.is_relative_to(roots[-1])}
+        secrets = secrets_in_case(command, file.params).union(
+            *map(self._secrets_in_dotenv, {*roots, *folders, *above})
+        )
+        hide = Redactor(spec.variables if spec else {}, secrets)
         return Case(
-            name=name,
+            name=name or _name_of(command, hide),
             file=file,
             path=path,
             command=tuple(command),
@@ -143,8 +150,8 @@ class _Loader:
             ),
             timeout=file.timeout or (spec and spec.file.timeout) or DEFAULT_TIMEOUT,
             uses_helper=self._mentions_helper(script.parent if script else folder),
-            hidden=public_parameters(file.params, spec.variables if spec else {}),
-            secrets=frozenset(secret_parameters(file.params)),
+            hidden=public_parameters(file.params, hide),
+            secrets=frozenset(secrets),
         )
 
     def _roots(self, path: Path) -> list[Path]:
@@ -164,6 +171,12 @@ def _command(file: CaseFile, folder: Path) -> list[str]:
     command = commands.spelt_out([*(file.run or [file.script]), *file.args], folder)
     commands.check_files(command, folder)
     return command
+
+
+def _name_of(command: list[str], hide: Redactor) -> str:
+    shown = hide.command(command)
+    # Word by word, so that `bash -c 'HF_TOKEN=*** python train.py'` is `train`.
+    return commands.name_of(command if shown == command else " ".join(shown).split())
 
 
 def _project_root(spec: Spec) -> Path:

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
-from charset_normalizer import from_bytes
 from pydantic import BaseModel, ValidationError
 
 from torch_matrix.errors import InputError
+from torch_matrix.util.unicode import decode
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -91,13 +91,13 @@ def read_text(path: Path, largest: int = LARGEST_FILE) -> str:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     if len(data) > largest:
         raise InputError(f"{path} is larger than {largest >> 20} MiB, the most that is read")
-    # A guess at a legacy code page would change a value in silence, so only Unicode is read.
-    text = from_bytes(data, cp_isolation=["ascii", "utf_8", "utf_16", "utf_32"]).best()
-    if text is None:
-        line = data.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
-        raise InputError(f"{path}:{line}: this is not UTF-8", "Save the file as UTF-8.")
+    try:
+        text = decode(data)
+    except UnicodeDecodeError as error:  # A guess at a code page would change a value in silence.
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}:{line}: this is not UTF-8", "Save the file as UTF-8.") from None
     # Text copied from a web page brings no-break spaces; DOS editors leave Ctrl-Z.
-    return str(text).replace("\u00a0", " ").rstrip("\x1a")
+    return text.replace("\u00a0", " ").rstrip("\x1a")
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import sys
 from functools import cache
 from typing import Any
 
-from torch_matrix.util.redact import Redactor
+from torch_matrix.util.redact import public_arguments
 
 logger = logging.getLogger("torch_matrix")
 
@@ -36,4 +36,4 @@ def _add_hook() -> None:
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "subprocess.Popen" and logger.isEnabledFor(logging.DEBUG):
-        logger.debug("$ %s", Redactor()(shlex.join(map(os.fsdecode, arguments[1]))))
+        logger.debug("$ %s", shlex.join(public_arguments([*map(os.fsdecode, arguments[1])], {})))

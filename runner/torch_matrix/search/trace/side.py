@@ -13,7 +13,6 @@ from torch_matrix.execute.judge import signal_name
 from torch_matrix.model.cell import Cell, Tracing
 from torch_matrix.model.result import MEASURED, Result
 from torch_matrix.search.trace.watched import Call, Message, Watched
-from torch_matrix.util.redact import Redactor
 from torch_matrix.util.text import one_line
 
 #: What `agent/tracing/replay.py` answers. An error's `stage` may also be `crash`.
@@ -34,7 +33,7 @@ class Side:
 
     def __init__(self, name: str, cell: Cell, plain: Result, runner: CellRunner) -> None:
         self.name, self.cell, self.plain = name, cell, plain
-        self.hide = Redactor(cell.env.set_variables)
+        self.hide = cell.redactor
         #: The seed of a script that sets none.
         self.seed = 0
         #: The calls that were not compared, since they draw other random numbers from one seed.

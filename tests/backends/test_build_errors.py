@@ -10,12 +10,12 @@ from tests.support.index import Index
 from torch_matrix.backends.docker.images import Images
 from torch_matrix.build.conda import newest_micromamba
 from torch_matrix.build.downloads import Download, fetch
-from torch_matrix.build.programs import build_failure
 from torch_matrix.build.wheels import gather_wheels
 from torch_matrix.errors import BuildError
 from torch_matrix.model.environment import Environment, Image, Packages
 from torch_matrix.settings import Settings, load_settings
 from torch_matrix.util.cancel import Cancel
+from torch_matrix.util.programs import build_failure
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from torch_matrix.backends.base import Channel
+from torch_matrix.backends.base import Backend, Channel
 from torch_matrix.backends.cleanup import TempFolder
 from torch_matrix.backends.docker.backend import ROOT, SHELL, agent_command, python_command
 from torch_matrix.backends.docker.engine import Engine
@@ -21,12 +21,12 @@ from torch_matrix.backends.process import ProcessChannel, stage
 from torch_matrix.build.dockerfile import has_dockerfile
 from torch_matrix.build.downloads import locked
 from torch_matrix.build.fingerprint import apptainer_fingerprint
-from torch_matrix.build.programs import Report, run_program
 from torch_matrix.errors import BuildError, HostError, MatrixError
 from torch_matrix.model.environment import Environment, ImageFile
 from torch_matrix.settings import Settings
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import digest
+from torch_matrix.util.programs import Report, run_program
 
 _CONTAINED = ("--containall", "--no-eval")
 #: Without a network no other name resolves, and gloo looks its own up.
@@ -127,7 +127,7 @@ def _export(engine: Engine, tag: str, archive: Path, cancel: Cancel) -> None:
             stream.write(chunk)
 
 
-class ApptainerBackend:
+class ApptainerBackend(Backend):
     """Runs agents under Apptainer. `files` gives a compute node the images' paths."""
 
     def __init__(self, settings: Settings, files: Mapping[Environment, Path] | None = None) -> None:

@@ -1,12 +1,19 @@
 """Defines what every backend provides."""
 
 from collections.abc import Iterator, Sequence
-from typing import Protocol
+from pathlib import Path
+from typing import NamedTuple, Protocol
 
 from torch_matrix.backends.launch import Launch
-from torch_matrix.build.programs import Report
 from torch_matrix.model.environment import Environment
 from torch_matrix.util.cancel import Cancel
+from torch_matrix.util.programs import Report
+
+
+class ImageDisk(NamedTuple):
+    needed: int
+    folder: Path
+    free: int
 
 
 class Channel(Protocol):
@@ -27,8 +34,29 @@ class Channel(Protocol):
 class Backend(Protocol):
     """Builds and starts environments. Raises BuildError, or HostError if it is itself at fault."""
 
+    @property
+    def is_remote(self) -> bool:
+        """Return whether it runs on another machine, which does not see this one's disk."""
+        return False
+
     def identity(self, env: Environment) -> str:
-        """Return what shapes the environment beyond its recipe, such as the base image's id."""
+        """Return what shapes the environment beyond its recipe, such as its image's id."""
+
+    def contents(self, env: Environment) -> str:
+        """Return the part of the identity that changes with what is installed."""
+        return self.identity(env)
+
+    def python(self, env: Environment) -> Path | None:
+        """Return the environment's Python, if this machine can run it as it is."""
+        return None
+
+    def image(self, env: Environment) -> Path | None:
+        """Return the environment's image, if it is a file of this machine."""
+        return None
+
+    def image_disk(self, sizes: Sequence[int]) -> ImageDisk | None:
+        """Return the disk that would hold images of these sizes, unless it is the cache's."""
+        return None
 
     def notes(self, env: Environment) -> list[str]:
         """Return what the user should know about how a built environment is started."""

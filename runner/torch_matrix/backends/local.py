@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from torch_matrix.agent.variables import relevant
-from torch_matrix.backends.base import Channel
+from torch_matrix.backends.base import Backend, Channel
 from torch_matrix.backends.hardware import probe_gpus, usable_cpus
 from torch_matrix.backends.launch import Launch
 from torch_matrix.backends.process import ProcessChannel, merged, stage
@@ -17,7 +17,6 @@ from torch_matrix.build import conda
 from torch_matrix.build.downloads import locked
 from torch_matrix.build.fingerprint import local_fingerprint
 from torch_matrix.build.interpreter import installed_digest
-from torch_matrix.build.programs import Report, run_program
 from torch_matrix.build.recipe import link_pages, recipe_for
 from torch_matrix.build.wheels import gather_wheels, run_uv, step_flags
 from torch_matrix.errors import BuildError
@@ -26,6 +25,7 @@ from torch_matrix.settings import Settings
 from torch_matrix.util import shipped_files
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import digest
+from torch_matrix.util.programs import Report, run_program
 from torch_matrix.util.versions import numbers
 
 #: Written last. A folder without it is the remains of a build that did not end.
@@ -40,7 +40,7 @@ _IS_WHOLE_PYTHON = (
 _LIMITS = ("AS", "CPU", "DATA", "FSIZE", "MEMLOCK", "NOFILE", "NPROC", "STACK")
 
 
-class LocalBackend:
+class LocalBackend(Backend):
     """Runs agents as plain processes of this machine, with no isolation."""
 
     def __init__(self, settings: Settings) -> None:
@@ -57,10 +57,14 @@ class LocalBackend:
 
     def identity(self, env: Environment) -> str:
         variables = merged(self.inherited(env), env.variables)
-        installed = ""
+        return digest(relevant(variables), self.contents(env), _inherited_state(variables))
+
+    def contents(self, env: Environment) -> str:
         if isinstance(env.base, Interpreter):
-            installed = installed_digest(env.interpreter, variables.get("PYTHONPATH", ""))
-        return digest(relevant(variables), installed, _inherited_state(variables))
+            variables = merged(self.inherited(env), env.variables)
+            return installed_digest(env.interpreter, variables.get("PYTHONPATH", ""))
+        ready = self.prefix(env) / READY  # A later build may get newer packages.
+        return digest(ready, ready.stat().st_mtime_ns) if ready.exists() else ""
 
     def notes(self, env: Environment) -> list[str]:
         return []

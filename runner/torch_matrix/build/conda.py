@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from torch_matrix.build.downloads import Download, fetch, locked
-from torch_matrix.build.programs import remedy_for, run_program
 from torch_matrix.errors import BuildError
 from torch_matrix.settings import Settings
 from torch_matrix.util.cancel import Cancel
+from torch_matrix.util.programs import remedy_for, run_program
 
 #: Lets a CUDA build be installed where there is no GPU, as on a login node or in an image build.
 ANY_DRIVER = "99"

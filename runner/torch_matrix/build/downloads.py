@@ -10,12 +10,12 @@ from urllib.parse import unquote, urlsplit
 
 from filelock import FileLock, Timeout
 
-from torch_matrix.build.programs import remedy_for
 from torch_matrix.errors import BuildError
 from torch_matrix.settings import Settings
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import digest
 from torch_matrix.util.logs import logger
+from torch_matrix.util.programs import remedy_for
 from torch_matrix.util.redact import without_credentials
 
 _ATTEMPTS = 3

@@ -10,7 +10,6 @@ from typing import TypeVar
 
 from torch_matrix.build.downloads import Download, cache_path, remote_size
 from torch_matrix.build.fingerprint import local_fingerprint
-from torch_matrix.build.programs import remedy_for
 from torch_matrix.build.recipe import Step, recipe_for
 from torch_matrix.build.unhashed import wheels_without_hashes
 from torch_matrix.build.wheels import downloads_of, resolve, uses_wheel_cache
@@ -20,6 +19,7 @@ from torch_matrix.model.platform import X86
 from torch_matrix.settings import Settings
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import digest, write_atomically
+from torch_matrix.util.programs import remedy_for
 from torch_matrix.util.redact import without_credentials
 from torch_matrix.util.uv import flags_for_python
 from torch_matrix.util.versions import axis_requirement, minor, numbers

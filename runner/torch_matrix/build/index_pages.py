@@ -13,9 +13,9 @@ from packaging.tags import Tag
 from packaging.utils import parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
-from torch_matrix.build.programs import remedy_for
 from torch_matrix.errors import MatrixError
 from torch_matrix.settings import Settings
+from torch_matrix.util.programs import remedy_for
 from torch_matrix.util.redact import without_credentials
 
 _JSON = "application/vnd.pypi.simple.v1+json"

@@ -12,10 +12,10 @@ from itertools import islice
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from torch_matrix.build.programs import run_program
 from torch_matrix.errors import BuildError
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import digest
+from torch_matrix.util.programs import run_program
 
 #: Of a folder that is no package, and so may hold a data set, only so much is looked at.
 _MOST_ENTRIES = 5000

@@ -13,7 +13,6 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from torch_matrix.build.downloads import Download, fetch
-from torch_matrix.build.programs import Report, run_program
 from torch_matrix.build.recipe import Step, link_pages, recipe_for
 from torch_matrix.build.unhashed import with_local_wheels
 from torch_matrix.errors import BuildError
@@ -21,6 +20,7 @@ from torch_matrix.model.environment import Environment
 from torch_matrix.settings import Settings
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import show_size
+from torch_matrix.util.programs import Report, run_program
 from torch_matrix.util.uv import uv_program
 
 if sys.version_info >= (3, 11):

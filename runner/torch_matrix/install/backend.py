@@ -9,13 +9,11 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
-from torch_matrix.backends.base import Backend, Channel
-from torch_matrix.backends.docker.backend import SHELL, DockerBackend, python_command
+from torch_matrix.backends.base import Backend, Channel, ImageDisk
+from torch_matrix.backends.docker.backend import SHELL, python_command
 from torch_matrix.backends.launch import Launch, Layers
-from torch_matrix.backends.local import LocalBackend
 from torch_matrix.build.dockerfile import gets_compiler, render_dockerfile
 from torch_matrix.build.fingerprint import environment_fingerprint
-from torch_matrix.build.programs import Report
 from torch_matrix.errors import BuildError, CompileError
 from torch_matrix.install import editable
 from torch_matrix.install.dependencies import install_requirements, unbuilt_requirement
@@ -33,6 +31,7 @@ from torch_matrix.project.project import Project
 from torch_matrix.settings import Settings
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import digest, write_atomically
+from torch_matrix.util.programs import Report
 from torch_matrix.util.versions import package_name
 
 _NEEDS_TORCH = re.compile(r"torch(?![\w.-])")
@@ -66,7 +65,7 @@ class Installed:
     project: str = ""
 
 
-class InstallingBackend:
+class InstallingBackend(Backend):
     """Wraps a backend. An environment with nothing to install passes straight through."""
 
     def __init__(
@@ -259,6 +258,12 @@ class InstallingBackend:
     def notes(self, env: Environment) -> list[str]:
         return self.inner.notes(self.base(env))
 
+    def image(self, env: Environment) -> Path | None:
+        return self.inner.image(self.base(env))
+
+    def image_disk(self, sizes: Sequence[int]) -> ImageDisk | None:
+        return self.inner.image_disk(sizes)
+
     def inherited(self, env: Environment) -> dict[str, str]:
         return self.inner.inherited(self.base(env))
 
@@ -269,11 +274,11 @@ class InstallingBackend:
         launch, inner = self._with_layers(launch), self.inner
         if not launch.layers.sites:
             return inner.shell(launch, command)
-        if isinstance(inner, LocalBackend):
-            python, shell = [str(inner.python(launch.env))], f"unset ENV; {_LOCAL_SHELL}"
+        if own_python := inner.python(launch.env):
+            python, shell = [str(own_python)], f"unset ENV; {_LOCAL_SHELL}"
         else:
             python, shell = python_command(launch.env), SHELL
-        if isinstance(inner, DockerBackend) and not inner.engine.is_local:
+        if inner.is_remote:
             launch = replace(launch, layers=replace(launch.layers, are_copied=True))
         return inner.shell(launch, python + launch.within_layers(command or ["sh", "-c", shell]))
 

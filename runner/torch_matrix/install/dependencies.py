@@ -15,7 +15,6 @@ from packaging.utils import canonicalize_name
 
 from torch_matrix.agent.installing import compiled_by_uv
 from torch_matrix.build.downloads import Download, fetch
-from torch_matrix.build.programs import run_program
 from torch_matrix.build.wheels import run_uv
 from torch_matrix.errors import BuildError, CompileError
 from torch_matrix.install import failures
@@ -31,6 +30,7 @@ from torch_matrix.install.source import Source
 from torch_matrix.install.target import Package, Target
 from torch_matrix.install.wheel import wheel_for
 from torch_matrix.util.files import digest
+from torch_matrix.util.programs import run_program
 from torch_matrix.util.versions import package_name
 
 if sys.version_info >= (3, 11):

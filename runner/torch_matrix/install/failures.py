@@ -3,8 +3,8 @@
 import re
 
 from torch_matrix.analysis.error_text import last_exception, last_line
-from torch_matrix.build.programs import remedy_for
 from torch_matrix.errors import BuildError, CompileError
+from torch_matrix.util.programs import remedy_for
 from torch_matrix.util.text import one_line
 
 #: As gcc, clang and nvcc print an error in a source file.

@@ -16,7 +16,6 @@ from torch_matrix import catalog
 from torch_matrix.agent.layered import HIDES
 from torch_matrix.analysis.differences import comes_with_torch
 from torch_matrix.backends.docker.wheel_index import uv_platform
-from torch_matrix.backends.local import LocalBackend
 from torch_matrix.build.downloads import locked
 from torch_matrix.build.wheels import run_uv
 from torch_matrix.errors import BuildError
@@ -104,8 +103,8 @@ def install_packages(
 
 def uv_flags(target: Target) -> list[str]:
     """Return the flags that make uv choose for the environment's Python and system."""
-    if isinstance(target.backend, LocalBackend):
-        return ["--python", str(target.backend.python(target.env))]
+    if python := target.backend.python(target.env):
+        return ["--python", str(python)]
     facts = target.facts
     system = f"{facts.machine}-unknown-linux-musl"
     if facts.glibc:

@@ -11,12 +11,12 @@ from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
-from torch_matrix.build.programs import run_program
 from torch_matrix.errors import BuildError
 from torch_matrix.project.own_output import is_report
 from torch_matrix.project.project import Project
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import digest, file_digest
+from torch_matrix.util.programs import run_program
 
 if sys.version_info >= (3, 11):
     import tomllib

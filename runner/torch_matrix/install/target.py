@@ -13,15 +13,14 @@ from packaging.utils import canonicalize_name
 from torch_matrix.agent import installing
 from torch_matrix.analysis.error_text import last_exception, last_line
 from torch_matrix.backends.base import Backend, Channel
-from torch_matrix.backends.docker.backend import DockerBackend
 from torch_matrix.backends.launch import Launch, Layers
-from torch_matrix.build.programs import Report
 from torch_matrix.errors import BuildError, HostError, MatrixError
 from torch_matrix.model.device import Gpu
 from torch_matrix.model.environment import Environment
 from torch_matrix.settings import Settings
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import digest
+from torch_matrix.util.programs import Report
 from torch_matrix.util.redact import Redactor
 
 
@@ -110,9 +109,9 @@ class Target:
 
 def start_with_layers(backend: Backend, launch: Launch) -> Channel:
     """Start an agent. An engine that cannot mount the layers gets a copy of them."""
-    if not isinstance(backend, DockerBackend) or not launch.layers.sites:
+    if not launch.env.kind.uses_engine or not launch.layers.sites:
         return backend.start(launch)
-    if backend.engine.is_local:
+    if not backend.is_remote:
         try:
             return backend.start(launch)
         except HostError:

@@ -4,7 +4,6 @@ import shutil
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from torch_matrix.backends.docker.backend import DockerBackend
 from torch_matrix.build import conda
 from torch_matrix.build.downloads import locked
 from torch_matrix.errors import BuildError
@@ -56,7 +55,7 @@ def lacks_nvcc(target: Target) -> bool:
 
 def with_nvcc(toolchain: Toolchain, target: Target, name: str) -> Toolchain:
     """Add the nvcc of the CUDA that torch was built for."""
-    facts, backend = target.facts, target.backend
+    facts = target.facts
     cuda = minor(facts.cuda)
     has = f"nvcc {facts.nvcc}" if facts.nvcc else "none"
     message = f"{name} needs nvcc {cuda}, and {target.env.name} has {has}"
@@ -65,8 +64,7 @@ def with_nvcc(toolchain: Toolchain, target: Target, name: str) -> Toolchain:
         remedy = f"Use an `image` that has the CUDA toolkit {cuda}, such as a -devel one."
     if target.gpus:
         remedy += " With `--gpu none` the project may build without it."
-    is_remote = isinstance(backend, DockerBackend) and not backend.engine.is_local
-    if is_remote or numbers(cuda) < (12,):  # conda-forge has no earlier nvcc.
+    if target.backend.is_remote or numbers(cuda) < (12,):  # conda-forge has no earlier nvcc.
         raise BuildError(message, remedy)
     specs = [f"cuda-version={cuda}", "cuda-nvcc-impl", "cuda-cudart-dev", "cuda-driver-dev"]
     if not any(package.startswith("nvidia-cusparse") for package in facts.packages):

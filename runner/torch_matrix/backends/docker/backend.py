@@ -4,20 +4,20 @@ import shlex
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from torch_matrix.backends.base import Channel
+from torch_matrix.backends.base import Backend, Channel, ImageDisk
 from torch_matrix.backends.docker import entry_point, gpus, terminal
 from torch_matrix.backends.docker.container import Container, bind_mount
+from torch_matrix.backends.docker.disk import free_for_images, room_for_images
 from torch_matrix.backends.docker.engine import Engine
 from torch_matrix.backends.docker.images import Images
 from torch_matrix.backends.docker.limits import ulimits
 from torch_matrix.backends.docker.unstarted import remove_abandoned
 from torch_matrix.backends.launch import Launch
-from torch_matrix.build.dockerfile import has_dockerfile
-from torch_matrix.build.programs import Report
 from torch_matrix.errors import HostError, MatrixError
 from torch_matrix.model.environment import Environment
 from torch_matrix.settings import Settings
 from torch_matrix.util.cancel import Cancel
+from torch_matrix.util.programs import Report
 
 ROOT = "/matrix"
 #: For `sh -c`: runs the image's own Python with the arguments that follow.
@@ -35,7 +35,7 @@ def agent_command(launch: Launch) -> list[str]:
     return python_command(launch.env) + launch.agent_arguments(ROOT)
 
 
-class DockerBackend:
+class DockerBackend(Backend):
     """Runs agents in containers on one engine."""
 
     def __init__(self, engine: Engine, settings: Settings) -> None:
@@ -45,11 +45,20 @@ class DockerBackend:
         #: The method that last gave a container a GPU.
         self.attached_by = ""
 
+    @property
+    def is_remote(self) -> bool:
+        return not self.engine.is_local
+
     def identity(self, env: Environment) -> str:
-        base = self.images.base_id(env)
-        if base and has_dockerfile(env):
-            base = self.images.tag(env)
-        return base + ("+entry point" if self.images.entry_point(env).passes_on else "")
+        image = self.engine.image(self.images.tag(env))
+        if image is None:
+            return ""
+        image_id: str = image["Id"]
+        return image_id + ("+entry point" if self.images.entry_point(env).passes_on else "")
+
+    def image_disk(self, sizes: Sequence[int]) -> ImageDisk | None:
+        disk = free_for_images(self.engine)
+        return ImageDisk(room_for_images(self.engine, sizes), *disk) if disk else None
 
     def notes(self, env: Environment) -> list[str]:
         if skipped := self.images.entry_point(env).skipped:

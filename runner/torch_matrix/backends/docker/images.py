@@ -18,7 +18,6 @@ from torch_matrix.build.context import template_files, tool_files
 from torch_matrix.build.dockerfile import LABEL, REPOSITORY, render_dockerfile
 from torch_matrix.build.downloads import locked
 from torch_matrix.build.fingerprint import image_fingerprint
-from torch_matrix.build.programs import Report, step_failure
 from torch_matrix.build.recipe import recipe_for
 from torch_matrix.build.wheels import gather_wheels
 from torch_matrix.errors import BuildError, HostError, MatrixError
@@ -26,6 +25,7 @@ from torch_matrix.model.environment import Environment, Published
 from torch_matrix.settings import Settings
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import digest
+from torch_matrix.util.programs import Report, step_failure
 from torch_matrix.util.redact import has_credentials
 from torch_matrix.util.uv import flags_for_python
 

@@ -3,10 +3,10 @@
 from typing import Any
 
 from torch_matrix.backends.docker.engine import Engine
-from torch_matrix.build.programs import Report
 from torch_matrix.errors import BuildError
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import show_size
+from torch_matrix.util.programs import Report
 
 
 def error_in(event: dict[str, Any]) -> str:

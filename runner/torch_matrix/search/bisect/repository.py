@@ -7,11 +7,11 @@ from functools import cached_property
 from pathlib import Path
 
 from torch_matrix.analysis.wording import some
-from torch_matrix.build.programs import run_program
 from torch_matrix.errors import BuildError, InputError
 from torch_matrix.project.listing import TOOL_FOLDER
 from torch_matrix.project.project import Project
 from torch_matrix.util.cancel import Cancel
+from torch_matrix.util.programs import run_program
 
 #: A larger file that git does not track is linked into a checkout, and not copied.
 _LARGEST_COPY = 1 << 20

@@ -5,8 +5,9 @@ import os
 import resource
 import shutil
 import subprocess
+import sys
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,17 @@ if "--bundle" in sys.argv:
         limit.update(soft=min(limit["soft"], most), hard=min(limit["hard"], most))
     json.dump(config, open(path, "w"))
 os.execv(shutil.which("runc", path="/usr/sbin:/usr/bin"), sys.argv)
+"""
+
+#: A template for the small image, which has no uv. It takes torch from the build's wheel index.
+FETCHES_TORCH = """
+FROM {{ base_image }} AS interpreter
+RUN python3 -c "import os; os.symlink('python3', '/usr/bin/python')"
+FROM interpreter
+ARG UV_INDEX
+ENV PYTHONPATH=/torch.whl
+RUN python -c "import sys, urllib.request as r; r.urlretrieve(*sys.argv[1:])" \\
+    $UV_INDEX/torch-2.1.2-py3-none-any.whl /torch.whl
 """
 
 
@@ -87,7 +99,7 @@ def test_it_builds_an_environment_once_and_cleans_it(project, podman, engine):
     list(podman.api.load_image(engine.api.get_image(base)))
     index = Index()
     index.add_torch("1.7.1", "10.2")
-    project.variables |= {"UV_DEFAULT_INDEX": index.url, "MATRIX_BUILD_NETWORK": "host"}
+    project.variables |= {"UV_DEFAULT_INDEX": index.url, "MATRIX_BUILD_NETWORK": ""}
     # Podman builds matrix's own template, less the slow layer of Debian's packages.
     project.write("image/runtime.j2", "")
     shipped = Path(__file__).parents[2] / "dockerfiles/torch.Dockerfile.j2"
@@ -143,36 +155,51 @@ def test_a_gpu_arrives_by_cdi(project, podman, fake_driver, tmp_path, name):
     assert "GPU in Docker: CUDA does not start on GPU 0" in project.call("doctor").stdout
 
 
-def test_an_ordinary_user_needs_no_service(user_project, small_archive):
+@pytest.fixture
+def call_podman(user_project):
+    """Gives the ordinary user's project a Podman with no service, and runs commands of it."""
     project, folder = user_project, user_project.home / "podman"
     for made in (folder, project.home / "run", project.folder / "out"):
         made.mkdir()
         shutil.chown(made, servers.USER)
     del project.variables["DOCKER_HOST"]
     project.variables |= private_podman(folder) | {"XDG_RUNTIME_DIR": f"{project.home}/run"}
-    project.variables |= {"MATRIX_ENGINE": "podman", "MATRIX_TEST_MARK": str(folder)}
+    project.variables |= {"MATRIX_ENGINE": "podman", "MATRIX_TEST_MARK": str(project.home)}
     user = servers.require()
 
-    def call_podman(*arguments, **options):
+    def call(*arguments, **options):
         own = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": [], "cwd": "/"}
         subprocess.run(["podman", *arguments], env=project.variables, check=True, **own, **options)
 
-    try:
-        call_podman("import", "--change=ENV PATH=/usr/bin:/bin", "-", SMALL, input=small_archive)
-        project.matrix(
-            {"image": SMALL}, limits={"memlock": -1, "nofile": 777}, mounts=["out:/out:rw"]
-        )
-        add_usual_cases(project)
-        project.case(
-            "writes", "import resource as r; open('/out/n', 'w').write(str(r.getrlimit(7)))"
-        )
-        said = project.call("run", "--gpu", "none", status=1).stderr
-        assert statuses(project) == USUAL | {("writes", "pass")}
-        written = project.folder / "out/n"
-        assert written.owner() == servers.USER and written.read_text().startswith("(777, ")
-        assert not written.read_text().endswith(" 777)")
-        is_unlimited = resource.getrlimit(resource.RLIMIT_MEMLOCK)[1] == resource.RLIM_INFINITY
-        assert ("`memlock` is" in said) != is_unlimited
-        wait_until(lambda: not any("service" in p.cmdline() for p in processes_marked(str(folder))))
-    finally:
-        call_podman("system", "migrate")  # Ends the process that keeps its user namespace.
+    yield call
+    call("system", "migrate")  # Ends the process that keeps its user namespace.
+
+
+def test_an_ordinary_users_build_reaches_the_wheels(user_project, call_podman, small_archive):
+    project = user_project
+    call_podman("import", "--change=ENV PATH=/usr/bin:/bin", "-", SMALL, input=small_archive)
+    project.write("image/small.j2", FETCHES_TORCH)
+    python = "{}.{}".format(*sys.version_info)
+    project.matrix({"torch": "2.1.2", "python": python, "template": "image/small.j2"})
+    project.case("imports", "import torch")
+    with closing(Index()) as index:
+        index.add_torch("2.1.2", "12.1")
+        project.variables |= {"UV_DEFAULT_INDEX": index.url, "MATRIX_BASE_IMAGE": SMALL}
+        project.call("run", "--gpu", "none", status=0)
+
+
+def test_an_ordinary_user_needs_no_service(user_project, call_podman, small_archive):
+    project = user_project
+    call_podman("import", "--change=ENV PATH=/usr/bin:/bin", "-", SMALL, input=small_archive)
+    project.matrix({"image": SMALL}, limits={"memlock": -1, "nofile": 777}, mounts=["out:/out:rw"])
+    add_usual_cases(project)
+    project.case("writes", "import resource as r; open('/out/n', 'w').write(str(r.getrlimit(7)))")
+    said = project.call("run", "--gpu", "none", status=1).stderr
+    assert statuses(project) == USUAL | {("writes", "pass")}
+    written = project.folder / "out/n"
+    assert written.owner() == servers.USER and written.read_text().startswith("(777, ")
+    assert not written.read_text().endswith(" 777)")
+    is_unlimited = resource.getrlimit(resource.RLIMIT_MEMLOCK)[1] == resource.RLIM_INFINITY
+    assert ("`memlock` is" in said) != is_unlimited
+    mark = str(project.home)
+    wait_until(lambda: not any("service" in p.cmdline() for p in processes_marked(mark)))

@@ -27,15 +27,18 @@ _MOUNTED, _COPIED = "/matrix-cache", "matrix-copies"
 class WheelIndex:
     def __init__(self, engine: Engine, image: str, settings: Settings) -> None:
         self._engine, self._cache = engine, settings.cache("wheels")
+        # Podman's Docker API always builds in the host's network, from which a rootless bridge
+        # cannot be reached: https://docs.podman.io/en/latest/markdown/podman-unshare.1.html
+        network = "host" if engine.is_podman else settings.build_network or "default"
         # On the host's network the port is shared, so each build takes a loopback address.
-        on_host = settings.build_network == "host"
+        on_host = network == "host"
         loopback = ".".join(["127", *(str(random.randint(1, 254)) for _ in range(3))])
         source = (shipped_files.AGENT / "wheel_server.py").read_text()
         config: dict[str, Any] = {
             "Image": image,
             "Entrypoint": ["python", "-c", source, loopback if on_host else "", str(_PORT)],
             "Env": ["NVIDIA_VISIBLE_DEVICES=void"],
-            "HostConfig": {"NetworkMode": settings.build_network or "default"},
+            "HostConfig": {"NetworkMode": network},
         }
         self._container = self._start(config)
         self._replies = self._container.lines()

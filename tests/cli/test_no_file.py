@@ -76,6 +76,7 @@ def test_bisect_follows_a_test_past_a_known_failure(project):
         (Flags(["pytest"], ["2.1"], vary=["numpy"]), "--vary numpy: this is not an axis"),
         (Flags(["pytest"], ["2.1"], vary=["numpy=one"]), "--vary: 'one' is not a version"),
         (Flags(["pytest"], ["2.1"], packages=["a b"]), "--with: 'a b' is not a package"),
+        (Flags(["pytest"], ["2.1"], requirements=["a.txt"]), "-r a.txt: there is no such file"),
     ],
 )
 def test_a_bad_flag_is_named(project, monkeypatch, flags, words):
@@ -88,7 +89,7 @@ def test_flags_replace_only_their_part_of_a_file(project, monkeypatch):
     monkeypatch.chdir(project.folder)
     project.matrix({"torch": "1.7.1"}, cases=["a.py"], packages=["six"], env={"A": "1"})
     file = spec_for(None, Flags(torch=["2.1"], packages=["lib"])).file
-    assert (file.include, file.matrix.torch, file.cases) == ([], ["2.1"], ["a.py"])
+    assert (file.include[0].torch, file.cases) == (["2.1"], ["a.py"])
     assert (file.packages, file.env) == (["six", "lib"], {"A": "1"})
     file = spec_for(None, Flags(["pytest"])).file
     assert (file.include[0].torch, file.cases[0].run) == (["1.7.1"], ["pytest"])

@@ -80,6 +80,6 @@ def test_a_project_without_tests_gets_the_example_case(tmp_path):
 
 def test_a_broken_pyproject_is_named_and_nothing_is_written(tmp_path):
     write(tmp_path, {"pyproject.toml": "[project"})
-    with pytest.raises(InputError, match=r"pyproject\.toml is not valid TOML"):
+    with pytest.raises(InputError, match=r"pyproject\.toml: not valid TOML"):
         init(tmp_path)
     assert not (tmp_path / "matrix.yaml").exists()

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 PathText = str | os.PathLike[str]
 Values = str | Iterable[str] | None
+Paths = PathText | Iterable[PathText] | None
 Axes = Mapping[str, Values] | Values
 Isolation = Literal["auto", "fresh"]
 
@@ -49,6 +50,8 @@ def as_flags(
     python: Values = None,
     backend: Values = None,
     vary: Axes = None,
+    *,
+    requirements: Paths = None,
 ) -> "Flags":
     """Gather the keywords that stand for keys of a matrix file."""
     from torch_matrix.spec.flags import Flags  # It loads pydantic, which `check` does not wait for.
@@ -67,6 +70,7 @@ def as_flags(
         backend=as_values(backend),
         packages=as_list(with_),
         vary=as_list(vary),
+        requirements=as_list(requirements),
         install=install,
         timeout=str(timeout),
     )

@@ -5,8 +5,11 @@ function, so that `matrix --help` and `matrix check` start quickly.
 """
 
 import importlib
+import sys
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from torch_matrix.cli import options as shared
 from torch_matrix.cli.trailing import WithTrailingCommand
@@ -16,7 +19,23 @@ COMMANDS = (
     "init", "doctor", "clean",
 )  # fmt: skip
 
+
+class _Commands(TyperGroup):
+    """Hides the secrets in a usage error, which quotes the words that it did not expect."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:  # typer does not export the class of these errors.
+            if hasattr(error, "format_message") and hasattr(error, "message"):
+                from torch_matrix.util.redact import public_text
+
+                error.message = public_text(error.message, sys.argv)
+            raise
+
+
 app = typer.Typer(
+    cls=_Commands,
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,

@@ -63,18 +63,24 @@ Verbose = Annotated[
 Torches = Annotated[
     str, typer.Option("--torch", metavar="V,V", help="These releases, in place of the file's.")
 ]
-Cudas = Annotated[str, typer.Option("--cuda", metavar="V,V", help="With --torch: 12.4, or cpu.")]
-Pythons = Annotated[str, typer.Option("--python", metavar="V,V", help="With --torch: 3.11.")]
+Cudas = Annotated[str, typer.Option("--cuda", metavar="V,V", help="Such as 12.4, or cpu.")]
+Pythons = Annotated[str, typer.Option("--python", metavar="V,V", help="Such as 3.11.")]
 Backends = Annotated[
-    str, typer.Option("--backend", metavar="B,B", help="With --torch: docker, local, apptainer.")
+    str, typer.Option("--backend", metavar="B,B", help="docker, local or apptainer.")
 ]
 With = Annotated[
     list[str] | None,
     typer.Option("--with", metavar="REQUIREMENT", help="Install this too. May be repeated."),
 ]
+Requirements = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--requirements", "-r", metavar="FILE", help="Install these too. May be repeated."
+    ),
+]
 Vary = Annotated[
     list[str] | None,
-    typer.Option(metavar="NAME=V,V", help="With --torch: a package as an axis. May be repeated."),
+    typer.Option(metavar="NAME=V,V", help="A package as an axis. May be repeated."),
 ]
 Install = Annotated[
     str,

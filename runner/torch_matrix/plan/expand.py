@@ -68,11 +68,7 @@ def expand(
     default_backend: Callable[[], str],
     find_nightly: FindNightly | None = None,
 ) -> Expansion:
-    entries: list[tuple[KeyPath, Entry]] = [
-        (("include", index), entry) for index, entry in enumerate(spec.file.include)
-    ]
-    if spec.file.matrix:
-        entries.insert(0, (("matrix",), spec.file.matrix))
+    entries = spec.entries
     size = sum(math.prod(map(len, _axes_of(spec, entry).values())) for _, entry in entries)
     if size > MOST_ENVIRONMENTS:
         raise spec.document.error(
@@ -81,7 +77,7 @@ def expand(
             "Split the matrix over several files.",
         )
 
-    found = Expansion()
+    found = Expansion(notes=dict.fromkeys(spec.notes))
     named: dict[str, Environment] = {}
     for key_path, entry in entries:
         for key, message in _entry_errors(entry):
@@ -100,7 +96,8 @@ def expand(
             if excludes_environment(spec.file.exclude, env):
                 continue
             # One that was asked for alone stays in the table, as `unavailable`.
-            may_drop = len(rows) > 1 and not _is_nightly(row)
+            is_alone = len(rows) == 1 and not (spec.has_new_axes and key_path != entries[0][0])
+            may_drop = not is_alone and not _is_nightly(row)
             if env.missing and may_drop and _release_exists(env, catalog):
                 found.dropped[env.name] = env.missing
                 continue
@@ -126,11 +123,12 @@ def expand_file(
     if spec.file.package_axes:
         keys["packages"] = []
     if not spec.is_from_file:  # The file says what is installed, so no guess at that is added.
-        keys["requirements"] = []
+        given = (word for flag, word in itertools.pairwise(spec.arguments) if flag == "-r")
+        keys["requirements"] = [name for name in given if name in spec.file.requirements]
         if "--install" not in spec.arguments:
             keys["install"] = ""
     file, document = spec.file.model_copy(update=keys), _Argument(spec.document.path)
-    return expand(replace(spec, file=file, document=document), catalog, default_backend)
+    return expand(replace(spec, file=file, document=document, varied={}), catalog, default_backend)
 
 
 class _Argument(Document):
@@ -206,7 +204,8 @@ def _axes_of(spec: Spec, entry: Entry) -> dict[str, list[str]]:
         return axes
     own = set(map(package_name, entry.listed_packages))
     packages = {name: v for name, v in spec.file.package_axes.items() if name not in own}
-    return axes | {_PACKAGE + name: v for name, v in (packages | entry.package_axes).items()}
+    packages |= entry.package_axes | spec.varied
+    return axes | {_PACKAGE + name: versions for name, versions in packages.items()}
 
 
 def _with_package_axes(env: Environment, row: dict[str, str]) -> Environment:

@@ -104,6 +104,19 @@ def read_toml(path: Path) -> dict[str, Any]:
     return parse_toml(read_text(path, LARGEST_LOCK), path)
 
 
+def toml_tables(path: Path) -> dict[str, Any]:
+    """Return the contents of a TOML file, and nothing if there is no such file."""
+    return read_toml(path) if path.is_file() else {}
+
+
+def table_at(tables: dict[str, Any], *keys: str) -> dict[str, Any]:
+    """Return a nested table, and an empty one where it is missing or is no table."""
+    for key in keys:
+        inner = tables.get(key)
+        tables = inner if isinstance(inner, dict) else {}
+    return tables
+
+
 def parse_toml(text: str, path: Path) -> dict[str, Any]:
     try:
         return dict(tomllib.loads(text))

@@ -1,5 +1,6 @@
 """Makes a matrix from the command line: `matrix run --torch 2.2.2,2.6.0 -- pytest tests`."""
 
+import os
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,10 +10,19 @@ from typing import Any
 from torch_matrix.errors import InputError
 from torch_matrix.spec.commands import split_variables
 from torch_matrix.spec.document import Document, KeyPath
+from torch_matrix.spec.environment_file import split_extras
 from torch_matrix.spec.matrix_file import MatrixFile, Spec, default_file, empty_spec, read_spec
+from torch_matrix.spec.overrides import with_overrides
 from torch_matrix.spec.project_needs import project_needs
+from torch_matrix.spec.secrets import secrets_in_dotenv
+from torch_matrix.util.redact import Redactor, secrets_in_command
 
-_FLAG_OF_KEY = {"packages": "--with", "cases": "the command", "env": "the command"}
+_FLAG_OF_KEY = {
+    "requirements": "-r",
+    "packages": "--with",
+    "cases": "the command",
+    "env": "the command",
+}
 
 
 @dataclass(frozen=True)
@@ -30,12 +40,15 @@ class Flags:
     #: What `install` would say; `none` installs nothing of the project.
     install: str = ""
     timeout: str = ""
+    #: Files of requirements, as paths from the current folder.
+    requirements: Sequence[str] = ()
 
     def words(self) -> list[str]:
         """Return the command line that says the same."""
         lists = {name: getattr(self, name) for name in ("torch", "cuda", "python", "backend")}
         pairs = [(f"--{name}", ",".join(values)) for name, values in lists.items()]
         pairs += [("--with", package) for package in self.packages]
+        pairs += [("-r", file) for file in self.requirements]
         pairs += [("--vary", axis) for axis in self.vary]
         pairs += [("--install", self.install), ("--timeout", self.timeout)]
         words = [word for pair in pairs if pair[1] for word in pair]
@@ -60,7 +73,7 @@ def spec_for(
 ) -> Spec:
     """Read the matrix file, if there is one, and put the flags on top of it.
 
-    `--torch` replaces the file's environments, and a command replaces its cases. Without a file, a
+    `--torch` replaces the torch of the file's entries, and a command its cases. Without a file, a
     command gets what the current folder's project needs; `with_project`, any case does.
     """
     file = file or default_file()
@@ -72,38 +85,45 @@ def spec_for(
     if not flags.torch and needs_environments and not file:
         remedy = "Give --torch 2.6.0,latest, or write one with `matrix init`."
         raise InputError("there is no matrix.yaml, and no torch is named", remedy)
-    if not flags.torch and (flags.cuda or flags.python or flags.backend or flags.vary):
-        raise InputError("--cuda, --python, --backend and --vary need --torch", "Add it.")
+    if not (file or flags.torch) and (flags.cuda or flags.python or flags.backend or flags.vary):
+        message = "--cuda, --python, --backend and --vary need --torch, or a matrix file"
+        raise InputError(message, "Add --torch.")
     if needs_environments and not flags.command and not file:
         raise InputError("there is nothing to run", "End the line with `-- COMMAND`.")
 
-    data = _as_keys(flags)
-    if not file and not flags.install and (flags.command or with_project):
-        runs_tests = bool({"pytest", "py.test", "unittest"} & set(flags.command))
-        data = project_needs(Path.cwd(), runs_tests).as_keys() | data
+    data = _as_keys(flags, base.folder)
     command_line = _CommandLine(base.document.path, data)
     given = command_line.parse(MatrixFile)
-    changes = {key: getattr(given, key) for key in data}
-    changes["env"] = base.file.env | given.env
+    keys = {key: getattr(given, key) for key in data if key != "matrix"}
+    if not file and not flags.install and (flags.command or with_project):
+        runs_tests = bool({"pytest", "py.test", "unittest"} & set(" ".join(flags.command).split()))
+        needs = project_needs(Path.cwd(), runs_tests).as_keys()
+        base = replace(base, file=base.file.model_copy(update=needs))
+    keys["env"] = base.file.env | given.env
+    keys["requirements"] = list(dict.fromkeys([*base.file.requirements, *given.requirements]))
     if flags.packages:
         if base.file.package_axes:
             raise InputError(f"--with cannot be added to the axes under `packages` in {file}")
-        changes["packages"] = [*base.file.listed_packages, *given.listed_packages]
-    return replace(
+        keys["packages"] = [*base.file.listed_packages, *given.listed_packages]
+    spec = replace(
         base,
-        file=base.file.model_copy(update=changes),
+        file=base.file.model_copy(update=keys),
         document=base.document if file else command_line,
-        arguments=tuple(flags.words()),
+        arguments=_public_words(flags, base),
     )
+    return with_overrides(spec, given, sets_install=bool(flags.install))
 
 
-def _as_keys(flags: Flags) -> dict[str, Any]:
-    """Return the flags as the keys of a matrix file."""
-    data: dict[str, Any] = {}
-    if flags.torch:
-        axes = {name: list(getattr(flags, name)) for name in ("torch", "cuda", "python", "backend")}
-        data["matrix"] = axes | {"packages": dict(map(_axis, flags.vary))}
-        data["include"] = []
+def _public_words(flags: Flags, spec: Spec) -> tuple[str, ...]:
+    secrets = secrets_in_command(flags.words()) | secrets_in_dotenv(spec.folder)
+    return tuple(Redactor(spec.variables, secrets).command(flags.words()))
+
+
+def _as_keys(flags: Flags, folder: Path) -> dict[str, Any]:
+    """Return the flags as the keys of a matrix file in `folder`."""
+    axes = {name: list(getattr(flags, name)) for name in ("torch", "cuda", "python", "backend")}
+    data: dict[str, Any] = {"matrix": axes | {"packages": dict(map(_axis, flags.vary))}}
+    data["requirements"] = [_requirements_file(text, folder) for text in flags.requirements]
     if flags.command:
         data["env"], command = split_variables(flags.command)
         data["cases"] = [{"run": command}]
@@ -114,6 +134,12 @@ def _as_keys(flags: Flags) -> dict[str, Any]:
     if flags.timeout:
         data["timeout"] = flags.timeout
     return data
+
+
+def _requirements_file(text: str, folder: Path) -> str:
+    if not os.path.isfile(split_extras(text)[0]):
+        raise InputError(f"-r {shlex.quote(text)}: there is no such file")
+    return text if folder == Path.cwd() else os.path.abspath(text)
 
 
 def _axis(text: str) -> tuple[str, list[str]]:

@@ -8,8 +8,12 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
+from packaging.pylock import Package, Pylock, PylockValidationError
+from packaging.utils import canonicalize_name
+
 from torch_matrix.errors import InputError
 from torch_matrix.spec.document import parse_toml, read_toml
+from torch_matrix.spec.pyproject import groups_in
 from torch_matrix.spec.requirements import Requirements
 from torch_matrix.util.redact import without_credentials
 from torch_matrix.util.text import one_line
@@ -19,13 +23,11 @@ _MEMBERSHIP = re.compile(r"""['"]([\w.-]+)['"] (not )?in (extras|dependency_grou
 
 
 def read_pylock(path: Path, extras: Sequence[str], found: Requirements) -> None:
-    lock = read_toml(path)
-    if not str(lock.get("lock-version", "")).startswith("1."):
-        raise InputError(f"{path} is not a lock file of version 1: see its `lock-version`")
+    lock = _parse(read_toml(path), path)
     for name in extras:
-        if name not in [*lock.get("extras", []), *lock.get("dependency-groups", [])]:
+        if name not in [*(lock.extras or ()), *(lock.dependency_groups or ())]:
             raise InputError(f"{path} has no extra or group {name!r}")
-    _add_pins(lock, path, [*extras, *lock.get("default-groups", [])], found)
+    _add_pins(lock, path, [*extras, *(lock.default_groups or ())], found)
 
 
 def read_uv_lock(path: Path, extras: Sequence[str], found: Requirements) -> None:
@@ -33,7 +35,7 @@ def read_uv_lock(path: Path, extras: Sequence[str], found: Requirements) -> None
     project = path.with_name("pyproject.toml")
     if not project.is_file():
         raise InputError(f"{path} needs its pyproject.toml beside it")
-    groups = read_toml(project).get("dependency-groups", {})
+    groups = groups_in(read_toml(project))
     command = [uv_program(), "export", "--frozen", "--offline", "--no-cache", "--quiet"]
     command += ["--format=pylock.toml", "--no-emit-project", f"--python={sys.executable}"]
     command += [f"--group={name}" if name in groups else f"--extra={name}" for name in extras]
@@ -47,35 +49,46 @@ def read_uv_lock(path: Path, extras: Sequence[str], found: Requirements) -> None
     if done.returncode:
         reason = without_credentials(" ".join(done.stderr.split()).removeprefix("error: "))
         raise InputError(f"uv cannot read {path}: {one_line(reason, 400)}")
-    _add_pins(parse_toml(done.stdout, path), path, (), found)
+    _add_pins(_parse(parse_toml(done.stdout, path), path), path, (), found)
 
 
-def _add_pins(
-    lock: dict[str, Any], path: Path, chosen: Collection[str], found: Requirements
-) -> None:
-    found.python = lock.get("requires-python", "")
-    for package in lock.get("packages", []):
-        name = package["name"]
-        if "directory" in package or "path" in package.get("archive", {}):
-            found.notes.append(f"{path.name}: {name} is a path, and is left out; see `install`.")
+def _parse(tables: dict[str, Any], path: Path) -> Pylock:
+    """Check a lock, but for its lists of files: each environment chooses its own wheels."""
+    if not str(tables.get("lock-version", "")).startswith("1."):
+        raise InputError(f"{path} is not a lock file of version 1: see its `lock-version`")
+    for package in tables.get("packages", []):
+        package["name"] = canonicalize_name(package["name"])
+        if not {"vcs", "directory", "archive"} & set(package):
+            sdist = {"path": f"{package['name']}-{package['version']}.tar.gz", "hashes": {"": ""}}
+            package |= {"wheels": [], "sdist": sdist}
+    try:
+        return Pylock.from_dict({"created-by": "", "packages": []} | tables)
+    except PylockValidationError as error:
+        raise InputError(f"{path} is not a valid lock file: {one_line(str(error), 400)}") from None
+
+
+def _add_pins(lock: Pylock, path: Path, chosen: Collection[str], found: Requirements) -> None:
+    found.python = str(lock.requires_python or "")
+    for package in lock.packages:
+        if package.directory or (package.archive and not package.archive.url):
+            note = f"{path.name}: {package.name} is a path, and is left out; see `install`."
+            found.notes.append(note)
             continue
-        marker = _with_choice(package.get("marker", ""), chosen)
-        found.add(_pin(package) + (f" ; {marker}" if marker else ""), path.name, found.locked)
+        marker = f" ; {_with_choice(str(package.marker), chosen)}" if package.marker else ""
+        found.add(_pin(package) + marker, path.name, found.locked)
         # PyTorch's index has copies of common packages too, and those say nothing about torch.
-        index = package.get("index", "")
-        if index and ("/whl" not in index or "+" in package.get("version", "")):
-            found.add_index(index, path.name)
+        if package.index and ("/whl" not in package.index or "+" in str(package.version)):
+            found.add_index(package.index, path.name)
 
 
-def _pin(package: dict[str, Any]) -> str:
-    if vcs := package.get("vcs"):
-        url, source = f"{vcs['type']}+{vcs['url']}@{vcs['commit-id']}", vcs
-    elif archive := package.get("archive"):
-        url, source = archive["url"], archive
+def _pin(package: Package) -> str:
+    if vcs := package.vcs:
+        url, folder = f"{vcs.type}+{vcs.url}@{vcs.commit_id}", vcs.subdirectory
+    elif archive := package.archive:
+        url, folder = str(archive.url), archive.subdirectory
     else:
-        return f"{package['name']}=={package['version']}"
-    folder = source.get("subdirectory")
-    return f"{package['name']} @ {url}" + (f"#subdirectory={folder}" if folder else "")
+        return f"{package.name}=={package.version}"
+    return f"{package.name} @ {url}" + (f"#subdirectory={folder}" if folder else "")
 
 
 def _with_choice(marker: str, chosen: Collection[str]) -> str:

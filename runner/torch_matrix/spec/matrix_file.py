@@ -1,7 +1,7 @@
 """Defines the keys of matrix.yaml, and reads it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, field_validator
 from torch_matrix.errors import InputError
 from torch_matrix.spec import fields as f
 from torch_matrix.spec.case_file import CaseEntry
-from torch_matrix.spec.document import Document, read_document
+from torch_matrix.spec.document import Document, KeyPath, read_document
 from torch_matrix.spec.fields import Many, Section
 from torch_matrix.spec.packages import AptPackage, PackageAxes, Packages
 
@@ -139,8 +139,22 @@ class Spec:
     document: Document
     #: False for the empty one that stands in where there is no file.
     is_from_file: bool = True
-    #: The flags and the command that were put on top of the file.
+    #: The flags and the command that were put on top of the file, with their secrets hidden.
     arguments: tuple[str, ...] = ()
+    #: The axes of `--vary`, which outrank all that the file says of these packages.
+    varied: dict[str, list[str]] = field(default_factory=dict)
+    #: Whether flags replaced some of the entries' axes.
+    has_new_axes: bool = False
+    #: What the user should know about the effect of the flags.
+    notes: tuple[str, ...] = ()
+
+    @property
+    def entries(self) -> list[tuple[KeyPath, Entry]]:
+        """Return `matrix` and the items of `include`, each with its place in the file."""
+        first: list[tuple[KeyPath, Entry]] = []
+        if self.file.matrix:
+            first = [(("matrix",), self.file.matrix)]
+        return [*first, *((("include", n), entry) for n, entry in enumerate(self.file.include))]
 
     @property
     def folder(self) -> Path:
@@ -149,8 +163,8 @@ class Spec:
     @property
     def variables(self) -> dict[str, str]:
         """Return every variable that the file sets, numbered since entries may share a name."""
-        entries = [self.file, self.file.matrix or Entry(), *self.file.include]
-        pairs = [pair for entry in entries for pair in entry.env.items()]
+        options = [self.file, *(entry for _, entry in self.entries)]
+        pairs = [pair for one in options for pair in one.env.items()]
         return {f"{n}_{name}": value for n, (name, value) in enumerate(pairs) if value is not None}
 
     def path(self, text: str) -> Path:

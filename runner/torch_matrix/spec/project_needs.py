@@ -1,24 +1,19 @@
 """Finds what a project that has no matrix file needs installed."""
 
 import configparser
-import sys
+import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from torch_matrix.errors import InputError
-from torch_matrix.spec.document import read_text
+from torch_matrix.spec.document import read_text, table_at, toml_tables
+from torch_matrix.spec.pyproject import extras_in, groups_in
 
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
-_TEST_NAMES = ("test", "tests", "testing")
-_FILES = (
-    "requirements-{}.txt", "requirements_{}.txt", "{}-requirements.txt", "{}_requirements.txt",
-    "requirements/{}.txt", "{}/requirements.txt",
-)  # fmt: skip
+_TEST_NAMES = ("test", "tests", "testing", "unittest", "unit-tests", "pytest")
+_DEV_NAMES = ("dev", "develop", "development", "ci")
+_RUNTIME_NAMES = ("", "base", "main", "runtime", "common", "core", "prod")
+_SAYS_REQUIREMENTS = frozenset({"requirements", "requirement", "requires", "reqs"})
 
 
 @dataclass(frozen=True)
@@ -44,36 +39,38 @@ def project_needs(folder: Path, runs_tests: bool) -> Needs:
     """
     tables = toml_tables(folder / "pyproject.toml")
     is_package = _is_package(folder, tables)
+    files = _requirements_files(folder)
     install = "." if is_package else ""
-    to_run = "" if is_package else _runtime_list(folder, tables)
-    for name in (*_TEST_NAMES, "dev") if runs_tests else _TEST_NAMES:
-        is_extra = name in _extras(folder, tables)
-        if is_extra and is_package:
+    to_run = "" if is_package else _runtime_list(tables, files)
+    extras = extras_in(tables) | set(_setup_cfg_extras(folder))
+    for name in (*_TEST_NAMES, *_DEV_NAMES) if runs_tests else _TEST_NAMES:
+        if name in extras and is_package:
             return Needs(f".[{name}]")
-        if (is_extra or name in tables.get("dependency-groups", {})) and _is_static(tables):
+        if name in extras_in(tables) | groups_in(tables) and _is_static(tables):
             return Needs(install, to_run, f"pyproject.toml[{name}]")
-        for file in (pattern.format(name) for pattern in _FILES):
-            if (folder / file).is_file():
-                return Needs(install, to_run, file)
+        if name in files:
+            return Needs(install, to_run, files[name])
     return Needs(install, to_run)
 
 
-def toml_tables(path: Path) -> dict[str, Any]:
-    """Return the contents of a TOML file, and nothing if there is no such file."""
-    try:
-        return tomllib.loads(path.read_text("utf-8-sig", "replace")) if path.is_file() else {}
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from None
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+def _requirements_files(folder: Path) -> dict[str, str]:
+    """Return the files of requirements by what they are for, such as `tests`; the plain one is "".
 
-
-def table_at(tables: dict[str, Any], *keys: str) -> dict[str, Any]:
-    """Return a nested table, and an empty one where it is missing or is no table."""
-    for key in keys:
-        inner = tables.get(key)
-        tables = inner if isinstance(inner, dict) else {}
-    return tables
+    `requirements/_tests.txt`, `tests/requirements.txt` and `tests-requirements.in` are alike.
+    """
+    folders = ["", *sorted(_SAYS_REQUIREMENTS), *_TEST_NAMES]
+    found: dict[str, str] = {}
+    for suffix in ("txt", "pip", "in"):  # A compiled list goes before its source.
+        for path in (
+            path for name in folders for path in sorted(folder.glob(f"./{name}/*.{suffix}"))
+        ):
+            name = path.relative_to(folder)
+            words = re.findall(r"[a-z\d]+", str(name.with_suffix("")).lower())
+            if _SAYS_REQUIREMENTS.intersection(words) and path.is_file():
+                purpose = [word for word in words if word not in _SAYS_REQUIREMENTS]
+                is_for_tests = set(purpose) <= set(_TEST_NAMES)  # As `tests/requirements-test.txt`.
+                found.setdefault("-".join(purpose[:1] if is_for_tests else purpose), str(name))
+    return found
 
 
 def _is_package(folder: Path, tables: dict[str, Any]) -> bool:
@@ -84,26 +81,29 @@ def _is_package(folder: Path, tables: dict[str, Any]) -> bool:
     return "project" in tables or "build-system" in tables or (folder / "setup.py").is_file()
 
 
-def _runtime_list(folder: Path, tables: dict[str, Any]) -> str:
-    if table_at(tables, "project").get("dependencies"):
+def _runtime_list(tables: dict[str, Any], files: dict[str, str]) -> str:
+    if table_at(tables, "project").get("dependencies") or _has_poetry_dependencies(tables):
         return "pyproject.toml"
-    return "requirements.txt" if (folder / "requirements.txt").is_file() else ""
+    return next((files[name] for name in _RUNTIME_NAMES if name in files), "")
 
 
-def _extras(folder: Path, tables: dict[str, Any]) -> list[str]:
-    names = list(table_at(tables, "project", "optional-dependencies"))
-    if (folder / "setup.cfg").is_file():
-        config = configparser.RawConfigParser()
-        try:
+def _has_poetry_dependencies(tables: dict[str, Any]) -> bool:
+    return bool(table_at(tables, "tool", "poetry", "dependencies"))
+
+
+def _setup_cfg_extras(folder: Path) -> Collection[str]:
+    config = configparser.RawConfigParser()
+    try:
+        if (folder / "setup.cfg").is_file():
             config.read_string(read_text(folder / "setup.cfg"))
-            names += config.options("options.extras_require")
-        except configparser.Error:  # It has no extras, or the build will say what is wrong.
-            pass
-    return names
+        return config.options("options.extras_require")
+    except configparser.Error:  # It has no extras, or the build will say what is wrong.
+        return ()
 
 
 def _is_static(tables: dict[str, Any]) -> bool:
     """Return whether the dependencies in a pyproject.toml can be read without a build."""
     if "dependencies" not in table_at(tables, "project").get("dynamic", []):
-        return bool(tables)
-    return "file" in table_at(tables, "tool", "setuptools", "dynamic", "dependencies")
+        return True
+    from_file = table_at(tables, "tool", "setuptools", "dynamic", "dependencies")
+    return "file" in from_file or _has_poetry_dependencies(tables)

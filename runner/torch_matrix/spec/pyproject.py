@@ -1,31 +1,42 @@
 """Reads the dependencies in a pyproject.toml."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from packaging.dependency_groups import resolve_dependency_groups
+from packaging.errors import ExceptionGroup
 from packaging.markers import Marker
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from torch_matrix.errors import InputError
-from torch_matrix.spec.document import read_toml, suggest
+from torch_matrix.spec.document import read_toml, suggest, table_at
+from torch_matrix.spec.poetry import poetry_lists, poetry_requirements, specifier
 from torch_matrix.spec.requirements import Requirements, read_requirements
+from torch_matrix.util.redact import without_credentials
+from torch_matrix.util.versions import package_name
+
+_DYNAMIC = ("tool", "setuptools", "dynamic")
 
 
 def read_pyproject(path: Path, extras: Sequence[str], found: Requirements) -> None:
     """Add the project's dependencies, and those of the named extras or dependency groups."""
     document = read_toml(path)
-    project, uv = document.get("project", {}), document.get("tool", {}).get("uv", {})
-    if "dependencies" in project.get("dynamic", []) or not (project or extras):
-        for name in _dynamic_files(document, path):
-            read_requirements(path.parent / name, found)
-    listed = Requirements()
-    if not isinstance(project.get("dependencies", []), list):
+    project, uv = document.get("project", {}), table_at(document, "tool", "uv")
+    poetry = table_at(document, "tool", "poetry")
+    dependencies = project.get("dependencies", [])
+    if not isinstance(dependencies, list):
         raise InputError(f"{path}: `dependencies` should be a list of requirements")
-    for text in project.get("dependencies", []):
+    if "dependencies" in poetry and not dependencies:
+        dependencies = poetry_requirements(poetry_lists(poetry)[""], poetry, path, found)
+    elif "dependencies" in project.get("dynamic", []) or not (project or extras):
+        _read_dynamic(table_at(document, *_DYNAMIC, "dependencies"), path, found)
+    listed = Requirements()
+    for text in [*dependencies, *_of_extras(document, path, extras, found, set())]:
         listed.add(text, path.name)
-    _add_extras(document, path, extras, listed, set())
+    _check_conflicts(uv, extras, path)
 
     sources = {canonicalize_name(name): source for name, source in uv.get("sources", {}).items()}
     indexes = {index.get("name"): index["url"] for index in uv.get("index", [])}
@@ -43,42 +54,93 @@ def read_pyproject(path: Path, extras: Sequence[str], found: Requirements) -> No
     for text in uv.get("constraint-dependencies", []):
         found.add(text, path.name, found.constraints)
     found.python = project.get("requires-python", "")
+    if not found.python and (python := table_at(poetry, "dependencies").get("python")):
+        found.python = re.sub(r"^==(\d+\.\d+)$", r"==\1.*", specifier(python))
 
 
-def _dynamic_files(document: dict[str, Any], path: Path) -> list[str]:
-    """Return the requirements files that setuptools takes the dependencies from."""
-    dynamic = document.get("tool", {}).get("setuptools", {}).get("dynamic", {})
-    files = dynamic.get("dependencies", {}).get("file")
+def extras_in(document: dict[str, Any]) -> set[str]:
+    """Return the names that may follow the package in brackets."""
+    return _names(
+        table_at(document, "project", "optional-dependencies"),
+        table_at(document, *_DYNAMIC, "optional-dependencies"),
+        table_at(document, "tool", "poetry", "extras"),
+    )
+
+
+def groups_in(document: dict[str, Any]) -> set[str]:
+    tool = table_at(document, "tool")
+    has_dev = any("dev-dependencies" in table_at(tool, name) for name in ("poetry", "uv"))
+    names = _names(table_at(document, "dependency-groups"), table_at(tool, "poetry", "group"))
+    return names | {"dev"} if has_dev else names
+
+
+def _names(*tables: dict[str, Any]) -> set[str]:
+    return {canonicalize_name(name) for table in tables for name in table}
+
+
+def _read_dynamic(table: dict[str, Any], path: Path, found: Requirements) -> None:
+    """Read the requirements files that setuptools takes a list of dependencies from."""
+    files = table.get("file")
     if not files:
         raise InputError(
             f"{path} does not list its dependencies under [project]",
             "Name a requirements file, or let `install: .` build the project.",
         )
-    return [files] if isinstance(files, str) else list(files)
+    for name in [files] if isinstance(files, str) else files:
+        read_requirements(path.parent / name, found)
 
 
-def _add_extras(
-    document: dict[str, Any], path: Path, names: Sequence[str], to: Requirements, seen: set[str]
-) -> None:
-    """Add extras and groups, and those that they include."""
-    project = document.get("project", {})
-    tables = [document.get("dependency-groups", {}), project.get("optional-dependencies", {})]
-    lists = {canonicalize_name(name): items for table in tables for name, items in table.items()}
+def _of_extras(
+    document: dict[str, Any], path: Path, names: Sequence[str], found: Requirements, seen: set[str]
+) -> Iterator[str]:
+    """Yield the requirements of extras and groups, and of the project's extras that they name."""
+    known = sorted(extras_in(document) | groups_in(document))
+    project = canonicalize_name(table_at(document, "project").get("name", ""))
     for name in map(canonicalize_name, names):
-        if name not in lists:
-            raise InputError(f"{path} has no extra or group {name!r}", suggest(name, [*lists]))
+        if name not in known:
+            raise InputError(f"{path} has no extra or group {name!r}", suggest(name, known))
         if name in seen:
             continue
         seen.add(name)
-        for item in lists[name]:
-            if isinstance(item, dict):
-                _add_extras(document, path, [item["include-group"]], to, seen)
-                continue
-            to.add(item, path.name)
-            parsed = Requirement(to.packages[-1])
-            if canonicalize_name(parsed.name) == canonicalize_name(project.get("name", "")):
-                to.packages.pop()
-                _add_extras(document, path, sorted(parsed.extras), to, seen)
+        included = _item(table_at(document, "tool", "poetry", "group"), name, {})
+        yield from _of_extras(document, path, included.get("include-groups", []), found, seen)
+        for text in _of_extra(document, path, name, found):
+            found.add(text, path.name, [])  # Says what is wrong with it.
+            if package_name(text) == project:
+                yield from _of_extras(document, path, sorted(Requirement(text).extras), found, seen)
+            else:
+                yield text
+
+
+def _of_extra(document: dict[str, Any], path: Path, name: str, found: Requirements) -> list[str]:
+    extras, groups = table_at(document, "project", "optional-dependencies"), "dependency-groups"
+    if name in _names(extras):
+        return list(_item(extras, name, []))
+    if dynamic := _item(table_at(document, *_DYNAMIC, "optional-dependencies"), name, {}):
+        _read_dynamic(dynamic, path, found)
+        return []
+    poetry = table_at(document, "tool", "poetry")
+    texts = list(poetry_requirements(poetry_lists(poetry).get(name, {}), poetry, path, found))
+    if name == "dev":
+        texts += table_at(document, "tool", "uv").get("dev-dependencies", [])
+    if name in _names(table_at(document, groups)):
+        try:
+            texts += resolve_dependency_groups(document[groups], name)
+        except ExceptionGroup as errors:
+            reason = without_credentials(str(errors.exceptions[0]).partition("\n")[0])
+            raise InputError(f"{path}: the group {name!r} is not valid: {reason}") from None
+    return texts
+
+
+def _item(table: dict[str, Any], name: str, default: Any) -> Any:
+    return next((item for key, item in table.items() if canonicalize_name(key) == name), default)
+
+
+def _check_conflicts(uv: dict[str, Any], extras: Sequence[str], path: Path) -> None:
+    for conflict in uv.get("conflicts", []):
+        names = [item.get("extra", item.get("group")) for item in conflict]
+        if len(both := [name for name in names if name in extras]) > 1:
+            raise InputError(f"{path}: {' and '.join(both)} conflict", "Name only one of them.")
 
 
 def _source_for(listed: Any, extras: Sequence[str]) -> dict[str, Any]:

@@ -8,16 +8,18 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from torch_matrix import catalog
 from torch_matrix.errors import InputError
 from torch_matrix.model.platform import this_platform
 from torch_matrix.project.listing import list_project
+from torch_matrix.spec.document import table_at, toml_tables
+from torch_matrix.spec.environment_file import read_packages
 from torch_matrix.spec.outline import is_named_as_tests
-from torch_matrix.spec.project_needs import Needs, project_needs, table_at, toml_tables
-from torch_matrix.spec.requirements import Requirements, read_requirements
+from torch_matrix.spec.project_needs import Needs, project_needs
+from torch_matrix.spec.requirements import Requirements
 from torch_matrix.util.versions import numbers
 
 #: The older release where a project names none. It is the oldest with wheels for every platform.
@@ -139,18 +141,16 @@ def _axes(folder: Path, has_old_wheels: bool) -> Iterator[str]:
 
 def _allowed(folder: Path) -> tuple[SpecifierSet, SpecifierSet]:
     """Return the versions of torch and of Python that the project asks for."""
-    project = table_at(toml_tables(folder / "pyproject.toml"), "project")
     listed = Requirements()
-    for name in _existing(folder, ("requirements.txt",)):
+    for name in _existing(folder, ("pyproject.toml", "requirements.txt")):
         with suppress(InputError):  # `matrix plan` says what is wrong with it.
-            read_requirements(folder / name, listed)
+            read_packages(folder / name, (), listed)
+    project = table_at(toml_tables(folder / "pyproject.toml"), "project")
     python = SpecifierSet()
     with suppress(InvalidSpecifier):
-        python = SpecifierSet(str(project.get("requires-python", "")))
-    for text in [*project.get("dependencies", []), *listed.packages]:
-        with suppress(InvalidRequirement):
-            asked = Requirement(str(text))
-            if asked.name.lower() == "torch" and asked.specifier:
-                # Without a build's tag, as in `==2.1.2+cu118`.
-                return SpecifierSet(re.sub(r"\+[\w.]+", "", str(asked.specifier))), python
+        python = SpecifierSet(str(project.get("requires-python", listed.python)))
+    for asked in map(Requirement, listed.packages):
+        if asked.name.lower() == "torch" and asked.specifier:
+            # Without a build's tag, as in `==2.1.2+cu118`.
+            return SpecifierSet(re.sub(r"\+[\w.]+", "", str(asked.specifier))), python
     return SpecifierSet(), python

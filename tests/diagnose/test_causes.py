@@ -182,8 +182,11 @@ def cell(message, status="fail", torch="1.9.0+cu102", **more):
 def test_a_cell_is_explained_by_what_it_loaded():
     assert explain_cell(cell(NO_ALGORITHM, arch="8.6"), {}).cause == "arch_unsupported"
     assert explain_cell(cell(NO_ALGORITHM, arch="7.0"), {}) is None
-    assert explain_cell(cell(WORKER), {"shm_size": 64 << 20}).cause == "shm_too_small"
-    assert explain_cell(cell(WORKER), {"shm_size": 8 << 30}) is None
+    assert (
+        explain_cell(cell(WORKER, stack="s"), {"s": {"shm_size": 64 << 20}}).cause
+        == "shm_too_small"
+    )
+    assert explain_cell(cell(WORKER, stack="s"), {"s": {"shm_size": 8 << 30}}) is None
 
 
 def test_a_cell_is_explained_from_its_log(tmp_path):

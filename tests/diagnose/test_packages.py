@@ -203,8 +203,9 @@ def test_a_torchcodec_that_fits_lacks_ffmpeg():
 
 def test_a_cell_is_explained_by_its_installed_packages():
     error = f"OSError: {SITE}/torchaudio/lib/libtorchaudio.so: {SYMBOL}"
-    result = Result("e", "2.2.2", "local", "cpu", "case", {}, "fail", error)
-    explanation = explain_cell(result, {"packages": {"torchaudio": "2.4.0", "tqdm": "4.66.0"}})
+    result = Result("e", "2.2.2", "local", "cpu", "case", {}, "fail", error, stack="s")
+    stack = {"packages": {"torchaudio": "2.4.0", "tqdm": "4.66.0"}}
+    explanation = explain_cell(result, {"s": stack})
     assert "torchaudio 2.4.0 is made for torch==2.4.0" in explanation.summary
     assert "torchaudio==2.2.2" in explanation.remedy
 

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from torch_matrix.diagnosis import gpu_causes, memory, package_causes
-from torch_matrix.diagnosis.advice import with_advice
+from torch_matrix.diagnosis.advice import own_advice, with_advice
+from torch_matrix.diagnosis.consistency import consistent
 from torch_matrix.diagnosis.evidence import Evidence
 from torch_matrix.diagnosis.hypotheses import PROGRAM_ERRORS, Cause, Hypothesis, Support
 from torch_matrix.diagnosis.signatures import Hit
 from torch_matrix.diagnosis.tracebacks import frames_above
 
-_ABOUT_A_MISSING_GPU = ("cpu_only_build", "no_gpu_access", "driver_too_old")
 _FROM_A_PACKAGE = re.compile(r"numpy|xformers|operator|import|symbol|nameerror|attribute")
 
 
@@ -26,13 +26,11 @@ def rank_causes(evidence: Evidence) -> list[Hypothesis]:
         gpu_causes.needless_warning, gpu_causes.extension_code, gpu_causes.architecture,
         gpu_causes.access, package_causes.missing_name, _messages, gpu_causes.cpu_build,
         package_causes.wrong_release, memory.shared, memory.of_the_gpu, gpu_causes.driver,
-        package_causes.changed_interface, _program,
+        package_causes.changed_interface, _program, _unexplained,
     )  # fmt: skip
     found = [hypothesis for rule in rules for hypothesis in rule(evidence)]
-    if evidence.facts.get("wants_cpu"):
-        found = [*_for_the_cpu(found, evidence)]
     merged: dict[Cause, Hypothesis] = {}
-    for hypothesis in sorted(found, key=lambda hypothesis: -hypothesis.level):
+    for hypothesis in consistent(found, evidence):
         best = merged.setdefault(hypothesis.cause, hypothesis)
         if hypothesis.cause not in ("unknown", "known_bug"):
             lines = tuple(sorted({*best.evidence, *hypothesis.evidence}))
@@ -50,8 +48,10 @@ def _messages(e: Evidence) -> Iterator[Hypothesis]:
             continue
         level = min(signature.level, Support.POSSIBLE) if _is_doubtful(hit, e) else signature.level
         hypothesis = Hypothesis(
-            signature.cause, level, signature.summary, (hit.line,), signature.remedy,
-            signature.source, signature.case, experiment=signature.experiment,
+            signature.cause, level, signature.summary, (hit.line,),
+            e.setup.advice(signature.remedy), signature.source, signature.case,
+            experiment=signature.experiment, releases=signature.releases,
+            affected_torch=signature.torch, blames=signature.blames,
         )  # fmt: skip
         if signature.cause == "package_mismatch" and not signature.remedy:
             hypothesis = package_causes.with_suspect(hypothesis, e, signature.package)
@@ -86,20 +86,13 @@ def _program(e: Evidence) -> Iterator[Hypothesis]:
             yield Hypothesis("not_environment", Support.PLAUSIBLE, summary, (line,))
 
 
-def _for_the_cpu(found: list[Hypothesis], e: Evidence) -> Iterator[Hypothesis]:
-    """Drop the hypotheses about an absent GPU, and blame a program that demands one."""
-    missed = e.lines_showing("no_gpu")
-    for hypothesis in found:
-        idle_gpu = hypothesis.cause == "arch_unsupported" and not e.lines_showing("kernel")
-        about_the_gpu = hypothesis.cause in _ABOUT_A_MISSING_GPU or hypothesis.evidence == missed
-        if not about_the_gpu and not idle_gpu:
-            yield hypothesis
-    if missed and (e.exceptions or "deserialize" in missed[0].lower):
-        yield Hypothesis(
-            "not_environment",
-            Support.LIKELY,
-            "The program asks for a CUDA device, and the reporter means to use the CPU.",
-            missed + e.facts.lines("wants_cpu"),
-            'Use "cpu" wherever the program says .cuda() or "cuda", and as map_location in '
-            "torch.load.",
-        )
+def _unexplained(e: Evidence) -> Iterator[Hypothesis]:
+    """Point at an error that nothing is known about, if it is a wrapper's or gives advice."""
+    explained = {hit.line for hit in e.hits}
+    if e.inner_error and e.inner_error not in explained:
+        summary = "This is the innermost error, which the others only pass on."
+        yield Hypothesis("unknown", Support.NONE, summary, (e.inner_error,))
+    for line in e.exceptions[-1:]:
+        if line not in explained and own_advice(line, e):
+            summary = "No known cause matches. That does not clear the environment."
+            yield Hypothesis("unknown", Support.NONE, summary, (line,))

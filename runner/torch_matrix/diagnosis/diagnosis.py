@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torch_matrix.catalog import Catalog, load
 from torch_matrix.diagnosis.causes import rank_causes
-from torch_matrix.diagnosis.evidence import Evidence
+from torch_matrix.diagnosis.evidence import Evidence, Table
 from torch_matrix.diagnosis.facts import ReportedFacts
 from torch_matrix.diagnosis.hypotheses import Cause, Hypothesis, Support
 from torch_matrix.diagnosis.known_packages import read_table
@@ -45,11 +45,11 @@ class Diagnosis:
 
 def diagnose_text(text: str) -> Diagnosis:
     paste = Paste(text)
-    return diagnose_facts(paste, read_facts(paste), load())
+    return diagnose_facts(paste, read_facts(paste), load(), Table())
 
 
-def diagnose_facts(paste: Paste, facts: ReportedFacts, catalog: Catalog) -> Diagnosis:
-    evidence = Evidence(paste, facts, catalog)
+def diagnose_facts(paste: Paste, facts: ReportedFacts, catalog: Catalog, table: Table) -> Diagnosis:
+    evidence = Evidence(paste, facts, catalog, table)
     return Diagnosis(evidence, rank_causes(evidence))
 
 
@@ -66,7 +66,8 @@ def questions_for(diagnosis: Diagnosis) -> list[str]:
         questions.append("What is the full error, with its traceback?")
     if not verdict or verdict.level < Support.STRONG:
         rows = (read_table("causes.yaml")[found.cause] for found in diagnosis.hypotheses)
-        questions += [row["question"] for row in rows if "question" in row]
+        asked = (evidence.setup.advice(row.get("question", "")) for row in rows)
+        questions += filter(None, asked)
         if evidence.lines_showing("kernel"):
             questions.append("What is the error with CUDA_LAUNCH_BLOCKING=1, and on the CPU?")
     if not verdict:

@@ -1,11 +1,13 @@
 """Gathers what went wrong according to a report, without asking why."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from torch_matrix.catalog import Catalog
 from torch_matrix.diagnosis.facts import ReportedFacts, Trust
-from torch_matrix.diagnosis.hypotheses import Support
+from torch_matrix.diagnosis.hypotheses import Support, Versions
 from torch_matrix.diagnosis.mentions import Mention, classify_mention, fixed_spans
 from torch_matrix.diagnosis.setup import infer_setup
 from torch_matrix.diagnosis.signatures import Hit, Symptom, find_signatures
@@ -18,6 +20,12 @@ _RELAYED = re.compile(
     r"childfailed|calledprocess|processraised|processexited|caught \w+ in|error running command"
     r"|dlerror|warning|^except |^raise |initialization failed|failed to start|following error"
 )
+#: What a process gets when another one has died.
+_CONSEQUENCE = r"(?:eof|brokenpipe|connection\w+|filenotfound)error|dataloader worker|nccl ?error"
+#: NCCL's `Last error:` may be empty, and then something else follows it.
+_NCCL = re.compile(
+    r"^(?!.*(?:traceback|exception raised|torch\.|warning)).*(?:fail|error|no |not )"
+)
 _ABOUT_THE_GPU = re.compile(r"cuda|cudnn|cublas|nccl|gpu|device|nvidia|triton|kernel|'half'")
 _SENTENCE = re.compile(r"(?:[^ :]+ ){4}[^:]*[a-z][.?!:]?$")
 _ON_TOPIC = re.compile(r"gpu|cuda|cpu|card|nvidia|[rg]tx|\d0\d?0|driver|slow|hang|install|compatib")
@@ -25,17 +33,35 @@ _ON_TOPIC = re.compile(r"gpu|cuda|cpu|card|nvidia|[rg]tx|\d0\d?0|driver|slow|han
 _MOST_EXCEPTIONS = 100
 
 
+@dataclass(frozen=True)
+class Table:
+    """The versions in a failed cell, and in the cells of its run that did the same work."""
+
+    own: Versions = field(default_factory=dict)
+    passing: Sequence[Versions] = ()
+    failing: Sequence[Versions] = ()
+    #: The releases of torch that fail with the cell's own error.
+    same_error: Sequence[str] = ()
+
+
 class Evidence:
     """Holds everything that the rules for causes look at."""
 
-    def __init__(self, paste: Paste, facts: ReportedFacts, catalog: Catalog) -> None:
-        self.paste, self.facts = paste, facts
+    def __init__(self, paste: Paste, facts: ReportedFacts, catalog: Catalog, table: Table) -> None:
+        self.paste, self.facts, self.table = paste, facts, table
         self.setup = infer_setup(facts, catalog)
         self._fixed = fixed_spans(paste)
         self.hits = find_signatures(paste, facts, self._fixed)
         self._mentions = self._read_exceptions()
         #: The exceptions that the reporter got and still gets, in their order.
         self.exceptions = list(self._mentions)
+        wrappers = [hit for hit in self.hits if hit.signature.wrapper]
+        inner = {hit.signature.id: self._error_inside(hit) for hit in wrappers}
+        #: The error that a wrapper passes on. The wrapper itself is then no evidence.
+        self.inner_error = next(filter(None, inner.values()), None)
+        self.hits = [hit for hit in self.hits if not inner.get(hit.signature.id)]
+        outer = {hit.line for hit in wrappers if inner[hit.signature.id]}
+        self.exceptions = [line for line in self.exceptions if line not in outer]
         #: Those that neither the GPU nor a known fault of the environment accounts for.
         self.unrelated = [line for line in self.exceptions if self._is_unrelated(line)]
 
@@ -56,12 +82,18 @@ class Evidence:
         return not sentences or any(_ON_TOPIC.search(text) for text in sentences)
 
     @property
+    def gpu_works(self) -> tuple[Line, ...]:
+        """Return the line that shows torch seeing a GPU, unless another line denies it."""
+        seen = self.facts.all("cuda_available")
+        if all(fact.value == "yes" for fact in seen):
+            return self.facts.lines("gpu_in_use", "cuda_available")[:1]
+        return self.facts.lines("gpu_in_use")
+
+    @property
     def no_gpu_lines(self) -> tuple[Line, ...]:
         """Return the line that reports an absent GPU, unless the run stopped for another reason."""
-        seen = self.facts.all("cuda_available")
-        works = self.facts.get("gpu_in_use") or (seen and all(f.value == "yes" for f in seen))
         definite = any(h.signature.symptom == "no_gpu" and h.signature.level for h in self.hits)
-        if self.about_something_else or (works and not definite):
+        if self.about_something_else or (self.gpu_works and not definite):
             return ()
         return self.lines_showing("no_gpu")
 
@@ -108,6 +140,28 @@ class Evidence:
             if len(found) == _MOST_EXCEPTIONS:
                 break
         return {line: found[line] for line in sorted(found) if found[line] != Mention.INCIDENTAL}
+
+    def _error_inside(self, wrapper: Hit) -> Line | None:
+        """Return the error that a wrapper passes on: NCCL's last one, or the exception before."""
+        lines, patterns = self.paste.lines, wrapper.signature.match
+        for index in self.paste.lines_with("last error:") if "nccl" in wrapper.line.lower else ():
+            if not lines[index].lower.endswith("last error:"):
+                return lines[index]
+            below = lines[index + 1 : index + 2]
+            if (
+                below
+                and below[0].number == lines[index].number + 1
+                and _NCCL.search(below[0].lower)
+            ):
+                return below[0]
+        earlier = [
+            line
+            for line in self.exceptions
+            if line.number < wrapper.line.number
+            and self._mentions[line] == Mention.PRINTED
+            and not any(re.search(pattern, line.lower) for pattern in (*patterns, _CONSEQUENCE))
+        ]
+        return earlier[-1] if earlier else None
 
     def _is_unrelated(self, line: Line) -> bool:
         causes = {

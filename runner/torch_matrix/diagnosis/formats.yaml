@@ -115,6 +115,7 @@ lines:
 - ['/dev/shm', '(?:shm|tmpfs) (?P<shm_size>\d{1,6}[kmg]) \S+ \S+ \d+% /dev/shm']
 - ['/dev/shm', '/dev/shm (?:(?:is|has|size|space|of|only|=) ){1,3}(?P<shm_size>\d{1,6} ?[mg])i?b?\b', written]
 - ['ipc', '(?:--ipc[= ]|ipc: )\"?(?P<ipc>host)(?!.*\.\.\.$)', written]
+- ['gpu', '(?:--gres[= ]\"?|(?:#sbatch|srun|salloc) .{0,200}?--)(?P<job_gpus>gpu)', written]
 - ['cuda_visible', 'cuda_visible_devices(?:''\])? ?[=:] ?(?P<hidden_gpus>-1|\"\"|''''|[\"'']-1)', written]
 
 # Package listings

@@ -7,6 +7,7 @@ from enum import IntEnum
 from typing import Any, Literal
 
 from torch_matrix.diagnosis.text import Line
+from torch_matrix.model.build import Build
 
 Cause = Literal[
     "arch_unsupported", "driver_too_old", "cpu_only_build", "library_mismatch", "out_of_memory",
@@ -15,6 +16,9 @@ Cause = Literal[
 ]  # fmt: skip
 #: Releases by package, with torch among them, spelled as on a package axis.
 Versions = dict[str, str]
+#: A text, or steps of which some hold only `if` or `unless` a fact or a platform is stated.
+Advice = str | Sequence[str | Mapping[str, str]]
+_OF_THE_BUILD = ("arch_unsupported", "driver_too_old", "cpu_only_build")
 PROGRAM_ERRORS = re.compile(
     r"\b(?:value|key|index|type|name|filenotfound|zerodivision|unboundlocal|assertion|syntax"
     r"|unicodedecode|permission|notadirectory|isadirectory)error"
@@ -63,6 +67,30 @@ class Hypothesis:
     #: The command that installs the nearest build without this fault.
     install: str = ""
     experiment: Experiment = field(default_factory=Experiment)
+    #: Changes of release that should cure it, besides those that the experiment can try.
+    releases: Sequence[Versions] = ()
+    #: The build to install, where a rule knows it.
+    build: Build | None = None
+    #: The first release of torch with this fault, and the first without it.
+    affected_torch: Sequence[str | None] = ()
+    #: What is at fault, besides the packages whose releases cure it: `python`, `cuda`.
+    blames: Sequence[str] = ()
+
+    @property
+    def cures(self) -> list[Versions]:
+        return [*self.experiment.cures, *self.releases]
+
+    @property
+    def blamed(self) -> frozenset[str]:
+        """Return the packages and settings at fault; none where the cause does not tell."""
+        names = {*self.blames, *self.experiment.fault, *(n for cure in self.cures for n in cure)}
+        if self.affected_torch:
+            names.add("torch")
+        if self.cause in _OF_THE_BUILD and not self.remedy:
+            names |= {"torch", "cuda"}
+        if self.cause == "shm_too_small":
+            names |= {"backend", "shm_size"}
+        return frozenset(names)
 
     @property
     def confidence(self) -> str:

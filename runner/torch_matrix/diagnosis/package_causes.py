@@ -208,4 +208,9 @@ def _history(
             after["torch"] = torch
         before = release_before(name, removed, catalog)
         return after, [before], f"It was removed in {name} {removed}.", _UPDATE_USER
+    # A run that passes with another release shows that the code has the name right.
+    own = e.table.own.get(name, "")
+    if others := sorted({cell.get(name, own) for cell in e.table.passing} - {own}, key=numbers):
+        advice = _UPDATE_PROVIDER if numbers(others[-1]) > have else _UPDATE_USER
+        return {name: own}, [{name: others[-1]}], "Other releases have it.", advice
     return {name: "latest"}, [], "", _ALIGN

@@ -1,6 +1,13 @@
 # Advice that depends on the platform, by cause. It replaces the general remedy, and follows that of
 # a particular message. A report gets the first of these platforms whose `sign` it shows.
+# causes.yaml describes `if` and `unless`.
 
+matrix:  # a cell of a run
+  shm_too_small:
+    - if: matrix=own_shm
+      say: 'Set `shm_size: 8g` in the matrix file, which is Docker''s --shm-size, or set num_workers=0.'
+    - if: matrix=host_shm
+      say: This backend has no /dev/shm of its own. Free or enlarge it on the host, or set num_workers=0.
 mac:
   sign: '\b(?:macbook|imac|mac ?os|os ?x|darwin|(?:my|a|on|m\d) mac|apple (?:silicon|m\d))\b'
   cpu_only_build: &mac >-
@@ -19,10 +26,11 @@ amd:
     An AMD GPU needs a ROCm build of torch, from PyTorch's rocm index or from AMD. Which one
     supports this GPU and system is not in the catalogue.
   driver_too_old: *rocm
-  no_gpu_access: >-
-    An AMD GPU needs a ROCm build of torch (torch.version.hip is set), and rocminfo must list it.
-    Join the groups render and video. A container needs --device /dev/kfd --device /dev/dri.
-    In WSL2, replace torch/lib/libhsa-runtime64.so with the one in /opt/rocm/lib.
+  no_gpu_access:
+    - An AMD GPU needs a ROCm build of torch (torch.version.hip is set), and rocminfo must list it.
+    - {unless: wsl, say: "Join the groups render and video, which may open /dev/kfd."}
+    - {if: container, say: A container needs --device /dev/kfd --device /dev/dri.}
+    - {if: wsl, say: "In WSL2, replace torch/lib/libhsa-runtime64.so with the one in /opt/rocm/lib."}
   library_mismatch: Take other ROCm folders off LD_LIBRARY_PATH, so that torch loads its own.
   package_mismatch: Compiled packages on the default index are for CUDA; take their ROCm builds.
 jetson:
@@ -34,7 +42,9 @@ jetson:
   driver_too_old: *jetson
   package_mismatch: *jetson
   library_mismatch: *jetson
-  no_gpu_access: Use NVIDIA's torch for this JetPack release. A container needs --runtime nvidia.
+  no_gpu_access:
+    - Use NVIDIA's torch for this JetPack release.
+    - {if: container, say: A container needs --runtime nvidia.}
 kaggle:
   sign: '/kaggle/|\b(?:on|in) (?:an? )?kaggle|kaggle (?:notebook|kernel|session)'
   arch_unsupported: >-
@@ -56,12 +66,40 @@ colab:
   package_mismatch: *restart
 wsl:
   sign: '\bwsl ?2?\b|microsoft-standard|docker desktop'
-  no_gpu_access: &wsl >-
-    WSL2 uses the driver of Windows. Update that and Docker Desktop, remove any NVIDIA driver that
-    was installed inside Linux, keep /usr/lib/wsl/lib on the library path, and run `wsl --update`
-    and `wsl --shutdown`. A container needs --gpus all.
+  no_gpu_access:
+    - >-
+      WSL2 uses the driver of Windows. Update that, remove any NVIDIA driver that was installed
+      inside Linux, keep /usr/lib/wsl/lib on the library path, and run `wsl --update` and
+      `wsl --shutdown`.
+    - {if: container, unless: container_gpus=yes, say: A container needs --gpus all.}
+    - {if: container, say: Update Docker Desktop too.}
   driver_too_old: >-
     Update the driver on Windows, and install none inside WSL2. Or install a build for an older CUDA.
+slurm:
+  sign: '\b(?:slurm|sbatch|srun|salloc)'
+  no_gpu_access:
+    - unless: job_gpus
+      say: >-
+        Ask Slurm for a GPU, with --gres=gpu:1 or --gpus=1: a partition of GPU nodes alone gives the
+        job none, and a login node usually has none.
+    - if: job_gpus
+      say: >-
+        The job asks for a GPU. Leave CUDA_VISIBLE_DEVICES as Slurm sets it, and run nvidia-smi in
+        the job. If that fails, tell the administrators which node it was.
+    - {if: apptainer, say: Apptainer and Singularity also need --nv.}
+  driver_too_old: A cluster's driver is not yours to change. Install a build for an older CUDA.
+  shm_too_small: /dev/shm counts toward the job's memory. Raise --mem, or set num_workers=0.
+kubernetes:
+  sign: '\b(?:kubernetes|k8s|kubectl|kubeflow|openshift|helm chart)\b'
+  no_gpu_access: >-
+    Give the pod the resource limit nvidia.com/gpu, and check that NVIDIA's device plugin runs on
+    its node.
+  shm_too_small: >-
+    Mount an emptyDir volume with `medium: Memory` at /dev/shm in the pod, or set num_workers=0.
+apptainer:
+  sign: '\b(?:apptainer|singularity)\b'
+  no_gpu_access: Start Apptainer or Singularity with --nv, on a machine where nvidia-smi works.
+  shm_too_small: The container shares the host's /dev/shm. Free it, or set num_workers=0.
 arm:
   sign: 'aarch64|\bdgx spark|\bg[bh][23]00\b|\bgb10\b'
   cpu_only_build: >-

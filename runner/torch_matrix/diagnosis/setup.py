@@ -1,5 +1,6 @@
 """Looks up which builds fit the stated facts, and whether they suit the GPU and driver."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from packaging.version import Version
@@ -13,6 +14,7 @@ from torch_matrix.catalog.rules import (
     smallest_change,
 )
 from torch_matrix.diagnosis.facts import ReportedFacts, Trust, same_release
+from torch_matrix.diagnosis.hypotheses import Advice
 from torch_matrix.model.build import Build
 from torch_matrix.model.platform import ARM
 from torch_matrix.util.versions import minor, numbers
@@ -34,6 +36,24 @@ class ReportedSetup:
     def is_on(self, platform: str) -> bool:
         """Return whether the report comes from one of the platforms of platforms.yaml."""
         return self.facts.value("os") == platform or self.facts.get(platform) is not None
+
+    def advice(self, advice: Advice) -> str:
+        """Join the steps of a remedy that apply to this set-up."""
+        steps = [advice] if isinstance(advice, str) else advice
+        return " ".join(
+            step if isinstance(step, str) else step["say"]
+            for step in steps
+            if isinstance(step, str) or self._applies(step)
+        )
+
+    def _applies(self, step: Mapping[str, str]) -> bool:
+        """Test a step's `if` and `unless`. Each lists facts or platforms, or `fact=value`."""
+
+        def any_holds(conditions: str) -> bool:
+            pairs = (condition.partition("=") for condition in conditions.split())
+            return any(self.facts.value(n) == v if v else self.is_on(n) for n, _, v in pairs)
+
+        return ("if" not in step or any_holds(step["if"])) and not any_holds(step.get("unless", ""))
 
     @property
     def is_foreign(self) -> bool:
@@ -74,6 +94,15 @@ class ReportedSetup:
     def build(self) -> Build | None:
         return self.builds[0] if self.builds else None
 
+    @property
+    def build_that_did_not_run(self) -> Build | None:
+        """Return the stated build, if it has code for the GPU that the running torch lacks."""
+        build = self.build
+        if not build or not build.known or not self.lacks_code(build):
+            return None
+        stated = self.catalog.find_build(build.torch, build.cuda, build.source, build.channel)
+        return stated if stated and self._is_native(stated) else None
+
     def lacks_code(self, build: Build) -> Judgement | None:
         """Return why a build has no machine code for the GPU; None if it has, or nobody knows."""
         if not self.arch:
@@ -105,9 +134,15 @@ class ReportedSetup:
         if self.is_foreign:
             return None
         if build and self.arch:
-            if is_newer_than_toolkit(self.arch, self.catalog.find_toolkit(build.cuda)):
-                build = replace(build, sass=(), ptx=())  # It cannot compile kernels for the GPU.
             other = smallest_change(self.catalog, build, self.arch, self.driver)
+            if not other and self._predates_gpu(build):
+                # It has machine code that serves, but cannot compile kernels for the GPU.
+                catalog = self.catalog
+                knowing = [b for b in catalog.all_builds if not self._predates_gpu(b)]
+                catalog = Catalog(knowing, catalog.toolkits, catalog.cudnns, catalog.gpus)
+                other = smallest_change(
+                    catalog, replace(build, sass=(), ptx=()), self.arch, self.driver
+                )
             return other if other != self.build else None
         builds = [b for b in self.catalog.all_builds if numbers(b.cuda) and not b.channel]
         if self.arch:
@@ -118,6 +153,9 @@ class ReportedSetup:
             return None
         builds.sort(key=lambda b: (numbers(b.torch), b.default, numbers(b.cuda)), reverse=True)
         return next((build for build in builds if not self.driver_needed(build)), None)
+
+    def _predates_gpu(self, build: Build) -> bool:
+        return is_newer_than_toolkit(self.arch, self.catalog.find_toolkit(build.cuda))
 
     @property
     def build_with_same_code(self) -> Build | None:
@@ -161,7 +199,9 @@ def infer_setup(facts: ReportedFacts, catalog: Catalog) -> ReportedSetup:
 
 def implied_facts(setup: ReportedSetup) -> dict[str, str]:
     """Return what all fitting builds agree on, where the report is silent."""
-    implied = {}
+    implied: dict[str, str] = {}
+    if setup.build_that_did_not_run:
+        return implied
     for name in ("cuda", "cudnn"):
         values = {getattr(build, name) if build.known else "" for build in setup.builds}
         if len(values) == 1 and (value := values.pop()) and not setup.facts.get(name):

@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal, NamedTuple
@@ -10,11 +10,12 @@ from typing import Any, Literal, NamedTuple
 from packaging.version import Version
 
 from torch_matrix.diagnosis.facts import ReportedFacts
-from torch_matrix.diagnosis.hypotheses import Cause, Experiment, Support
+from torch_matrix.diagnosis.hypotheses import Advice, Cause, Experiment, Support, Versions
 from torch_matrix.diagnosis.known_packages import read_table
 from torch_matrix.diagnosis.mentions import Mention, classify_mention
 from torch_matrix.diagnosis.readers.wording import says_fixed
 from torch_matrix.diagnosis.text import Line, Paste
+from torch_matrix.util.versions import version_key
 
 Symptom = Literal["", "kernel", "no_gpu", "worker", "warned"]
 
@@ -36,6 +37,8 @@ class Signature:
     unless: Sequence[str] = ()
     torch: Sequence[str | None] = ()
     cuda: Sequence[str | None] = ()
+    #: Bounds for other versions, which hold where the report states them.
+    stated: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
     arch: str = ""
     any_torch: bool = False
     half: bool = False
@@ -44,8 +47,12 @@ class Signature:
     level: Support = Support.NONE
     symptom: Symptom = ""
     warning: bool = False
+    #: It only passes on another error, which outranks it.
+    wrapper: bool = False
     hides_memory: bool = False
-    remedy: str = ""
+    blames: Sequence[str] = ()
+    remedy: Advice = ""
+    releases: Sequence[Versions] = ()
     source: str = ""
     case: str = ""
     experiment: Experiment = field(default_factory=Experiment)
@@ -53,9 +60,10 @@ class Signature:
     def affects(self, facts: ReportedFacts) -> bool:
         torch, cuda = facts.value("torch"), facts.value("cuda") or facts.value("system_cuda")
         return (
-            (_within(torch, self.torch) or (self.any_torch and not torch))
-            and _within("" if cuda == "cpu" else cuda, self.cuda)
+            (is_within(torch, self.torch) or (self.any_torch and not torch))
+            and is_within("" if cuda == "cpu" else cuda, self.cuda)
             and self.arch in ("", facts.value("gpu_arch"))
+            and all(is_within(facts.value(n), b) for n, b in self.stated.items() if facts.get(n))
         )
 
 
@@ -96,11 +104,11 @@ def _fails_in_full_precision(paste: Paste) -> bool:
     return bool(clauses) and not any(map(says_fixed, clauses))
 
 
-def _within(version: str, bounds: Sequence[str | None]) -> bool:
+def is_within(version: str, bounds: Sequence[str | None]) -> bool:
     if not bounds or not version:
         return not bounds
     first, fixed = bounds
-    have = Version(version)
+    have = version_key(version)[0]
     return (not first or have >= Version(first)) and (not fixed or have < Version(fixed))
 
 

@@ -104,13 +104,18 @@
     - 'is not compatible with devices with sm <'
     - 'is not yet supported in this version of the container'
     - 'gpu, which is not supported by this container'
-    - 'which is too old to be supported by the triton'
     - 'only supported on gpus with compute capability'
     - 'requires \.target sm_\d+ or higher'
   cause: arch_unsupported
   level: strong
   summary: A compiler or library in use does not support this GPU's architecture.
   case: b-first-kernel
+- id: gpu-older-than-triton
+  match: ['which is too old to be supported by the triton']
+  cause: arch_unsupported
+  level: strong
+  summary: torch.compile needs triton, and that needs a GPU of compute capability 7.0 or later.
+  remedy: Do without torch.compile, or set TORCHDYNAMO_DISABLE=1. No other build of torch helps.
 - id: cuda-9-on-turing
   match: ['cudnn_status_(?:execution_failed|success|mapping_error)', 'cublas runtime error', 'error=11 ?: invalid argument']
   cuda: [~, '9.2']
@@ -118,6 +123,7 @@
   cause: arch_unsupported
   level: likely
   summary: The cuDNN and cuBLAS of CUDA 9.0 and 9.1 predate Turing GPUs and fail on them.
+  blames: [cuda]
   remedy: Install a build for CUDA 10 or later.
   source: https://github.com/facebookresearch/maskrcnn-benchmark/issues/688
   case: conv
@@ -261,6 +267,17 @@
   summary: The driver cannot start CUDA, as happens after a suspend or an update.
   remedy: Reload its module with `rmmod nvidia_uvm` and `modprobe nvidia_uvm`, or reboot.
   case: health
+- id: gpu-busy
+  match: ['busy or unavailable']
+  cause: no_gpu_access
+  level: likely
+  warning: true
+  symptom: no_gpu
+  summary: The GPU is there, and refuses this process. Another one may hold it in exclusive mode.
+  remedy: >-
+    Look for other processes and at "Compute M." in nvidia-smi, and give each process a GPU of its
+    own. If the GPU is idle, reset it or reboot.
+  case: health
 - id: no-driver
   match:
     - 'found no nvidia driver'
@@ -272,7 +289,6 @@
     - 'failed to initialize nvml: (?:gpu access|insufficient)'
     - 'unexpected error from cudagetdevicecount(?!.{0,140}error (?:2|80[34]):)'
     - 'cuda driver initialization failed'
-    - 'busy or unavailable'
     - 'no nvidia devices found'
     - 'no supported gpu\(s\) detected'
   cause: no_gpu_access
@@ -532,10 +548,14 @@
   cause: missing_tool
   level: certain
   summary: triton, torch.compile and extensions compile code as they run, and find no compiler.
-  remedy: >-
-    Install one where the code runs, also inside an image: build-essential on Debian and Ubuntu,
-    `xcode-select --install` on a Mac. On Windows, install Visual Studio's Build Tools for C++, and
-    start the program from their x64 Native Tools prompt.
+  remedy:
+    - {if: container, say: "The compiler must be inside the image."}
+    - {unless: windows mac, say: "On Debian and Ubuntu, install build-essential."}
+    - {if: mac, say: Run `xcode-select --install`.}
+    - unless: linux mac container
+      say: >-
+        On Windows, install Visual Studio's Build Tools for C++, and start the program from their
+        x64 Native Tools prompt.
   experiment:
     script: |-
       import os
@@ -783,6 +803,7 @@
   match: ['dataloader worker \(pid.{0,60}?exited unexpectedly', 'bus error', 'sigbus', 'nccl ?error.{0,120}?unhandled system error']
   unless: ['freeze_support', 'killed by signal: (?:killed|segm|abort)']
   symptom: worker
+  wrapper: true
   summary: >-
     A process died without a reason. Shared memory, main memory and a crash all look like this.
   case: small-shm
@@ -883,9 +904,8 @@
   summary: >-
     This flash-attn has the new C++ ABI, as its 2.8 wheels do whatever their name says, and torch
     has the old one.
-  remedy: >-
-    Go back to an older flash-attn, adding --no-build-isolation to its install, or move to torch 2.7
-    or later.
+  remedy: An install of flash-attn needs --no-build-isolation.
+  releases: [{torch: '2.7'}]
   source: https://github.com/Dao-AILab/flash-attention/issues/1783
   experiment:
     script: |-
@@ -990,7 +1010,8 @@
   cause: package_mismatch
   level: likely
   summary: The code uses an attribute that changed with transformers 5.
-  remedy: Update the code that defines or loads the model, or install "transformers<5".
+  remedy: Update the code that defines or loads the model.
+  releases: [{transformers: <5}]
 - id: remote-code
   match: ['attributeerror: .(?!nonetype|list|str|dict|tuple|tensor)\w+. object has no attribute', 'typeerror: [^:]{0,80}unexpected keyword argument']
   also: ['modules[/\\]transformers_modules']
@@ -1020,7 +1041,8 @@
   cause: package_mismatch
   level: likely
   summary: From 4.46, transformers' Trainer passes num_items_in_batch, which this code does not take.
-  remedy: Add that parameter, update the package that subclasses Trainer, or install "transformers<4.46".
+  remedy: Add that parameter, or update the package that subclasses Trainer.
+  releases: [{transformers: <4.46}]
 - id: accelerate-does-not-fit
   match:
     - 'accelerator\.\w+\(\) got an unexpected keyword argument .(?:use_seedable_sampler|keep_torch_compile|even_batches)'
@@ -1047,7 +1069,8 @@
   cause: package_mismatch
   level: likely
   summary: From 4.0, datasets runs no loading scripts.
-  remedy: Use a Parquet copy of the data set, or install "datasets<4".
+  remedy: Use a Parquet copy of the data set.
+  releases: [{datasets: <4}]
 - id: datasets-and-fsspec
   match: ['can only be an entire path component', 'cached in a localfilesystem is not supported']
   cause: package_mismatch
@@ -1090,6 +1113,8 @@
   cause: package_mismatch
   level: likely
   summary: The code uses type annotations of a later Python.
+  stated: {python: [~, '3.10']}
+  blames: [python]
   remedy: Use Python 3.10 or later, or an older release of the failing package.
 - id: annotation-needs-later-python
   match: ['typeerror: type .\w+\.[\w.]+. is not subscriptable']
@@ -1097,12 +1122,15 @@
   cause: package_mismatch
   level: plausible
   summary: The code uses type annotations of a later Python.
+  blames: [python]
   remedy: Use a later Python, or another release of the failing package.
 - id: python-too-new
   match: ['error: no module named .(?:distutils|imp|audioop|pyaudioop|cgi)[''"]', 'pkgutil. has no attribute .impimporter', 'mutable default <class .{0,120}? is not allowed']
   cause: package_mismatch
   level: likely
   summary: A package uses something that Python removed between 3.11 and 3.13.
+  stated: {python: ['3.11', ~]}
+  blames: [python]
   remedy: Update the package, or use Python 3.10.
 - id: protobuf-version
   match: ['descriptors cannot (?:not )?be created directly', 'messagefactory. object has no attribute .getprototype']
@@ -1139,6 +1167,7 @@
   match: ['could not import module .\w+.\. are this object']
   cause: package_mismatch
   level: plausible
+  wrapper: true
   summary: >-
     transformers hides an import that failed. Most often it is a torchvision for another torch.
   remedy: Run `python -c "import torchvision"`. If that fails, reinstall it together with torch.
@@ -1147,6 +1176,7 @@
   cause: package_mismatch
   level: strong
   summary: torch.compile of this torch does not support this Python or system.
+  blames: [torch, python]
   remedy: Use a later torch, or an earlier Python. Python 3.12 needs torch 2.4, and 3.13 needs 2.6.
 - id: other-symbol
   match: ['(?:import|os)error: [^ ]+\.so[.\d]*: undefined symbol', 'error: operator \w+::\w+ does not exist']
@@ -1167,7 +1197,8 @@
   level: strong
   warning: true
   summary: torch before 2.3 is compiled against NumPy 1, and NumPy 2 is installed.
-  remedy: Install "numpy<2", or move to torch 2.3 or later.
+  stated: {numpy: ['2', ~]}
+  remedy: Change one of the two.
   source: https://github.com/pytorch/pytorch/issues/132179
   case: numpy2
   experiment:
@@ -1187,7 +1218,8 @@
   level: strong
   warning: true
   summary: torch, or another compiled package, does not fit the installed NumPy.
-  remedy: Install "numpy<2", or update the package that was compiled for NumPy 1.
+  remedy: Reinstall or update the package that fails, so that it fits this NumPy.
+  releases: [{numpy: <2}]
   source: https://github.com/pytorch/pytorch/issues/132179
   case: numpy2
 - id: written-for-numpy-1
@@ -1195,7 +1227,8 @@
   cause: package_mismatch
   level: likely
   summary: A package was written for an older NumPy.
-  remedy: Update the failing package, or install "numpy<2".
+  remedy: Update the failing package.
+  releases: [{numpy: <2}]
 - id: mkl-2024
   match: ['undefined symbol: ijit_']
   cause: package_mismatch
@@ -1362,6 +1395,7 @@
   cause: known_bug
   level: strong
   summary: The cuFFT of CUDA 11.7 fails on Ada GPUs, although torch's own sm_86 code runs there.
+  blames: [cuda]
   remedy: Install a build for CUDA 11.8 or later.
   source: https://github.com/pytorch/pytorch/issues/88038
 - id: batch-norm-limit
@@ -1395,12 +1429,21 @@
   match: ['weights only load failed', 'weightsunpickler error']
   cause: known_bug
   level: strong
+  torch: [2.6.0.dev0, ~]
+  any_torch: true
   summary: From torch 2.6, torch.load refuses pickled objects by default. The change is deliberate.
   remedy: >-
     For a file that you trust, pass weights_only=False to torch.load. Where a package makes the
     call, update it, or set TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1.
   case: load-pickled-module
   experiment: {fault: {torch: 2.6.0}, cures: [{torch: 2.5.1}]}
+- id: weights-only-asked-for
+  match: ['weights only load failed', 'weightsunpickler error']
+  torch: [~, 2.6.0.dev0]
+  cause: not_environment
+  level: likely
+  summary: The code passes weights_only=True to torch.load, and the file holds more, or is damaged.
+  remedy: Download the file again. If you trust it, pass weights_only=False.
 - id: attention-without-bf16
   match: ['cutlassf: no kernel found to launch']
   torch: [2.1.0, 2.2.1]
@@ -1408,8 +1451,8 @@
   cause: known_bug
   level: likely
   summary: This torch chooses an attention kernel that has no bf16 version for GPUs before Ampere.
-  remedy: >-
-    Use float16 or torch 2.2.1 or later, or call torch.backends.cuda.enable_mem_efficient_sdp(False).
+  remedy: Use float16, or call torch.backends.cuda.enable_mem_efficient_sdp(False).
+  releases: [{torch: '2.2'}]
   source: https://github.com/Kaggle/docker-python/pull/1388
 - id: cudnn-attention-default
   match: ['cudnn frontend error: .{0,40}no (?:valid )?execution plans']
@@ -1418,7 +1461,8 @@
   cause: known_bug
   level: likely
   summary: torch 2.5.0 prefers cuDNN's attention, which fails for some inputs.
-  remedy: Use torch 2.5.1 or later, or call torch.backends.cuda.enable_cudnn_sdp(False).
+  remedy: Call torch.backends.cuda.enable_cudnn_sdp(False).
+  releases: [{torch: 2.5.1}]
 - id: scheduler-verbose
   match: ['(?:plateau|lr|lrscheduler|restarts)\.__init__\(\) got an unexpected keyword argument .verbose']
   cause: known_bug
@@ -1446,6 +1490,16 @@
   level: plausible
   summary: torch has NCCL only in its GPU builds for Linux.
   remedy: Use the backend "gloo" or a single process. On Linux, install a CUDA build.
+- id: ranks-cannot-connect
+  match:
+    - 'socket(?:start|poll)connect: connect (?:to [^ ]+ failed|returned)'
+    - 'bootstrap ?: no socket interface found'
+    - 'net/socket ?: no (?:usable listening )?interface found'
+    - 'gloo connectfullmesh failed'
+  summary: The processes cannot reach each other over the network interface that was chosen.
+  remedy: >-
+    Name an interface that joins the machines (`ip addr` lists them) in NCCL_SOCKET_IFNAME and
+    GLOO_SOCKET_IFNAME, and check the firewall between them.
 - id: no-hipblaslt
   match: ['error: attempting to use hipblaslt on an? unsupported architecture']
   cause: known_bug
@@ -1498,6 +1552,12 @@
   remedy: >-
     Start workers with the method "spawn" (for vLLM, set VLLM_WORKER_MULTIPROC_METHOD=spawn), or
     make no CUDA call before they start.
+- id: no-main-guard
+  match: ['attempt has been made to start a new process before the current', 'freeze_support\(\)" line can be omitted']
+  cause: not_environment
+  level: strong
+  summary: Each new worker imports the main script, which then starts workers again.
+  remedy: Put the script's work under `if __name__ == "__main__":`, or set num_workers=0.
 - id: kernel-too-large
   match: ['out of resource: shared memory']
   cause: not_environment

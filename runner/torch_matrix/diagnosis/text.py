@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from typing import NamedTuple
 
 from charset_normalizer import from_bytes
@@ -73,6 +73,12 @@ class Paste:
                 if line.lower.count(" ") >= _WORDS_IN_A_SENTENCE:
                     numbers.add(line.number)
         return numbers
+
+    def message_at(self, first: Line) -> list[Line]:
+        """Return a line of an error, and those below it on which the error explains itself."""
+        index = self.lines.index(first)
+        below = self.lines[index + 1 : index + _LONGEST_MESSAGE]
+        return [first, *takewhile(lambda line: line.number in self.in_messages, below)]
 
     def line_at(self, offset: int) -> Line:
         """Return the line that holds this offset of `flat`."""

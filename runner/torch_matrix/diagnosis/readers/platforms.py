@@ -33,7 +33,9 @@ def read(paste: Paste, facts: ReportedFacts) -> None:
     # Beside anything of NVIDIA's, a Mac is only where the reporter sits.
     is_x86 = paste.lines_with("x86_64") or facts.value("os") == "windows"
     ruled_out = {"mac": nvidia or has_cuda, "amd": nvidia, "has_no_gpu": nvidia, "arm": is_x86}
-    signs = {name: row["sign"] for name, row in read_table("platforms.yaml").items()}
+    signs = {
+        name: row["sign"] for name, row in read_table("platforms.yaml").items() if "sign" in row
+    }
     for name, pattern in (signs | _WISHES).items():
         for line, match in paste.scan(" ", pattern) if not ruled_out.get(name) else ():
             doubtful = name in _WISHES and _NOT_OUTRIGHT.search(line.lower[: match.start()])

@@ -2,7 +2,7 @@
 
 import re
 
-from torch_matrix.catalog import load
+from torch_matrix.catalog import load, split_arch_list
 from torch_matrix.diagnosis.facts import ReportedFacts, Trust
 from torch_matrix.diagnosis.known_packages import known_packages
 from torch_matrix.diagnosis.readers.package_lists import is_command
@@ -119,6 +119,11 @@ def _read_cuda(paste: Paste, facts: ReportedFacts, torch_lines: set[int]) -> Non
     settled = settled or bool(paste.lines_with("not compiled with cuda"))
     stated = facts.get("torch")
     corrected_at = stated.line.number if stated and stated.trust == Trust.CORRECTED else 0
+    # Where torch lists its own code, a build with other code is not the one that ran.
+    if listed := split_arch_list(facts.value("arch_list").split())[0]:
+        builds_that_ran = [build for build in builds if build.sass[-1:] == listed[-1:]]
+    else:
+        builds_that_ran = builds
     beside_torch = {number + step for number in torch_lines for step in range(-5, 6)}
 
     for line, match in paste.scan("cu", _CUDA):
@@ -131,7 +136,7 @@ def _read_cuda(paste: Paste, facts: ReportedFacts, torch_lines: set[int]) -> Non
         after = line.lower[match.end() : match.end() + 14].partition(",")[0]
         said = match["tag"] or _TORCHS_OWN.search(before)
         before = re.split(r"torch|[;(]|\. ", before)[-1]
-        exists = not builds or any(build.cuda == cuda for build in builds)
+        exists = not builds or any(build.cuda == cuda for build in builds_that_ran)
         if _OF_NVCC.search(before) or "(nvcc" in after:
             name = "nvcc_cuda"
         elif "nvidia-smi" in before + after or (

@@ -117,13 +117,13 @@ def upgrade(message, settings, old, new):
     return only(*cells, stacks=stacks, settings={"new": settings})
 
 
-def test_packages_that_differ_along_with_torch_head_the_finding():
+def test_packages_that_differ_along_with_torch_are_only_a_doubt():
     old = {"attrs": "1", "pillow": "9", "timm": "0.6", "sympy": "1", "triton": "2", "six": "1"}
     new = {"attrs": "2", "pillow": "10", "timm": "1.0", "sympy": "2", "triton": "3", "six": "1"}
     asked = {"packages": ["Pillow==10", "timm", "six"]}
     finding = upgrade("ImportError: no name 'x' in 'timm.layers'", asked, old, new)
-    assert finding.condition == "on timm 1.0 with pillow 10, attrs 2 and torch 2.4.1 only"
-    assert finding.change.startswith("timm 0.6 with pillow 9, attrs 1 and torch 2.1.2 in place")
+    assert finding.condition == "on torch 2.4.1 only"
+    assert finding.change.startswith("torch 2.1.2 with timm 0.6, pillow 9 and attrs 1 in place")
     assert finding.doubt == (
         "Besides torch, timm, pillow and attrs differ; the error names timm. "
         "To find out which matters, run a torch that passes with timm 1.0."
@@ -132,16 +132,25 @@ def test_packages_that_differ_along_with_torch_head_the_finding():
 
 def test_what_came_with_torch_is_no_suspect_unless_the_error_names_it():
     old, new = {"numpy": "1.26"}, {"numpy": "2.1", "future": "1"}
-    assert upgrade("gone in a future release", {}, old, new).condition == "on torch 2.4.1 only"
+    assert upgrade("gone in a future release", {}, old, new).doubt == ""
     for message, settings in (("NumPy is not there", {}), ("boom", {"image": "mine"})):
-        condition = upgrade(message, settings, old, new).condition
-        assert condition == "on numpy 2.1 with torch 2.4.1 only"
+        assert "numpy differs" in upgrade(message, settings, old, new).doubt
+
+
+def test_what_torch_requires_is_no_suspect_though_a_file_pins_it():
+    finding = upgrade("boom", {"packages": ["sympy==1.13"]}, {"sympy": "1.12"}, {"sympy": "1.13"})
+    assert finding.condition == "on torch 2.4.1 only" and "sympy differs" not in finding.doubt
+
+
+def test_the_named_cell_moves_toward_the_python_that_passes():
+    finding = only(cell("fail", "2.6.0", python="3.12.3"), cell("pass", "1.7.1", python="3.8.1"))
+    assert finding.doubt.endswith("run torch 2.6.0 with Python 3.11.")
 
 
 def test_a_package_is_cleared_by_a_cell_that_passes_with_it():
     settings = {"a": {"packages": ["timm==1.0"]}, "b": {"packages": ["timm==0.6"]}}
     cells = cell("fail", "2.4.1", env="a"), cell(env="b")
-    assert only(*cells, settings=settings).condition == "on timm 1.0 with torch 2.4.1 only"
+    assert only(*cells, settings=settings).condition == "on torch 2.4.1 with timm 1.0 only"
     finding = only(*cells, cell(env="c"), settings=settings | {"c": settings["a"]})
     assert (finding.condition, finding.doubt) == ("on torch 2.4.1 only", "")
 

@@ -7,10 +7,12 @@ from torch_matrix.analysis.axes import UNSET, points_of
 from torch_matrix.analysis.deciding import Published, deciding_point
 from torch_matrix.analysis.factors import Clause, Factor, Measurements, Term
 from torch_matrix.analysis.suspects import Suspect, suspects, versions_of
-from torch_matrix.analysis.wording import say_change, say_condition, say_doubt, say_suspects
+from torch_matrix.analysis.wording import FactorChange, say_condition, say_doubt, say_suspects
 from torch_matrix.model.result import Result, Run
 
 _MAX_NAMED = 3
+#: What another release of torch brings with it.
+_WITH_TORCH = ("cuda", "cudnn", "python")
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Trigger:
     doubt: str
     #: The packages that differ along with torch.
     suspects: Sequence[Suspect]
+    #: The positions of the factors that the words name.
+    factors: frozenset[int]
 
 
 class Conditions:
@@ -45,7 +49,7 @@ class Conditions:
         return self._measurements.nearest(failing)
 
     def condition(self, failing: Sequence[int], published: Published) -> Trigger:
-        """Return the shortest condition, with the packages that differ where it names torch."""
+        """Return the shortest condition, in what the user varied. The rest goes into its doubt."""
         separation = self._measurements.separate(failing)
         factors = list(self._factors)
         clauses = []
@@ -54,11 +58,11 @@ class Conditions:
             own = self._suspects(clause, failing)
             found += [suspect for suspect in own if suspect not in found]
             terms = []
-            for suspect in own[:_MAX_NAMED]:
+            for suspect in [suspect for suspect in own if suspect.is_varied][:_MAX_NAMED]:
                 spans = tuple((version,) for version in suspect.versions)
                 terms.append(Term(len(factors), frozenset(suspect.versions), spans))
                 factors.append(Factor(suspect.name, is_package=True))
-            clauses.append((*terms, *clause))
+            clauses.append((*clause, *terms))
 
         doubts = []
         rivals = separation.rivals
@@ -69,20 +73,28 @@ class Conditions:
             doubts.append(
                 self._doubt(failing, separation.clauses[0], rivals[:_MAX_NAMED], published)
             )
-        return Trigger(say_condition(clauses, factors), len(clauses), " ".join(doubts), found)
+        named = frozenset(term.factor for clause in separation.clauses for term in clause)
+        words = say_condition(clauses, factors)
+        return Trigger(words, len(clauses), " ".join(doubts), found, named)
 
-    def change(self, pair: tuple[int, int], found: Sequence[Suspect]) -> str:
-        """Say what differs from one cell to another, with suspects in place of `packages`."""
-        names = list(dict.fromkeys(suspect.name for suspect in found))[:_MAX_NAMED]
-        kept = [n for n in range(len(self._factors)) if not names or n != self._packages]
-        factors = [Factor(name, is_package=True) for name in names]
-        factors += [self._factors[n] for n in kept]
-        points = []
-        for index in pair:
-            versions = versions_of(self._cells[index], self._run) if names else {}
-            own = [versions.get(name, UNSET) for name in names]
-            points.append((*own, *(self._points[index][n] for n in kept)))
-        return say_change(points[0], points[1], factors)
+    def changes(self, pair: tuple[int, int], trigger: Trigger) -> tuple[FactorChange, ...]:
+        """Return what differs from one cell to another, with suspects in place of `packages`."""
+        old, new = (self._points[index] for index in pair)
+        other_torch = self._torch is not None and old[self._torch] != new[self._torch]
+        changes = []
+        for n, factor in enumerate(self._factors):
+            if not (trigger.suspects and n == self._packages):
+                follows = other_torch and factor.name in _WITH_TORCH and not factor.is_param
+                changes.append(
+                    FactorChange(factor, old[n], new[n], follows and n not in trigger.factors)
+                )
+        before, after = (versions_of(self._cells[index], self._run) for index in pair)
+        for name, suspect in list({s.name: s for s in trigger.suspects}.items())[:_MAX_NAMED]:
+            versions = before.get(name, UNSET), after.get(name, UNSET)
+            changes.append(
+                FactorChange(Factor(name, is_package=True), *versions, not suspect.is_varied)
+            )
+        return tuple(change for change in changes if change.old != change.new)
 
     def _suspects(self, clause: Clause, failing: Sequence[int]) -> list[Suspect]:
         """Compare the cells that the clause admits with those that only its torch shuts out."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from torch_matrix.analysis.factors import Clause, Measurements, Point, Term
 from torch_matrix.model.result import Result
-from torch_matrix.util.versions import minor, release, version_key
+from torch_matrix.util.versions import minor, numbers, release, version_key
 
 #: The (CUDA, Python) pairs that a torch release was published for, oldest first; none if unknown.
 Published = Callable[[str], Sequence[tuple[str, str]]]
@@ -30,12 +30,23 @@ def deciding_point(
         builds = list(_builds(measurements, start, failing[index], named, published))
         fixed = set(_build_axes(measurements).values()) if builds else set()
         for point in builds or [start]:
-            if _holds(clause, point):
+            if _holds(clause, point) and _moves_toward_a_pass(measurements, start, point):
                 point = _escape(measurements, point, clause, rivals, fixed)
                 told = [rival for rival in rivals if not _holds(rival, point)]
                 options.append((-len(told), measurements.distance(start, point), point, told))
     best = min(options, key=lambda option: option[:2], default=None)
     return (best[2], best[3]) if best else ((), [])
+
+
+def _moves_toward_a_pass(measurements: Measurements, start: Point, point: Point) -> bool:
+    """Return whether each version moves toward one that passes. Python 3.13 is no test of 3.8."""
+    for factor, (old, new) in enumerate(zip(start, point, strict=True)):
+        if old != new and numbers(old) and numbers(new):
+            passing = [v for v in measurements.passing_values(factor) if v != old and numbers(v)]
+            is_later = numbers(new) > numbers(old)
+            if not any((numbers(value) > numbers(old)) == is_later for value in passing):
+                return False
+    return True
 
 
 def _build_axes(measurements: Measurements) -> dict[str, int]:

@@ -111,6 +111,9 @@ class Measurements:
     def values(self, factor: int) -> Iterable[str]:
         return self._masks[factor].keys()
 
+    def passing_values(self, factor: int) -> list[str]:
+        return [value for value, mask in self._masks[factor].items() if mask & self._passing]
+
     def distance(self, old: Point, new: Point) -> tuple[int, int, list[int]]:
         """Rank a change: few factors first, then small steps, then the earlier factors."""
         changed = [n for n in range(len(old)) if old[n] != new[n]]

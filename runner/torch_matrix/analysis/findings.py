@@ -1,7 +1,7 @@
 """What triggers each failure of a run, in sentences."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
@@ -17,7 +17,7 @@ from torch_matrix.analysis.repeats import (
     say_unconfirmed,
 )
 from torch_matrix.analysis.suites import CellSeries, series_of
-from torch_matrix.analysis.wording import listed, some
+from torch_matrix.analysis.wording import FactorChange, listed, say_change, some
 from torch_matrix.model.result import FAILING, HINT, MEASURED, Result, Run, Status
 from torch_matrix.util.text import counted
 
@@ -52,8 +52,8 @@ class Finding:
     #: `only when ddp=true`; "" where nothing passes, no short condition fits, or it is flaky.
     condition: str = ""
     nearest: Result | None = None
-    #: What differs from `example` to `nearest`: `torch 1.12.1 in place of 1.12.0`.
-    change: str = ""
+    #: What differs from `example` to `nearest`.
+    changes: tuple[FactorChange, ...] = field(default=(), repr=False)
     #: Other explanations that fit as well, and the cell that would tell; "" where there are none.
     doubt: str = ""
     #: The cells whose repeats decide whether this is chance; none where no pass is named.
@@ -64,6 +64,28 @@ class Finding:
     tests: tuple[str, ...] = ()
     #: The series that it was found in, which may be searched together for one condition.
     series: tuple[CellSeries, ...] = field(default=(), repr=False, compare=False)
+
+    @property
+    def change(self) -> str:
+        """Say what differs from `example` to `nearest`: `torch 1.12.1 in place of 1.12.0`."""
+        return say_change(self.changes) if self.nearest else ""
+
+    @property
+    def location(self) -> str:
+        """Return the line of the user's own code at which the example fails, as `app.py:7`."""
+        return self.example.location
+
+    @property
+    def has_bystanders(self) -> bool:
+        """Return whether it names more than what the user varied."""
+        return bool(self.doubt) or any(change.came_along for change in self.changes)
+
+    def with_cause(self, blamed: Collection[str]) -> "Finding":
+        """Drop the other explanations, if what is to blame does differ from the nearest pass."""
+        if not any(c.factor.name in blamed and not c.factor.is_param for c in self.changes):
+            return self
+        kept = (c for c in self.changes if not c.came_along or c.factor.name in blamed)
+        return replace(self, changes=tuple(kept), doubt="")
 
     @property
     def confirmed(self) -> bool:
@@ -286,7 +308,7 @@ def _find_in_series(series: CellSeries, run: Run, published: Published) -> Itera
             condition=condition.words,
             example=example,
             nearest=nearest,
-            change=conditions.change(pair, condition.suspects),
+            changes=conditions.changes(pair, condition),
             doubt=condition.doubt,
             contrasts=contrasts,
         )

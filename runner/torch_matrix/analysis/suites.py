@@ -51,6 +51,7 @@ class Suite:
         self.cell = cell
         self.failures: dict[str, TestOutcome] = {}
         self.messages: dict[str, str] = {}
+        self._locations: dict[str, str] = {}
         failed = [test for test in cell.tests if test["status"] in FAILING]
         for test in failed:
             self._add_failure(test, is_alone=len(failed) == 1)
@@ -76,6 +77,7 @@ class Suite:
         expected = is_expected(test, cell)
         self.failures[name] = TestOutcome(status, mark, runs, failed, expected)
         self.messages[name] = message
+        self._locations[name] = test.get("location", "")
 
     @cached_property
     def statuses(self) -> dict[str, Status]:
@@ -137,6 +139,7 @@ class Suite:
             status=outcome.status,
             message=self.messages.get(name, ""),
             signature=outcome.signature,
+            location=self._locations.get(name, ""),
             attempts=tuple(attempts),
             expectation="still_broken" if outcome.expected else "",
             tests=(),
@@ -150,6 +153,14 @@ class Suite:
 def is_judged_by_tests(cell: Result) -> bool:
     """Return whether a cell ran tests, and has no failure beyond theirs."""
     return bool(cell.tests) and not Suite(cell).fails_outside_tests
+
+
+def shown_tests(cell: Result) -> tuple[Test, ...]:
+    """Return a cell's tests. In a skipped cell, such as one that used no GPU, none is a pass."""
+    if cell.status != "skipped":
+        return cell.tests
+    skipped: Test = {"id": "", "status": "skipped", "message": cell.message}
+    return tuple(skipped | {"id": t["id"]} if t["status"] == "pass" else t for t in cell.tests)
 
 
 def is_expected(test: Test, cell: Result) -> bool:

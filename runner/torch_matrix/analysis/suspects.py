@@ -27,10 +27,12 @@ class Suspect:
     #: Those of the failing cells, ascending. `UNSET` stands for not installed.
     versions: tuple[str, ...]
     in_error: bool
+    #: The user asked for one version where it fails, and for another where it passes.
+    is_varied: bool
 
 
 def suspects(failing: list[Result], passing: list[Result], run: Run) -> list[Suspect]:
-    """Return the suspects: first those that the error names, then those that the user asked for."""
+    """Return the suspects: first those that the error names, then those that were asked for."""
     bad, good = ([versions_of(c, run) for c in _one_per_env(cells)] for cells in (failing, passing))
     envs = {cell.env for cell in failing + passing if cell.env in run.environments}
     asked = {name for env in envs for name in _asked(env, run)}
@@ -44,11 +46,20 @@ def suspects(failing: list[Result], passing: list[Result], run: Run) -> list[Sus
     found = []
     for name in sorted({name for versions in bad + good for name in versions} - {"torch"}):
         ours, theirs = ({versions.get(name, UNSET) for versions in side} for side in (bad, good))
-        if ours & theirs or (_TORCH_NEEDS.fullmatch(name) and name not in asked):
+        if ours & theirs or (_TORCH_NEEDS.fullmatch(name) and name not in words & asked):
             continue
         if name in words or not (only_torch or comes_with_torch(name)):
-            found.append(Suspect(name, tuple(sorted(ours, key=version_key)), name in words))
+            versions = tuple(sorted(ours, key=version_key))
+            is_varied = _is_varied(name, failing, passing, run)
+            found.append(Suspect(name, versions, name in words, is_varied))
     return sorted(found, key=lambda suspect: (not suspect.in_error, suspect.name not in asked))
+
+
+def _is_varied(name: str, failing: list[Result], passing: list[Result], run: Run) -> bool:
+    bad, good = (
+        {_asked(c.env, run).get(name) for c in _one_per_env(s)} for s in (failing, passing)
+    )
+    return None not in bad | good and bad.isdisjoint(good) and not comes_with_torch(name)
 
 
 def versions_of(cell: Result, run: Run) -> dict[str, str]:

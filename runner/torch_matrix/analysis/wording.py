@@ -1,6 +1,7 @@
 """Conditions and changes in words."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from torch_matrix.analysis.axes import UNSET
 from torch_matrix.analysis.factors import Clause, Factor, Point, Term
@@ -19,6 +20,16 @@ _AXES = {
 }
 _SPECIAL = {("gpu", "cpu"): "the CPU", ("cuda", "cpu"): "a CPU build"}
 _OPPOSITE = {("gpu", "cpu"): "a GPU", ("cuda", "cpu"): "a CUDA build"}
+
+
+class FactorChange(NamedTuple):
+    """One thing that differs from a failing cell to a passing one."""
+
+    factor: Factor
+    old: str
+    new: str
+    #: It only came along with another release of torch.
+    came_along: bool
 
 
 def listed(words: Sequence[str], joint: str) -> str:
@@ -83,12 +94,14 @@ def say_condition(clauses: Sequence[Clause], factors: Sequence[Factor]) -> str:
     return f"only {words}"
 
 
-def say_change(old: Point, new: Point, factors: Sequence[Factor]) -> str:
-    changed = [n for n in range(len(factors)) if old[n] != new[n]]
-    now, before = ([_value(factors[n], point[n]) for n in changed] for point in (new, old))
-    if len(changed) == 1 and factors[changed[0]].is_package and new[changed[0]] != UNSET:
-        before = [before[0].removeprefix(f"{factors[changed[0]].name} ")]
-    return f"{_together(now)} in place of {_together(before)}" if changed else "the same cell"
+def say_change(changes: Sequence[FactorChange]) -> str:
+    if not changes:
+        return "the same cell"
+    now = [_value(change.factor, change.new) for change in changes]
+    before = [_value(change.factor, change.old) for change in changes]
+    if len(changes) == 1 and changes[0].factor.is_package and changes[0].new != UNSET:
+        before = [before[0].removeprefix(f"{changes[0].factor.name} ")]
+    return f"{_together(now)} in place of {_together(before)}"
 
 
 def say_suspects(suspects: Sequence[Suspect]) -> str:

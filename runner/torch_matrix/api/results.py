@@ -58,7 +58,7 @@ class Results:
 
         With `tests`, a row is one test in one cell: `test`, `status`, `message` and `expected`.
         """
-        return as_dataframe_of_tests(self.cells) if tests else as_dataframe(self.cells)
+        return as_dataframe_of_tests(self._run) if tests else as_dataframe(self._run)
 
     def report(self, format: str = "md", against: "Results | None" = None) -> str:
         """Return the report as json, md, html, csv or junit, without home folders and user names.

@@ -10,13 +10,15 @@ from typing import Any
 from torch_matrix.analysis.curves import Drift
 from torch_matrix.analysis.findings import Finding
 from torch_matrix.analysis.repeats import is_confirmed
-from torch_matrix.model.result import FORMAT_VERSION, Result, Run, show_scalar
+from torch_matrix.model.result import Result, Run, show_scalar
 from torch_matrix.report.changes import TITLES
 from torch_matrix.report.commands import repeat_command
 from torch_matrix.report.merge import origin
 from torch_matrix.report.summary import Summary
 from torch_matrix.report.times import TimeTable
 
+#: Raised only if a key changes its meaning or goes. A run folder has a version of its own.
+REPORT_VERSION = 1
 SCHEMA = Path(__file__).with_name("report.schema.json")
 #: These name files of a run folder, and mean nothing outside it.
 _PATHS = ("folder", "log", "inputs", "artifacts")
@@ -26,7 +28,7 @@ CELL_FIELDS = tuple(f.name for f in fields(Result) if f.name not in _PATHS)
 def render(summary: Summary) -> str:
     run = summary.run
     document: dict[str, Any] = {
-        "format_version": FORMAT_VERSION,
+        "format_version": REPORT_VERSION,
         "matrix_file": run.matrix_file,
         "arguments": run.arguments,
         "warnings": run.warnings,
@@ -119,6 +121,7 @@ def _finding(summary: Summary, finding: Finding) -> dict[str, Any]:
     return {
         "sentence": finding.sentence,
         "signature": finding.signature,
+        "location": finding.location,
         "cases": finding.cases,
         "tests": finding.tests,
         "condition": finding.condition,

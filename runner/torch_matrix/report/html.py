@@ -23,6 +23,7 @@ from torch_matrix.report.changes import TITLES
 from torch_matrix.report.marks import EXPECTATIONS, MARKS, PREDICTIONS
 from torch_matrix.report.page_tests import pack_tests
 from torch_matrix.report.plot import plots_of
+from torch_matrix.report.remarks import pins_of, say_retry
 from torch_matrix.report.suite_changes import SUITE_TITLES
 from torch_matrix.report.summary import Summary, size_of, summarize_for_publishing
 from torch_matrix.report.times import LEGEND
@@ -133,6 +134,8 @@ def _data(summary: Summary) -> dict[str, Any]:
             findings_of.get(index, []),
             int(bool(cell.log)),
             texts[commands.repeats_part(cell)],
+            texts[plain(cell.location)],
+            texts[plain("\n".join(map(say_retry, cell.retries)))],
         ]
         for index, cell in enumerate(run.cells)
     ]
@@ -195,6 +198,7 @@ def _environment(summary: Summary, cell: Result) -> dict[str, Any]:
         "title": plain(f"torch {release(cell.torch)}" if cell.torch else cell.env),
         "build": plain(" · ".join(filter(None, [*packages, cuda, python]))),
         "settings": [[name, _shown(v)] for name, v in info.settings.items()] if info else [],
+        "pins": [list(map(plain, pin)) for pin in pins_of(run, cell.env).items()],
         "dockerfile": info.dockerfile if info else "",
         "command": commands.env_part(run, cell.env),
         "words": commands.command_part(run, cell.env),

@@ -8,6 +8,7 @@ from torch_matrix.model.result import FAILING, MEASURED, Result, Test
 from torch_matrix.report.changes import TITLES
 from torch_matrix.report.commands import repeat_command
 from torch_matrix.report.marks import prediction_of, whole_reason
+from torch_matrix.report.remarks import pins_of, say_retry
 from torch_matrix.report.suite_changes import SUITE_TITLES
 from torch_matrix.report.summary import Summary
 from torch_matrix.util.text import plain
@@ -20,7 +21,13 @@ def render(summary: Summary) -> str:
     suites = {env: SubElement(root, "testsuite", name=plain(env)) for env in summary.environments}
     writer = _Testcases(summary)
     seconds = dict.fromkeys(suites, 0.0)
+    for env, element in suites.items():
+        for pin, reason in pins_of(summary.run, env).items():
+            _add_property(element, "added_pin", f"{pin}: {reason}")
     for index, cell in enumerate(summary.run.cells):
+        for retry in cell.retries:
+            said = f"{cell.label} on {cell.gpu}: {say_retry(retry)}"
+            _add_property(suites[cell.env], "retry", said)
         seconds[cell.env] += cell.seconds
         suites[cell.env].extend(writer.testcases(cell, summary.logs.get(index, "")))
     for env, element in suites.items():
@@ -59,19 +66,21 @@ class _Testcases:
         case.set("time", f"{cell.seconds:.3f}")
         tag, message = _outcome(cell)
         if kind := self._cell_changes.get(id(cell)):
-            _add_change(case, kind)
+            _add_property(case, "change", kind)
             message = f"{TITLES[kind]}: {message}"
-        _add_outcome(case, tag, cell.status, message, f"{cell.message}\n\nRepeat: {command}")
+        _add_outcome(case, tag, cell.status, message, _detail(cell.message, cell.location, command))
         return case
 
     def _of_test(self, cell: Result, test: Test, where: str, command: str) -> Element:
         case = _testcase(cell, f"{test['id']} ({where})")
         tag, message = _outcome_of_test(test, cell)
         if kind := self._test_changes.get((id(cell), test["id"])):
-            _add_change(case, kind)
+            _add_property(case, "change", kind)
             message = f"{SUITE_TITLES[kind]}: {message}"
+        if "retried" in test:
+            _add_property(case, "retried", test["retried"])
         if tag:
-            detail = f"{test['message']}\n\nRepeat: {command}"
+            detail = _detail(test["message"], test.get("location", ""), command)
             _add_outcome(case, tag, test["status"], message, detail)
         return case
 
@@ -88,8 +97,17 @@ def _testcase(cell: Result, name: str) -> Element:
     return Element("testcase", classname=plain(cell.env), name=plain(name))
 
 
-def _add_change(case: Element, kind: str) -> None:
-    SubElement(SubElement(case, "properties"), "property", name="change", value=kind)
+def _detail(message: str, location: str, command: str) -> str:
+    where = f"At {location}\n" if location else ""
+    return f"{message}\n\n{where}Repeat: {command}"
+
+
+def _add_property(owner: Element, name: str, value: str) -> None:
+    properties = owner.find("properties")
+    if properties is None:
+        properties = Element("properties")
+        owner.insert(0, properties)
+    SubElement(properties, "property", name=name, value=plain(value))
 
 
 def _add_outcome(case: Element, tag: str, status: str, message: str, detail: str) -> None:

@@ -10,6 +10,7 @@ from torch_matrix.report.changes import TITLES, Comparison
 from torch_matrix.report.commands import repeat_command
 from torch_matrix.report.grid import entry_for
 from torch_matrix.report.marks import EXPECTATIONS, MARKS, MAX_REASON, prediction_of
+from torch_matrix.report.remarks import Remark
 from torch_matrix.report.suite_changes import SUITE_TITLES
 from torch_matrix.report.suite_grid import SuiteGrid, SuiteRow
 from torch_matrix.report.summary import Summary, size_of
@@ -35,15 +36,16 @@ def render(summary: Summary) -> str:
         parts += _changes(summary.comparison)
     parts.append("### Findings\n")
     findings = (_finding(summary, finding) for finding in summary.findings)
-    parts.append(_within(findings, len(summary.findings), 18_000, "finding"))
+    parts.append(_within(findings, len(summary.findings), 16_000, "finding"))
     if not summary.findings:
         parts.append(f"{summary.no_failure_sentence}\n")
     notes = list(_notes(summary))
     parts.append(_within(notes, len(notes), 5_000, "note"))
+    parts += [_within(map(_remark, kind), len(kind), 2_000, "note") for kind in summary.caveats]
     if summary.run.cells:
         parts += [
             "### Environments\n",
-            _table(summary, summary.run.cells, 16_000),
+            _table(summary, summary.run.cells, 14_000),
             _legend(summary),
         ]
     if summary.times:
@@ -107,6 +109,8 @@ def _changes(comparison: Comparison) -> Iterator[str]:
 
 def _finding(summary: Summary, finding: Finding) -> str:
     details = [_code(finding.error)]
+    if finding.location:
+        details.append(f"At {_code(finding.location)}")
     if explanation := summary.explanation(finding):
         details.append(escape(f"{explanation.summary} {explanation.remedy}", 800))
     remarks = (finding.test_list, finding.hint, finding.caveat, finding.doubt, finding.advice)
@@ -127,9 +131,12 @@ def _notes(summary: Summary) -> Iterator[str]:
         yield f"- {escape(drift.sentence)} {escape(drift.advice)} {command}\n"
     for warning in summary.run.warnings:
         yield f"- Warning: {escape(warning)}\n"
-    for remark in summary.remarks:
-        detail = _code(remark.detail, MAX_REASON) if remark.detail else ""
-        yield f"- {escape(remark.sentence)} {detail}\n"
+    yield from map(_remark, summary.remarks)
+
+
+def _remark(remark: Remark) -> str:
+    detail = _code(remark.detail, MAX_REASON) if remark.detail else ""
+    return f"- {escape(remark.sentence)} {detail}\n"
 
 
 def _times(summary: Summary, table: TimeTable) -> str:

@@ -117,6 +117,8 @@ def _add_environments(merged: Run, known: dict[str, _Loaded], run: Run) -> dict[
                 file,
                 arguments,
             )
+        kept = merged.environments[name]  # Not every release recorded the pins that it added.
+        merged.environments[name] = replace(kept, added_pins=info.added_pins | kept.added_pins)
         names[env] = name
     return names
 

@@ -25,12 +25,17 @@ class _Notes:
         self._room = _MAX_MESSAGES
 
     def add(self, test: Test, is_expected: bool) -> int:
-        runs = f"failed {test.get('failed')} of {test['runs']} runs" if "runs" in test else ""
-        note = (test["message"][:_MAX_MESSAGE], runs, is_expected)
+        parts = (
+            f"failed {test.get('failed')} of {test['runs']} runs" if "runs" in test else "",
+            f"at {test['location']}" if test.get("location") else "",
+            "passed only when the command tried it again" if "retried" in test else "",
+        )
+        details = plain(" · ".join(filter(None, parts)))
+        note = (test.get("retried", test["message"])[:_MAX_MESSAGE], details, is_expected)
         if note not in self.numbers:
             self._room -= len(note[0])
             if self._room < 0:
-                note = (_LEFT_OUT, runs, is_expected)
+                note = (_LEFT_OUT, details, is_expected)
         return self.numbers.setdefault(note, len(self.numbers))
 
 
@@ -44,7 +49,7 @@ def pack_tests(summary: Summary, texts: Mapping[str, int]) -> dict[str, Any] | N
     for number, row in enumerate(grid.rows):
         codes = "".join([_CODES[test["status"]] if test else " " for test in row.tests])
         rows.append([plain(row.name), texts[row.label], codes])
-        if number < len(grid.uneven):
+        if number < len(grid.uneven) or any("retried" in test for test in row.tests if test):
             rows[-1].append(_notes_of(row, summary, notes))
     positions = {(row.label, row.id): number for number, row in enumerate(grid.rows)}
     return {
@@ -68,7 +73,7 @@ def pack_tests(summary: Summary, texts: Mapping[str, int]) -> dict[str, Any] | N
 def _notes_of(row: SuiteRow, summary: Summary, notes: _Notes) -> list[int]:
     return [
         notes.add(test, summary.tests.is_expected(row, n))
-        if test and test["status"] != "pass"
+        if test and (test["status"] != "pass" or "retried" in test)
         else -1
         for n, test in enumerate(row.tests)
     ]

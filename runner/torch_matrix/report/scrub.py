@@ -68,6 +68,7 @@ class Scrubber:
         environments = {
             name: replace(
                 info,
+                added_pins={self.text(pin): self.text(why) for pin, why in info.added_pins.items()},
                 **{
                     field.name: self.data(getattr(info, field.name))
                     for field in fields(info)
@@ -95,6 +96,12 @@ class Scrubber:
             values = {self.text(name): value for name, value in cell.values.items()}
             series = tuple({self.text(n): points for n, points in r.items()} for r in cell.series)
             cell = replace(cell, values=values, series=series)
+        if cell.location or cell.retries:
+            retries = tuple(
+                replace(retry, message=self.text(retry.message), cause=self.text(retry.cause))
+                for retry in cell.retries
+            )
+            cell = replace(cell, location=self.text(cell.location), retries=retries)
         if cell.timing:
             cell = replace(cell, timing={self.text(n): row for n, row in cell.timing.items()})
         if (message, signature, params, tests) == (cell.message, cell.signature, cell.params, ()):
@@ -103,6 +110,10 @@ class Scrubber:
 
     def _test(self, test: Test) -> Test:
         name, message = self.test_id(test["id"]), self.text(test["message"])
+        if "location" in test:
+            test = test | {"location": self.text(test["location"])}
+        if "retried" in test:
+            test = test | {"retried": self.text(test["retried"])}
         if name == test["id"] and message == test["message"]:
             return test
         return test | {"id": name, "message": message}

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from torch_matrix.catalog.tables import are_valid_tables
 from torch_matrix.errors import InputError
-from torch_matrix.model.result import FORMAT_VERSION, Result, Run, Scalar, Stack, Test
+from torch_matrix.model.result import Result, Run, Scalar, Stack, Test
 from torch_matrix.plan.shards import missing_shards
-from torch_matrix.report.document import CELL_FIELDS, finite
+from torch_matrix.report.document import CELL_FIELDS, REPORT_VERSION, finite
 from torch_matrix.report.merge import MergedEnvironment, merge
 from torch_matrix.report.scrub import Scrubber
 from torch_matrix.store.folder import read_run
@@ -106,9 +106,9 @@ def _read_report(path: Path) -> Run:
 
     try:
         document = json.loads(path.read_bytes())
-        if (version := document["format_version"]) > FORMAT_VERSION:
+        if (version := document["format_version"]) > REPORT_VERSION:
             raise InputError(
-                f"{path} has format version {version}; this release reads up to {FORMAT_VERSION}",
+                f"{path} has format version {version}; this release reads up to {REPORT_VERSION}",
                 "Upgrade matrix.",
             )
         # Without `log` and `folder`, a stranger's report cannot name files to be read here.

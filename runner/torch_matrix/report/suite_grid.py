@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from torch_matrix.analysis.suites import is_expected
+from torch_matrix.analysis.suites import is_expected, shown_tests
 from torch_matrix.model.result import FAILING, MEASURED, Result, Status, Test
 from torch_matrix.report.marks import MARKS
 from torch_matrix.util.text import counted
@@ -25,7 +25,7 @@ class SuiteColumn:
 
     @cached_property
     def counts(self) -> Counter[str]:
-        return Counter([test["status"] for cell in self.cells.values() for test in cell.tests])
+        return Counter([test["status"] for c in self.cells.values() for test in shown_tests(c)])
 
 
 @dataclass(slots=True)
@@ -62,7 +62,7 @@ class SuiteGrid:
         for number, column in enumerate(self.columns):
             for label, cell in column.cells.items():
                 own = by_label.setdefault(label, {})
-                for test in cell.tests:
+                for test in shown_tests(cell):
                     name = test["id"]
                     if name not in own:
                         own[name] = SuiteRow(label, name, [None] * len(self.columns))

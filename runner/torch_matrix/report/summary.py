@@ -6,14 +6,12 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from torch_matrix.analysis.backend_pairs import BackendVerdict, compare_backends
-from torch_matrix.analysis.curves import Drift, drifts, never_printed
+from torch_matrix.analysis.curves import Drift, drifts
 from torch_matrix.analysis.findings import Finding, find
-from torch_matrix.analysis.groups import grouped
 from torch_matrix.analysis.traceable import is_traceable
-from torch_matrix.analysis.wording import some
 from torch_matrix.errors import InputError
 from torch_matrix.model.platform import PLATFORMS
-from torch_matrix.model.result import MEASURED, RETRIED, STATUSES, Result, Run
+from torch_matrix.model.result import MEASURED, STATUSES, Result, Run
 from torch_matrix.report.changes import Comparison, compare
 from torch_matrix.report.commands import diff_command, trace_command
 from torch_matrix.report.grid import (
@@ -23,7 +21,8 @@ from torch_matrix.report.grid import (
     environments_in_order,
 )
 from torch_matrix.report.logs import log_tails
-from torch_matrix.report.marks import EXPECTATIONS, whole_reason
+from torch_matrix.report.marks import EXPECTATIONS
+from torch_matrix.report.remarks import Remark, caveats, troubles
 from torch_matrix.report.scrub import Scrubber
 from torch_matrix.report.suite_grid import SuiteColumn, SuiteGrid
 from torch_matrix.report.times import TimeTable, time_tables
@@ -38,15 +37,6 @@ if TYPE_CHECKING:
 MAX_EXPLAINED = 100
 
 
-@dataclass(frozen=True)
-class Remark:
-    """Points out cells that are no failure of a case, but need attention."""
-
-    sentence: str
-    detail: str
-    example: Result
-
-
 @dataclass
 class Summary:
     """Holds a run and works out its findings, rows and columns for every format."""
@@ -55,6 +45,7 @@ class Summary:
     earlier: Run | None = None
     #: The end of a cell's log, by its position in the run.
     logs: dict[int, str] = field(default_factory=dict)
+    _explanations: dict[int, "CellExplanation | None"] = field(default_factory=dict, init=False)
 
     @cached_property
     def catalog(self) -> "Catalog":
@@ -75,8 +66,17 @@ class Summary:
         return [(b.cuda, python) for b in builds for python in b.pythons if python[-1] != "t"]
 
     @cached_property
-    def findings(self) -> list[Finding]:
+    def _found(self) -> list[Finding]:
         return find(self.run, cache(self.published_builds))
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """Return the findings. One whose cause is known names no other."""
+        findings = []
+        for finding in self._found:
+            explanation = self.explanation(finding) if finding.has_bystanders else None
+            findings.append(finding.with_cause(explanation.blamed) if explanation else finding)
+        return findings
 
     @cached_property
     def drifts(self) -> list[Drift]:
@@ -185,23 +185,11 @@ class Summary:
 
     @cached_property
     def remarks(self) -> list[Remark]:
-        """List expected failures that are gone, cells that could not run, and missing numbers."""
-        remarks = []
-        fixed = (cell for cell in self.run.cells if cell.expectation == "fixed")
-        for case, cells in grouped(fixed, lambda cell: cell.case).items():
-            where = _environments(cells)
-            sentence = f"{case} is fixed in {where}: it was expected to fail, and passes."
-            remarks.append(Remark(sentence, "", cells[0]))
-        troubled = (cell for cell in self.run.cells if cell.status in RETRIED)
-        for (status, message), cells in grouped(troubled, lambda c: (c.status, c.message)).items():
-            what = "Unavailable" if status == "unavailable" else "Not run, as matrix had an error"
-            sentence = f"{what}: {_environments(cells)} ({counted(len(cells), 'cell')})."
-            remarks.append(Remark(sentence, whole_reason(message), cells[0]))
-        for (case, name), cells in never_printed(self.run.cells).items():
-            sentence = f"{case} never printed {name} in {_environments(cells)}."
-            detail = "No line has a number where its pattern under `values` looks for one."
-            remarks.append(Remark(sentence, detail, cells[0]))
-        return remarks
+        return list(troubles(self.run.cells))
+
+    @cached_property
+    def caveats(self) -> list[list[Remark]]:
+        return caveats(self.run)
 
     def title(self, env: str) -> str:
         """Return an environment's name, with the versions that the name does not say."""
@@ -219,13 +207,18 @@ class Summary:
         return f"{self.title(column.env)} on {gpu}"
 
     def explanation(self, finding: Finding) -> "CellExplanation | None":
-        if not any(finding is first for first in self.findings[:MAX_EXPLAINED]):
+        """Return a finding's cause and remedy, checked against the cells that it was found in."""
+        key = id(finding.example)
+        if not any(id(first.example) == key for first in self._found[:MAX_EXPLAINED]):
             return None
-        from torch_matrix.diagnosis import explain_cell
+        if key not in self._explanations:
+            from torch_matrix.diagnosis import explain_cell
 
-        # The log of a suite also holds the errors of its other tests.
-        cell = replace(finding.example, log="") if finding.tests else finding.example
-        return explain_cell(cell, self.run.stacks.get(cell.stack, {}), self.catalog)
+            # The log of a suite also holds the errors of its other tests.
+            cell = replace(finding.example, log="") if finding.tests else finding.example
+            own = next(s for s in finding.series if any(c is finding.example for c in s.cells))
+            self._explanations[key] = explain_cell(cell, self.run.stacks, own.cells, self.catalog)
+        return self._explanations[key]
 
 
 def size_of(finding: Finding) -> str:
@@ -238,10 +231,6 @@ def size_of(finding: Finding) -> str:
     if seen["broken_otherwise"]:
         notes.append(f"{seen['broken_otherwise']:,} with another error than expected")
     return ", ".join([size, *notes])
-
-
-def _environments(cells: list[Result]) -> str:
-    return some(list(dict.fromkeys(cell.env for cell in cells)), 2)
 
 
 def summarize_for_publishing(run: Run, earlier: Run | None, with_logs: bool) -> Summary:

@@ -26,6 +26,7 @@ from torch_matrix.util.text import counted, one_line
 MAX_FINDINGS = 8
 MAX_LISTED = 6
 MAX_DRIFTS = 3
+MAX_CAVEATS = 3
 MAX_ROWS = 30
 MAX_COLUMNS = 12
 MAX_TESTS = 15
@@ -79,9 +80,14 @@ class _Printer:
             self._line(remark.detail, indent=2)
             self._log(remark.example)
         self._more(len(summary.remarks) - MAX_LISTED, "remark")
+        for kind in summary.caveats:
+            for remark in kind[:MAX_CAVEATS]:
+                self._line(remark.sentence, "yellow")
+                self._line(remark.detail, indent=2)
+            self._more(len(kind) - MAX_CAVEATS, "note")
         if summary.run.cells:
             has_notes = summary.remarks or summary.drifts or summary.findings[MAX_FINDINGS:]
-            if not summary.findings or has_notes:
+            if not summary.findings or has_notes or summary.caveats:
                 self.console.print()
             envs, rows = self._environments(), self._case_rows()
             self._by_environment(envs, numbered=bool(rows))
@@ -134,6 +140,7 @@ class _Printer:
     def _finding(self, finding: Finding) -> None:
         self._line(f"{finding.sentence} ({size_of(finding)})", "bold")
         self._line(one_line(finding.error, 230), "red", indent=2)
+        self._line(finding.location and f"At {finding.location}", indent=2)
         self._line(finding.test_list, indent=2)
         if explanation := self.summary.explanation(finding):
             self._line(f"{explanation.summary} {explanation.remedy}", indent=2)

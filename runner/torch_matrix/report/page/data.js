@@ -8,7 +8,7 @@ const worstFirst = Object.keys(data.marks);
 
 const cells = data.cells.map(
   ([env, gpu, label, status, message, prediction, expectation, change, log, measurements, stack,
-    findings, hasLog, repeats], index) => ({
+    findings, hasLog, repeats, line, retries], index) => ({
     index,
     env: data.envs[env],
     gpu: data.gpus[gpu],
@@ -24,6 +24,8 @@ const cells = data.cells.map(
     findings,
     hasLog,
     repeats: data.texts[repeats],
+    line: data.texts[line],
+    retries: data.texts[retries],
   }),
 );
 

@@ -60,12 +60,15 @@ function showCell(cell) {
   const parts = [
     outcome(cell),
     cell.message && element("pre", "message", cell.message),
+    cell.line && element("p", "", "At ", element("code", "", cell.line)),
+    cell.retries && part("Attempts that did not count", element("pre", "", cell.retries)),
     ...cell.findings.slice(0, MAX_FINDINGS).map(aboutFinding),
     part(cell.status === "not_run" ? "Measure it" : "Repeat it", copyable(command)),
     cell.log && part("End of the log", element("pre", "log", cell.log)),
     !cell.log && cell.hasLog && element("p", "muted", "The log is not in this page; see the run folder."),
     cell.stack && part("Stack really loaded", facts(cell.stack)),
     cell.env.settings.length && part("Asked for", facts(cell.env.settings)),
+    cell.env.pins.length && part("Added by matrix, and not by pip", facts(cell.env.pins)),
     cell.env.dockerfile && part("Dockerfile", copyable(cell.env.dockerfile)),
   ];
   byId("detail").replaceChildren(...parts.filter(Boolean));

@@ -63,13 +63,13 @@ function testRow(row) {
 function testTile(row, column, number) {
   const status = statusOfCode(row.codes[number]);
   if (!status) return null;
-  const [message, runs, expected] = suite.notes[row.notes?.[number]] ?? [];
+  const [message, details, expected] = suite.notes[row.notes?.[number]] ?? [];
   const button = element("button", `tile ${status}`, data.marks[status].sign, expected && "*");
   if (expected) button.classList.add("partial");
   button.ariaLabel = `${row.name} in ${column.title}: ${status}${expected ? ", as expected" : ""}`;
   button.tabIndex = -1;
   button.onclick = () => {
-    const notes = [expected && "expected to fail", runs].filter(Boolean);
+    const notes = [expected && "expected to fail", details].filter(Boolean);
     const cell = cells[column.cells[row.label]];
     const findings = cell.findings.filter((n) => suite.findings[n]?.includes(row.index));
     openTest(cell, { name: row.name, status, message, notes, findings });

@@ -27,11 +27,11 @@ if TYPE_CHECKING:
     from torch_matrix.diagnosis.result import DiagnoseResult as DiagnoseResult
     from torch_matrix.errors import InputError as InputError
     from torch_matrix.errors import MatrixError as MatrixError
-    from torch_matrix.execute.options import Progress as Progress
     from torch_matrix.model.result import Result as Result
     from torch_matrix.search.bisect.result import BisectResult as BisectResult
     from torch_matrix.search.diff.result import DiffResult as DiffResult
     from torch_matrix.search.trace.result import TraceResult as TraceResult
+    from torch_matrix.trials.options import Progress as Progress
 
 # Each name is imported on first use, so that a command pays only for its own part.
 _MODULES = {
@@ -42,7 +42,7 @@ _MODULES = {
     "Finding": "torch_matrix.analysis.findings",
     "InputError": "torch_matrix.errors",
     "MatrixError": "torch_matrix.errors",
-    "Progress": "torch_matrix.execute.options",
+    "Progress": "torch_matrix.trials.options",
     "Result": "torch_matrix.model.result",
     "Results": "torch_matrix.api.results",
     "TraceResult": "torch_matrix.search.trace.result",

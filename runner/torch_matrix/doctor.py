@@ -20,7 +20,7 @@ from torch_matrix.backends.launch import Launch
 from torch_matrix.build import conda
 from torch_matrix.build.wheels import run_uv
 from torch_matrix.errors import BuildError, HostError, MatrixError
-from torch_matrix.execute.full_gpus import describe_full
+from torch_matrix.executors.full_gpus import describe_full
 from torch_matrix.model.environment import Environment, Image
 from torch_matrix.model.platform import ARM, X86, this_platform
 from torch_matrix.settings import Settings

@@ -10,18 +10,11 @@ from typing import Any
 from torch_matrix import catalog
 from torch_matrix.build.nightly import newest_nightly
 from torch_matrix.errors import InputError, MatrixError
-from torch_matrix.execute.before_building import drop_conflicts
-from torch_matrix.execute.cache import ResultCache
-from torch_matrix.execute.cell_runner import CellRunner
-from torch_matrix.execute.confirm import confirm
-from torch_matrix.execute.direct import cell_runners
-from torch_matrix.execute.hosts import Host, Site, gpus_by_backend, hosts_for_search
-from torch_matrix.execute.options import Options, Progress
-from torch_matrix.execute.outcome import Outcome
-from torch_matrix.execute.run import Dispatch, on_hosts, run_cells
-from torch_matrix.execute.sessions import Sessions
-from torch_matrix.execute.slurm.cluster import cluster_host
-from torch_matrix.execute.tally import Tally
+from torch_matrix.executors.base import executor_for
+from torch_matrix.executors.cell_runner import CellRunner
+from torch_matrix.executors.direct import cell_runners
+from torch_matrix.executors.hosts import Host, gpus_by_backend, hosts_for_search
+from torch_matrix.executors.sessions import Sessions
 from torch_matrix.model.case import Case
 from torch_matrix.model.cell import Cell
 from torch_matrix.model.device import Column
@@ -35,13 +28,21 @@ from torch_matrix.plan.options import package_levels, with_options
 from torch_matrix.plan.packages import with_packages
 from torch_matrix.plan.shards import Shard
 from torch_matrix.report.merge import merge
+from torch_matrix.runs.before_building import drop_conflicts
+from torch_matrix.runs.cells import run_cells
+from torch_matrix.runs.confirm import confirm
+from torch_matrix.runs.preview import preview
+from torch_matrix.runs.recorder import Recorder
+from torch_matrix.runs.tally import Tally
 from torch_matrix.settings import load_settings
 from torch_matrix.spec.case_paths import folders_left_out
 from torch_matrix.spec.cases import find_cases
 from torch_matrix.spec.environment_file import is_environment_file, split_extras
 from torch_matrix.spec.matrix_file import Entry, Spec, default_file, empty_spec, read_spec
 from torch_matrix.store.folder import PAGE, read_run
-from torch_matrix.store.writer import Store
+from torch_matrix.store.writer import DryStore, Store
+from torch_matrix.trials.attempt import Outcome
+from torch_matrix.trials.options import Options, Progress
 from torch_matrix.util.logs import log_commands
 from torch_matrix.util.redact import public_arguments
 from torch_matrix.util.versions import package_name
@@ -64,9 +65,9 @@ class Workspace:
         self.spec = read_spec(file) if isinstance(file, Path) else file or empty_spec()
         self.out = out or self.spec.document.path.parent / "reports"
         self.progress = progress or Progress()
-        if self.spec.file.slurm:
-            default_backend = default_backend or "local"
-        self.site = Site(self.settings, self.spec.file.hosts, default_backend)
+        self._sessions = Sessions()
+        self.executor = executor_for(self.spec, self.settings, self._sessions, default_backend)
+        self.site = self.executor.site
         rows = self.spec.file.catalog
         self.catalog = catalog.load(self.spec.path(rows) if rows else None, self.site.platform())
         find_nightly = partial(newest_nightly, self.settings)
@@ -74,10 +75,9 @@ class Workspace:
         self.expansion.environments = [self._with_tools(e) for e in self.expansion.environments]
         #: Set by `plan` or `choose_hosts`, with only the GPUs that were asked for.
         self.hosts: list[Host] = []
-        self._sessions = Sessions()
         self._open_folders = ExitStack()
         self._stores: dict[str, Store] = {}
-        self._caches: dict[tuple[str, Options], ResultCache] = {}
+        self._recorders: dict[tuple[str, Options], Recorder] = {}
 
     def __enter__(self) -> "Workspace":
         return self
@@ -129,7 +129,9 @@ class Workspace:
         """Find the hosts for the matrix's environments, and list the selected cells."""
         every_case = self.cases  # Faults in the files come before any wait for a host.
         part = Shard.parse(shard) if shard else None
-        self.hosts = self._find_hosts({env.backend for env in self.expansion.environments})
+        self.hosts = self.executor.find_hosts(
+            {env.backend for env in self.expansion.environments}, self.catalog
+        )
         present = gpus_by_backend(self.hosts)
         selection = Selection(self._choose_gpus(gpu), envs, cases, part)
         plan = make_plan(self.spec, self.expansion, every_case, self.catalog, present, selection)
@@ -141,9 +143,15 @@ class Workspace:
 
     def choose_hosts(self, backends: Collection[str], gpu: str) -> list[Column]:
         """Find the hosts for a search's trials, and return the columns that every backend has."""
-        self.hosts = self._find_hosts(backends)
+        self.hosts = self.executor.find_hosts(backends, self.catalog)
         self.hosts, columns = hosts_for_search(self.hosts, backends, self._choose_gpus(gpu).cpu)
         return columns
+
+    def preview(self, plan: Plan, options: Options) -> dict[str, Any]:
+        """Return what a run of a plan would build, run and reuse."""
+        options = self._on_these_hosts(options)
+        recorder = Recorder(DryStore(self.out), self.settings, self.catalog, options)
+        return preview(plan, self.hosts, recorder)
 
     def run(
         self, plan: Plan, options: Options, then: Callable[[Tally], None] | None = None
@@ -154,27 +162,27 @@ class Workspace:
         """
         if not plan.cases:
             raise self.spec.document.error(("cases",), "there are no cases", NO_CASES)
-        cache = self._cache("", options)
+        recorder = self._recorder("", options)
         file = str(self.spec.document.path) if self.spec.is_from_file else ""
         arguments = public_arguments(self.spec.arguments, self.spec.variables)
-        cache.store.begin(cache.manifest(plan, file, arguments))
-        for note in (*cache.store.warnings, *plan.notes, *plan.notes_on_dropped()):
+        recorder.store.begin(recorder.manifest(plan, file, arguments))
+        for note in (*recorder.store.warnings, *plan.notes, *plan.notes_on_dropped()):
             self.progress.note(note)
         try:
             tally = self.run_cells(plan.cells, options)
-            if options.repeat is None and not self.spec.file.slurm:
-                confirm(tally, self.hosts, cache, self.progress, self._sessions)
+            if options.repeat is None and not self.executor.queue:
+                confirm(tally, self.hosts, recorder, self.progress, self._sessions)
             if then:
                 then(tally)
         except KeyboardInterrupt:
-            self._write_page(cache.store)
+            self._write_page(recorder.store)
             raise
-        return self._write_page(cache.store), tally
+        return self._write_page(recorder.store), tally
 
     def run_cells(self, cells: Sequence[Cell], options: Options, folder: str = "") -> Tally:
         """Run cells, or reuse their results, in the results folder or a `folder` within it."""
-        cache = self._cache(folder, options)
-        return run_cells(cells, self.hosts, cache, self.progress, self._dispatch())
+        recorder = self._recorder(folder, options)
+        return run_cells(cells, self.hosts, recorder, self.progress, self.executor)
 
     def cell_runners(self, cells: Sequence[Cell]) -> AbstractContextManager[list[CellRunner]]:
         """Return a way to run each cell with nothing stored. Each must have run once already."""
@@ -192,7 +200,7 @@ class Workspace:
         """Count a run that was stored in another folder as one more of a cell of the table."""
         outcome = Outcome(later.status, later.message, later.signature, log=later.read_log())
         outcome = replace(outcome, attempts=later.attempts, tests=later.tests)
-        return self._cache("", Options()).add_run(cell, earlier, outcome, self.hosts[0])
+        return self._recorder("", Options()).add_run(cell, earlier, outcome, self.hosts[0])
 
     def store(self, folder: str = "") -> Store:
         """Return the results folder, or a `folder` within it, locked for writing."""
@@ -202,16 +210,15 @@ class Workspace:
             self._stores[folder] = self._open_folders.enter_context(Store(self.out / folder))
         return self._stores[folder]
 
-    def _cache(self, folder: str, options: Options) -> ResultCache:
-        if (folder, options) not in self._caches:
-            cache = ResultCache(self.store(folder), self.settings, self.catalog, options)
-            self._caches[folder, options] = cache
-        return self._caches[folder, options]
+    def _recorder(self, folder: str, options: Options) -> Recorder:
+        options = self._on_these_hosts(options)
+        if (folder, options) not in self._recorders:
+            recorder = Recorder(self.store(folder), self.settings, self.catalog, options)
+            self._recorders[folder, options] = recorder
+        return self._recorders[folder, options]
 
-    def _find_hosts(self, backends: Collection[str]) -> list[Host]:
-        if self.spec.file.slurm:
-            return [cluster_host(self.spec, self.catalog, self.site, backends)]
-        return self.site.hosts(backends)
+    def _on_these_hosts(self, options: Options) -> Options:
+        return replace(options, has_gpu_column=any(host.gpus for host in self.hosts))
 
     def _choose_gpus(self, text: str) -> GpuChoice:
         """Leave each host with only the GPUs that `--gpu` picks."""
@@ -219,13 +226,6 @@ class Workspace:
         for host in self.hosts:
             host.gpus = [gpu for gpu in host.gpus if choice.takes(gpu)]
         return choice
-
-    def _dispatch(self) -> Dispatch:
-        if not self.spec.file.slurm:
-            return partial(on_hosts, self._sessions)
-        from torch_matrix.execute.slurm.dispatch import on_cluster
-
-        return partial(on_cluster, self.spec.file.slurm)
 
     def _write_page(self, store: Store) -> Run:
         run = merge([store.run()])

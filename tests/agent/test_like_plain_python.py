@@ -115,7 +115,7 @@ SCRIPTS = {
     """,
     "devices": """
         import os
-        print([os.environ.get(n) for n in ("CUDA_VISIBLE_DEVICES", "MASTER_PORT", "PYTHONPATH")])
+        print([os.environ.get(n) for n in ("CUDA_VISIBLE_DEVICES", "MASTER_PORT")])
     """,
     "child_python": """
         import subprocess

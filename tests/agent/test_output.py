@@ -37,11 +37,16 @@ def read(text, piece=1 << 16):
         "Loss_D: nan Loss_G: 0.1",
         "loss nan\nbest loss 0.25",
         "loss: nan\nloss scale: 1024",
+        "step 40 loss nan\nsaved runs/step=12-loss=0.31.pt",
+        "loss nan\nthe starting loss was 1.9",
+        "train loss nan\nreg loss 0.0",
+        "{'eval_loss': nan}\n{'train_loss': 0.0}",
+        "kl_loss 0.2\nkl_loss inf",
         "Test set: Average loss: nan, Accuracy: 980/10000 (10%)",
     ],
 )
 def test_a_last_loss_that_is_not_finite(text):
-    assert read(text).notes().bad_loss
+    assert read(text).notes().bad_losses
 
 
 @pytest.mark.parametrize(
@@ -59,10 +64,14 @@ def test_a_last_loss_that_is_not_finite(text):
         "lossless nan",
         "loss 0.1 grad_norm nan",
         "loss = nan_to_num(x)",
+        "loss 0.2 minValLoss=inf",
+        "Config(loss_cap=inf, worst_loss=-inf)",
+        "loss 0.2\nbatches with loss inf/nan: 0",
+        "loss 0.2\nthe loss is nan-safe",
     ],
 )
 def test_a_last_loss_that_is_finite_or_no_loss(text):
-    assert read(text).notes().bad_loss == ""
+    assert read(text).notes().bad_losses == []
 
 
 @given(st.integers(200, 70_000), st.sampled_from(["", "50%|##", "[rank1]: ", "\r"]))

@@ -9,8 +9,8 @@ from tests.report.samples import NO_NUMPY, cell, run_of, suite, suite_run
 from torch_matrix.analysis.cell_runs import CellRuns, differ, paired
 from torch_matrix.analysis.chance import repeats_needed
 from torch_matrix.analysis.findings import find
-from torch_matrix.execute.outcome import join_runs
 from torch_matrix.search.diff.sampling import is_confirmed, sample
+from torch_matrix.trials.attempt import join_runs
 
 
 def test_tests_are_grouped_by_error_and_the_package_is_named():

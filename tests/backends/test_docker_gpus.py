@@ -11,9 +11,9 @@ from torch_matrix.backends.docker.backend import DockerBackend
 from torch_matrix.backends.docker.container import Container
 from torch_matrix.backends.launch import Launch
 from torch_matrix.errors import MatrixError
-from torch_matrix.execute.options import Progress
-from torch_matrix.execute.sessions import Session
+from torch_matrix.executors.sessions import Session
 from torch_matrix.model.environment import Environment, Image
+from torch_matrix.trials.options import Progress
 from torch_matrix.util.cancel import Cancel
 
 LISTING = """\

@@ -17,7 +17,7 @@ from torch_matrix.backends.docker.pull import error_in
 from torch_matrix.backends.docker.remote_gpus import parse_smi
 from torch_matrix.build.dockerfile import render_dockerfile
 from torch_matrix.errors import InputError
-from torch_matrix.execute.verify import verify
+from torch_matrix.executors.verify import verify
 from torch_matrix.plan.columns import GpuChoice, columns_of
 from torch_matrix.plan.expand import environment_for
 from torch_matrix.settings import Settings

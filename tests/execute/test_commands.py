@@ -112,6 +112,54 @@ def test_a_suite_that_runs_nothing_never_passes(project, run):
     assert cells["dies"].status == "crash" and "dies/test_abort.py" in cells["dies"].message
 
 
+def test_a_commands_exit_status_outranks_its_tests(project, run):
+    second_time = (
+        "import os\ndef test_a():\n  if not os.path.exists('seen'): assert not open('seen', 'x')"
+    )
+    inner = """
+        import unittest
+        def test_a():
+            class Inner(unittest.TestCase):
+                def runTest(self): self.fail()
+            assert unittest.TextTestRunner().run(Inner()).failures
+    """
+    subtest = """
+        tries = []
+        def test_a(subtests):
+            tries.append(1)
+            with subtests.test(1): assert tries[1:]
+    """
+    project.write("test_again.py", second_time)
+    project.write("test_inner.py", textwrap.dedent(inner))
+    project.write("test_sub.py", textwrap.dedent(subtest))
+    project.write("test_stops.py", "import pytest\ndef test_a(): pytest.exit('done', returncode=0)")
+    commands = {
+        "again": "sh -c 'pytest test_again.py || pytest --lf test_again.py'",
+        "plugin": "pytest --reruns 1 test_again.py",
+        "subtest": "pytest --reruns 1 test_sub.py",
+        "collects": "pytest --collect-only",
+        "inner": "pytest test_inner.py",
+        "stops": "pytest test_stops.py",
+    }
+    cells = run(*({"name": name, "run": command} for name, command in commands.items()))
+    assert {name: cell.status for name, cell in cells.items()} == dict.fromkeys(commands, "pass")
+    for name in ("again", "plugin", "subtest"):
+        [test] = cells[name].tests
+        assert test["status"] == "pass" and "assert" in test["retried"]
+    assert [test["id"] for test in cells["inner"].tests] == ["test_inner.py::test_a"]
+
+
+def test_a_run_that_fails_outside_its_tests_has_pytests_reason(project, run):
+    project.write("half.py", "def unused():\n    return 1")
+    project.write("test_a.py", "import half\ndef test_a(): pass")
+    cells = run(
+        {"name": "coverage", "run": "pytest --cov=half --cov-fail-under=99"},
+        {"name": "option", "run": "pytest --no-such-option"},
+    )
+    assert "Required test coverage of 99% not reached" in cells["coverage"].message
+    assert "unrecognized arguments: --no-such-option" in cells["option"].message
+
+
 def test_a_known_failure_hides_no_new_one(project, run):
     project.write("test_x.py", "def test_old(): assert 0\ndef test_new(): assert 0")
     cells = run(

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 import torch_matrix
-from torch_matrix.execute import confirm, partial_runs
+from torch_matrix.executors import confirm, partial_runs
 
 START = """
 import os, unittest

@@ -6,7 +6,7 @@ import json
 import psutil
 import pytest
 
-from tests.support.compiler import shared_library
+from tests.support.compiler import USE_GPU, shared_library
 from tests.support.planning import gpu
 from torch_matrix.backends.hardware import visible
 
@@ -30,12 +30,17 @@ DRIVER = """
 int cuInit(int flags) {
     return getenv("TEST_LOST") && !access(getenv("TEST_LOST"), F_OK) ? 100 : 0;
 }
+static int has_context;
+int cuDevicePrimaryCtxRetain(void *context, int device) { has_context = 1; return 0; }
+int cuDevicePrimaryCtxGetState(int device, int *flags, int *on) { *on = has_context; return 0; }
+int cuCtxGetCurrent(void *context) { return 0; }
 int cuDeviceGetCount(int *count) { *count = 3; return 0; }
 int cuDeviceGetName(char *name, int size, int device) { strcpy(name, "stand-in"); return 0; }
 int cuDeviceGetUuid(char *id, int device) { memset(id, 0, 16); id[3] = device; return 0; }
 """
 V100, RTX = "Tesla V100-PCIE-32GB", "NVIDIA GeForce RTX 3080"
-HOLDS = """
+HOLDS = f"""
+    {USE_GPU}
     import json, os, time
     began = time.time()
     time.sleep(0.3)
@@ -82,13 +87,14 @@ def test_each_kind_is_a_column_and_twins_share_the_work(project, machine):
 def test_one_gpu_by_number_and_a_new_driver(project, machine):
     project.case("a", HOLDS, params={"n": [1, 2]})
     project.call("run", "--gpu", "1", status=0)
-    assert "0 run, 2 reused" in project.call("run", "--gpu", "1", status=0).stdout
-    project.call("run", "--gpu", "1", status=0, TEST_DRIVER="590.1")
+    assert "0 run, 2 reused" in project.call("run", "--gpu", "1", "--reuse").stdout
+    project.call("run", "--gpu", "1", "--reuse", status=0, TEST_DRIVER="590.1")
     assert [span[0] for span in machine()] == ["1"] * 4
 
 
 def test_a_failure_while_sharing_is_run_again_alone(project, machine):
-    code = """
+    code = f"""
+        {USE_GPU}
         import fcntl, os, time
         memory = open(os.environ["TEST_LOG"], "a")
         fcntl.flock(memory, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -100,7 +106,8 @@ def test_a_failure_while_sharing_is_run_again_alone(project, machine):
 
 
 def test_the_driver_is_kept_awake_for_the_cells_and_no_longer(project, machine):
-    code = """
+    code = f"""
+        {USE_GPU}
         import glob, json, os
         def has_driver(maps):
             try:
@@ -108,12 +115,33 @@ def test_the_driver_is_kept_awake_for_the_cells_and_no_longer(project, machine):
             except OSError:
                 return False
         holders = [int(p.split("/")[2]) for p in glob.glob("/proc/[0-9]*/maps") if has_driver(p)]
+        holders.remove(os.getpid())
         print(json.dumps(holders), file=open(os.environ["TEST_LOG"], "a"))
     """
     project.case("a", code, params={"n": [1, 2]})
     project.call("run", "--gpu", "2", status=0)
     [first], [second] = machine()
     assert first == second and not psutil.pid_exists(first)
+
+
+def test_a_cell_that_never_uses_its_gpu_gets_no_tick(project, machine, plain):
+    project.write("idle.py", "import ctypes; ctypes.CDLL('libcuda.so.1').cuInit(0)")
+    project.write("works.py", USE_GPU)
+    project.write("test_a.py", "def test_a(): pass")
+    child = {"name": "child", "run": "sh -c 'python -u works.py'"}
+    project.matrix(plain, cases=["idle.py", "test_a.py", "works.py", child])
+    assert "never used the GPU" in project.call("run", "--gpu", "2", status=0).stdout
+    assert [cell["status"] for cell in project.cells()] == ["skipped"] * 2 + ["pass"] * 2
+
+
+@pytest.mark.real
+def test_a_test_that_wants_cuda_is_skipped_only_beside_a_gpu(project, machine, torch_python):
+    test = "class A(unittest.TestCase):\n  def test_a(self): torch.ones(1).cuda()"
+    project.write("test_a.py", f"import torch, unittest\n{test}")
+    project.matrix({"interpreter": torch_python("1.7.1")}, cases=[{"run": "python -m unittest"}])
+    for gpus, status in (("2,cpu", "skipped"), ("none", "fail")):
+        project.call("run", "--gpu", gpus, "--repeat", 1)
+        assert project.cells()[0]["status"] == project.cells()[0]["tests"][0]["status"] == status
 
 
 def test_a_gpu_that_the_process_cannot_see_is_an_error(project, machine, plain):

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from torch_matrix.execute.leases import Leases
+from torch_matrix.executors.leases import Leases
 
 RUN = ("run", "--gpu", "none", "--repeat", 1)
 pytestmark = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two processors")

@@ -12,8 +12,8 @@ from tests.machines.helpers import HERE
 from tests.support.compiler import shared_library
 from tests.support.planning import gpu
 from tests.support.project import wait_until
-from torch_matrix.execute.gpu_locks import GpuLocks
-from torch_matrix.execute.leases import Leases
+from torch_matrix.executors.gpu_locks import GpuLocks
+from torch_matrix.executors.leases import Leases
 
 NVML = """
 from types import SimpleNamespace

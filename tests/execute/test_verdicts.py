@@ -55,8 +55,13 @@ ENDINGS = {
     ),
     "checks_for_gpu": (
         "raise SystemExit('This script requires a GPU.')",
-        "skipped",
-        "needs a GPU: exit status 1: This script requires a GPU.",
+        "fail",
+        "exit status 1: This script requires a GPU.",
+    ),
+    "quotes_torch": (
+        "raise RuntimeError('Found no NVIDIA driver on your system')",
+        "fail",
+        "RuntimeError: Found no NVIDIA driver on your system",
     ),
     "gpu_error": (
         "raise RuntimeError('no CUDA kernel for this dtype')",
@@ -173,12 +178,31 @@ def test_children_get_the_environments_python(project, tmp_path):
 
 
 def test_a_script_that_asks_for_a_gpu_is_skipped_on_the_cpu(project, torch_env):
-    project.case("moves", "import torch; torch.ones(1).cuda()")
-    project.case("asserts", "import torch\nassert torch.cuda.is_available(), 'sorry'")
-    project.case("plain", "import torch")
-    project.matrix(torch_env)
-    project.call(*RUN, status=0)
-    assert [cell["status"] for cell in project.cells()] == ["skipped", "skipped", "pass"]
+    moves = "import torch\ndef move(*_): torch.ones(1).cuda()\nif __name__ == '__main__': "
+    project.write("moves.py", moves + "move()")
+    project.write("spawns.py", moves + "torch.multiprocessing.spawn(move)")
+    project.write("asserts.py", "import torch\nassert torch.cuda.is_available(), 'sorry'")
+    project.write("falls_back.py", moves + "\n  try: move()\n  except Exception: 1 / 0")
+    cases = ["moves.py", {"name": "shell", "run": "sh -c 'python -u moves.py'"}, "spawns.py"]
+    project.matrix(torch_env, cases=[*cases, "asserts.py", "falls_back.py"])
+    project.call(*RUN, "--repeat", 1, status=1)
+    assert {name: cell["status"] for name, cell in project.by_case().items()} == {
+        "moves": "skipped",
+        "shell": "skipped",
+        "spawns": "skipped",
+        "asserts": "fail",
+        "falls_back": "fail",
+    }
+
+
+def test_the_line_is_the_innermost_of_the_users_own(project, plain):
+    project.write("lib/read.py", "import json\ndef read():\n    return json.loads('{')")
+    project.write("main.py", "from lib.read import read\nread()")
+    project.write("test_main.py", "from lib.read import read\ndef test_a(): read()")
+    commands = ["python main.py", "sh -c 'python -u main.py'", "pytest", "pytest -n 1"]
+    project.matrix(plain, cases=[{"name": f"c{n}", "run": run} for n, run in enumerate(commands)])
+    project.call(*RUN, "--repeat", 1, status=1)
+    assert [cell["location"] for cell in project.cells()] == ["lib/read.py:3"] * 4
 
 
 def test_cells_that_share_a_file_outside_are_tried_alone(project, plain, tmp_path):

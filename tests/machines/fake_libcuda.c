@@ -29,7 +29,16 @@ int cuDeviceGetUuid(unsigned char *bytes, int device) {
 /* The GPU's memory is one word. */
 static unsigned word;
 
-int cuDevicePrimaryCtxRetain(void **context, int device) { return 0; }
+static int has_context;
+
+int cuDevicePrimaryCtxRetain(void **context, int device) { has_context = 1; return 0; }
+int cuCtxGetCurrent(void **context) { return 0; }
+
+int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *is_active) {
+  *is_active = has_context;
+  return 0;
+}
+
 int cuCtxSetCurrent(void *context) { return 0; }
 int cuMemAlloc_v2(unsigned long long *address, size_t size) { return 0; }
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from torch_matrix.execute.slurm.cluster import (
+from torch_matrix.executors.slurm.cluster import (
     gpu_columns,
     gpu_count,
     request_for,
@@ -74,4 +74,4 @@ def test_a_run_without_slurm_does_not_import_submitit(project, plain):
     project.case("a", "pass")
     project.matrix(plain)
     imports = project.call("run", status=0, PYTHONPROFILEIMPORTTIME="1").stderr
-    assert "torch_matrix.execute.hosts" in imports and "submitit" not in imports
+    assert "torch_matrix.executors.hosts" in imports and "submitit" not in imports

@@ -5,6 +5,12 @@ import subprocess
 
 import pytest
 
+#: A line with which a script takes a GPU of the stand-in driver, if its cell has one.
+USE_GPU = (
+    "import ctypes, os; os.environ['MATRIX_DEVICE'] == 'cuda' and "
+    "ctypes.CDLL('libcuda.so.1').cuDevicePrimaryCtxRetain(None, 0)"
+)
+
 
 def shared_library(source, path):
     """Gives the path, or skips the test."""

@@ -9,7 +9,6 @@ from base64 import b64encode
 import pytest
 
 from torch_matrix.agent.tracing.text import strides_for, with_keyword
-from torch_matrix.execute.outcome import Outcome
 from torch_matrix.search.trace.baseline import end_alike
 from torch_matrix.search.trace.compare import gap_between, gaps_beyond_rounding
 from torch_matrix.search.trace.reproducer import is_contiguous
@@ -19,6 +18,7 @@ from torch_matrix.search.trace.watched import (
     largest_gap,
     parting_step,
 )
+from torch_matrix.trials.attempt import Outcome
 
 NAN, INF = math.nan, math.inf
 

@@ -13,21 +13,11 @@ import traceback
 from contextlib import suppress
 from typing import Any, Callable, Dict, List, Optional, Set, Union
 
-from . import (
-    channel,
-    children,
-    commands,
-    forked,
-    leftovers,
-    observer,
-    processes,
-    recorders,
-    startup,
-    views,
-)
+from . import channel, commands, forked, leftovers, processes, startup, views
 from .editable import VIEW_VARIABLE
+from .observation import Observation, Observer
 from .output import Output
-from .protocol import MOST_KEPT_BYTES, Children, Done, Observed, Request
+from .protocol import MOST_KEPT_BYTES, Done, Request
 from .watch import Watch
 
 #: Seconds between SIGTERM at the deadline and SIGKILL.
@@ -47,11 +37,8 @@ class Cell:
         self._found_changed = source.changed
         self._scratch = os.path.join(root, "cells", str(request.id))
         os.makedirs(os.path.join(self._scratch, "tmp"))
-        self._tests_file = os.path.join(self._scratch, recorders.FILE)
+        self._observer = Observer(self._scratch)
         self._view = source.make(request)
-        self._libraries: Set[str] = set()
-        #: The descendants whose torch is known, and which need no further look.
-        self._with_torch: Set[int] = set()
         self._least_free = sys.maxsize
         self._oom_kills = processes.oom_kills()
         self._code, self._peak_memory, self.ended_at = 0, 0, 0.0
@@ -120,7 +107,6 @@ class Cell:
         os.environ.update(TMPDIR=os.path.join(self._scratch, "tmp"), PWD=view + request.folder)
         if "_matrix_editable" in sys.modules:
             os.environ[VIEW_VARIABLE] = view
-        recorders.forget_outer_run()
         os.environ.update(request.variables)
         if self.questions:
             self.questions.close()
@@ -131,29 +117,23 @@ class Cell:
         if "PYTHONPATH" in os.environ:
             paths = os.environ["PYTHONPATH"].split(":")
             os.environ["PYTHONPATH"] = ":".join(self._views.moved(p, view, request) for p in paths)
+        projects = [view + project for project in request.projects]
+        self._observer.prepare(view + request.folder, projects, request.skip_tests)
 
     def _run_command(self, can_fork: bool) -> None:
-        request = self.request
-        if request.skip_tests:
-            recorders.write_skipped(self._tests_file, request.skip_tests)
-        arguments = commands.python_arguments(self._command())
-        if request.watch_children:
-            children.watch(self._scratch)
-        if arguments is None:
-            for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.
-                signal.signal(number, signal.SIG_DFL)
-            if request.command[0] == "python":
-                os.execv(sys.executable, [sys.executable, *request.command[1:]])
-            try:
-                os.execvp(request.command[0], request.command)
-            except OSError as error:
-                self._save("start_error", error.strerror)
-                return
-        tests_file = self._tests_file if request.record_tests else ""
-        if can_fork and arguments[0] != "-m" and startup.may_fork(os.path.realpath(arguments[0])):
-            forked.run(arguments, self._scratch, tests_file)
-        launcher = os.path.join(_HERE, "fresh.py")
-        os.execv(sys.executable, [sys.executable, launcher, self._scratch, tests_file, *arguments])
+        command = commands.with_runner(self._command())
+        arguments = commands.script_arguments(command)
+        if can_fork and arguments and startup.may_fork(os.path.realpath(arguments[0])):
+            self._save("forked", True)
+            forked.run(arguments)
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.
+            signal.signal(number, signal.SIG_DFL)
+        if command[0] == "python":
+            os.execv(sys.executable, [sys.executable, *command[1:]])
+        try:
+            os.execvp(command[0], command)
+        except OSError as error:
+            self._save("start_error", error.strerror)
 
     def _command(self) -> List[str]:
         """Return the request's command, or write its files and return the one that runs them."""
@@ -196,8 +176,8 @@ class Cell:
     def check(self) -> None:
         """Keep the deadline, and note what a process that dies without a word could not tell."""
         now = time.monotonic()
-        self._libraries.update(observer.mapped_code(self.pid))
-        self._look_at_descendants()
+        family = [self.pid, *processes.descendants(self.pid)[:64]]
+        self._observer.look_at(family, has_gpu=bool(self.request.gpus))
         self._note_free_space()
         self.watch.read()
         if now >= self._deadline:
@@ -222,14 +202,6 @@ class Cell:
         self.request = self.request._replace(id=reply_id, may_pause=False)
         processes.signal_family(self.pid, signal.SIGCONT)
 
-    def _look_at_descendants(self) -> None:
-        """Note which torch they have loaded, even if they hide from `children.watch`."""
-        for pid in set(processes.descendants(self.pid)[:64]) - self._with_torch:
-            found = observer.torch_libraries(observer.mapped_code(pid))
-            if found:
-                self._libraries.update(found)
-                self._with_torch.add(pid)
-
     def _note_free_space(self) -> None:
         with suppress(OSError):
             self._least_free = min(self._least_free, shutil.disk_usage(self._root).free)
@@ -248,19 +220,12 @@ class Cell:
         if self.questions:
             self.questions.close()
         self._note_free_space()
-        observed, tests = self._observed(), recorders.read(self._tests_file)
-        reports, start_error = children.read_reports(self._scratch), self._load("start_error")
-        self._libraries.update(path for report in reports for path in report["libraries"])
-        torch_files = {report["torch_file"] for report in reports}
-        torch_files.update(observer.torch_libraries(self._libraries))
-        torch_files.add(observed.torch_file if observed else "")
-        setup_error = self._load("setup_error")
+        seen, was_forked = self._observation(), bool(self._load("forked"))
+        setup_error, start_error = self._load("setup_error"), self._load("start_error")
         opened, written = self.watch.result(self._load("watched"))
         kept = self._kept_files()
         self._views.release(self._view, self.request, self._scratch, written)
         views.remove(self._scratch)
-        for test in tests or ():
-            test["message"] = self._readable(test["message"])
         return Done(
             id=self.request.id,
             code=self._code,
@@ -271,11 +236,8 @@ class Cell:
             least_free_bytes=self._least_free,
             log=self._readable(self._output.log()),
             notes=self._output.notes(),
-            observed=observed,
-            tests=tests,
-            children=self._children(reports),
-            libraries=self._original_paths(self._libraries),
-            torch_files=self._original_paths(torch_files - {""}),
+            seen=seen,
+            forked=was_forked,
             setup_error=setup_error or "",
             start_error=start_error or "",
             opened=opened,
@@ -294,24 +256,15 @@ class Cell:
                 return marshal.loads(stream.read())
         return None
 
-    def _observed(self) -> Optional[Observed]:
-        report = self._load(observer.REPORT)
-        if report is None:
-            return None
-        observed = Observed(**report)
-        return observed._replace(
-            exception=self._readable(observed.exception),
-            exit_text=self._readable(observed.exit_text),
-            files=self._original_paths(set(observed.files)),
-        )
-
-    def _children(self, reports: List[Dict[str, Any]]) -> Children:
-        ranks = [report for report in reports if report["rank"] and report["exception"]]
-        return Children(
-            rank_errors=[[report["rank"], self._readable(report["exception"])] for report in ranks],
-            used_gpu=any(report["used_gpu"] for report in reports),
-            gpu_problem=next((r["gpu_problem"] for r in reports if r["gpu_problem"]), ""),
-            peak_gpu_memory=max((report["peak_gpu_memory"] for report in reports), default=0),
+    def _observation(self) -> Observation:
+        seen = self._observer.result(self.pid)
+        return seen._replace(
+            errors=[error._replace(text=self._readable(error.text)) for error in seen.errors],
+            tests=seen.tests
+            and [t._replace(message=self._readable(t.message)) for t in seen.tests],
+            exit_text=self._readable(seen.exit_text),
+            libraries=self._original_paths(set(seen.libraries)),
+            torch_files=self._original_paths(set(seen.torch_files)),
         )
 
     def _readable(self, text: str) -> str:

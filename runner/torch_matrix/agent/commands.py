@@ -8,19 +8,20 @@ from typing import List, Optional
 _NOTEBOOK_RUNNER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "notebook.py")
 
 
-def python_arguments(command: List[str]) -> Optional[List[str]]:
-    """Return `SCRIPT ...` or `-m MODULE ...` if the command is that for this Python, else None.
+def with_runner(command: List[str]) -> List[str]:
+    """Return the command that runs a notebook, and any other as it is."""
+    return ["python", _NOTEBOOK_RUNNER, command[0]] if command[0].endswith(".ipynb") else command
 
-    Such a command is observed from inside. So is a console script, such as `pytest` or `torchrun`.
+
+def script_arguments(command: List[str]) -> Optional[List[str]]:
+    """Return `SCRIPT ...` if the command runs a script in this Python, with no options.
+
+    A console script, such as `torchrun`, is one too.
     """
     program, *arguments = command
-    if program.endswith(".ipynb"):
-        return [_NOTEBOOK_RUNNER, program]
     if program != "python":
         script = shutil.which(program)
         return [os.path.abspath(script), *arguments] if script and _is_ours(script) else None
-    if arguments[:1] == ["-m"] and arguments[1:]:
-        return arguments
     if arguments and not arguments[0].startswith("-") and os.path.isfile(arguments[0]):
         return [os.path.abspath(arguments[0]), *arguments[1:]]  # It may change folder, then spawn.
     return None

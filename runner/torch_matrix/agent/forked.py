@@ -12,19 +12,18 @@ import weakref
 from contextlib import suppress
 from typing import Any, Dict, List
 
-from . import script
-from .observer import Observer
+from . import probes, script
 
 _LIBC = ctypes.PyDLL(None)
 _SERVERS_MODULES: Dict[str, Any] = {}
 
 
-def run(arguments: List[str], scratch: str, tests_file: str) -> None:
-    """Run what follows `python` in a command, and exit."""
+def run(arguments: List[str]) -> None:
+    """Run a script with its arguments, and exit."""
     _stop_exit_here()
     _forget_the_server()
-    observer = Observer(scratch, _SERVERS_MODULES)
-    code = script.execute(arguments, observer, tests_file)
+    probes.start()
+    code = script.execute(arguments)
 
     # The first steps of Py_Finalize, which need all modules in place.
     modules: Any = sys.modules
@@ -32,7 +31,6 @@ def run(arguments: List[str], scratch: str, tests_file: str) -> None:
         with suppress(Exception):
             modules["threading"]._shutdown()
     atexit._run_exitfuncs()
-    observer.write_report()
     if code == script.INTERRUPTED:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         _LIBC["__cxa_atexit"](_LIBC["raise"], ctypes.c_void_p(int(signal.SIGINT)), None)

@@ -6,7 +6,8 @@ import re
 import signal
 from typing import Any, Dict, List, Optional
 
-from . import driver, observer, processes
+from . import driver, processes
+from .probes import loaded
 
 
 def numbered(gpus: Dict[str, str]) -> Dict[str, str]:
@@ -56,7 +57,7 @@ def _ask_driver(visible: Optional[str]) -> Dict[str, Any]:
         if visible is not None:
             os.environ["CUDA_VISIBLE_DEVICES"] = visible
         found = driver.ask()
-        libraries = " ".join(observer.mapped_code(os.getpid()))
+        libraries = " ".join(loaded.mapped_code(os.getpid()))
         mapped = re.search(r"libcuda\.so\.(\d+\.[\d.]+)", libraries)
         # Under WSL2 the library is called libcuda.so.1.1, whatever the driver's version.
         if mapped and not mapped.group(1).startswith("1."):

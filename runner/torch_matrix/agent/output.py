@@ -53,8 +53,8 @@ class Output:
     def notes(self) -> Notes:
         """Return what the output said. Call it once the output has ended."""
         self._read(self._open_line)
-        said, bad_loss, series = self._said.get, self._numbers.bad_loss, self._numbers.series()
-        return Notes(said("wrong"), said("skip"), said("stage"), self._values, bad_loss, series)
+        said, bad, series = self._said.get, self._numbers.bad_losses(), self._numbers.series()
+        return Notes(said("wrong"), said("skip"), said("stage"), self._values, bad, series)
 
     def _read(self, lines: bytes) -> None:
         decoded = without_colour(lines.decode("utf-8", "replace"))

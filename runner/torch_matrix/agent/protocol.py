@@ -6,7 +6,8 @@ Paths are those of the runner's machine, wherever the agent keeps the files.
 import json
 from typing import Any, Dict, List, NamedTuple, Optional, Sequence, Union
 
-from .series import Series
+from . import observation
+from .series import BadLoss, Series
 
 #: Under the agent's root: its `Setup`, and the copied files at their original paths.
 SETUP_FILE = "setup.json"
@@ -34,6 +35,8 @@ class Setup(NamedTuple):
     generated: Sequence[str] = ()
     #: The host's folders that a container may write to.
     writable: Sequence[str] = ()
+    #: The environment is matrix's own, or a container's, so that the agent may add a file to it.
+    may_change_environment: bool = False
 
 
 class Request(NamedTuple):
@@ -56,12 +59,8 @@ class Request(NamedTuple):
     helper: bool = False
     #: Set MASTER_PORT to a free port.
     free_port: bool = False
-    #: Record the outcome of each pytest or unittest test.
-    record_tests: bool = False
     #: Tests not to run, since an earlier process has.
     skip_tests: Sequence[str] = ()
-    #: Observe every Python that the command starts.
-    watch_children: bool = False
     #: Pause the command, once, if its threads mostly wait for a processor.
     may_pause: bool = False
     #: Regular expressions, by name, for the numbers to keep from the output.
@@ -122,8 +121,6 @@ class Ready(NamedTuple):
     """The agent has started."""
 
     stack: Dict[str, Any]
-    #: The modules and libraries that every forked cell inherits.
-    files: List[str]
     #: The module and the main library of the environment's torch.
     torch_files: List[str]
     #: Why the driver does not show a GPU, and why torch cannot use one that it shows.
@@ -139,44 +136,10 @@ class Notes(NamedTuple):
     skip: Optional[str]
     stage: Optional[str]
     values: Dict[str, str]
-    #: The last printed loss, if it is NaN or infinite.
-    bad_loss: str
+    #: The printed losses that end as NaN or infinity.
+    bad_losses: List[BadLoss]
     #: The printed losses, and what `Request.patterns` found.
     series: Series
-
-
-class Observed(NamedTuple):
-    """What a Python process saw of itself, as it exited."""
-
-    #: The end of the traceback of the exception that ended it, or that it exited while handling.
-    exception: str
-    #: The text given to `sys.exit`.
-    exit_text: str
-    had_children: bool
-    files: List[str]
-    #: The variables that it read; None if it may have read any.
-    variables: Optional[List[str]]
-    #: Names in the script that pytest would collect; True where that is surely meant.
-    defined_tests: Dict[str, bool]
-    torch_file: str
-    tf32: Dict[str, bool]
-    used_gpu: bool
-    #: Why torch had no GPU in a cell that was given one.
-    gpu_problem: str
-    #: The most bytes that torch had allocated, summed over the GPUs.
-    peak_gpu_memory: int
-    #: It began with torch imported.
-    forked: bool
-
-
-class Children(NamedTuple):
-    """What the Python processes that a command started saw of themselves."""
-
-    #: The rank and the end of the traceback of each rank that raised, in the order of their ends.
-    rank_errors: List[List[str]]
-    used_gpu: bool
-    gpu_problem: str
-    peak_gpu_memory: int
 
 
 class Done(NamedTuple):
@@ -194,14 +157,9 @@ class Done(NamedTuple):
     least_free_bytes: int
     log: str
     notes: Notes
-    #: None if the process died before it could tell, or was not Python.
-    observed: Optional[Observed]
-    #: Each has `id`, `status` and `message`. None if no test runner started.
-    tests: Optional[List[Dict[str, str]]]
-    children: Children
-    libraries: List[str]
-    #: The module or the main library of each torch that any of its processes loaded.
-    torch_files: List[str]
+    seen: observation.Observation
+    #: It began with torch imported.
+    forked: bool
     #: Why the agent could not prepare the cell's process.
     setup_error: str
     #: Why the program could not be started, such as that there is none of its name.
@@ -239,7 +197,7 @@ def decode(line: bytes) -> Message:
     kind, *values = json.loads(line.decode())["message"]
     message: Message = _KINDS[kind](*values)
     if isinstance(message, Done):
-        observed = None if message.observed is None else Observed(*message.observed)
-        notes, children = Notes(*message.notes), Children(*message.children)
-        return message._replace(notes=notes, observed=observed, children=children)
+        notes = Notes(*message.notes)
+        notes = notes._replace(bad_losses=[BadLoss(*loss) for loss in notes.bad_losses])
+        return message._replace(notes=notes, seen=observation.from_json(list(message.seen)))
     return message

@@ -1,4 +1,4 @@
-"""Runs `SCRIPT ...` or `-m MODULE ...` in this interpreter, as the `python` command would."""
+"""Runs `SCRIPT ...` in this interpreter, as the `python` command would."""
 
 import builtins
 import importlib.machinery
@@ -7,8 +7,6 @@ import sys
 import types
 from contextlib import suppress
 from typing import List, Optional
-
-from .observer import Observer
 
 #: The status of a script that ended with KeyboardInterrupt: Python then dies of SIGINT.
 INTERRUPTED = -2
@@ -20,50 +18,32 @@ def prepare(arguments: List[str]) -> types.ModuleType:
     vars(main)["__builtins__"] = builtins
     if sys.version_info < (3, 14):
         main.__annotations__ = {}
-    if arguments[0] == "-m":
-        sys.argv[:] = ["-m", *arguments[2:]]
-        first_path = os.getcwd()
-    else:
-        script = os.path.abspath(arguments[0])
-        loader = importlib.machinery.SourceFileLoader("__main__", script)
-        vars(main).update(__file__=script, __cached__=None, __loader__=loader)
-        sys.argv[:] = arguments
-        first_path = os.path.dirname(os.path.realpath(script))
+    script = arguments[0]
+    loader = importlib.machinery.SourceFileLoader("__main__", script)
+    vars(main).update(__file__=script, __cached__=None, __loader__=loader)
+    sys.argv[:] = arguments
     sys.modules["__main__"] = main
     if "__mp_main__" in sys.modules:
         sys.modules["__mp_main__"] = main
     if hasattr(sys, "orig_argv"):
         sys.orig_argv = [sys.executable, *arguments]
     if not getattr(sys.flags, "safe_path", False):
-        sys.path.insert(0, first_path)
+        sys.path.insert(0, os.path.dirname(os.path.realpath(script)))
     return main
 
 
-def execute(arguments: List[str], observer: Observer, tests_file: str) -> int:
-    """Run the script, and return its exit status. Tests' outcomes go to `tests_file`, if any."""
+def execute(arguments: List[str]) -> int:
+    """Run the script, and return its exit status."""
     namespace = vars(prepare(arguments))
     ending: Optional[BaseException] = None
     try:
-        if "MATRIX_TRACE" in os.environ:
-            from . import tracing
-
-            tracing.start()
-        if tests_file:
-            from . import recorders
-
-            recorders.install(tests_file)
-        if arguments[0] == "-m":
-            __import__("runpy")._run_module_as_main(arguments[1])
-        else:
-            with open(namespace["__file__"], "rb") as stream:
-                source = stream.read()
-            exec(compile(source, namespace["__file__"], "exec", dont_inherit=True), namespace)
+        with open(namespace["__file__"], "rb") as stream:
+            source = stream.read()
+        exec(compile(source, namespace["__file__"], "exec", dont_inherit=True), namespace)
     except BaseException as error:
         ending = error.with_traceback(error.__traceback__ and error.__traceback__.tb_next)
-        if "MATRIX_TRACE" in os.environ:
-            sys.last_value = ending  # As Python does. The tracer reads it at exit.
-    with suppress(Exception):
-        observer.ended(ending, namespace)
+        if not isinstance(ending, SystemExit):
+            sys.last_value = ending  # As Python does. The probes read it at exit.
     try:
         return _exit_status(ending)
     finally:

@@ -3,19 +3,37 @@
 import math
 import re
 from functools import lru_cache
-from typing import Dict, List, Mapping, Optional, Tuple
+from typing import Dict, List, Mapping, NamedTuple, Optional, Set, Tuple
 
 #: Of a longer series, every second, fourth, ... point is kept, and always the last.
 MOST_POINTS = 200
 MOST_LOSSES = 20
 LONGEST_LINE = 8 << 10
+_MOST_NAMES = 1000
 
 #: How many times the name had been printed before, and the number; None for NaN and infinity.
 Point = Tuple[int, Optional[float]]
 Series = Dict[str, List[Point]]
 
+
+class BadLoss(NamedTuple):
+    """A printed loss whose last value is NaN or infinite."""
+
+    name: str
+    value: str
+    #: How many times in a row it was printed so, and whether it was finite before.
+    times: int
+    was_finite: bool
+
+    @property
+    def is_validation(self) -> bool:
+        return not _VALIDATION.isdisjoint(_words_in(self.name))
+
+
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_NUMBER = r"[-+]?(?:nan|inf(?:inity)?|\d+\.?\d*(?:e[-+]?\d+)?|\.\d+)(?![a-z_])"
+_NUMBER = r"[-+]?(?:nan|inf(?:inity)?|\d+\.?\d*(?:e[-+]?\d+)?|\.\d+)"
+#: As in `NaN-free`, `nan/inf` and `0.52.ckpt`.
+_GOES_ON = r"(?![a-z_]|(?<=[nf])[-/][a-z]|\d*\.\d*\.?[a-z]{2}|\d*\.[a-z]{2}|\d)"
 _LOSS = re.compile(
     r"(?<![\w/.-])(?P<name>[\w/.-]{0,40}loss(?!less|y)[\w/.-]{0,40})"
     # `loss: 1`, `'loss': 1`, `loss is 1`, `loss (train): 1`, `loss after 3 steps = 1`
@@ -24,7 +42,7 @@ _LOSS = re.compile(
     r"(?:\s{0,8}[:=]\s{0,20}|\s{1,20}(?:is |was |-> )?)"
     # `tensor(1.)`, `np.float32(1)`, and the last of `[2, 1]`
     r"""(?:[\w.]{1,20}\()?(?:\[(?:[-+.\w]{1,30},\s)*)?['"]?"""
-    r"(?P<value>" + _NUMBER + r")",
+    r"(?P<value>" + _NUMBER + r")" + _GOES_ON,
     re.IGNORECASE,
 )
 #: As in `loss is nan: False`.
@@ -36,9 +54,8 @@ _NOT_A_LOSS = re.compile(
 )
 _DURATION = re.compile(r"(?<![a-z])(time|seconds|secs?|ms)$")
 #: Words that tell one loss from another: `train loss`, `Loss (val)`.
-_KINDS = frozenset(
-    "train training val valid validation dev test eval avg average mean total final".split()  # noqa: SIM905
-)
+_VALIDATION = frozenset({"val", "valid", "validation", "dev", "test", "eval"})
+_KINDS = _VALIDATION | {"train", "training", "avg", "average", "mean", "total", "final"}
 
 
 def series_in(text: str, patterns: Optional[Mapping[str, str]] = None) -> Series:
@@ -52,27 +69,33 @@ def without_colour(text: str) -> str:
     return _COLOUR.sub("", text)
 
 
-def losses_on(line: str) -> Dict[str, str]:
-    """Return the text of each loss on a line, by its name."""
+def losses_on(line: str) -> Dict[str, Tuple[str, str]]:
+    """Return each loss on a line by its name: its text, and any other word right before it."""
     return {
-        kind + line[name]: line[value]
-        for kind, name, value in _places(line.translate(_DIGITS_ALIKE))
+        kind + line[name]: (line[value], word)
+        for kind, word, name, value in _places(line.translate(_DIGITS_ALIKE))
         if not _DENIED.match(line, value.stop)
     }
 
 
 @lru_cache(maxsize=512)
-def _places(shape: str) -> List[Tuple[str, slice, slice]]:
-    """Find each loss's kind, name and number. A log has many lines, and few shapes of line."""
+def _places(shape: str) -> List[Tuple[str, str, slice, slice]]:
+    """Find each loss's name and number. A log has many lines, and few shapes of line."""
     places = []
     for match in _LOSS.finditer(shape):
-        name, before = match.group("name").lower(), _words_before(shape, match.start())
+        name, before = " ".join(_words_in(match.group("name"))), _words_before(shape, match.start())
         if _NOT_A_LOSS.search(" ".join([*before, name])) or _DURATION.search(name):
             continue
         words = [*before, (match.group("note") or "").lower()]
         kind = "".join(f"{word} " for word in words if word in _KINDS)
-        places.append((kind, slice(*match.span("name")), slice(*match.span("value"))))
+        other = "".join(word for word in before[-1:] if word not in _KINDS)
+        places.append((kind, other, slice(*match.span("name")), slice(*match.span("value"))))
     return places
+
+
+def _words_in(name: str) -> List[str]:
+    """Split a name such as `val/bestLoss_2` into its words, in lower case."""
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
 
 def _words_before(line: str, position: int) -> List[str]:
@@ -125,8 +148,9 @@ class SeriesReader:
         """A pattern's number is its first group, or without one all that it matches."""
         self._patterns = {name: re.compile(pattern) for name, pattern in patterns.items()}
         self._curves = {name: _Curve() for name in patterns}
-        #: As `loss is nan`, if the last line with losses has one that is not finite.
-        self.bad_loss = ""
+        #: By name: each loss that is not finite now, with the word that stood before it.
+        self._bad: Dict[str, Tuple[BadLoss, str]] = {}
+        self._were_finite: Set[str] = set()
 
     def read(self, lines: str) -> None:
         if not self._patterns and "loss" not in lines.lower():
@@ -140,15 +164,33 @@ class SeriesReader:
             if "loss" in line.lower():
                 self._take_losses(losses_on(line), is_redraw)
 
-    def _take_losses(self, losses: Dict[str, str], is_redraw: bool) -> None:
-        for name, text in losses.items():
+    def _take_losses(self, losses: Dict[str, Tuple[str, str]], is_redraw: bool) -> None:
+        for name, (text, word) in losses.items():
             if name not in self._curves and len(self._curves) < len(self._patterns) + MOST_LOSSES:
                 self._curves[name] = _Curve()
             if name in self._curves and name not in self._patterns:
                 self._curves[name].add(text, is_redraw)
-        if losses:
-            bad = [(name, text.lower()) for name, text in losses.items() if "n" in text.lower()]
-            self.bad_loss = f"{bad[0][0].split()[-1]} is {bad[0][1]}" if bad else ""
+            self._note(name, text.lower(), word)
+
+    def _note(self, name: str, text: str, word: str) -> None:
+        """Keep the losses whose last value is not finite. An `aux loss` mends no `loss`."""
+        earlier, its_word = self._bad.get(name, (None, ""))
+        if "n" not in text:
+            if len(self._were_finite) < _MOST_NAMES:
+                self._were_finite.add(name)
+            if word in ("", its_word):
+                self._bad.pop(name, None)
+            return
+        # Limits and records start at infinity, under any name: `max_loss`, `last_loss`.
+        words = [word, *_words_in(name)]
+        is_plain = all(len(w) < 2 or w in _KINDS or w.startswith("loss") for w in words)
+        was_finite = name in self._were_finite
+        if ("nan" in text or is_plain or was_finite) and (earlier or len(self._bad) < _MOST_NAMES):
+            times = earlier.times + 1 if earlier else 1
+            self._bad[name] = BadLoss(name, text, times, was_finite), word
+
+    def bad_losses(self) -> List[BadLoss]:
+        return [loss for loss, _ in self._bad.values()]
 
     def series(self) -> Series:
         """Return the points by name. A pattern that found no number has none."""

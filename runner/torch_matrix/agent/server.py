@@ -9,7 +9,7 @@ import traceback
 from contextlib import suppress
 from typing import List, Optional
 
-from . import forked, gpus, leftovers, observer, owners, processes, protocol, stack, views
+from . import forked, gpus, leftovers, observation, owners, processes, protocol, stack, views
 from .cell import Cell
 from .watch import Watch
 
@@ -23,8 +23,9 @@ def serve(root: str, setup: protocol.Setup, requests: int, replies: int) -> None
     """Take requests until the runner goes away, and exit."""
     try:
         processes.adopt_orphans()
+        if setup.may_change_environment:
+            observation.add_path_hook()
         if setup.preload:
-            observer.record_variables()
             import torch  # noqa: F401
 
         _Server(root, setup, requests, replies).run()
@@ -55,13 +56,11 @@ class _Server:
         self.send(ready)
 
     def describe(self) -> protocol.Ready:
-        files = [*observer.module_files({}), *observer.mapped_code(os.getpid())]
-        files = [path for path in files if not views.is_within(path, self.root)]
-        loaded = processes.in_fork(stack.describe)  # It reads every variable; cells need not.
+        loaded = stack.describe()
         if self.setup.gpus:
             loaded.update(gpus.describe(list(self.setup.gpus)))
         problems = loaded.pop("problem", ""), loaded.pop("gpu_problem", "")
-        return protocol.Ready(loaded, files, loaded.pop("torch_files", []), *problems)
+        return protocol.Ready(loaded, loaded.pop("torch_files", []), *problems)
 
     def send(self, message: protocol.Message) -> None:
         data = memoryview(protocol.encode(message))

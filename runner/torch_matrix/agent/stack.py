@@ -5,10 +5,12 @@ import platform
 import re
 import resource
 import sys
+import warnings
 from contextlib import suppress
 from typing import Any, Callable, Dict, Iterable, List
 
-from . import observer, processes, variables
+from . import processes, variables
+from .probes import loaded
 
 _LIBRARY = re.compile(
     r"/lib(cuda|cudnn|cublas|nccl|nvrtc|nvJitLink|nvidia-ptxjit|gomp|iomp|omp|mkl_rt|openblas"
@@ -52,21 +54,35 @@ def _torch() -> Dict[str, Any]:
         "torch": lambda: str(torch.__version__),
         "cuda": lambda: torch.version.cuda or "cpu",
         "threads": lambda: torch.get_num_threads(),
-        "tf32": lambda: observer.tf32_flags(torch),
+        "tf32": lambda: loaded.tf32_flags(torch),
         "arch_list": lambda: torch._C._cuda_getArchFlags().split(),
         "cudnn": lambda: _cudnn(torch),
-        "libraries": lambda: libraries_among(observer.mapped_code(os.getpid())),
+        "libraries": lambda: libraries_among(loaded.mapped_code(os.getpid())),
         "torch_files": lambda: [
-            observer.torch_file(),
-            *observer.torch_libraries(observer.mapped_code(os.getpid())),
+            loaded.torch_file(torch),
+            *loaded.torch_libraries(loaded.mapped_code(os.getpid())),
         ],
     }
     if os.environ.get("MATRIX_DEVICE") == "cuda":
-        questions["gpu_problem"] = lambda: observer.why_no_gpu(torch)
+        questions["gpu_problem"] = lambda: _why_no_gpu(torch)
     for name, question in questions.items():
         with suppress(Exception):
             found[name] = question()
     return {name: answer for name, answer in found.items() if answer}
+
+
+def _why_no_gpu(torch: Any) -> str:
+    """Return torch's own reason for having no GPU, or "" if it has one."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            if torch.cuda.is_available():
+                return ""
+            if not caught and hasattr(torch.cuda, "init"):
+                torch.cuda.init()
+        except Exception as error:
+            return " ".join(str(error).split())
+    return str(caught[0].message) if caught else "torch.cuda.is_available() is false"
 
 
 def _cudnn(torch: Any) -> str:

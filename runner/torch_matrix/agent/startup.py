@@ -10,7 +10,7 @@ import sys
 import warnings
 from typing import List, Set
 
-from . import observer
+from .probes import loaded
 
 _HARMLESS_MODULES = frozenset(
     """__future__ abc argparse array atexit base64 bisect collections concurrent contextlib copy csv
@@ -48,7 +48,7 @@ def _is_plain_numpy(module: str) -> bool:
     """Whether this is a NumPy that torch imports anyway, and that shares no MKL with it."""
     if module != "numpy" or "numpy" not in sys.modules or "mkl" in sys.modules:
         return False
-    return not any("/libmkl_rt" in path for path in observer.mapped_code(os.getpid()))
+    return not any("/libmkl_rt" in path for path in loaded.mapped_code(os.getpid()))
 
 
 def _modules_in(folder: str) -> Set[str]:

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 from torch_matrix.analysis.findings import Finding
 from torch_matrix.api.arguments import PathText
 from torch_matrix.errors import InputError
-from torch_matrix.execute.tally import Tally, exit_status
 from torch_matrix.model.result import Result, Run
 from torch_matrix.report import render
 from torch_matrix.report.flat import as_dataframe, as_dataframe_of_tests
 from torch_matrix.report.summary import Summary
+from torch_matrix.runs.tally import Tally, exit_status
 
 if TYPE_CHECKING:
     import pandas

@@ -14,12 +14,12 @@ from torch_matrix.api.arguments import (
     is_fresh,
 )
 from torch_matrix.api.results import Results
-from torch_matrix.execute.options import Options, Progress
 from torch_matrix.plan.programs import check_programs
 from torch_matrix.search.timed_run import time_cells
 from torch_matrix.search.timer import Timer
 from torch_matrix.spec.flags import spec_for
 from torch_matrix.store.folder import PAGE
+from torch_matrix.trials.options import Options, Progress
 from torch_matrix.workspace import Workspace
 
 
@@ -43,6 +43,7 @@ def run(
     repeat: int | None = None,
     shard: str = "",
     rerun: bool = False,
+    reuse: bool = False,
     isolation: Isolation = "auto",
     share_gpu: int = 1,
     time: bool = False,
@@ -54,7 +55,7 @@ def run(
     `--with`. A cell that fails raises nothing: look at `Results.cells` or `Results.exit_status`.
     `progress` is told of builds and cells as they end.
     """
-    options = Options(jobs, repeat, rerun, is_fresh(isolation), share_gpu)
+    options = Options(jobs, repeat, rerun, is_fresh(isolation), share_gpu, reuse=reuse)
     flags = as_flags(command, with_, install, timeout, torch, cuda, python, backend, vary)
     with Workspace(spec_for(as_path(file), flags), as_path(out), progress) as workspace:
         then = None

@@ -15,7 +15,6 @@ from torch_matrix.api.arguments import (
     is_fresh,
 )
 from torch_matrix.errors import InputError
-from torch_matrix.execute.options import Options, Progress
 from torch_matrix.search.bisect import result as bisect_result
 from torch_matrix.search.bisect.plan import Question, command_to_repeat, run_bisect
 from torch_matrix.search.bisect.releases import Where
@@ -27,6 +26,7 @@ from torch_matrix.search.trials import Trials
 from torch_matrix.search.twin import current_interpreter, twin_backend
 from torch_matrix.spec.environment_file import is_environment_file
 from torch_matrix.spec.flags import spec_for
+from torch_matrix.trials.options import Options, Progress
 from torch_matrix.util.files import write_atomically
 from torch_matrix.util.redact import public_arguments
 from torch_matrix.util.text import counted

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from torch_matrix.api.arguments import Axes, PathText, Values, as_flags, as_path
 from torch_matrix.errors import InputError
-from torch_matrix.execute.options import Progress
 from torch_matrix.model.environment import Environment
 from torch_matrix.report.traces import FOLDER
 from torch_matrix.search.subjects import choose_cases, subjects_of
@@ -16,6 +15,7 @@ from torch_matrix.search.trace.result import TraceResult
 from torch_matrix.search.trace.trace import Trace
 from torch_matrix.search.twin import current_interpreter
 from torch_matrix.spec.flags import spec_for
+from torch_matrix.trials.options import Progress
 from torch_matrix.util.text import counted
 from torch_matrix.workspace import Workspace
 

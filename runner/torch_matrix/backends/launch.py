@@ -152,6 +152,9 @@ class Launch:
             links=self.overlays.links if self.overlays else self._links_in_copy(),
             generated=list(map(str, self.layers.generated)),
             writable=writable if self.env.kind.uses_engine else [],
+            may_change_environment=(
+                self.env.kind.is_container or not self.env.is_users_own or bool(self.layers.sites)
+            ),
         )
 
     def _links_in_copy(self) -> dict[str, str]:

@@ -42,6 +42,9 @@ Cases = Annotated[
 Shard = Annotated[str, typer.Option(metavar="I/N", help="Only part I of N, for CI.")]
 Isolation = Annotated[Process, typer.Option(help="fresh starts a new process for every cell.")]
 Rerun = Annotated[bool, typer.Option("--rerun", help="Ignore stored results.")]
+Reuse = Annotated[
+    bool, typer.Option("--reuse", help="Take stored passes of cells that are not sealed, too.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 

@@ -18,6 +18,7 @@ def plan(
     env: shared.Envs = None,
     case: shared.Cases = None,
     shard: shared.Shard = "",
+    reuse: shared.Reuse = False,
     as_json: shared.Json = False,
     github: Annotated[
         bool, typer.Option("--github", help="Print a GitHub Actions job matrix of shards.")
@@ -25,11 +26,8 @@ def plan(
     verbose: shared.Verbose = False,
 ) -> None:
     """List the cells and what must be built. Runs nothing."""
-    from torch_matrix.execute.cache import ResultCache
-    from torch_matrix.execute.options import Options
-    from torch_matrix.execute.preview import preview
     from torch_matrix.plan.cells import github_job_matrix
-    from torch_matrix.store.writer import DryStore
+    from torch_matrix.trials.options import Options
     from torch_matrix.util.text import plain
     from torch_matrix.workspace import Workspace
 
@@ -38,8 +36,7 @@ def plan(
     if github:
         print(json.dumps(github_job_matrix(planned, env or [])))
         return
-    cache = ResultCache(DryStore(workspace.out), workspace.settings, workspace.catalog, Options())
-    document = preview(planned, workspace.hosts, cache)
+    document = workspace.preview(planned, Options(reuse=reuse))
     print(json.dumps(document, indent=1) if as_json else plain("\n".join(_lines(document))))
 
 

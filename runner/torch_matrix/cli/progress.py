@@ -5,10 +5,10 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from torch_matrix.execute.options import Progress
 from torch_matrix.model.result import FAILING, RETRIED, Result, failed_tests
 from torch_matrix.report.logs import log_path
 from torch_matrix.report.marks import whole_reason
+from torch_matrix.trials.options import Progress
 from torch_matrix.util.redact import Redactor
 from torch_matrix.util.text import counted, one_line, plain
 

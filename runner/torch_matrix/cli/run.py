@@ -33,6 +33,7 @@ def run(
     ] = None,
     shard: shared.Shard = "",
     rerun: shared.Rerun = False,
+    reuse: shared.Reuse = False,
     isolation: shared.Isolation = shared.Process.AUTO,
     share_gpu: Annotated[
         int, typer.Option(min=1, max=64, metavar="N", help="Cells at once on each GPU.")
@@ -70,6 +71,7 @@ def run(
                 repeat=repeat,
                 shard=shard,
                 rerun=rerun,
+                reuse=reuse,
                 isolation=isolation.value,
                 share_gpu=share_gpu,
                 time=time,

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from pathlib import Path
@@ -137,7 +137,7 @@ class Result:
     timing: dict[str, list[float]] = field(default_factory=dict)
     #: When those turns began. Only cells that took turns with each other are compared.
     timed: str = ""
-    #: Names the record of what the cell loaded and was given; "" where there is none.
+    #: A digest of the content of the project when the cell ran.
     inputs: str = ""
     #: The run folder that this was read from. Not stored.
     folder: Path | None = field(default=None, compare=False)
@@ -201,6 +201,14 @@ class Run:
     catalog: dict[str, str] = field(default_factory=dict)
     #: What stood for a matrix file, or was put on top of it: `--torch 2.6.0 -- pytest tests`.
     arguments: list[str] = field(default_factory=list)
+
+
+def status_of(attempts: Sequence[Status]) -> Status:
+    """Return a cell's status from those of its attempts. Nothing outweighs a failure."""
+    measured = {status for status in attempts if status in MEASURED}
+    if not measured & FAILING:
+        return attempts[-1]  # A pass, or what kept it from running.
+    return measured.pop() if len(measured) == 1 else "flaky"
 
 
 def failed_tests(tests: Iterable[Test]) -> list[Test]:

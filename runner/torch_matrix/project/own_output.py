@@ -6,7 +6,6 @@ from pathlib import Path
 
 from torch_matrix.store.folder import (
     ARTIFACTS,
-    INPUTS,
     LOCK,
     LOGS,
     MANIFEST,
@@ -15,7 +14,7 @@ from torch_matrix.store.folder import (
     UNFINISHED,
 )
 
-RUN_FILES = {MANIFEST, RESULTS, PAGE, LOGS, ARTIFACTS, INPUTS, LOCK, UNFINISHED}
+RUN_FILES = {MANIFEST, RESULTS, PAGE, LOGS, ARTIFACTS, LOCK, UNFINISHED}
 #: The format that a report's name stands for.
 REPORT_SUFFIXES = {
     ".json": "json",

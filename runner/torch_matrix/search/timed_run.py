@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from torch_matrix.analysis.groups import grouped
-from torch_matrix.execute.hosts import hosts_for_search
-from torch_matrix.execute.tally import Tally
+from torch_matrix.executors.hosts import hosts_for_search
 from torch_matrix.model.cell import Cell
+from torch_matrix.runs.tally import Tally
 from torch_matrix.search.timer import Timer
 from torch_matrix.store.writer import now
 from torch_matrix.util.text import one_line

@@ -15,9 +15,9 @@ from torch_matrix.analysis.ratios import (
 )
 from torch_matrix.analysis.repeats import MAX_SECONDS
 from torch_matrix.errors import InputError
-from torch_matrix.execute.options import Options
 from torch_matrix.model.cell import Cell
 from torch_matrix.model.result import Result
+from torch_matrix.trials.options import Options
 from torch_matrix.workspace import Workspace
 
 

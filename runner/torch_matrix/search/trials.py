@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from torch_matrix.analysis.cell_runs import CellRuns
 from torch_matrix.analysis.differences import Side
 from torch_matrix.backends.process import merged
-from torch_matrix.execute.options import Options
 from torch_matrix.model.environment import Environment
 from torch_matrix.search.subjects import Subject
+from torch_matrix.trials.options import Options
 from torch_matrix.workspace import Workspace
 
 

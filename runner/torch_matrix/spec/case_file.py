@@ -89,7 +89,7 @@ class CaseFile(Section):
     timeout: f.Seconds | None = None
     repeat: int = Field(default=1, ge=1, le=1000)
     exclusive: bool = False
-    #: Whether a last printed loss that is NaN or infinite makes the cell `wrong`.
+    #: Whether a loss that is NaN or infinite makes the cell `wrong`.
     check_loss: bool = True
     #: Numbers to keep beside the printed losses: for each name, the pattern that finds it.
     values: dict[f.Text, NumberPattern] = Field(default={}, max_length=50)

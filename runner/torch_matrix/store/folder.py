@@ -4,7 +4,6 @@ run.json        the current matrix: its environments, cases and predicted column
 results.jsonl   one line for each finished cell and each distinct stack; appended to
 logs/           one file for each cell that printed anything
 artifacts/      one folder for each cell that sent files back
-inputs/         what cells loaded and were given, which tells whether their results still hold
 report.html
 .unfinished     while a run has not reached its end, the time at which it began
 """
@@ -31,7 +30,6 @@ MANIFEST = "run.json"
 RESULTS = "results.jsonl"
 LOGS = "logs"
 PAGE = "report.html"
-INPUTS = "inputs"
 ARTIFACTS = "artifacts"
 LOCK = ".lock"
 UNFINISHED = ".unfinished"
@@ -53,7 +51,7 @@ class Manifest:
     #: Cells that have a result from before the matrix excluded them.
     excluded: list[str] = field(default_factory=list)
     shards: list[str] = field(default_factory=list)
-    #: The `inputs` of results for which a file has changed since.
+    #: The `inputs` of results whose project has changed since.
     outdated: list[str] = field(default_factory=list)
     #: The tables that the matrix file adds to the catalogue.
     catalog: dict[str, str] = field(default_factory=dict)

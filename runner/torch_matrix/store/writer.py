@@ -1,7 +1,6 @@
 """Writes to a run folder as cells end. One run holds a folder at a time."""
 
 import errno
-import json
 import os
 import shutil
 import threading
@@ -10,7 +9,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -120,13 +118,6 @@ class Store:
             return self.add(result)  # An earlier state is back, such as a driver rolled back.
         return result
 
-    def add_inputs(self, record: dict[str, Any]) -> str:
-        """Store what a cell loaded and was given, and return the record's name."""
-        name = digest(record)
-        with self._writing():
-            write_atomically(self.folder / layout.INPUTS / f"{name}.json", json.dumps(record))
-        return name
-
     def add_artifacts(self, key: str, files: Mapping[str, bytes]) -> tuple[str, ...]:
         """Store a cell's files in place of its earlier ones, and return their paths."""
         folder = Path(layout.ARTIFACTS, key)
@@ -137,12 +128,6 @@ class Store:
             for name in names:
                 copy_entry(files[name], self.folder / folder / name)
         return tuple(str(folder / name) for name in names)
-
-    def inputs(self, name: str) -> dict[str, Any] | None:
-        try:
-            return dict(json.loads((self.folder / layout.INPUTS / f"{name}.json").read_bytes()))
-        except (OSError, ValueError, TypeError):
-            return None
 
     @property
     def results(self) -> list[Result]:

@@ -13,37 +13,15 @@
 This file may be imported before torch, and by a Python that has none.
 """
 
-import sys
-from typing import Any
-
-_started = False
+from ..probes.imports import after_import
 
 
 def start() -> None:
     """Do the cell's job in this process, from the moment that torch is imported."""
-    global _started
-    if _started:
-        return
-    _started = True
-    # Every `import` statement that loads a module goes through this function.
-    importing: Any = sys.modules["_frozen_importlib"]
-    load = importing._find_and_load
-
-    def load_and_watch(name: str, *arguments: Any) -> Any:
-        is_first = name == "torch" and name not in sys.modules
-        module = load(name, *arguments)
-        if is_first:
-            importing._find_and_load = load
-            _begin()
-        return module
-
-    if "torch" in sys.modules:
-        _begin()
-    else:
-        importing._find_and_load = load_and_watch
+    after_import("torch", _begin)
 
 
-def _begin() -> None:
+def _begin(torch: object) -> None:
     from .job import begin
 
     begin()

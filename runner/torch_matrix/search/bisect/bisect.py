@@ -10,7 +10,6 @@ from torch_matrix.analysis.release_search import next_release
 from torch_matrix.analysis.release_trials import ReleaseTrials, Runs, judge
 from torch_matrix.analysis.repeats import MAX_RUNS, MAX_SECONDS, MIN_RUNS, attempts_of
 from torch_matrix.errors import MatrixError
-from torch_matrix.execute.options import Options
 from torch_matrix.model.environment import Environment
 from torch_matrix.model.result import FAILING, MEASURED, Result
 from torch_matrix.search.bisect import ends
@@ -22,6 +21,7 @@ from torch_matrix.search.bisect.one_value import FollowedValue, find_value, numb
 from torch_matrix.search.bisect.prefetch import Prefetch
 from torch_matrix.search.subjects import Subject
 from torch_matrix.search.trials import Trials
+from torch_matrix.trials.options import Options
 from torch_matrix.workspace import Workspace
 
 

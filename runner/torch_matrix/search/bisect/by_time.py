@@ -7,7 +7,6 @@ from statistics import median
 from torch_matrix.analysis.ratios import Ratio, what_is_timed
 from torch_matrix.analysis.release_search import find_boundary
 from torch_matrix.errors import MatrixError
-from torch_matrix.execute.options import Options
 from torch_matrix.model.cell import Cell
 from torch_matrix.model.environment import Environment
 from torch_matrix.search.bisect import ends
@@ -17,6 +16,7 @@ from torch_matrix.search.bisect.first_runs import first_runs
 from torch_matrix.search.bisect.one_value import find_value
 from torch_matrix.search.subjects import Subject
 from torch_matrix.search.timer import Timer, Turns, halfway
+from torch_matrix.trials.options import Options
 from torch_matrix.workspace import Workspace
 
 #: A cell's time includes its start, so a step that is twice as slow makes it a little less so.

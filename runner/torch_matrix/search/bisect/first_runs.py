@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from torch_matrix.execute.options import Options
 from torch_matrix.model.result import Result
 from torch_matrix.search.bisect.answer import RunCounts
 from torch_matrix.search.bisect.candidates import Candidates
 from torch_matrix.search.subjects import Subject
+from torch_matrix.trials.options import Options
 from torch_matrix.workspace import Workspace
 
 
@@ -23,8 +23,4 @@ def first_runs(
     tally = workspace.run_cells(list(cells.values()), options, candidates.folder)
     counts.ran += tally.ran
     counts.reused += tally.reused
-    store = workspace.store(candidates.folder)
-    for result in tally.results.values():
-        if result.inputs and (record := store.inputs(result.inputs)):
-            candidates.check_loaded(record["files"])
     return {key: tally.results[cell] for key, cell in cells.items()}

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from torch_matrix.backends.cleanup import TempFolder
 from torch_matrix.errors import InputError
-from torch_matrix.execute.options import Options
 from torch_matrix.model.case import Case
 from torch_matrix.search.bisect.answer import Bisection, RunCounts
 from torch_matrix.search.bisect.bisect import Bisect
@@ -22,6 +21,7 @@ from torch_matrix.search.bisect.package_releases import PackageReleases
 from torch_matrix.search.bisect.releases import Releases, Where, fixed_environment
 from torch_matrix.search.bisect.repository import Repository
 from torch_matrix.search.subjects import Subject, choose_cases, subjects_of
+from torch_matrix.trials.options import Options
 from torch_matrix.util.redact import public_arguments
 from torch_matrix.workspace import Workspace
 

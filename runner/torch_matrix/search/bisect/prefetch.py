@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from torch_matrix.errors import MatrixError
-from torch_matrix.execute.options import Progress
-from torch_matrix.execute.scheduler import make_environment
+from torch_matrix.executors.scheduler import make_environment
 from torch_matrix.search.bisect.candidates import Candidates
+from torch_matrix.trials.options import Progress
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.workspace import Workspace
 

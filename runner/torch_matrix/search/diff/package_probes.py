@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from torch_matrix.execute.scheduler import make_environment
+from torch_matrix.executors.scheduler import make_environment
 from torch_matrix.install.graph import PackageGraph, moving_together
 from torch_matrix.install.layer import is_part_of_torch
 from torch_matrix.model.environment import Environment, Layer

@@ -3,10 +3,10 @@
 import re
 
 from torch_matrix.agent.series import Series
-from torch_matrix.execute.outcome import Outcome
 from torch_matrix.model.result import Result
 from torch_matrix.search.trace.side import Side
 from torch_matrix.search.trace.watched import Points, Watched, largest_gap
+from torch_matrix.trials.attempt import Outcome
 from torch_matrix.util.text import one_line
 
 #: Seeds tried for a script that sets none, until one ends as the plain run did.

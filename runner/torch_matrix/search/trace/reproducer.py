@@ -58,7 +58,7 @@ def make_reproducer(symptom: Symptom, sides: Sequence[Side], limit: float = 0.0)
     failed = fails.run_files(made.files)
     if failed is None or failed.code == 0 or failed.timed_out:
         raise NoReproducerError(f"the call, in a script of its own, does not fail in {fails.name}")
-    ending = failed.observed.exception if failed.observed else ""
+    ending = failed.seen.errors[-1].text if failed.seen.errors else ""
     error = "\n".join(line for line in ending.splitlines()[1:] if not line.startswith("  "))
     is_checked = symptom.kind not in ("raises", "crash") or passes is symptom.side
     wanted = "AssertionError" if is_checked else symptom.error.partition(":")[0]

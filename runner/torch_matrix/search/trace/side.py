@@ -7,12 +7,12 @@ from typing import Any
 
 from torch_matrix.agent import protocol
 from torch_matrix.errors import MatrixError
-from torch_matrix.execute.agent_client import Agent, AgentLostError
-from torch_matrix.execute.cell_runner import CellRunner
-from torch_matrix.execute.judge import signal_name
+from torch_matrix.executors.agent_client import Agent, AgentLostError
+from torch_matrix.executors.cell_runner import CellRunner
 from torch_matrix.model.cell import Cell, Tracing
 from torch_matrix.model.result import MEASURED, Result
 from torch_matrix.search.trace.watched import Call, Message, Watched
+from torch_matrix.trials.causes import signal_name
 from torch_matrix.util.text import one_line
 
 #: What `agent/tracing/replay.py` answers. An error's `stage` may also be `crash`.
@@ -118,9 +118,7 @@ class Side:
 
     def _request(self, files: Sequence[tuple[str, str]], timeout: float) -> protocol.Request:
         request = self._runner.request_beside(self.cell)
-        return request._replace(
-            files=files, timeout=timeout, keep=[], record_tests=False, watch_children=False
-        )
+        return request._replace(files=files, timeout=timeout, keep=[])
 
 
 def _ask(agent: Agent, message: protocol.Request | protocol.Reply) -> protocol.Message | None:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 from torch_matrix.agent.series import Point
-from torch_matrix.execute.options import Progress
 from torch_matrix.model.result import FAILING
 from torch_matrix.search.trace import faults, wording
 from torch_matrix.search.trace.baseline import DisturbedError, watch_faithfully
@@ -19,6 +18,7 @@ from torch_matrix.search.trace.speed import Timings, reproduce_time
 from torch_matrix.search.trace.symptoms import Reference, Symptom
 from torch_matrix.search.trace.watched import Place, Watched, parting_step
 from torch_matrix.search.trace.workarounds import find_workaround
+from torch_matrix.trials.options import Progress
 from torch_matrix.util.text import counted, one_line
 
 _MOST_PLOTTED = 400

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
-from torch_matrix.execute.outcome import Outcome
 from torch_matrix.model.result import FAILING
+from torch_matrix.trials.attempt import Outcome
 
 #: A call as `agent/tracing/describe.py` writes it, and where it was, as `Watcher.place` does.
 Call = dict[str, Any]

@@ -1,0 +1,142 @@
+"""The events that probes send. Every process of a cell appends them to one file as they happen,
+so that they outlive a process that is killed.
+"""
+
+import marshal
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Dict, Iterable, List, Optional, Tuple
+
+#: Names the cell's folder for the probes, which holds these two files.
+VARIABLE = "MATRIX_PROBES"
+SETTINGS_FILE, EVENTS_FILE = "settings", "events"
+
+
+class Settings:
+    """What the probes are told of their cell."""
+
+    #: The tests not to run.
+    skip_tests: "List[str]" = []  # noqa: RUF012
+    #: The folders of the user's code, and the one from which their lines are named.
+    projects: "List[str]" = []  # noqa: RUF012
+    folder = events_file = ""
+
+
+settings = Settings()
+
+
+class Event:
+    #: The sender's process id. It is filled in as the event is read.
+    pid = 0
+
+
+class Raised(Event):
+    """An exception ends the process, or was its last one that an interactive tool showed."""
+
+    def __init__(self, text: str, location: str, refused_gpu: bool, ends_process: bool) -> None:
+        #: The end of its traceback, and the innermost line in the user's code.
+        self.text, self.location = text, location
+        #: torch raised it since it could not start CUDA.
+        self.refused_gpu = refused_gpu
+        self.ends_process = ends_process
+        self.rank = os.environ.get("RANK", os.environ.get("LOCAL_RANK", ""))
+
+
+class ExitCalled(Event):
+    """`sys.exit` was called with a text."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+
+class Ended(Event):
+    """The process exits in good order."""
+
+    def __init__(
+        self, libraries: "List[str]", tf32: "Dict[str, bool]", defined_tests: "Dict[str, bool]"
+    ) -> None:
+        self.libraries, self.tf32 = libraries, tf32
+        #: Names in the script that pytest would collect; True where that is surely meant.
+        self.defined_tests = defined_tests
+
+
+class TorchImported(Event):
+    def __init__(self, file: str) -> None:
+        self.file = file
+
+
+class GpuUse(Event):
+    """The process has started CUDA, or as it exits it knows better. Its last one stands."""
+
+    def __init__(self, used: bool, peak_memory: int = 0) -> None:
+        self.used, self.peak_memory = used, peak_memory
+
+
+class Losses(Event):
+    """Where the losses that the process backpropagates stand. Its last one stands."""
+
+    def __init__(
+        self, first: "List[float]", fault: "Optional[Tuple[int, str, str]]", skipped: int
+    ) -> None:
+        self.first = first
+        #: The step, the value and the user's line at which the loss went wrong.
+        self.fault = fault
+        #: How many losses were not finite, and did no harm since their steps were skipped.
+        self.skipped = skipped
+        self.rank = os.environ.get("RANK", os.environ.get("LOCAL_RANK", ""))
+
+
+class TestsStarted(Event):
+    def __init__(self, runner: str) -> None:
+        self.runner = runner
+
+
+class TestChanged(Event):
+    """A test has a new status: `running` as a try begins, and "" if it is none after all."""
+
+    def __init__(
+        self, id: str, status: str, message: str = "", location: str = "", refused_gpu: bool = False
+    ) -> None:
+        self.id, self.status, self.message = id, status, message[:20_000]
+        self.location, self.refused_gpu = location, refused_gpu
+
+
+def connect() -> bool:
+    """Read the cell's settings. Return False if this process is in no cell."""
+    try:
+        with open(os.path.join(os.environ[VARIABLE], SETTINGS_FILE), "rb") as stream:
+            vars(settings).update(marshal.loads(stream.read()))
+    except (KeyError, OSError):
+        return False
+    return True
+
+
+# Tests may replace any of these with a mock.
+_SYSTEM = (os.getpid, os.open, os.write, os.close)
+
+
+def send(event: Event) -> None:
+    getpid, open_file, write, close = _SYSTEM
+    record: Any = type(event).__name__, dict(vars(event), pid=getpid())
+    try:
+        descriptor = open_file(settings.events_file, os.O_WRONLY | os.O_APPEND)
+        try:
+            write(descriptor, marshal.dumps(record, 2))  # Every Python reads version 2.
+        finally:
+            close(descriptor)
+    except (OSError, ValueError):
+        pass  # The script must not fail for our sake.
+
+
+def users_line(places: "Iterable[Tuple[str, int]]") -> str:
+    """Return the first of these files and lines that is the user's own, as `app.py:7`."""
+    for file, line in places:
+        path = os.path.join(settings.folder, file)
+        is_users = any(path.startswith(project + "/") for project in settings.projects)
+        if is_users and "-packages/" not in path and not file.startswith("<"):
+            name = os.path.relpath(path, settings.folder)
+            if os.path.basename(name) != "matrix_case.py" and os.path.exists(path):
+                return f"{name}:{line}"
+    return ""

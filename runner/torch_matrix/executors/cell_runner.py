@@ -1,0 +1,312 @@
+"""Runs the cells of one environment and one column on one host."""
+
+import threading
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+from torch_matrix.agent.protocol import Answer, Done, Request
+from torch_matrix.agent.stack import libraries_among
+from torch_matrix.analysis.error_text import last_exception, without_release
+from torch_matrix.backends.launch import Launch
+from torch_matrix.backends.overlays import overlays_for
+from torch_matrix.errors import BuildError
+from torch_matrix.executors.agent_client import Agent, AgentLostError
+from torch_matrix.executors.full_gpus import may_be_lack_of_memory, memory_warning
+from torch_matrix.executors.hosts import Host
+from torch_matrix.executors.leases import Lease, Leases
+from torch_matrix.executors.sessions import Session, Sessions
+from torch_matrix.executors.verify import NO_TORCH
+from torch_matrix.model.case import Case
+from torch_matrix.model.cell import Cell
+from torch_matrix.model.device import Column, Gpu, usable_together
+from torch_matrix.model.environment import Environment
+from torch_matrix.model.result import FAILING, HINT, MEASURED
+from torch_matrix.plan.conditions import why_skipped
+from torch_matrix.trials.attempt import Attempt, Outcome, outcome_of
+from torch_matrix.trials.causes import signal_name
+from torch_matrix.trials.hints import hint_for
+from torch_matrix.trials.judge import Evidence, judge, with_secrets_hidden
+from torch_matrix.trials.options import Options, Progress
+from torch_matrix.trials.requests import (
+    needs_test_runner,
+    request_for,
+    runs_tests,
+    under_test_runner,
+)
+from torch_matrix.trials.retries import Trial, run_with_retries
+from torch_matrix.trials.suites import run_past_crashes
+from torch_matrix.util.cancel import Cancel
+
+#: So many of the cells that ran beside a failure are run again, to see if they bring it back.
+_MOST_NEIGHBOURS = 3
+
+
+class CellRunner:
+    def __init__(
+        self,
+        host: Host,
+        env: Environment,
+        column: Column,
+        cases: Sequence[Case],
+        sessions: Sessions,
+        leases: Leases,
+        options: Options,
+        progress: Progress,
+        cancel: Cancel,
+    ) -> None:
+        self._host, self._env, self._column, self._gpus = host, env, column, host.gpus_of(column)
+        backend = host.backends[env.backend]
+        self._projects_of = {
+            case: [*case.projects, *backend.projects(env, case.projects)] for case in cases
+        }
+        self._projects = tuple(dict.fromkeys(p for case in cases for p in self._projects_of[case]))
+        self._python_path = cases[0].python_path
+        self._idle, self._leases, self._options = sessions, leases, options
+        self._progress, self._cancel = progress, cancel
+        #: Cells that listen on a port may run side by side.
+        self._shares_ports = (options.jobs or len(self._gpus) * options.share_gpu) > 1
+        self._lock = threading.Lock()
+        self._said_it_waits = False
+        #: The GPUs whose free memory has been looked at.
+        self._looked_at: set[Gpu] = set()
+        #: By whether its cells see the project through an overlay, where one can be had.
+        self._sessions: dict[bool, Session] = {}
+        #: The cases whose cells were seen to get in the way of others, and to need a copy.
+        self._run_alone = {case for case in cases if case.file.exclusive}
+        self._need_copy: set[Case] = set()
+        self._neighbours: dict[Cell, list[tuple[CellRunner, Trial]]] = {}
+        self._is_released = False
+
+    def run(self, cell: Cell) -> Outcome:
+        """Raise HostError if the host is gone, another MatrixError if the cell cannot start."""
+        failure = self._host.compile_failure(cell, self._progress, self._cancel)
+        session = self._session()
+        if session.lacks_project and not failure:
+            session.close()  # A repeat of the build has worked.
+        session.lacks_project = failure is not None
+        session.agent(self._progress, self._cancel)
+        stack = session.stack
+        if failure:
+            mark = without_release(failure.signature, stack.get("torch", ""))
+            return replace(failure, signature=mark, stack=stack)
+        loaded = stack.get("torch", ""), stack.get("cuda", ""), stack["packages"]
+        if reason := why_skipped(cell, usable_together(self._gpus), *loaded):
+            return Outcome("skipped", reason, stack=stack)
+        attempts: list[Attempt] = []
+        for number in range(self._options.repeats(cell.case)):
+            # Forks share a hash seed and an address layout, which could hide that a case is flaky.
+            request = self._request(cell)._replace(fresh=number > 0 or self._options.fresh_cells)
+            attempts += self._run_script_or_tests(cell, request)
+            if attempts[-1].status not in MEASURED:
+                break
+        outcome = outcome_of(attempts)
+        if outcome.message == NO_TORCH == stack.get("import_error"):
+            raise BuildError(f"{cell.env.name} has no torch", log=outcome.log)
+        return outcome
+
+    def _run_script_or_tests(self, cell: Cell, request: Request) -> list[Attempt]:
+        """Run the command. A script that only defines tests must not pass by being imported."""
+        case, packages = cell.case, self._session().stack["packages"]
+        if case.script is None:
+            for tool in set(case.tools) - set(packages):
+                return [_lacks(cell, tool)]
+        if case.script is None or case.outline.has_main or not case.outline.has_tests:
+            attempts = self._run_trial(cell, request)
+            if not needs_test_runner(case, attempts[-1]):
+                return attempts
+        if tests := under_test_runner(request, case, packages):
+            return self._run_trial(cell, tests)
+        return [_lacks(cell, "pytest")]
+
+    def _run_trial(self, cell: Cell, request: Request) -> list[Attempt]:
+        on_overlay = cell.case not in self._need_copy and bool(self._session().launch.overlays)
+        trial = Trial(cell, request, not self._may_share(cell.case), on_overlay)
+        attempts, trial = run_with_retries(trial, self)
+        if on_overlay and not trial.on_overlay:
+            self._need_copy.add(cell.case)
+        return attempts
+
+    def _may_share(self, case: Case) -> bool:
+        """Whether other cells may run beside one of this case. Scripts keep all the processors."""
+        if self._gpus:
+            return True
+        if self._options.jobs is None:
+            return runs_tests(case)
+        return self._options.jobs > 1
+
+    def attempt(self, trial: Trial) -> Attempt:
+        """Wait for the trial's turn and its GPUs, and run it once."""
+        case, session = trial.cell.case, self._session_for(trial)
+        alone = trial.alone or case in self._run_alone or session.files_changed
+        free_port = trial.request.free_port or (not alone and self._shares_ports)
+        trial = trial.asking(free_port=free_port, may_pause=not alone)
+        with self._turn(trial, session, alone) as lease:
+            wait = partial(self._leases.wait_for_processors, lease)
+            attempt, done = self._run_once(trial, session, lease.gpus, wait)
+            is_suspect = attempt.status in FAILING and may_be_lack_of_memory(attempt.message)
+            if is_suspect and (warning := self._memory_warning(lease)):
+                attempt = replace(attempt, message=f"{attempt.message}\n{HINT}{warning}")
+        if lease.alone and not alone:  # It was paused, since it needs every processor.
+            self._run_alone.add(case)
+        if done and done.left_changed:
+            session.files_changed = True
+            if done.found_changed or lease.neighbours:
+                attempt = replace(attempt, excuse="another cell changed the files that it saw")
+            else:
+                self._run_alone.add(case)
+        if attempt.status in FAILING and lease.neighbours:
+            self._neighbours[trial.cell] = lease.neighbours[:_MOST_NEIGHBOURS]
+        return replace(attempt, ran_beside_others=bool(lease.neighbours))
+
+    def attempt_beside_neighbours(self, trial: Trial) -> Attempt:
+        """Run a trial together with the cells that ran beside its last failure."""
+        session, neighbours = self._session_for(trial), self._neighbours.pop(trial.cell)
+        trial = trial.asking(may_pause=False)
+        with self._turn(trial, session, alone=True) as lease, ThreadPoolExecutor() as pool:
+            for runner, other in neighbours:
+                runner._session_for(other).agent(self._progress, self._cancel)
+            for runner, other in neighbours:
+                pool.submit(runner._run_as_neighbour, other, lease)
+            return self._run_once(trial, session, lease.gpus)[0]
+
+    def _run_as_neighbour(self, trial: Trial, lease: Lease) -> None:
+        """Run a trial again for another's sake, on that one's GPUs if they are of its kind."""
+        session = self._session_for(trial)
+        gpus = [gpu for gpu in lease.gpus if gpu in self._gpus]
+        try:
+            if gpus or not self._gpus:
+                request = trial.request._replace(may_pause=False, keep=[])
+                _, done = self._run_once(replace(trial, request=request), session, gpus)
+                session.files_changed |= bool(done and done.left_changed)
+        finally:
+            if self._is_released:
+                self.release()
+
+    @contextmanager
+    def _turn(self, trial: Trial, session: Session, alone: bool) -> Iterator[Lease]:
+        case = trial.cell.case
+        count = min(usable_together(self._gpus), max(case.file.needs.gpus, case.file.max_gpus))
+        most = self._options.jobs
+        if most is None and not self._gpus:
+            most = self._session().stack.get("cpus")
+        wait, work = self._wait_for_another_run, (self, trial)
+        with self._leases.hold(self._gpus, count, alone, most, wait, work) as lease:
+            if new := set(lease.gpus) - self._looked_at:
+                self._looked_at |= new
+                if warning := self._memory_warning(lease):
+                    self._progress.note(warning)
+            if alone and session.files_changed:
+                session.close()  # The next agent gets the files anew.
+            yield lease
+
+    def _wait_for_another_run(self) -> None:
+        self._cancel.check()
+        if not self._said_it_waits:
+            self._said_it_waits = True
+            self._progress.note(f"Another run is using the {self._column.name}; they take turns.")
+
+    def _memory_warning(self, lease: Lease) -> str:
+        may_be_our_own = self._options.share_gpu > 1 and lease.neighbours
+        return "" if may_be_our_own or not lease.gpus else memory_warning(self._host, lease.gpus)
+
+    def _run_once(
+        self,
+        trial: Trial,
+        session: Session,
+        gpus: Sequence[Gpu],
+        while_paused: Callable[[], None] = lambda: None,
+    ) -> tuple[Attempt, Done | None]:
+        cell, agent = trial.cell, session.agent(self._progress, self._cancel)
+        request = trial.request._replace(gpus=[gpu.uuid for gpu in gpus])
+        try:
+            with self._cancel.calling(agent.close):
+                run = partial(agent.run, while_paused=while_paused)
+                if cell.tracing:
+                    done = run(request, reply_to=cell.tracing.reply_to)
+                else:
+                    done = run_past_crashes(run, request)
+                if isinstance(done, Answer):
+                    return Attempt("error", f"could not start the cell: {done.problem}"), None
+                done = with_secrets_hidden(done, cell.redactor)
+                has_gpu_column = self._options.has_gpu_column
+                attempt = judge(
+                    Evidence(cell, done, session.ready, has_gpu_column, agent.driver_problem)
+                )
+        except AgentLostError as lost:
+            self._cancel.check()
+            session.backend.check()
+            return _after_loss(lost, cell.redactor(agent.channel.errors()), session, trial), None
+        self._cancel.check()
+        return _with_observations(attempt, done, cell, session), done
+
+    def _request(self, cell: Cell) -> Request:
+        projects = [str(project.root) for project in self._projects_of[cell.case]]
+        return request_for(cell)._replace(projects=projects)
+
+    def request_beside(self, cell: Cell) -> Request:
+        """Return a request with the cell's variables and first GPU, for `agent` to run."""
+        return self._request(cell)._replace(gpus=[gpu.uuid for gpu in self._gpus[:1]])
+
+    def agent(self) -> Agent:
+        """Return the running agent, for commands that are no cells."""
+        return self._session().agent(self._progress, self._cancel)
+
+    def release(self) -> None:
+        """Hand the agents back, to be kept warm or closed."""
+        with self._lock:
+            sessions, self._sessions, self._is_released = self._sessions, {}, True
+        for may_overlay, session in sessions.items():
+            self._idle.put_back(self._key(may_overlay), session)
+
+    def _key(self, may_overlay: bool) -> Hashable:
+        place = self._host, self._env, tuple(self._gpus)
+        return *place, self._projects, self._python_path, self._options.fresh, may_overlay
+
+    def _session_for(self, trial: Trial) -> Session:
+        return self._session(trial.on_overlay or not self._session().launch.overlays)
+
+    def _session(self, may_overlay: bool = True) -> Session:
+        with self._lock:
+            if may_overlay not in self._sessions:
+                idle = self._idle.take(self._key(may_overlay))
+                self._sessions[may_overlay] = idle or self._new_session(may_overlay)
+            return self._sessions[may_overlay]
+
+    def _new_session(self, may_overlay: bool) -> Session:
+        overlays = None
+        if may_overlay and not self._env.kind.is_container:
+            overlays = overlays_for(self._projects)
+        preload = not self._options.fresh
+        launch = Launch(self._env, self._projects, self._gpus, preload, self._python_path, overlays)
+        return Session(self._host.backends[self._env.backend], launch)
+
+
+def _lacks(cell: Cell, tool: str) -> Attempt:
+    message = f"{cell.case.name} is run by {tool}, and {cell.env.name} has no {tool}"
+    return Attempt("unavailable", f"{message}\nInstall it, or add it to `packages`.")
+
+
+def _after_loss(lost: AgentLostError, log: str, session: Session, trial: Trial) -> Attempt:
+    """Blame the case only on its second try, alone: a connection may just drop."""
+    if not trial.had_trouble or (lost.code or 0) > 0:
+        return Attempt("error", f"the agent stopped: {last_exception(log)}", log=log)
+    how = f" with {signal_name(-lost.code)}" if lost.code else ""
+    message = f"the case killed the agent{how}"
+    return Attempt("crash", message, message, log=log, stack=session.stack)
+
+
+def _with_observations(attempt: Attempt, done: Done, cell: Cell, session: Session) -> Attempt:
+    """Add what the cell loaded, and a hint if it failed for something that was not brought."""
+    stack = dict(session.stack)
+    if libraries := libraries_among(done.seen.libraries):
+        stack["libraries"] = libraries
+    if done.seen.tf32:
+        stack["tf32"] = done.seen.tf32
+    message = attempt.message
+    if attempt.status == "fail" and not session.launch.overlays:
+        message += hint_for(message, done, cell)
+    mark = without_release(attempt.signature, stack.get("torch", ""))
+    return replace(attempt, message=message, signature=mark, stack=stack)

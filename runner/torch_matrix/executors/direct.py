@@ -1,0 +1,39 @@
+"""Runs a few cells again and again without the scheduler, while their GPUs stay leased."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from torch_matrix.executors.cell_runner import CellRunner
+from torch_matrix.executors.gpu_locks import GpuLocks
+from torch_matrix.executors.hosts import Host
+from torch_matrix.executors.leases import Leases
+from torch_matrix.executors.sessions import Sessions
+from torch_matrix.model.cell import Cell
+from torch_matrix.model.device import usable_together
+from torch_matrix.trials.options import Options, Progress
+from torch_matrix.util.cancel import Cancel
+
+
+@contextmanager
+def cell_runners(
+    cells: Sequence[Cell], hosts: Sequence[Host], sessions: Sessions, progress: Progress
+) -> Iterator[list[CellRunner]]:
+    """Yield a runner for each cell, whose environment must be built. They share one case."""
+    options, cancel, runners = Options(jobs=1, repeat=1), Cancel(), []
+    leased: set[Host] = set()
+    with ExitStack() as stack:
+        for cell in cells:
+            backend, column, file = cell.env.backend, cell.column, cell.case.file
+            host = next(h for h in hosts if h.can_reach(backend) and h.serves(backend, column))
+            if host not in leased and (gpus := host.gpus_of(column)):
+                count = min(usable_together(gpus), max(file.needs.gpus, file.max_gpus))
+                host.gpus = stack.enter_context(Leases().hold(gpus, count, False, None)).gpus
+                leased.add(host)
+            leases = Leases(locks=GpuLocks(is_wanted=False))
+            runners.append(
+                CellRunner(
+                    host, cell.env, column, [cell.case], sessions, leases, options, progress, cancel
+                )
+            )
+            stack.callback(runners[-1].release)
+        yield runners

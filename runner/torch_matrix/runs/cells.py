@@ -1,0 +1,80 @@
+"""A run, step by step: what is known already, what must be measured, and what can be predicted."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from torch_matrix.errors import HostError
+from torch_matrix.executors.base import Executor, Order
+from torch_matrix.executors.hosts import Host
+from torch_matrix.model.cell import Cell
+from torch_matrix.model.result import MEASURED, Result
+from torch_matrix.plan.conditions import why_skipped
+from torch_matrix.runs.before_building import notes_on_builds
+from torch_matrix.runs.recorder import Recorder
+from torch_matrix.runs.tally import Tally
+from torch_matrix.trials.attempt import Outcome
+from torch_matrix.trials.options import Progress
+
+
+def run_cells(
+    cells: Sequence[Cell],
+    hosts: Sequence[Host],
+    recorder: Recorder,
+    progress: Progress,
+    executor: Executor,
+) -> Tally:
+    """Give each cell a result: a stored one, a new one from `executor`, or a prediction."""
+    tally = Tally()
+    waiting = []
+    for cell in cells:
+        if cell.env.missing:
+            tally.results[cell] = recorder.record(cell, Outcome("unavailable", cell.env.missing))
+        elif not cell.column.present:
+            continue
+        elif reason := skip_reason(cell, hosts):
+            tally.results[cell] = recorder.record(cell, Outcome("skipped", reason))
+        elif stored := stored_result(cell, hosts, recorder):
+            tally.results[cell] = stored
+            if stored.status in MEASURED:
+                tally.reused_from.append(stored.finished)
+        else:
+            waiting.append(cell)
+
+    def record(cell: Cell, outcome: Outcome, host: Host | None) -> None:
+        tally.results[cell] = recorder.record(cell, outcome, host)
+        progress.finished(tally.results[cell])
+
+    progress.begin(len(waiting))
+    if waiting:
+        envs = list(dict.fromkeys(cell.env for cell in waiting))
+        for note in notes_on_builds(envs, hosts, recorder.settings):
+            progress.note(note)
+        key = partial(recorder.key, host=hosts[0])
+        executor.run(
+            Order(waiting, hosts, recorder.options, progress, record, recorder.store.folder, key)
+        )
+    tally.ran = sum(tally.results[cell].status in MEASURED for cell in waiting)
+    for cell in cells:
+        if cell not in tally.results:
+            tally.results[cell] = recorder.predict(cell)
+    return tally
+
+
+def skip_reason(cell: Cell, hosts: Sequence[Host]) -> str:
+    """Return why a cell is skipped, as far as that is known before anything is built."""
+    env = cell.env
+    gpus = max((len(h.gpus_of(cell.column)) for h in hosts if env.backend in h.backends), default=0)
+    return why_skipped(cell, gpus, env.torch, env.cuda)
+
+
+def stored_result(cell: Cell, hosts: Sequence[Host], recorder: Recorder) -> Result | None:
+    """Return a result of the cell that still holds on one of the hosts, if there is one."""
+    backend = cell.env.backend
+    for host in hosts:
+        if host.can_reach(backend) and host.serves(backend, cell.column, cell.case.file.needs.gpus):
+            try:
+                if result := recorder.reuse(cell, host):
+                    return result
+            except HostError as error:
+                host.down[backend] = error
+    return None

@@ -1,0 +1,275 @@
+"""From what was seen of a command to an attempt's status. This is the one place that sets it.
+
+The rules are tried in order, and the first that applies gives the verdict.
+"""
+
+import math
+import re
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from torch_matrix.agent.observation import TestRun
+from torch_matrix.agent.protocol import Done, Ready
+from torch_matrix.agent.series import Series
+from torch_matrix.analysis.error_text import LONGEST_MESSAGE, last_line, signature
+from torch_matrix.model.case import Case
+from torch_matrix.model.cell import Cell
+from torch_matrix.model.result import (
+    FAILING,
+    HINT,
+    Status,
+    Test,
+    failed_tests,
+    test_message,
+)
+from torch_matrix.trials.attempt import Attempt
+from torch_matrix.trials.causes import cause_of_failure, signal_name
+from torch_matrix.trials.losses import bad_loss
+
+_NO_SPACE = re.compile(r"No space left on device|Disk quota exceeded|file write failed")
+#: A small /dev/shm is the environment's own fault, and a finding.
+_SHARED_MEMORY = re.compile(r"(?i)\bshm\b|</torch_|shared.memory|SemLock|/multiprocessing/heap")
+_NEEDS_GPU = "needs a GPU: "
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that an attempt is judged by."""
+
+    cell: Cell
+    done: Done
+    #: What the agent found as it started.
+    ready: Ready
+    #: The run has a GPU column too, beside which the CPU is only a control.
+    has_gpu_column: bool
+    #: Asks why the driver no longer shows the cell's GPUs; "" if it does.
+    driver_problem: Callable[[], str]
+
+
+class Verdict(NamedTuple):
+    status: Status
+    message: str = ""
+    #: Default: that of the message.
+    signature: str = ""
+    location: str = ""
+
+
+def judge(evidence: Evidence) -> Attempt:
+    """Return the attempt that a command's end stands for."""
+    done, case = evidence.done, evidence.cell.case
+    tests = tuple(_test(run, evidence) for run in done.seen.tests or ())
+    verdict = _not_started(done, case) or _as_it_ended(evidence, tests)
+    for check in (_full_disk, _other_torch, _off_the_cpu, _off_the_gpu):
+        if overruled := check(evidence, verdict):
+            verdict = overruled
+            break
+    series, is_failing = _series(done, case), verdict.status in FAILING
+    return Attempt(
+        verdict.status,
+        verdict.message[:LONGEST_MESSAGE],
+        (verdict.signature or signature(verdict.message)) if is_failing else "",
+        round(done.seconds, 3),
+        done.log,
+        _last_values(series, case, verdict.status) | _values(done.notes.values),
+        tests=tests,
+        location=verdict.location,
+        artifacts=done.kept,
+        series=(series,) if series else (),
+        backward_losses={training.rank: training.first for training in done.seen.trainings},
+        peak_memory=done.peak_memory,
+        peak_gpu_memory=done.seen.peak_gpu_memory,
+        forked=done.forked,
+        unrun_tests=done.seen.defined_tests if done.seen.tests is None else None,
+    )
+
+
+def _not_started(done: Done, case: Case) -> Verdict | None:
+    if done.setup_error:
+        return Verdict("error", f"could not prepare the cell: {done.setup_error}")
+    if not done.start_error:
+        return None
+    program = case.command[0]
+    if "No such file" not in done.start_error or "/" in program:
+        return Verdict("fail", f"cannot start {program}: {done.start_error}")
+    remedy = "Add the package that has it to `packages` or `apt`, or with --with."
+    return Verdict("unavailable", f"the command {program!r} is not found\n{remedy}")
+
+
+def _as_it_ended(evidence: Evidence, tests: tuple[Test, ...]) -> Verdict:
+    done, case = evidence.done, evidence.cell.case
+    loss = bad_loss(done) if case.file.check_loss else None
+    if loss and (done.timed_out or done.code == 0) and done.notes.wrong is None:
+        remedy = "If that is as it should be, set `check_loss: false` in its case."
+        return Verdict("wrong", f"{loss.message}\n{HINT}{remedy}", loss.signature, loss.location)
+    if killed := _killed(done, tests, case.timeout):
+        return killed
+    if done.notes.wrong is not None:
+        return Verdict("wrong", done.notes.wrong)
+    if done.code:
+        return _failed(evidence, tests)
+    return _succeeded(done, tests)
+
+
+def _killed(done: Done, tests: tuple[Test, ...], timeout: float) -> Verdict | None:
+    deaths = [test["id"] for test in tests if test["status"] in ("crash", "timeout")]
+    stage = deaths[-1] if deaths else done.notes.stage
+    during = "" if stage is None else f" during: {stage}"
+    if done.timed_out:
+        message = f"no end after {timeout:g} s{during}"
+        return Verdict("timeout", message, signature(f"timeout{during}"))
+    if done.code == -signal.SIGKILL and done.out_of_memory:
+        return Verdict("crash", f"killed for memory (SIGKILL){during}", "killed for memory")
+    if done.code < 0:
+        cause, words = f"killed by {signal_name(-done.code)}", last_line(done.log)
+        # The allocator words one corruption in many ways, so only the signal is the signature.
+        return Verdict("crash", f"{cause}{during} ({words})" if words else cause + during, cause)
+    return None
+
+
+def _succeeded(done: Done, tests: tuple[Test, ...]) -> Verdict:
+    """The exit status is 0, which outranks what the command's tests did."""
+    if done.notes.skip is not None:
+        return Verdict("skipped", done.notes.skip)
+    if failed := failed_tests(tests):
+        first = test_message(failed[0])
+        return Verdict("pass", f"exit status 0, with {len(failed)} failing test(s): {first}")
+    if tests and all(test["status"] == "skipped" for test in tests):
+        return Verdict("skipped", f"every test was skipped: {tests[0]['message']}")
+    if done.seen.test_runner == "unittest" and not tests:
+        return Verdict("skipped", "no test was collected")
+    return Verdict("pass")
+
+
+def _failed(evidence: Evidence, tests: tuple[Test, ...]) -> Verdict:
+    done, case = evidence.done, evidence.cell.case
+    if failed := sorted(failed_tests(tests), key=lambda test: test["status"] != "crash"):
+        message = test_message(failed[0])[: LONGEST_MESSAGE - 100]
+        count = f"\n{HINT}{len(failed)} of {len(tests)} tests fail." if failed[1:] else ""
+        status: Status = "crash" if failed[0]["status"] == "crash" else "fail"
+        return Verdict(status, message + count, signature(message), failed[0].get("location", ""))
+    if refused := [test for test in tests if test["message"].startswith(_NEEDS_GPU)]:
+        return Verdict("skipped", f"{refused[0]['message']}\n{HINT}In {refused[0]['id']}.")
+    if done.seen.tests is not None and done.code == 5:  # The status of pytest and unittest alike.
+        if tests and all(test["status"] == "skipped" for test in tests):
+            return Verdict("skipped", f"every test was skipped: {tests[0]['message']}")
+        if not tests:
+            return Verdict("fail", "no test was collected")
+    cause = cause_of_failure(done, case.script.name if case.script else "\0")
+    message = cause.message[: LONGEST_MESSAGE - 100]
+    if cause.error and cause.error.refused_gpu and _may_skip_for_gpu(evidence, message):
+        return Verdict("skipped", _NEEDS_GPU + message)
+    where = f"\n{HINT}The first to fail was rank {cause.rank}." if cause.rank else ""
+    location = cause.error.location if cause.error else ""
+    return Verdict(
+        "crash" if cause.is_crash else "fail", message + where, signature(message), location
+    )
+
+
+def _may_skip_for_gpu(evidence: Evidence, error: str) -> bool:
+    """Whether torch's refusal to start CUDA makes a skip. A case may expect it as a failure."""
+    expected = (item.signature for item in evidence.cell.case.file.expect)
+    return not evidence.cell.column.is_gpu and not any(text and text in error for text in expected)
+
+
+def _test(run: TestRun, evidence: Evidence) -> Test:
+    """With no GPU in the run, a test that asks for one fails, as it does under pytest."""
+    test: Test = {"id": run.id, "status": run.status, "message": run.message[:LONGEST_MESSAGE]}  # type: ignore[typeddict-item]
+    if run.refused_gpu and evidence.has_gpu_column and _may_skip_for_gpu(evidence, run.message):
+        return test | {"status": "skipped", "message": _NEEDS_GPU + test["message"]}
+    if run.location:
+        test["location"] = run.location
+    if run.retried and run.status == "pass":
+        test["retried"] = run.retried[:LONGEST_MESSAGE]
+    return test
+
+
+def _full_disk(evidence: Evidence, verdict: Verdict) -> Verdict | None:
+    """Go by the disk itself. A script may have freed some of it on its way out."""
+    done = evidence.done
+    says_so = _NO_SPACE.search(verdict.message) and not _SHARED_MEMORY.search(done.log[-20_000:])
+    if done.code and not done.timed_out and done.least_free_bytes < (1 << (30 if says_so else 20)):
+        return Verdict("error", "the disk that holds the cell's files is full")
+    return None
+
+
+def _other_torch(evidence: Evidence, verdict: Verdict) -> Verdict | None:
+    others = set(evidence.done.seen.torch_files) - set(evidence.ready.torch_files)
+    if not others or "torch" not in evidence.ready.stack:
+        return None
+    folder = min(others).rpartition("/torch/")[0]
+    message = f"the command loaded the torch in {folder}, and not that of {evidence.cell.env.name}"
+    return Verdict("unavailable", f"{message}\nLet it start plain `python`, from PATH.")
+
+
+def _off_the_cpu(evidence: Evidence, verdict: Verdict) -> Verdict | None:
+    has_run = verdict.status == "pass" or verdict.status in FAILING
+    if has_run and evidence.done.seen.used_gpu and not evidence.cell.column.is_gpu:
+        return Verdict("skipped", "the script took a GPU for itself, so this is no CPU run")
+    return None
+
+
+def _off_the_gpu(evidence: Evidence, verdict: Verdict) -> Verdict | None:
+    """A pass in a GPU's column means that the GPU was used."""
+    is_proven = verdict.status == "pass" and evidence.done.seen.used_gpu
+    if not evidence.cell.column.is_gpu or is_proven:
+        return None
+    if problem := evidence.driver_problem():
+        return Verdict("error", f"the GPU was lost during the run: {problem}")
+    if verdict.status != "pass":
+        return None
+    if problem := evidence.ready.torch_problem:
+        return Verdict("unavailable", f"torch cannot use this GPU, so nothing ran on it: {problem}")
+    advice = "It ended well, on the CPU. Does it need a flag or a setting to choose CUDA?"
+    return Verdict("skipped", f"it never used the GPU\n{HINT}{advice}")
+
+
+def with_secrets_hidden(done: Done, hide: Callable[[str], str]) -> Done:
+    """Hide secrets in every text of a reply. This must come before any of them is cut."""
+    notes, seen = done.notes, done.seen
+    notes = notes._replace(
+        wrong=notes.wrong and hide(notes.wrong),
+        skip=notes.skip and hide(notes.skip),
+        stage=notes.stage and hide(notes.stage),
+        values={hide(name): number for name, number in notes.values.items()},
+        series={hide(name): points for name, points in notes.series.items()},
+        bad_losses=[loss._replace(name=hide(loss.name)) for loss in notes.bad_losses],
+    )
+    tests = seen.tests and [
+        test._replace(id=hide(test.id), message=hide(test.message), retried=hide(test.retried))
+        for test in seen.tests
+    ]
+    errors = [error._replace(text=hide(error.text)) for error in seen.errors]
+    seen = seen._replace(errors=errors, tests=tests, exit_text=hide(seen.exit_text))
+    return done._replace(log=hide(done.log), notes=notes, seen=seen)
+
+
+def _series(done: Done, case: Case) -> Series:
+    """Return the printed numbers. A suite's losses are of many tests, and make no curve."""
+    return {
+        name: [(position, number) for position, number in points]
+        for name, points in done.notes.series.items()
+        if name in case.file.values or (done.seen.tests is None and name not in done.notes.values)
+    }
+
+
+def _last_values(series: Series, case: Case, status: Status) -> dict[str, float]:
+    """Return where each series ends. The loss at which a cell happened to stop says nothing."""
+    return {
+        name: last
+        for name, points in series.items()
+        if points and (last := points[-1][1]) is not None
+        if status == "pass" or name in case.file.values
+    }
+
+
+def _values(texts: dict[str, str]) -> dict[str, float]:
+    """Return the recorded numbers. JSON has no NaN, so one that ends so is left out."""
+    values = {}
+    for name, text in texts.items():
+        with suppress(ValueError):
+            if name.strip() and math.isfinite(float(text)):
+                values[name.strip()[:200]] = float(text)
+    return values

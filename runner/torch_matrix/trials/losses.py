@@ -1,0 +1,43 @@
+"""Decides whether a command's loss went wrong.
+
+What it backpropagated decides. Printed numbers decide only for what had no backward pass.
+"""
+
+from typing import NamedTuple
+
+from torch_matrix.agent.protocol import Done
+from torch_matrix.agent.series import BadLoss
+
+#: A training that prints so many bad losses at its end, and backpropagates none, has stalled.
+_STALLED = 3
+
+
+class LossFault(NamedTuple):
+    message: str
+    signature: str
+    location: str = ""
+
+
+def bad_loss(done: Done) -> LossFault | None:
+    faults = [(training.fault, training.rank) for training in done.seen.trainings if training.fault]
+    if faults:
+        (step, value, location), rank = min(faults)
+        where = f" of rank {rank}" if rank else ""
+        message = f"the loss is {value} in step {step}{where}"
+        return LossFault(message, "the loss is not finite", location)
+    if done.seen.tests is not None:  # A test may print a NaN on purpose.
+        return None
+    for loss in done.notes.bad_losses:
+        if _had_no_backward_pass(loss, done):
+            message = f"the last printed {loss.name} is {loss.value}"
+            return LossFault(message, "the last printed loss is not finite")
+    return None
+
+
+def _had_no_backward_pass(loss: BadLoss, done: Done) -> bool:
+    trainings = done.seen.trainings
+    if not trainings or loss.is_validation:
+        return True
+    if any(training.skipped for training in trainings):  # One such step spoils a printed mean.
+        return False
+    return loss.was_finite and loss.times >= _STALLED  # As after `if loss.isnan(): continue`.

@@ -1,0 +1,58 @@
+"""How a run is carried out, and how it tells of its progress."""
+
+from dataclasses import dataclass
+
+from torch_matrix.errors import InputError
+from torch_matrix.model.case import Case
+from torch_matrix.model.result import Result
+
+
+@dataclass(frozen=True)
+class Options:
+    """How cells are run."""
+
+    #: Cells at once on a host. None is one on each GPU; on the CPU, one script or a few suites.
+    jobs: int | None = None
+    #: Overrides each case's own `repeat`.
+    repeat: int | None = None
+    rerun: bool = False
+    #: A new process for every cell.
+    fresh: bool = False
+    #: Cells at once on each GPU.
+    share_gpu: int = 1
+    #: A new process for every cell, from agents that could also fork.
+    fresh_cells: bool = False
+    #: Take stored passes of cells that are not sealed, too.
+    reuse: bool = False
+    #: The run has a GPU, beside which the CPU is only a control.
+    has_gpu_column: bool = False
+
+    def __post_init__(self) -> None:
+        for name, most in (("jobs", 512), ("repeat", 1000), ("share_gpu", 64)):
+            value = getattr(self, name)
+            if value is not None and not 1 <= value <= most:
+                raise InputError(f"{name} cannot be {value}", f"Give a number from 1 to {most}.")
+        if self.reuse and self.rerun:
+            raise InputError("--reuse and --rerun contradict each other", "Give one of them.")
+
+    def repeats(self, case: Case) -> int:
+        return self.repeat or case.file.repeat
+
+
+class Progress:
+    """Is told of a run as it goes, from any thread. Subclass it: this one shows nothing."""
+
+    def begin(self, to_run: int) -> None:
+        """So many more cells are about to run."""
+
+    def building(self, name: str, doing: str) -> None:
+        """A build has reached a step. After a tab, `doing` has a detail that changes often."""
+
+    def built(self, name: str, seconds: float, trouble: str) -> None:
+        """A build has ended. `trouble` is empty if it worked."""
+
+    def finished(self, result: Result) -> None:
+        """A cell has ended."""
+
+    def note(self, text: str) -> None:
+        """There is something that the user should know."""

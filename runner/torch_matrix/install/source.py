@@ -1,7 +1,6 @@
 """The files of a project that is to be built, and what they say about how to build it."""
 
 import os
-import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,17 +10,13 @@ from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
-from torch_matrix.errors import BuildError
+from torch_matrix.errors import BuildError, InputError
 from torch_matrix.project.own_output import is_report
 from torch_matrix.project.project import Project
+from torch_matrix.spec.document import toml_tables
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import digest, file_digest
 from torch_matrix.util.programs import run_program
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 #: A larger file is known by its size and time, not by its content.
 _LARGEST_READ = 1 << 20
@@ -95,11 +90,10 @@ class Source:
 
     @cached_property
     def _pyproject(self) -> dict[str, Any]:
-        path = self.folder / "pyproject.toml"
         try:
-            return tomllib.loads(path.read_text("utf-8-sig")) if path.is_file() else {}
-        except ValueError as error:
-            raise BuildError(f"{path} is not valid TOML: {error}") from None
+            return toml_tables(self.folder / "pyproject.toml")
+        except InputError as error:
+            raise BuildError(error.message) from None
 
     @property
     def build_system(self) -> BuildSystem:

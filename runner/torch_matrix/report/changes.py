@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
+from torch_matrix.analysis.error_text import signature
 from torch_matrix.analysis.findings import signature_of
 from torch_matrix.analysis.suites import Suite, is_judged_by_tests
 from torch_matrix.model.result import MEASURED, Result, Run
@@ -135,4 +136,6 @@ def _kind(old: Result, new: Result, tests: list[SuiteChange]) -> Kind | None:
     # A suite's own signature is that of its first failure, and changes when that one is fixed.
     if is_judged_by_tests(old) and is_judged_by_tests(new):
         return None
-    return None if are_one_signature(signature_of(old), signature_of(new)) else "fails_differently"
+    # The two runs may be of releases whose signatures leave out different numbers.
+    before, now = (signature(signature_of(cell)) for cell in (old, new))
+    return None if are_one_signature(before, now) else "fails_differently"

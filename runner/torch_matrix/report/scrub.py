@@ -8,7 +8,6 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from torch_matrix.analysis.error_text import signature as signature_of_text
 from torch_matrix.model.result import Result, Run, Test
 from torch_matrix.util.redact import without_credentials
 from torch_matrix.util.text import plain
@@ -142,11 +141,7 @@ class Scrubber:
 
 def are_one_signature(a: str, b: str) -> bool:
     """Return whether two signatures are the same, though either may have been scrubbed."""
-    if a == b:
-        return True
-    # Made again, since an earlier release kept counts in its signatures.
-    a, b = signature_of_text(a), signature_of_text(b)
-    return could_stand_for(a, b) or could_stand_for(b, a)
+    return a == b or could_stand_for(a, b) or could_stand_for(b, a)
 
 
 def could_stand_for(published: str, text: str) -> bool:

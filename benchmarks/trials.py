@@ -29,7 +29,7 @@ def milliseconds_of_trials(entry, count):
             times = []
             for _ in range(count + 1):
                 began = time.perf_counter()
-                assert trials.run(env, [subject], fresh=False)[subject].passes
+                assert trials.first([subject.cell(env)])[0].status == "pass"
                 times.append(1000 * (time.perf_counter() - began))
     return times[1:]  # The first one builds the environment and starts its agent.
 

@@ -99,7 +99,7 @@ def test_trials_share_one_agent_until_the_workspace_closes(project, plain):
     with Workspace(None) as workspace:
         env, trials = workspace.environment("plain"), Trials(workspace, "trials")
         (subject,) = subjects_of(workspace, choose_cases(workspace, []), {"local"}, "none")
-        (agent,) = {trials.run(env, [subject], fresh=f)[subject].logs[0] for f in (False, True)}
+        (agent,) = {run([subject.cell(env)])[0].read_log() for run in (trials.first, trials.again)}
         assert psutil.pid_exists(int(agent))
     assert not psutil.pid_exists(int(agent))
 

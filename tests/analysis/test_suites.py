@@ -6,10 +6,11 @@ from random import Random
 import pytest
 
 from tests.report.samples import NO_NUMPY, cell, run_of, suite, suite_run
-from torch_matrix.analysis.cell_runs import CellRuns, differ, paired
 from torch_matrix.analysis.chance import repeats_needed
 from torch_matrix.analysis.findings import find
+from torch_matrix.search.diff.cell_runs import CellRuns, differ, paired
 from torch_matrix.search.diff.sampling import is_confirmed, sample
+from torch_matrix.search.sampler import Sampler
 from torch_matrix.trials.attempt import join_runs
 
 
@@ -67,11 +68,9 @@ def test_a_flaky_test_is_seldom_given_a_cause_and_hides_no_steady_one(coins):
 
 
 def sampled(a, b):
-    def run(subjects, times):
-        sides = (CellRuns(tuple(suite(side()) for _ in range(times)), ("",)) for side in (a, b))
-        return {"unit": tuple(sides)}
-
-    return sample(run(["unit"], 1), run, 8)
+    sampler = Sampler(lambda sides: [suite(side()) for side in sides])
+    sampler.start([a, b])
+    return sample(sampler, {"unit": (a, b)}, 8)
 
 
 def test_a_diff_follows_the_test_that_differs_past_a_known_failure_and_a_flaky_one():

@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 
 from torch_matrix import catalog
-from torch_matrix.analysis.cell_runs import CellRuns, differ, flipped
 from torch_matrix.analysis.differences import Side, differences
 from torch_matrix.model.environment import Environment, Image, Interpreter
 from torch_matrix.model.result import Result
 from torch_matrix.plan.expand import environment_for
 from torch_matrix.search.diff import moves
+from torch_matrix.search.diff.cell_runs import CellRuns, differ, flipped
 from torch_matrix.search.twin import same_build
 
 CATALOG = catalog.load()

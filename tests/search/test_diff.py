@@ -175,7 +175,11 @@ def test_a_secret_may_be_the_cause_and_is_never_written(project):
     assert "set API_TOKEN as b does" in done.stdout
     assert "unset FROM_SHELL" in done.stdout
     kept = [p.read_text() for p in (project.folder / "reports").rglob("*") if p.is_file()]
-    assert not any("-secret" in text for text in (done.stdout, done.stderr, *kept))
+    assert not any(
+        f"{word}-secret" in text
+        for word in ("first", "second", "third")
+        for text in (done.stdout, done.stderr, *kept)
+    )
 
 
 def test_the_table_of_a_run_is_left_as_it_is(project):
@@ -196,6 +200,7 @@ def test_the_table_of_a_run_is_left_as_it_is(project):
         (["a", "gone", "--case", "none"], 2, "no case matches 'none'"),
         (["a", "gone", "--python", "python3"], 2, "--python is for"),
         (["--python", "nowhere"], 2, "no interpreter at nowhere"),
+        (["--python", sys.executable, "--case", "conv"], 2, "python has no torch"),
         (["a", "gone", "-f", "other.yaml"], 2, "other.yaml does not exist"),
         (["a", "gone"], 3, "no case could run in gone"),
     ],

@@ -3,11 +3,11 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from torch_matrix.analysis.narrowing import Narrowing
 from torch_matrix.install.graph import PackageGraph, moving_together
 from torch_matrix.install.releases import release_files
 from torch_matrix.install.target import Package
 from torch_matrix.model.environment import Environment
+from torch_matrix.search.narrowing import Narrowing
 from torch_matrix.settings import load_settings
 
 NAMES = [f"p{number}" for number in range(7)]

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from tests.support.simulate import bisect, diff
-from torch_matrix.analysis.printed import compare_printed
+from torch_matrix.search.diff.printed import compare_printed
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5, 0.9])

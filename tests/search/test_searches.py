@@ -1,12 +1,13 @@
 """The two searches, against planted answers."""
 
 import math
+from types import SimpleNamespace
 
 from hypothesis import given
 from hypothesis import strategies as st
 
-from torch_matrix.analysis.narrowing import MOST_SPOILERS, Narrowing
-from torch_matrix.analysis.release_search import find_boundary
+from torch_matrix.search.bisection import bisect
+from torch_matrix.search.narrowing import MOST_SPOILERS, Narrowing
 
 
 def narrow(size, answer):
@@ -78,11 +79,12 @@ def test_a_planted_break_is_found_round_unknown_releases(size, data):
     unknown = data.draw(st.sets(st.integers(0, size - 1))) - {0, size - 1}
     tried = []
 
-    def is_good(release):
-        tried.append(int(release))
-        return None if int(release) in unknown else int(release) < first_bad
+    def judge(release):
+        return None if release in unknown else release < first_bad
 
-    found = find_boundary([str(n) for n in range(size)], is_good)
+    oracle = SimpleNamespace(judge=judge, tells_apart=lambda good, bad: True)
+    names = [str(n) for n in range(size)]
+    found = bisect(names, int, oracle, lambda name, _: tried.append(int(name))).boundary
     good = max(set(range(first_bad)) - unknown)
     bad = min(set(range(first_bad, size)) - unknown)
     assert (found.good, found.bad) == (str(good), str(bad))

@@ -12,11 +12,11 @@ import pytest
 import torch_matrix
 from tests.report.samples import cell
 from tests.support.simulate import timed
-from torch_matrix.analysis.cell_runs import CellRuns
 from torch_matrix.analysis.differences import Side
 from torch_matrix.analysis.ratios import difference, t_quantile
 from torch_matrix.model.environment import Environment
 from torch_matrix.report.document import SCHEMA
+from torch_matrix.search.diff.cell_runs import CellRuns
 from torch_matrix.search.diff.diff import Diff
 from torch_matrix.search.diff.times import Times
 from torch_matrix.search.diff.verdict import verdict

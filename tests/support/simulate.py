@@ -1,15 +1,20 @@
 """Runs the rules that tell chance from a cause on made-up cases, without starting a process."""
 
+import math
 from dataclasses import replace
+from types import SimpleNamespace
 
 from tests.report.samples import cell, run_of
 from torch_matrix.analysis.backend_pairs import compare_backends
-from torch_matrix.analysis.cell_runs import CellRuns, differ
 from torch_matrix.analysis.chance import repeats_needed
+from torch_matrix.analysis.endings import error_of
 from torch_matrix.analysis.findings import find
-from torch_matrix.analysis.ratios import difference, is_settled, take_turns
-from torch_matrix.analysis.release_trials import ReleaseTrials
+from torch_matrix.analysis.ratios import difference, is_settled
+from torch_matrix.search import bisection
+from torch_matrix.search.diff.cell_runs import differ
 from torch_matrix.search.diff.sampling import is_confirmed, sample
+from torch_matrix.search.oracle import FailureOracle
+from torch_matrix.search.sampler import Sampler
 
 
 def grid(size, cases=1):
@@ -54,14 +59,13 @@ def names_anything(run):
 def diff(rates, random, cells=1, repeat=8, seconds=0.1):
     """Return whether a diff of two sides with these failure rates names one, and its runs."""
 
-    def ending(rate, times):
-        statuses = ["fail" if random.random() < rate else "pass" for _ in range(times)]
-        return CellRuns(tuple(cell(status, seconds=seconds) for status in statuses), ("",))
-
-    def run(subjects, times):
-        return {s: (ending(rates[0], times), ending(rates[1], times)) for s in subjects}
-
-    endings = sample(run(range(cells), 1), run, repeat)
+    passed, failed = (cell(status, seconds=seconds) for status in ("pass", "fail"))
+    sampler = Sampler(
+        lambda keys: [failed if random.random() < rates[side] else passed for _, side in keys]
+    )
+    sides = {subject: ((subject, 0), (subject, 1)) for subject in range(cells)}
+    sampler.start(key for both in sides.values() for key in both)
+    endings = sample(sampler, sides, repeat)
     named = any(differ(*pair) or is_confirmed(s, endings) for s, pair in endings.items())
     return named, sum(len(side.results) for pair in endings.values() for side in pair)
 
@@ -72,20 +76,15 @@ def bisect(rates, random, budget=1000):
     The ends are as stated in their first runs. `budget` is how many repeats there is time for.
     """
     releases = [str(number) for number in range(len(rates))]
-    ends = {releases[0]: True, releases[-1]: False}
+    passed, failed = (cell(status, seconds=1) for status in ("pass", "fail"))
 
-    def run(release, times):
-        return [random.random() >= rates[int(release)] for _ in range(times)]
+    def run(names):
+        return [passed if random.random() >= rates[int(name)] else failed for name in names]
 
-    def again(times):
-        nonlocal budget
-        if sum(times.values()) > budget:
-            return {}
-        budget -= sum(times.values())
-        return {release: run(release, count) for release, count in times.items()}
-
-    trials = ReleaseTrials(releases, lambda r: [ends[r]] if r in ends else run(r, 1), again)
-    return trials.search(), sum(map(len, trials.runs.values()))
+    sampler = Sampler(run, seconds=budget + 0.5)
+    sampler.runs |= {releases[0]: [passed], releases[-1]: [failed]}
+    answer = bisection.bisect(releases, str, FailureOracle(sampler, error_of(failed)))
+    return answer, sum(map(len, sampler.runs.values()))
 
 
 def timed(factor, noise, random):
@@ -96,12 +95,13 @@ def timed(factor, noise, random):
     """
     a, b, speed = [], [], [1.0]
 
-    def turn():
-        speed[0] *= random.lognormvariate(0, noise / 2)
-        for side, seconds in ((a, 1), (b, factor)):
-            stall = random.uniform(1, 2) if random.random() < 0.05 else 1
-            side.append(seconds * speed[0] * stall * random.lognormvariate(0, noise))
-        return True
+    def run(sides):
+        if len(a) == len(b):
+            speed[0] *= random.lognormvariate(0, noise / 2)
+        times, seconds = (b, factor) if sides == ["b"] else (a, 1)
+        stall = random.uniform(1, 2) if random.random() < 0.05 else 1
+        times.append(seconds * speed[0] * stall * random.lognormvariate(0, noise))
+        return [SimpleNamespace(seconds=times[-1])]
 
-    take_turns(turn, lambda: is_settled(a, b))
+    Sampler(run, seconds=math.inf).take_turns("ab", lambda: is_settled(a, b))
     return difference(a, b, "seconds"), len(a)

@@ -11,6 +11,7 @@ import pytest
 from torch_matrix.agent.tracing.text import strides_for, with_keyword
 from torch_matrix.search.trace.baseline import end_alike
 from torch_matrix.search.trace.compare import gap_between, gaps_beyond_rounding
+from torch_matrix.search.trace.messages import Place, RecordedCall, TracerMessage
 from torch_matrix.search.trace.reproducer import is_contiguous
 from torch_matrix.search.trace.watched import (
     MOST_RECORDED_BYTES,
@@ -29,7 +30,7 @@ def digest(values, dtype="float32", shape=None):
 
 
 def kinds(ours, theirs, autocast=()):
-    call = {"autocast": list(autocast), "tensors": []}
+    call = RecordedCall.model_construct(autocast=list(autocast), tensors=[])
     return [gap.kind for gap in gaps_beyond_rounding(call, {"out": ours}, {"out": theirs})]
 
 
@@ -88,7 +89,8 @@ def test_runs_part_where_they_jump_and_not_where_they_drift():
 
 def test_recorded_calls_stay_within_their_budget():
     watched = Watched()
-    room = [watched.take({"call": {}, "place": {}}, MOST_RECORDED_BYTES // 4) for _ in range(9)]
+    message = TracerMessage(call=RecordedCall.model_construct(), place=Place.model_construct())
+    room = [watched.take(message, MOST_RECORDED_BYTES // 4) for _ in range(9)]
     assert (len(watched.calls), room.count(True)) == (4, 3)
 
 

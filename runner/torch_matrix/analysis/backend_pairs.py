@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
-from torch_matrix.analysis.cell_runs import mark
+from torch_matrix.analysis.endings import end_alike, state_of
 from torch_matrix.analysis.findings import signature_of
 from torch_matrix.analysis.groups import grouped
 from torch_matrix.analysis.repeats import (
@@ -95,7 +95,7 @@ def compare_backends(run: Run) -> BackendVerdict | None:
             continue
         pairs = list(_pairs(cells, group_of))
         steady = [pair for pair in pairs if all(cell.status in _STEADY for cell in pair)]
-        same = sum(_end_alike(a, b) for a, b in steady)
+        same = sum(end_alike(a, b) and not _has_flaky_test(a) for a, b in steady)
         found = _differences([pair for pair in steady if not _fail_only_in_tests(pair)], cells)
         found += [c for pair in steady if _fail_only_in_tests(pair) for c in _test_difference(pair)]
         compared += same + len(found)
@@ -123,15 +123,8 @@ def _pairs(cells: list[Result], group_of: dict[str, int]) -> Iterator[Pair]:
                 yield a, b
 
 
-def _end_alike(a: Result, b: Result) -> bool:
-    """Return whether two cells end in one way, test by test, with no test that is flaky."""
-    if not _fail_only_in_tests((a, b)):
-        return mark(a) == mark(b)
-    first, second = (
-        {name: (own.status, own.signature) for name, own in Suite(cell).failures.items()}
-        for cell in (a, b)
-    )
-    return first == second and all(status != "flaky" for status, _ in first.values())
+def _has_flaky_test(cell: Result) -> bool:
+    return any(outcome.status == "flaky" for outcome in Suite(cell).failures.values())
 
 
 def _fail_only_in_tests(pair: Pair) -> bool:
@@ -148,7 +141,7 @@ def _test_difference(pair: Pair) -> list[Contrast]:
         a, b = first.outcome(name), second.outcome(name)
         if not a or not b or "flaky" in (a.status, b.status):
             continue
-        if (a.status, a.signature) != (b.status, b.signature):
+        if state_of(first, name) != state_of(second, name):
             views = first.view(name, a), second.view(name, b)
             failing, other = views if a.failed else views[::-1]
             chance = chance_of_split(Counts.of([failing]), Counts.of([other]))
@@ -162,7 +155,7 @@ def _differences(pairs: list[Pair], cells: list[Result]) -> list[Contrast]:
     counts = {outcome: Counts.of(group) for outcome, group in alike.items()}
     found = []
     for pair in pairs:
-        if mark(pair[0]) == mark(pair[1]):
+        if end_alike(*pair):
             continue
         other, failing = (counts[outcome] for outcome in sorted(map(_outcome, pair)))
         contrast = Contrast(pair, chance_of_split(failing, other))

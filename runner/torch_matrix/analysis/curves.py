@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from torch_matrix.agent.series import Point
-from torch_matrix.analysis.cell_runs import is_close, numbers_apart
+from torch_matrix.analysis.endings import is_close, numbers_apart
 from torch_matrix.analysis.groups import grouped
 from torch_matrix.analysis.repeats import MAX_CASES
 from torch_matrix.model.result import Result

@@ -1,7 +1,7 @@
 """Compares the time or the memory of two sides that took turns."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from statistics import fmean, median, stdev
@@ -82,13 +82,6 @@ def what_is_timed(forked: bool) -> str:
     if forked:
         return "A time is that of the whole case after `import torch`, with its other imports."
     return "A time is that of the whole case, with its imports."
-
-
-def take_turns(turn: Callable[[], bool], is_enough: Callable[[], bool]) -> None:
-    """Take turns until a look finds that they are enough, or `turn` returns False."""
-    for number in range(1, LOOKS[-1] + 1):
-        if not turn() or (number in LOOKS and is_enough()):
-            return
 
 
 @cache

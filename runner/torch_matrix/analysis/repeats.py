@@ -12,8 +12,6 @@ MAX_CHANCE = 0.01
 MIN_RUNS = 3
 #: Runs of one cell after which no more are asked for.
 MAX_RUNS = 8
-#: Seconds that a diff or a bisect may spend on repeats that were not asked for.
-MAX_SECONDS = 120
 #: Of a statement about many cases, so many are repeated.
 MAX_CASES = 3
 

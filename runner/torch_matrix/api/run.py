@@ -17,6 +17,7 @@ from torch_matrix.api.results import Results
 from torch_matrix.plan.programs import check_programs
 from torch_matrix.search.timed_run import time_cells
 from torch_matrix.search.timer import Timer
+from torch_matrix.search.trials import Trials
 from torch_matrix.spec.flags import spec_for
 from torch_matrix.store.folder import PAGE
 from torch_matrix.trials.options import Options, Progress
@@ -60,7 +61,7 @@ def run(
     with Workspace(spec_for(as_path(file), flags), as_path(out), progress) as workspace:
         then = None
         if time:
-            then = partial(time_cells, workspace, Timer(workspace, "time", options.fresh))
+            then = partial(time_cells, workspace, Timer(Trials(workspace, "time", options)))
         plan = workspace.plan(gpu, as_list(env), as_list(case), shard)
         check_programs(plan.cells)
         table, tally = workspace.run(plan, options, then)

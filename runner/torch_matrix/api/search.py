@@ -16,12 +16,12 @@ from torch_matrix.api.arguments import (
 )
 from torch_matrix.errors import InputError
 from torch_matrix.search.bisect import result as bisect_result
-from torch_matrix.search.bisect.plan import Question, command_to_repeat, run_bisect
+from torch_matrix.search.bisect.plan import BisectFlags, command_to_repeat, run_bisect
 from torch_matrix.search.bisect.releases import Where
 from torch_matrix.search.diff import result as diff_result
 from torch_matrix.search.diff.diff import run_diff
 from torch_matrix.search.subjects import choose_cases, subjects_of
-from torch_matrix.search.timer import Timer
+from torch_matrix.search.timer import check_can_time
 from torch_matrix.search.trials import Trials
 from torch_matrix.search.twin import current_interpreter, twin_backend
 from torch_matrix.spec.environment_file import is_environment_file
@@ -88,8 +88,9 @@ def diff(
         cases = choose_cases(workspace, as_list(case))
         backends = {a.backend, b.backend if b else twin_backend(workspace)}
         subjects = subjects_of(workspace, cases, backends, gpu)
-        timer = Timer(workspace, "diff") if time else None
-        found = run_diff(Trials(workspace, "diff"), a, b, subjects, repeat, timer)
+        if time:
+            check_can_time(workspace)
+        found = run_diff(Trials(workspace, "diff"), a, b, subjects, repeat, time)
         given = public_arguments(spec.arguments, spec.variables)
         names = environments if len(environments) == 2 else ("ENV_A", "ENV_B")
         found.trace_words = [*names, *(["-f", os.fspath(file)] if file else []), *given]
@@ -137,11 +138,12 @@ def bisect(
     if bool(name) == bool(flags.command):
         raise InputError("a bisect takes one case", "Name it, or end the line with `-- COMMAND`.")
     where = Where(env, torch, backend, cuda, python)
-    question = Question(name, good, bad, where, gpu, package, git, date, test, value, slower)
+    question = BisectFlags(name, good, bad, where, gpu, package, git, date, test, value, slower)
     spec = spec_for(
         as_path(file), flags, needs_environments=False, with_project=not question.moves_torch
     )
     with Workspace(spec, as_path(out), progress) as workspace:
-        found, counts = run_bisect(workspace, question, options)
+        trials = Trials(workspace, "bisect", options)
+        found = run_bisect(trials, question)
     again = command_to_repeat(workspace, question, options, found, as_path(file))
-    return bisect_result.of(found, counts, again)
+    return bisect_result.of(found, trials, again)

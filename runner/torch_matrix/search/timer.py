@@ -1,23 +1,16 @@
 """Times cells: one at a time, after all builds and a warm-up, and in turns."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
 
-from torch_matrix.analysis.ratios import (
-    LEAST_GAPS,
-    Ratio,
-    difference,
-    is_settled,
-    ratio_of,
-    take_turns,
-)
-from torch_matrix.analysis.repeats import MAX_SECONDS
+from torch_matrix.analysis.ratios import LEAST_GAPS, Ratio, difference, is_settled, ratio_of
 from torch_matrix.errors import InputError
 from torch_matrix.model.cell import Cell
 from torch_matrix.model.result import Result
-from torch_matrix.trials.options import Options
+from torch_matrix.search.sampler import Sampler
+from torch_matrix.search.trials import Trials
 from torch_matrix.workspace import Workspace
 
 
@@ -68,68 +61,47 @@ class Turns:
         return all(is_settled(fastest, side, pairs) for side in sides if side is not fastest)
 
 
+@dataclass(frozen=True)
 class Timer:
-    """Measures through a workspace, and stores each run under `folder`."""
+    """Times cells. `clock` names a value that the case prints, to stand for the cell's time."""
 
-    def __init__(
-        self, workspace: Workspace, folder: str, never_fork: bool = False, clock: str = ""
-    ) -> None:
-        """`clock` names a value that the case prints, to be used in place of the cell's time."""
-        if workspace.spec.file.slurm:
-            raise InputError(
-                "time cannot be measured through Slurm, whose jobs land on different nodes",
-                "Leave `slurm` out of the matrix file, and run matrix inside one allocation.",
-            )
-        self._workspace, self._folder, self.clock = workspace, folder, clock
-        self._options = Options(jobs=1, repeat=1, rerun=True, fresh=never_fork)
-        #: How many cells it has run.
-        self.count = 0
+    trials: Trials
+    clock: str = ""
+
+    def __post_init__(self) -> None:
+        check_can_time(self.trials.workspace)
 
     def measure(
         self, cells: Sequence[Cell], is_enough: Callable[[Turns], bool] = Turns.are_settled
     ) -> Turns:
         """Run the cells in turns until `is_enough`, or until more turns would take too long."""
-        turns = Turns([[] for _ in cells], self.clock)
-        options = self._options
-        # The warm-up also builds, so no build is left for the turns.
-        if not self._turn(cells, turns, options):
-            return turns
-        if len({results[0].forked for results in turns.results}) > 1:
-            options = replace(options, fresh_cells=True)  # Else one side's time has torch's import.
-            if not self._turn(cells, turns, options):
-                return turns
-        turns.results = [[] for _ in cells]
+        cells = [replace(cell, is_timed=True) for cell in cells]
+        # Where only some are forked, the times of the others would hold the import of torch.
+        for fresh in (False, True):
+            # The warm-up also builds, so no build is left for the turns.
+            warm_up = self._turns([self.trials.again([cell], fresh) for cell in cells])
+            if warm_up.failed:
+                return warm_up
+            if len({result.forked for (result,) in warm_up.results}) == 1:
+                break
+        sampler = Sampler(partial(self.trials.again, fresh=fresh))
+        results = [sampler.runs[cell] for cell in cells]
+        sampler.take_turns(cells, lambda: is_enough(self._turns(results)), self._is_usable)
+        return self._turns(results)
 
-        def is_over() -> bool:
-            spent = sum(result.seconds for results in turns.results for result in results)
-            return is_enough(turns) or 2 * spent > MAX_SECONDS
+    def _turns(self, results: list[list[Result]]) -> Turns:
+        runs = ((side, run) for side, own in enumerate(results) for run in own)
+        return Turns(
+            results, self.clock, next((r for r in runs if not self._is_usable(r[1])), None)
+        )
 
-        take_turns(lambda: self._turn(cells, turns, options), is_over)
-        return turns
-
-    def is_slower(self, quick: Cell, cell: Cell, factor: float) -> tuple[bool | None, Turns]:
-        """Return whether `cell` takes `factor` times as long as `quick`; None if one fails."""
-
-        def is_clear(turns: Turns) -> bool:
-            return not turns.ratio.low <= factor <= turns.ratio.high
-
-        turns = self.measure([quick, cell], is_clear)
-        return None if turns.failed else turns.ratio.value >= factor, turns
-
-    def _turn(self, cells: Sequence[Cell], turns: Turns, options: Options) -> bool:
-        """Run each cell once, and return whether all passed. The order flips from turn to turn."""
-        order = list(enumerate(cells))
-        for side, cell in order[::-1] if len(turns.results[0]) % 2 else order:
-            timed = replace(cell, is_timed=True)
-            result = self._workspace.run_cells([timed], options, self._folder).results[timed]
-            self.count += 1
-            if result.status != "pass" or (self.clock and self.clock not in result.values):
-                turns.failed = side, result
-                return False
-            turns.results[side].append(result)
-        return True
+    def _is_usable(self, result: Result) -> bool:
+        return result.status == "pass" and (not self.clock or self.clock in result.values)
 
 
-def halfway(ratio: Ratio) -> float:
-    """Return the factor that parts the cells like a ratio's quick side from those like its slow."""
-    return math.sqrt(max(ratio.value, 1 / ratio.value))
+def check_can_time(workspace: Workspace) -> None:
+    if workspace.spec.file.slurm:
+        raise InputError(
+            "time cannot be measured through Slurm, whose jobs land on different nodes",
+            "Leave `slurm` out of the matrix file, and run matrix inside one allocation.",
+        )

@@ -1,44 +1,57 @@
-"""Runs the trials of a search through its workspace."""
+"""Runs the cells of a search. Every search runs them here."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from torch_matrix.analysis.cell_runs import CellRuns
 from torch_matrix.analysis.differences import Side
 from torch_matrix.backends.process import merged
+from torch_matrix.model.cell import Cell
 from torch_matrix.model.environment import Environment
-from torch_matrix.search.subjects import Subject
+from torch_matrix.model.result import Result
+from torch_matrix.search.sampler import Sampler
 from torch_matrix.trials.options import Options
 from torch_matrix.workspace import Workspace
 
+CellSampler = Sampler[Cell, Result]
+_ONCE = Options(jobs=1, repeat=1, rerun=True)
+
 
 class Trials:
-    """Runs cells one at a time, and never reuses a result. They are stored under `folder`."""
+    """Runs cells, stores them under `folder` within the results, and counts them."""
 
-    def __init__(self, workspace: Workspace, folder: str, never_fork: bool = False) -> None:
-        self.workspace, self._folder, self._never_fork = workspace, folder, never_fork
-        #: How many cells it has run.
-        self.count = 0
+    def __init__(self, workspace: Workspace, folder: str, options: Options = _ONCE) -> None:
+        """`options` are those of a cell's first run."""
+        self.workspace, self._folder, self.options = workspace, folder, options
+        #: Where first runs are stored.
+        self.first_folder = folder
+        #: How many first runs were made and reused, and how many further runs were made.
+        self.ran = self.reused = self.repeats = 0
 
-    def run(
-        self, env: Environment, subjects: Sequence[Subject], times: int = 1, fresh: bool = True
-    ) -> dict[Subject, CellRuns]:
-        """Run each subject so many times. With `fresh`, each run is a new process."""
-        # Each repeat is a cell of its own, so that its signature and its values are kept.
-        cells = {subject: [subject.cell(env) for _ in range(times)] for subject in subjects}
-        options = Options(jobs=1, repeat=1, rerun=True, fresh=self._never_fork, fresh_cells=fresh)
-        every = [cell for repeats in cells.values() for cell in repeats]
-        tally = self.workspace.run_cells(every, options, self._folder)
-        self.count += tally.ran
-        runs = {}
-        for subject, repeats in cells.items():
-            results = tuple(tally.results[cell] for cell in repeats)
-            # The repeats of a cell share one log file, which the next run overwrites.
-            runs[subject] = CellRuns(results, (results[-1].read_log(),))
-        return runs
+    def sampler(self) -> CellSampler:
+        """Return a sampler with a budget of its own."""
+        return Sampler(self.again, self.first)
 
-    def side(self, env: Environment, runs: CellRuns) -> Side:
-        """Return an environment as it really was in these runs."""
-        stack = self.workspace.store(self._folder).stack(runs.results[0].stack)
+    def first(self, cells: Sequence[Cell]) -> list[Result]:
+        """Run cells as `matrix run` does. A forked cell also tells which libraries it loaded."""
+        tally = self.workspace.run_cells(cells, self.options, self.first_folder)
+        self.ran += tally.ran
+        self.reused += tally.reused
+        return [tally.results[cell] for cell in cells]
+
+    def again(self, cells: Sequence[Cell], fresh: bool = True) -> list[Result]:
+        """Run cells one at a time, and reuse nothing.
+
+        With `fresh`, each is a new process, since forks share a hash seed and an address layout.
+        """
+        copies = [replace(cell) for cell in cells]  # One cell may be listed many times.
+        options = replace(_ONCE, fresh=self.options.fresh, fresh_cells=fresh)
+        tally = self.workspace.run_cells(copies, options, self._folder)
+        self.repeats += tally.ran
+        return [tally.results[cell] for cell in copies]
+
+    def side(self, env: Environment, result: Result) -> Side:
+        """Return an environment as it really was in one of its runs."""
+        stack = self.workspace.store(self._folder).stack(result.stack)
         variables = merged(stack.get("variables", {}) | self._inherited(env), env.variables)
         return Side(env, stack, variables)
 

@@ -7,7 +7,7 @@ from typing import Any, Dict, List, Tuple
 
 import torch
 
-from .source import NoSourceError, Source
+from .source import NoSourceError, SourceWriter
 from .tensors import tensors_in
 
 #: The name and the sign of each operator.
@@ -63,7 +63,7 @@ class Call:
         """Return the source of the module `m`, if the call has one."""
         return ""
 
-    def body(self, source: Source, is_whole: bool) -> List[str]:
+    def body(self, source: SourceWriter, is_whole: bool) -> List[str]:
         """Return lines that leave the result in `out`. With `is_whole`, `take` can use it."""
         if not self.args:
             return [f"out = {self.path}({source.arguments([], self._named)})"]
@@ -72,7 +72,7 @@ class Call:
             return [f"out = {first}.clone()", self._expression("out", source)]
         return [f"out = {self._expression(first, source)}"]
 
-    def _expression(self, first: str, source: Source) -> str:
+    def _expression(self, first: str, source: SourceWriter) -> str:
         rest = source.arguments(self.args[1:], self._named)
         return f"{self.path}({first}{', ' if rest else ''}{rest})"
 
@@ -113,7 +113,7 @@ class MethodCall(Call):
             return self.path == "__setitem__" or self._operator()[0] == "i"
         return self.path.endswith("_")
 
-    def _expression(self, first: str, source: Source) -> str:
+    def _expression(self, first: str, source: SourceWriter) -> str:
         if self.path == "__getitem__":
             return f"{first}[{source.index(self.args[1])}]"
         if self.path == "__setitem__":
@@ -130,7 +130,7 @@ class MethodCall(Call):
 class ReadCall(MethodCall):
     """`x.item()`, `print(x)` and the like, by which values leave torch."""
 
-    def body(self, source: Source, is_whole: bool) -> List[str]:
+    def body(self, source: SourceWriter, is_whole: bool) -> List[str]:
         raise NoSourceError
 
 
@@ -157,7 +157,7 @@ class ModuleCall(Call):
     def module(self) -> str:
         return str(MADE[self.owner]) + ("" if self.owner.training else ".eval()")
 
-    def body(self, source: Source, is_whole: bool) -> List[str]:
+    def body(self, source: SourceWriter, is_whole: bool) -> List[str]:
         arguments = source.arguments(self.args, self.kwargs)
         return [f"out = m({arguments}.clone())" if self.is_in_place else f"out = m({arguments})"]
 
@@ -169,7 +169,7 @@ class HiddenCall(Call):
     def name(self) -> str:
         return self.path
 
-    def body(self, source: Source, is_whole: bool) -> List[str]:
+    def body(self, source: SourceWriter, is_whole: bool) -> List[str]:
         raise NoSourceError
 
 
@@ -199,14 +199,14 @@ class OptimizerCall(Call):
             return list(group["params"])
         return sorted(group["params"], key=lambda p: (p.grad is None, p.numel() > 1 << 16))[:2]
 
-    def _lists(self, source: Source, is_whole: bool) -> Tuple[str, str]:
+    def _lists(self, source: SourceWriter, is_whole: bool) -> Tuple[str, str]:
         chosen = [p for group in self._groups() for p in self._chosen(group, is_whole)]
         values = ", ".join(source.of(p.detach()) for p in chosen)
         return f"[{values}]", f"[{', '.join(source.of(p.grad) for p in chosen)}]"
 
 
 class ZeroGradCall(OptimizerCall):
-    def body(self, source: Source, is_whole: bool) -> List[str]:
+    def body(self, source: SourceWriter, is_whole: bool) -> List[str]:
         values, grads = self._lists(source, is_whole)
         is_module = isinstance(self.args[0], torch.nn.Module)
         owner = "torch.nn.ParameterList(weights)" if is_module else "torch.optim.SGD(weights, 0.1)"
@@ -228,7 +228,7 @@ class StepCall(OptimizerCall):
     def name(self) -> str:
         return f"{type(self.args[0]).__name__}.step"
 
-    def body(self, source: Source, is_whole: bool) -> List[str]:
+    def body(self, source: SourceWriter, is_whole: bool) -> List[str]:
         optimizer = self.args[0]
         if optimizer not in MADE:
             raise NoSourceError
@@ -273,7 +273,7 @@ class SchedulerCall(Call):
     def name(self) -> str:
         return f"{type(self.args[0]).__name__}.step"
 
-    def body(self, source: Source, is_whole: bool) -> List[str]:
+    def body(self, source: SourceWriter, is_whole: bool) -> List[str]:
         scheduler = self.args[0]
         if scheduler not in MADE or self.args[1:] or self.kwargs:
             raise NoSourceError

@@ -9,7 +9,7 @@ import torch
 from . import settings, tensors
 from .calls import Call
 from .describe import MOST_BYTES, describe
-from .watcher import Site, Watcher, inside
+from .watcher import CallSite, Watcher, inside
 
 
 def _tensor_from(packed: Dict[str, Any]) -> Any:
@@ -46,7 +46,7 @@ class _Foreign(torch.autograd.Function):  # type: ignore[misc]
 class Swapper(Watcher):
     """Has the runner compute every call of the job's `site` elsewhere."""
 
-    def handle(self, call: Call, site: Site) -> Any:
+    def handle(self, call: Call, site: CallSite) -> Any:
         if site.name != self.job["site"]:
             return call.run()
         try:
@@ -106,7 +106,7 @@ def restored(value: Any, like: Any, method: str) -> Any:
 class Changer(Watcher):
     """Applies the job's `change` to every call of its `site`."""
 
-    def handle(self, call: Call, site: Site) -> Any:
+    def handle(self, call: Call, site: CallSite) -> Any:
         if site.name != self.job["site"]:
             return call.run()
         change, inputs = self.job["change"], call.inputs()

@@ -6,7 +6,7 @@ import torch
 
 from . import settings, tensors
 from .calls import Call
-from .source import NoSourceError, Source
+from .source import NoSourceError, SourceWriter
 
 #: A tensor with more elements is sampled. Indexes and masks compress well, and mean more whole.
 MOST_FLOATS = 1 << 15
@@ -17,7 +17,7 @@ MOST_BYTES = 256 << 20
 
 def describe(call: Call, is_whole: bool) -> Tuple[Dict[str, Any], List[Any]]:
     """Return the call as data, and its tensors in the order in which that lists them."""
-    source = Source()
+    source = SourceWriter()
     body, state = call.body(source, is_whole), call.state()
     named = source.tensors + [(f"m.{key}", tensor) for key, tensor in state.items()]
     if not all(tensors.is_plain(tensor) for _, tensor in named):

@@ -15,12 +15,12 @@ from . import tensors
 from .calls import Call, OptimizerCall, ReadCall, ZeroGradCall
 from .nodes import new_nodes
 from .uncaught import failed_use
-from .watcher import Site, Watcher, hook, inside
+from .watcher import CallSite, Watcher, hook, inside
 
 Place = Dict[str, Any]
 
 
-class Origin(NamedTuple):
+class NanSource(NamedTuple):
     place: Place
     #: `made`; `mask` for an infinity that was written on purpose or came with the data;
     #: `from_infinity` for a NaN made of such an infinity; `given` if an input had the NaN.
@@ -35,8 +35,8 @@ def _memory_of(tensor: Any) -> int:
 
 
 def _follow(
-    place: Place, makes_nan: bool, with_nan: List[Origin], with_inf: List[Origin]
-) -> Origin:
+    place: Place, makes_nan: bool, with_nan: List[NanSource], with_inf: List[NanSource]
+) -> NanSource:
     """Return the origin of a result, from those of the inputs that have NaN and infinity."""
     if with_nan:
         return with_nan[0]
@@ -45,7 +45,7 @@ def _follow(
             return origin._replace(turned=place) if makes_nan else origin
     if with_inf and not makes_nan:
         return with_inf[0]
-    return Origin(place, "from_infinity" if with_inf and place["inputs"] else "made")
+    return NanSource(place, "from_infinity" if with_inf and place["inputs"] else "made")
 
 
 def _in_words(error: Exception) -> str:
@@ -57,13 +57,13 @@ class Locator(Watcher):
 
     def __init__(self, job: Dict[str, Any]) -> None:
         super().__init__(job)
-        self._origins: Dict[int, Origin] = {}
+        self._origins: Dict[int, NanSource] = {}
         #: Leaves whose gradients will not be finite.
         self._leaves: List[Any] = []
-        self._last_in_backward: Optional[Origin] = None
+        self._last_in_backward: Optional[NanSource] = None
         self._entered: Optional[Place] = None
 
-    def handle(self, call: Call, site: Site) -> Any:
+    def handle(self, call: Call, site: CallSite) -> Any:
         if self.step < self.job["first_step"] or isinstance(call, ZeroGradCall):
             return call.run()
         place = self.place(call, site)
@@ -121,16 +121,21 @@ class Locator(Watcher):
             if not tensors.is_finite(tensor):
                 origin = self._origins.get(_memory_of(tensor))
                 if tensors.has_nan(tensor):
-                    with_nan.append(origin or Origin(place, "given"))
+                    with_nan.append(origin or NanSource(place, "given"))
                 else:
-                    with_inf.append(origin or Origin(place, "mask"))
+                    with_inf.append(origin or NanSource(place, "mask"))
         numbers = [a for a in [*call.args, *call.kwargs.values()] if isinstance(a, float)]
         if any(map(math.isinf, numbers)) or not call.inputs():
-            with_inf.append(Origin(place, "mask"))
+            with_inf.append(NanSource(place, "mask"))
         return with_nan, with_inf
 
     def _check(
-        self, call: Call, place: Place, outputs: List[Any], nan: List[Origin], inf: List[Origin]
+        self,
+        call: Call,
+        place: Place,
+        outputs: List[Any],
+        nan: List[NanSource],
+        inf: List[NanSource],
     ) -> None:
         shared = {_memory_of(tensor) for tensor in call.inputs()}
         for tensor in outputs:
@@ -166,12 +171,12 @@ class Locator(Watcher):
         self, place: Place, notes: Dict[str, Any], following: List[Any], made: Any, given: Any
     ) -> None:
         """A node has turned the gradients that it was `given` into those that it `made`."""
-        handed = notes.pop("origin", None) or Origin(place, "given")
+        handed = notes.pop("origin", None) or NanSource(place, "given")
         bad = [tensor for tensor in tensors.tensors_in(given) if not tensors.is_finite(tensor)]
         for gradient, target in zip(made, following):
             if target is None or not tensors.is_plain(gradient) or tensors.is_finite(gradient):
                 continue
-            origin = self._last_in_backward = handed if bad else Origin(place, "made")
+            origin = self._last_in_backward = handed if bad else NanSource(place, "made")
             if isinstance(target, dict):
                 target.setdefault("origin", origin)
             else:

@@ -27,7 +27,7 @@ _WATCHERS = {
     "locate": faults.Locator,
     "swap": changes.Swapper,
     "change": changes.Changer,
-    "time": timing.Timer,
+    "time": timing.CallTimer,
 }
 
 

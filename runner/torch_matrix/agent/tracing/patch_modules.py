@@ -11,7 +11,7 @@ import torch
 from . import calls
 from .calls import MADE
 from .patches import Function, lifted, patch, watched
-from .source import NoSourceError, Source
+from .source import NoSourceError, SourceWriter
 from .watcher import inside, thread
 
 #: torch's modules that were altered after they were constructed.
@@ -20,7 +20,7 @@ _edited: Any = weakref.WeakSet()
 _module_classes: Set[Any] = set()
 
 
-class _Arguments(Source):
+class _Arguments(SourceWriter):
     """A constructor's arguments may be torch's functions and modules, but no tensors."""
 
     def of(self, value: Any) -> str:

@@ -9,7 +9,7 @@ import torch
 from . import settings, tensors
 from .calls import Call, HiddenCall, ModuleCall, OptimizerCall, ReadCall
 from .describe import MOST_BYTES, describe
-from .watcher import Site, Watcher, hook
+from .watcher import CallSite, Watcher, hook
 
 MOST_KINDS = 64
 #: Looking at the values of a larger tensor, or of one on a GPU, would take too long.
@@ -60,7 +60,7 @@ class Recorder(Watcher):
         super().__init__(job)
         self._has_room = True
 
-    def handle(self, call: Call, site: Site) -> Any:
+    def handle(self, call: Call, site: CallSite) -> Any:
         is_random = call.kwargs.get("generator") is not None
         if self._has_room and not is_random and not isinstance(call, (ReadCall, HiddenCall)):
             try:
@@ -71,7 +71,7 @@ class Recorder(Watcher):
                 self.tell_once("skipped", site.name)
         return call.run()
 
-    def _is_wanted(self, call: Call, site: Site) -> bool:
+    def _is_wanted(self, call: Call, site: CallSite) -> bool:
         if "every_call" in self.job:
             return self.step in self.job["every_call"]
         count = site.count
@@ -95,7 +95,7 @@ class Recorder(Watcher):
 class Capture(Watcher):
     """Sends one call whole, and then the gradients that reach its results."""
 
-    def handle(self, call: Call, site: Site) -> Any:
+    def handle(self, call: Call, site: CallSite) -> Any:
         wanted = self.job["place"]
         if site.name != wanted["site"] or site.count != wanted["number"]:
             return call.run()
@@ -105,7 +105,7 @@ class Capture(Watcher):
         try:
             described = describe(call, is_whole=not isinstance(call, OptimizerCall))[0]
         except Exception:
-            described = {}
+            described = None
         self.send(captured=described)
         result = call.run()
         outputs = [tensor for tensor in call.outputs(result) if tensor.requires_grad]

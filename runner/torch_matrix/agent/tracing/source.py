@@ -14,7 +14,7 @@ class NoSourceError(Exception):
     """A value cannot be rebuilt in another environment."""
 
 
-class Source:
+class SourceWriter:
     """Collects the tensors of one call. One that is passed twice has one variable."""
 
     def __init__(self) -> None:

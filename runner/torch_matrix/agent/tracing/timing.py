@@ -6,7 +6,7 @@ from typing import Any, Callable, Dict, List, Optional
 
 from .calls import Call, OptimizerCall
 from .tensors import wait_for_gpu
-from .watcher import Site, Watcher, hook, inside
+from .watcher import CallSite, Watcher, hook, inside
 
 
 def _now() -> float:
@@ -14,7 +14,7 @@ def _now() -> float:
     return time.perf_counter()
 
 
-class Timer(Watcher):
+class CallTimer(Watcher):
     """A site's first call is kept apart, since it may load libraries or choose a kernel."""
 
     def __init__(self, job: Dict[str, Any]) -> None:
@@ -24,7 +24,7 @@ class Timer(Watcher):
         self._entered: Optional[str] = None
         self._since = 0.0
 
-    def handle(self, call: Call, site: Site) -> Any:
+    def handle(self, call: Call, site: CallSite) -> Any:
         if site.name not in self._totals:
             place = self.place(call, site)
             self._totals[site.name] = [place, 0, 0.0, 0.0]

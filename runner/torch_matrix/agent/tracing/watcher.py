@@ -50,7 +50,7 @@ def hook(function: Callable[..., None]) -> Callable[..., None]:
     return unseen
 
 
-class Site:
+class CallSite:
     """The calls of one function from one line outside torch."""
 
     def __init__(self, name: str) -> None:
@@ -88,8 +88,8 @@ class Watcher:
         self.has_scaler = False
         #: Set while torch runs the user's own backward functions or optimizer.
         self.phase = ""
-        self._sites: Dict[Any, Site] = {}
-        self._named_sites: Dict[str, Site] = {}
+        self._sites: Dict[Any, CallSite] = {}
+        self._named_sites: Dict[str, CallSite] = {}
         self._is_ours: Dict[Any, bool] = {}
         self._points: List[Tuple[str, int, float]] = []
         self._counts: Dict[str, int] = {}
@@ -102,7 +102,7 @@ class Watcher:
         site = self._sites.get(key)
         if site is None:
             name = f"{_plain_path(frame.f_code.co_filename)}:{frame.f_lineno} {call.name}"
-            site = self._sites[key] = self._named_sites.setdefault(name, Site(name))
+            site = self._sites[key] = self._named_sites.setdefault(name, CallSite(name))
         site.count += 1
         if isinstance(call, HiddenCall):
             self.tell_once("hidden", call.path)
@@ -113,7 +113,7 @@ class Watcher:
             self._read(call.args[0], site.name)
         return result
 
-    def handle(self, call: Call, site: Site) -> Any:
+    def handle(self, call: Call, site: CallSite) -> Any:
         """Run the call, and return its result."""
         return call.run()
 
@@ -196,7 +196,7 @@ class Watcher:
             self._told.add(topic + text)
             self.send(topic=topic, text=text)
 
-    def place(self, call: Call, site: Site) -> Dict[str, Any]:
+    def place(self, call: Call, site: CallSite) -> Dict[str, Any]:
         """Return where the running call is: in the code, in the model and in the run."""
         callers = traceback.walk_stack(self._outside_torch())
         return dict(
@@ -229,7 +229,7 @@ class Watcher:
             "name": name,
             "step": self.step,
             "file": _plain_path(os.path.abspath(user[0].f_code.co_filename)),
-            "line": user[1],
+            "line": user[1] or 0,
             "library": library,
             "module": _module_path(modules),
         }

@@ -1,63 +1,51 @@
-"""What a bisect measured, whatever it chose from and whatever it followed."""
+"""What a bisect follows, and what it found."""
 
 from dataclasses import dataclass, field
 
 from torch_matrix.analysis.ratios import Ratio
-from torch_matrix.analysis.release_search import Boundary
-from torch_matrix.analysis.release_trials import Runs
-from torch_matrix.model.result import Result
 from torch_matrix.search.bisect.blame import Blame
 from torch_matrix.search.bisect.candidates import Candidates
+from torch_matrix.search.bisection import Boundary
+from torch_matrix.search.oracle import BisectOracle, Evidence, TimeOracle
 from torch_matrix.search.subjects import Subject
-
-
-@dataclass(frozen=True)
-class Step:
-    """One candidate that was tried."""
-
-    name: str
-    #: One that failed as the bad end does, else the first.
-    result: Result
-    runs: Runs
+from torch_matrix.search.timer import Turns
 
 
 @dataclass
 class Bisection:
-    """The answer of one search, before it is put into words."""
+    """One search and its answer, before that is put into words."""
 
     candidates: Candidates
     subject: Subject
-    #: None where the runs do not show where the change is.
-    boundary: Boundary | None
-    #: Repeats rule out that the boundary is chance.
-    confirmed: bool
-    #: The oldest first.
-    steps: list[Step]
-    #: What was followed: an error, perhaps of one test, or a value, or the time.
+    oracle: BisectOracle
+    #: What is followed: an error, perhaps of one test, or a value, or the time.
     signature: str = ""
     test: str = ""
     value: str = ""
-    is_timed: bool = False
-    #: The time of the boundary's bad side over that of its good side.
-    ratio: Ratio | None = None
     #: Further cells that change between the ends.
     others: list[Subject] = field(default_factory=list)
+    #: None where the runs do not show where the change is.
+    boundary: Boundary | None = None
+    #: Repeats rule out that the boundary is chance.
+    confirmed: bool = False
+    #: The candidates that were tried, the oldest first.
+    tried: dict[str, Evidence] = field(default_factory=dict)
     blame: Blame | None = None
     notes: list[str] = field(default_factory=list)
 
-    def step(self, name: str) -> Step:
-        return next(step for step in self.steps if step.name == name)
+    @property
+    def is_timed(self) -> bool:
+        return isinstance(self.oracle, TimeOracle)
 
+    def turns(self, good: str, bad: str) -> Turns:
+        """Return the turns that the two ends took, or the two sides of the boundary."""
+        assert isinstance(self.oracle, TimeOracle)
+        a, b = (self.candidates.cell(self.subject, name) for name in (good, bad))
+        return self.oracle.turns[a, b]
 
-@dataclass
-class RunCounts:
-    """How many cells ran for the first time, were reused, and were repeated."""
-
-    ran: int = 0
-    reused: int = 0
-    repeats: int = 0
-
-
-def oldest_first(candidates: Candidates, steps: dict[str, Step]) -> list[Step]:
-    names = reversed(candidates.names) if candidates.is_backwards else candidates.names
-    return [steps[name] for name in names if name in steps]
+    @property
+    def ratio(self) -> Ratio | None:
+        """The time of the boundary's bad side over that of its good side."""
+        if not self.is_timed or not self.boundary:
+            return None
+        return self.turns(self.boundary.good, self.boundary.bad).ratio

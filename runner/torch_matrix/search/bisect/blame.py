@@ -1,17 +1,15 @@
 """Finds which of the packages that differ between a bisect's last two candidates matter."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
-from torch_matrix.analysis.narrowing import Narrowing
-from torch_matrix.analysis.release_search import Boundary
-from torch_matrix.model.environment import Environment
+from torch_matrix.model.cell import Cell
 from torch_matrix.search.bisect.candidates import Candidates
+from torch_matrix.search.bisection import Boundary
 from torch_matrix.search.diff.package_probes import PackageProbes
+from torch_matrix.search.narrowing import Narrowing
+from torch_matrix.search.oracle import Oracle, Verdict
+from torch_matrix.search.subjects import Subject
 from torch_matrix.workspace import Workspace
-
-#: Says whether an environment is good. The flag asks for enough runs to rule out chance.
-Judge = Callable[[Environment, bool], bool | None]
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,13 @@ class Blame:
         return [f"{name}=={self.versions[name][0]}" for name in names if self.versions[name][0]]
 
 
-def blame(workspace: Workspace, candidates: Candidates, boundary: Boundary, judge: Judge) -> Blame:
+def blame(
+    workspace: Workspace,
+    candidates: Candidates,
+    subject: Subject,
+    boundary: Boundary,
+    oracle: Oracle,
+) -> Blame:
     """Give the bad candidate ever fewer of the good one's packages."""
     bad, good = candidates.environment(boundary.bad), candidates.environment(boundary.good)
     probes = PackageProbes(workspace, bad, good)
@@ -45,19 +49,20 @@ def blame(workspace: Workspace, candidates: Candidates, boundary: Boundary, judg
         together = probes.together(some)
         return [name for name in names if name in together]
 
-    def is_good(some: list[str], confirm: bool = False) -> bool | None:
-        if some == names:  # That is the good candidate itself.
-            return True
-        title = f"{bad.name}-with-{'-'.join(some[:2])}" + (
-            f"-and-{len(some) - 2}" if some[2:] else ""
-        )
-        return judge(bad.with_layer(title, probes.layer(some)), confirm)
+    def cell_with(some: list[str]) -> Cell:
+        rest = f"-and-{len(some) - 2}" if some[2:] else ""
+        title = f"{bad.name}-with-{'-'.join(some[:2])}{rest}"
+        return subject.cell(bad.with_layer(title, probes.layer(some)))
+
+    def is_good(some: list[str]) -> Verdict:
+        return some == names or oracle.judge(cell_with(some))  # All make the good candidate.
 
     narrowing = Narrowing(is_good, complete)
     causes = narrowing.causes(names)
-    if not causes or not is_good(complete(causes), confirm=True):
+    moved = complete(causes)
+    if not causes or (moved != names and not oracle.confirm(cell_with(moved))):
         return Blame([], [], versions)
     later = probes.theirs if candidates.is_backwards else probes.ours
     named = candidates.to_blame(causes, later, boundary)
-    along = [name for name in complete(causes) if name not in named]
+    along = [name for name in moved if name not in named]
     return Blame(named, along, versions, bool(narrowing.tied(named)))

@@ -3,10 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 
-from torch_matrix.analysis.release_search import Boundary
 from torch_matrix.errors import InputError
 from torch_matrix.model.cell import Cell
 from torch_matrix.model.environment import Environment
+from torch_matrix.search.bisection import Boundary
 from torch_matrix.search.subjects import Subject
 
 
@@ -30,6 +30,7 @@ class Candidates(ABC):
         self.names = tuple(reversed(oldest_first) if self.is_backwards else oldest_first)
         self.backend = backend
         self._environments: dict[str, Environment] = {}
+        self._cells: dict[tuple[Subject, str], Cell] = {}
 
     @abstractmethod
     def _make_environment(self, name: str) -> Environment:
@@ -45,7 +46,10 @@ class Candidates(ABC):
         return subject
 
     def cell(self, subject: Subject, name: str) -> Cell:
-        return self.subject(subject, name).cell(self.environment(name))
+        """Return the same cell each time, since a sampler keeps its runs under it."""
+        if (subject, name) not in self._cells:
+            self._cells[subject, name] = self.subject(subject, name).cell(self.environment(name))
+        return self._cells[subject, name]
 
     def check_loaded(self, paths: Collection[str]) -> None:  # noqa: B027
         """Raise if a cell that opened these files did not run its candidate."""

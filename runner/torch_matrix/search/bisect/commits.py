@@ -6,13 +6,13 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from torch_matrix.analysis.release_search import Boundary
 from torch_matrix.errors import InputError
 from torch_matrix.model.case import Case
 from torch_matrix.model.environment import Environment
 from torch_matrix.project.project import Project
 from torch_matrix.search.bisect.candidates import Candidates
 from torch_matrix.search.bisect.repository import Repository
+from torch_matrix.search.bisection import Boundary
 from torch_matrix.search.subjects import Subject
 from torch_matrix.util.text import one_line
 

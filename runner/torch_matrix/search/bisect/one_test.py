@@ -1,10 +1,10 @@
-"""Lets a search follow one test of a suite, whatever the other tests do."""
+"""Lets a bisect follow one test of a suite, whatever the other tests do."""
 
 from dataclasses import replace
 
-from torch_matrix.analysis.error_text import signature
+from torch_matrix.analysis.suites import Suite
 from torch_matrix.errors import InputError
-from torch_matrix.model.result import FAILING, MEASURED, Result, Status
+from torch_matrix.model.result import FAILING, MEASURED, Result
 from torch_matrix.plan.conditions import is_test_named
 from torch_matrix.spec.document import suggest
 
@@ -26,21 +26,13 @@ def changed_tests(good: Result, bad: Result) -> list[str]:
     return [name for name in passing if name in failing or name.partition("::")[0] in failing]
 
 
-def result_of_test(result: Result, name: str) -> Result:
+def result_of_test(name: str, result: Result) -> Result:
     """Return a cell's result as if it had run only this test. A file that fails fails its tests."""
-    if result.status not in MEASURED:
+    # A cell may fail before any test, as when conftest.py does not import.
+    if result.status not in MEASURED or (result.status in FAILING and not result.tests):
         return result
-    by_id = {test["id"]: test for test in result.tests}
-    test = by_id.get(name) or by_id.get(name.partition("::")[0])
-    if test is None:
-        if result.status in FAILING and not result.tests:  # As when conftest.py does not import.
-            return result
-        return replace(result, status="skipped", message=f"{name} did not run", attempts=())
-    status = test["status"]
-    attempts: tuple[Status, ...] = (status,) * len(result.attempts)
-    if status == "flaky":
-        failed = int(test["failed"])
-        attempts = tuple("fail" if run < failed else "pass" for run in range(int(test["runs"])))
-    mark = signature(test["message"]) if status in FAILING else ""
-    message = test["message"]
-    return replace(result, status=status, message=message, signature=mark, attempts=attempts)
+    suite, file = Suite(result), name.partition("::")[0]
+    own = file if name not in suite.statuses and file in suite.failures else name
+    if outcome := suite.outcome(own):
+        return suite.view(own, outcome)
+    return replace(result, status="skipped", message=f"{name} did not run", attempts=())

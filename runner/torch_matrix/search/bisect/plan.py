@@ -4,30 +4,34 @@ import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from torch_matrix.backends.cleanup import TempFolder
 from torch_matrix.errors import InputError
 from torch_matrix.model.case import Case
-from torch_matrix.search.bisect.answer import Bisection, RunCounts
-from torch_matrix.search.bisect.bisect import Bisect
+from torch_matrix.search.bisect.answer import Bisection
 from torch_matrix.search.bisect.blame import blame
-from torch_matrix.search.bisect.by_time import TimeBisect
 from torch_matrix.search.bisect.candidates import Candidates
 from torch_matrix.search.bisect.commits import Commits
 from torch_matrix.search.bisect.days import Days
+from torch_matrix.search.bisect.follow import Follow
 from torch_matrix.search.bisect.one_value import with_pattern
 from torch_matrix.search.bisect.package_releases import PackageReleases
+from torch_matrix.search.bisect.prefetch import Prefetch
 from torch_matrix.search.bisect.releases import Releases, Where, fixed_environment
 from torch_matrix.search.bisect.repository import Repository
+from torch_matrix.search.bisection import bisect
 from torch_matrix.search.subjects import Subject, choose_cases, subjects_of
+from torch_matrix.search.timer import check_can_time
+from torch_matrix.search.trials import Trials
 from torch_matrix.trials.options import Options
 from torch_matrix.util.redact import public_arguments
 from torch_matrix.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Question:
+class BisectFlags:
     """The flags of `matrix bisect` that say what is searched, and what is followed."""
 
     case: str
@@ -58,37 +62,36 @@ class Question:
         return self.package.lower() in ("", "torch") and not self.git and not self.date
 
 
-def run_bisect(
-    workspace: Workspace, question: Question, options: Options
-) -> tuple[Bisection, RunCounts]:
+def run_bisect(trials: Trials, question: BisectFlags) -> Bisection:
+    workspace = trials.workspace
     chosen = choose_cases(workspace, [question.case] if question.case else [])
     if len(names := dict.fromkeys(case.name for case, _ in chosen)) > 1:
         remedy = f"Name one: {', '.join(names)}."
         raise InputError(f"{question.case!r} matches {len(names)} cases", remedy)
-    case, counts = with_pattern(chosen[0][0], question.value), RunCounts()
+    case = with_pattern(chosen[0][0], question.value)
     with _candidates(workspace, question, case) as candidates:
+        trials.first_folder = candidates.folder
         cases = [(case, params) for _, params in chosen]
         subjects = subjects_of(workspace, cases, {candidates.backend}, question.gpu)
-        found = _search(workspace, question, options, counts, candidates, subjects)
+        found = _search(trials, question, candidates, subjects)
         while found.boundary and (finer := found.candidates.within(found.boundary)):
             same_test = replace(question, test=found.test)
             try:
-                inner = _search(workspace, same_test, options, counts, finer, [found.subject])
+                inner = _search(trials, same_test, finer, [found.subject])
             except InputError:  # The branch by itself does not show the change.
                 inner = None
             if not inner or not inner.boundary or inner.signature != found.signature:
                 found.notes.append("It is a merge, and its branch alone does not show the change.")
                 break
-            seen = {step.name for step in inner.steps}
-            outer = [step for step in found.steps if step.name not in seen]
-            found = replace(inner, steps=[*outer, *inner.steps], others=found.others)
+            outer = {name: seen for name, seen in found.tried.items() if name not in inner.tried}
+            found = replace(inner, tried=outer | inner.tried, others=found.others)
         if found.boundary:
             found.notes += found.candidates.notes(found.boundary)
-    return found, counts
+    return found
 
 
 @contextmanager
-def _candidates(workspace: Workspace, question: Question, case: Case) -> Iterator[Candidates]:
+def _candidates(workspace: Workspace, question: BisectFlags, case: Case) -> Iterator[Candidates]:
     good, bad = question.good, question.bad
     if question.moves_torch:
         yield Releases(workspace, good, bad, question.where)
@@ -111,27 +114,47 @@ def _candidates(workspace: Workspace, question: Question, case: Case) -> Iterato
 
 
 def _search(
-    workspace: Workspace,
-    question: Question,
-    options: Options,
-    counts: RunCounts,
-    candidates: Candidates,
-    subjects: Sequence[Subject],
+    trials: Trials, question: BisectFlags, candidates: Candidates, subjects: Sequence[Subject]
 ) -> Bisection:
-    value = question.value.partition("=")[0]
-    search: Bisect | TimeBisect
-    if question.slower:
-        search = TimeBisect(workspace, candidates, options, counts, question.slower, value)
-    else:
-        search = Bisect(workspace, candidates, options, counts, question.test, value)
-    found = search.run(subjects)
+    found = _follow(trials, question, candidates, subjects)
+    oracle, cell_of = found.oracle, partial(candidates.cell, found.subject)
+    prefetch = Prefetch(trials.workspace, candidates)
+    try:
+        # A build would disturb the measurement of a time.
+        answer = bisect(
+            candidates.names, cell_of, oracle, None if found.is_timed else prefetch.prepare
+        )
+    finally:
+        prefetch.stop()
+    found.boundary, found.confirmed = answer.boundary, answer.confirmed
+    oldest_first = answer.tried[::-1] if candidates.is_backwards else answer.tried
+    found.tried = {name: oracle.evidence(cell_of(name)) for name in oldest_first}
     if found.boundary and candidates.moves_packages:
-        found.blame = blame(workspace, candidates, found.boundary, search.is_good)
+        between = oracle.between(cell_of(found.boundary.good), cell_of(found.boundary.bad))
+        found.blame = blame(trials.workspace, candidates, found.subject, found.boundary, between)
     return found
 
 
+def _follow(
+    trials: Trials, question: BisectFlags, candidates: Candidates, subjects: Sequence[Subject]
+) -> Bisection:
+    sampler, value = trials.sampler(), question.value.partition("=")[0]
+    if trials.options.repeat == 1:
+        sampler.seconds_left = 0
+    if question.slower:
+        check_can_time(trials.workspace)
+    follow = Follow(sampler, candidates, subjects)
+    if question.slower:
+        return follow.time(trials, question.slower, value)
+    return follow.value(value) if value else follow.failure(question.test)
+
+
 def command_to_repeat(
-    workspace: Workspace, question: Question, options: Options, found: Bisection, file: Path | None
+    workspace: Workspace,
+    question: BisectFlags,
+    options: Options,
+    found: Bisection,
+    file: Path | None,
 ) -> str:
     """Return the command that runs the two deciding candidates again."""
     subject, candidates, where = found.subject, found.candidates, question.where

@@ -43,19 +43,16 @@ class Prefetch:
         self._workspace, self._candidates = workspace, candidates
         self._builds: dict[str, _Build] = {}
 
-    def wait_for(self, name: str) -> None:
-        """Let this candidate's build end, if one has begun, and stop all others."""
+    def prepare(self, name: str, upcoming: Iterable[str]) -> None:
+        """Let this candidate's build end, if one has begun, and build only the upcoming ones."""
         wanted = self._builds.pop(name, None)
         self.stop()
         if wanted:
             self._builds[name], wanted.shown = wanted, self._workspace.progress
             wanted.thread.join()
-
-    def start(self, names: Iterable[str]) -> None:
         # On a cluster, the machine that submits the jobs is not ours to keep busy.
-        for name in () if self._workspace.spec.file.slurm else names:
-            if name not in self._builds:
-                self._builds[name] = _Build(self._workspace, self._candidates, name)
+        for other in () if self._workspace.spec.file.slurm else upcoming:
+            self._builds[other] = _Build(self._workspace, self._candidates, other)
 
     def stop(self) -> None:
         builds, self._builds = self._builds.values(), {}

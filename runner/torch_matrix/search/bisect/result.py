@@ -3,13 +3,14 @@
 import json
 from dataclasses import asdict, dataclass, field
 
-from torch_matrix.analysis.cell_runs import is_close
-from torch_matrix.analysis.ratios import Ratio
-from torch_matrix.analysis.release_search import Boundary
-from torch_matrix.analysis.release_trials import judge
+from torch_matrix.analysis.endings import is_close
+from torch_matrix.analysis.ratios import Ratio, what_is_timed
 from torch_matrix.analysis.wording import listed
-from torch_matrix.search.bisect.answer import Bisection, RunCounts, Step
+from torch_matrix.search.bisect.answer import Bisection
 from torch_matrix.search.bisect.blame import Blame
+from torch_matrix.search.bisection import Boundary
+from torch_matrix.search.oracle import Evidence
+from torch_matrix.search.trials import Trials
 from torch_matrix.util.text import counted, one_line
 from torch_matrix.util.versions import minor
 
@@ -88,7 +89,7 @@ class BisectResult:
         return "\n".join(lines)
 
 
-def of(found: Bisection, counts: RunCounts, command: str) -> BisectResult:
+def of(found: Bisection, trials: Trials, command: str) -> BisectResult:
     boundary, candidates = found.boundary, found.candidates
     return BisectResult(
         good=boundary.good if boundary else None,
@@ -102,11 +103,11 @@ def of(found: Bisection, counts: RunCounts, command: str) -> BisectResult:
         signature=found.signature,
         verdict=_verdict(found),
         command=command,
-        releases=[_tried(found, step) for step in found.steps],
+        releases=[_tried(found, name, seen) for name, seen in found.tried.items()],
         notes=_notes(found),
-        ran=counts.ran,
-        reused=counts.reused,
-        repeats=counts.repeats,
+        ran=trials.ran,
+        reused=trials.reused,
+        repeats=trials.repeats,
         package=candidates.package or None,
         causes=_causes(found),
         pin=_pin(found) or None,
@@ -116,16 +117,16 @@ def of(found: Bisection, counts: RunCounts, command: str) -> BisectResult:
     )
 
 
-def _tried(found: Bisection, step: Step) -> TriedRelease:
+def _tried(found: Bisection, name: str, seen: Evidence) -> TriedRelease:
     return TriedRelease(
-        torch=step.name if found.candidates.package == "torch" else step.result.torch,
-        python=minor(step.result.python),
-        counts_as=_WORDS[judge(step.runs)],
-        status="flaky" if _is_flaky(step) else step.result.status,
-        runs=len(step.runs),
-        failed=0 if found.is_timed else step.runs.count(False),
-        message=step.result.message,
-        name=step.name,
+        torch=name if found.candidates.package == "torch" else seen.result.torch,
+        python=minor(seen.result.python),
+        counts_as=_WORDS[seen.verdict],
+        status="flaky" if seen.is_flaky else seen.result.status,
+        runs=len(seen.verdicts),
+        failed=0 if found.is_timed else seen.verdicts.count(False),
+        message=seen.result.message,
+        name=name,
     )
 
 
@@ -142,20 +143,17 @@ def _pin(found: Bisection) -> str:
 
 
 def _values(found: Bisection, boundary: Boundary) -> list[float]:
-    return [found.step(name).result.values[found.value] for name in (boundary.good, boundary.bad)]
+    return [found.tried[name].result.values[found.value] for name in (boundary.good, boundary.bad)]
 
 
 def _title(found: Bisection) -> str:
     return f"{found.test} in {found.subject.title}" if found.test else found.subject.title
 
 
-def _is_flaky(step: Step) -> bool:
-    return True in step.runs and False in step.runs
-
-
-def _failed(found: Bisection, step: Step) -> str:
-    runs = counted(len(step.runs), "run")
-    return f"{step.runs.count(False)} of {runs} on {found.candidates.short(step.name)}"
+def _failed(found: Bisection, name: str) -> str:
+    verdicts = found.tried[name].verdicts
+    runs = counted(len(verdicts), "run")
+    return f"{verdicts.count(False)} of {runs} on {found.candidates.short(name)}"
 
 
 def _doubt(found: Bisection) -> str:
@@ -166,11 +164,11 @@ def _doubt(found: Bisection) -> str:
             f"No {noun} is named: {_title(found)} is slower at the bad end, but no difference was "
             f"shown between the two {noun}s at which the search ended."
         )
-    from_good_end = found.steps[::-1] if found.candidates.is_backwards else found.steps
-    first = next(step for step in from_good_end if False in step.runs)
+    from_good_end = list(found.tried)[:: -1 if found.candidates.is_backwards else 1]
+    first = next(name for name in from_good_end if found.tried[name].verdict is False)
     what = f"its {found.value} moved in" if found.value else "it failed"
     start = f"{_title(found)} is flaky, and no {noun} is named: {what} {_failed(found, first)}"
-    if first is from_good_end[0]:
+    if first == from_good_end[0]:
         return f"{start}, which was given as good."
     return f"{start}, and the {noun}s that pass ran too few times to rule out chance."
 
@@ -181,7 +179,7 @@ def _verdict(found: Bisection) -> str:
     sentences, noun = [_change(found, found.boundary)], found.candidates.noun
     if found.blame:
         sentences.append(_blamed(found, found.blame))
-    if not found.confirmed and all(len(step.runs) == 1 for step in found.steps):
+    if not found.confirmed and all(len(seen.verdicts) == 1 for seen in found.tried.values()):
         sentences.append(f"Each {noun} ran once, so chance is not ruled out.")
     elif not found.confirmed:
         sentences.append(f"The {noun}s ran too few times to rule out chance.")
@@ -232,11 +230,13 @@ def _blamed(found: Bisection, blame: Blame) -> str:
 def _notes(found: Bisection) -> list[str]:
     notes = list(found.notes)
     if found.boundary:
-        good, bad = found.step(found.boundary.good), found.step(found.boundary.bad)
-        if _is_flaky(bad):
+        good, bad = found.boundary.good, found.boundary.bad
+        if found.is_timed:
+            notes[:0] = _about_time(found, found.boundary)
+        if found.tried[bad].is_flaky:
             counts = f"{_failed(found, bad)}, and {_failed(found, good)}"
             notes.append(f"It {'moves' if found.value else 'fails'} only at times: in {counts}.")
-        old, new = minor(good.result.python), minor(bad.result.python)
+        old, new = (minor(found.tried[name].result.python) for name in (good, bad))
         if old != new:
             notes.append(f"Python changes too, from {old} to {new}; --python holds it still.")
         if found.is_timed:
@@ -257,10 +257,22 @@ def _notes(found: Bisection) -> list[str]:
     return notes
 
 
+def _about_time(found: Bisection, boundary: Boundary) -> list[str]:
+    last = found.turns(boundary.good, boundary.bad)
+    whole = found.turns(found.candidates.names[0], found.candidates.names[-1]).ratio
+    notes = [] if last.clock else [what_is_timed(last.results[0][0].forked)]
+    if last.ratio.high < whole.low:
+        notes.append(f"Between the ends it is {whole}, so other changes add to it.")
+    for measure, words in (("peak_memory", "memory"), ("peak_gpu_memory", "memory on the GPU")):
+        if more := last.difference(measure):
+            notes.append(f"Its peak {words} changes too, to {more} as much.")
+    return notes
+
+
 def _other_steps(found: Bisection, boundary: Boundary) -> list[str]:
     """Say if the number has also changed elsewhere, so that the pin does not bring it back."""
     first = found.candidates.names[0]
-    start, last = (found.step(name).result.values[found.value] for name in (first, boundary.good))
+    start, last = (found.tried[name].result.values[found.value] for name in (first, boundary.good))
     if is_close(start, last):
         return []
     return [

@@ -6,23 +6,27 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
 
-from torch_matrix.analysis.cell_runs import CellRuns, flipped
 from torch_matrix.analysis.differences import Difference, Side, differences
-from torch_matrix.analysis.narrowing import Narrowing
+from torch_matrix.analysis.ratios import Ratio
 from torch_matrix.errors import BuildError
 from torch_matrix.install.layer import is_part_of_torch
+from torch_matrix.model.cell import Cell
 from torch_matrix.model.environment import Environment, Interpreter
+from torch_matrix.model.result import MEASURED, Result
 from torch_matrix.search.diff import moves
+from torch_matrix.search.diff.cell_runs import CellRuns
 from torch_matrix.search.diff.moves import Change
 from torch_matrix.search.diff.package_probes import PackageProbes
+from torch_matrix.search.diff.probes import OutcomeOracle, speed_oracle
+from torch_matrix.search.narrowing import Narrowing
+from torch_matrix.search.oracle import NoVerdictError, Oracle, Verdict
 from torch_matrix.search.subjects import Subject
+from torch_matrix.search.timer import Timer
 from torch_matrix.search.trials import Trials
 from torch_matrix.search.twin import installable, twin_of
 from torch_matrix.util.text import counted, one_line
 from torch_matrix.util.versions import minor
 
-#: Runs in which a cause must flip the outcome again before it is believed.
-CONFIRMATIONS = 3
 _GIB = 1 << 30
 #: Differences that cannot explain a cell on the CPU.
 _GPU_ONLY = re.compile(r"cuda|cudnn|driver|tf32|lib(cu|nv|nccl).*|(nvidia|cuda)-.*")
@@ -66,27 +70,35 @@ class Direction:
     layers: PackageProbes | None = None
 
 
-class Search:
-    """Makes one side more like the other until a cell's outcome changes."""
+class CauseSearch:
+    """Makes one side more like the other until a cell's outcome changes, or its time."""
 
     def __init__(self, trials: Trials, pairs: RunsBySubject) -> None:
-        self._trials, self._pairs = trials, pairs
+        self._trials, self._pairs, self._sampler = trials, pairs, trials.sampler()
         self._numbers = count(1)
         self.notes: dict[str, None] = {}
         self._ruled_out: set[Difference] = set()
+        self._ratio: Ratio | None = None
 
-    def explain(self, subjects: Sequence[Subject], sides: tuple[Side, Side]) -> Explanation:
-        """Explain the first subject, and with it those that the same changes explain."""
+    def explain(
+        self, subjects: Sequence[Subject], sides: tuple[Side, Side], ratio: Ratio | None = None
+    ) -> Explanation:
+        """Explain the first subject, and with it those that the same changes explain.
+
+        With `ratio`, the second side's time over the first's, that is what is explained.
+        """
         subject, found = subjects[0], differences(*sides)
-        answer = self._unexplained(subject, sides)
-        self._ruled_out = set()
+        a, b = self._pairs[subject]
+        failing = int(ratio.value > 1 if ratio else a.passes and not b.passes)
+        answer = Explanation([subject], sides, failing, is_of_time=ratio is not None)
+        self._ruled_out, self._ratio = set(), ratio
         for direction, narrowing, changes in self._stages(subject, sides, found, answer.failing):
             causes = narrowing.causes(changes)
             if not causes:
                 continue
             made = narrowing.complete(causes)
             env = self._moved(direction, made)
-            explained = self._confirmed(direction, env, subjects)
+            explained = [s for s in subjects if self._judge(direction, s, s.cell(env), True)]
             if subject in explained:
                 answer = replace(answer, subjects=explained, changes=causes, moved=direction.index)
                 answer.changes_tied = tuple(narrowing.tied(causes))
@@ -98,23 +110,27 @@ class Search:
             remaining = [d for d in remaining if not _GPU_ONLY.fullmatch(d.name)]
         return replace(answer, remaining=remaining)
 
-    def _unexplained(self, subject: Subject, sides: tuple[Side, Side]) -> Explanation:
-        a, b = self._pairs[subject]
-        return Explanation([subject], sides, int(a.passes and not b.passes))
-
-    def _confirmed(
-        self, direction: Direction, env: Environment, subjects: Sequence[Subject]
-    ) -> list[Subject]:
-        """Return the subjects that have the other side's outcome in new runs of a probe."""
-        again = self._trials.run(env, subjects, CONFIRMATIONS)
-        return [subject for subject in subjects if self._flips(direction, subject, again[subject])]
-
     def _probe(
         self, direction: Direction, env: Environment, subject: Subject
-    ) -> tuple[bool | None, CellRuns]:
-        """Run a probe. Return whether it has the other side's outcome; None if it has neither's."""
-        runs = self._trials.run(env, [subject], fresh=False)[subject]
-        return self._flips(direction, subject, runs), runs
+    ) -> tuple[Verdict, Result]:
+        """Run a probe. Return whether it is like the other side, and its first run."""
+        cell = subject.cell(env)
+        result = self._sampler.of(cell)[0]
+        return self._judge(direction, subject, cell) if result.status in MEASURED else None, result
+
+    def _judge(
+        self, direction: Direction, subject: Subject, cell: Cell, confirm: bool = False
+    ) -> Verdict:
+        pair, index = self._pairs[subject], direction.index
+        oracle: Oracle = OutcomeOracle(self._sampler, pair[index], pair[1 - index])
+        if self._ratio:
+            ratio = self._ratio.inverse if index else self._ratio
+            oracle = speed_oracle(Timer(self._trials), subject.cell(direction.start.env), ratio)
+        try:
+            return oracle.confirm(cell) if confirm else oracle.judge(cell)
+        except NoVerdictError as error:
+            self._note(f"{cell.env.name} is no evidence: {one_line(error.message, 200)}")
+            return None
 
     def _stages(
         self, subject: Subject, sides: tuple[Side, Side], found: list[Difference], failing: int
@@ -205,13 +221,13 @@ class Search:
     def _stand_in(self, direction: Direction, subject: Subject) -> Direction:
         twin = twin_of(direction.start, "local", self._trials.workspace)
         twin = replace(twin, name=f"{direction.start.env.name}-twin")
-        flips, runs = self._probe(direction, twin, subject)
+        flips, result = self._probe(direction, twin, subject)
         if flips is not False:
-            said = runs.results[0].message or runs.results[0].status
+            said = result.message or result.status
             raise BuildError(
                 f"nothing is installed into it, and its twin has another outcome: {said}"
             )
-        side = self._trials.side(twin, runs)
+        side = self._trials.side(twin, result)
         own = dict(pin.split("==") for pin in twin.packages.requirements)
         return Direction(direction.index, side, direction.goal, own)
 
@@ -235,10 +251,6 @@ class Search:
         )
         return replace(env, name=name)
 
-    def _flips(self, direction: Direction, subject: Subject, runs: CellRuns) -> bool | None:
-        pair = self._pairs[subject]
-        return flipped(runs, pair[direction.index], pair[1 - direction.index])
-
     def _trial(
         self,
         direction: Direction,
@@ -251,13 +263,13 @@ class Search:
         except BuildError as error:
             self._note(f"{_describe(changes)} could not be changed: {one_line(error.message, 200)}")
             return None
-        answer, runs = self._probe(direction, env, subject)
+        answer, result = self._probe(direction, env, subject)
         if answer is False:  # What the probe really had in common with the goal is not the cause.
             self._ruled_out |= set(found) - set(
-                differences(self._trials.side(env, runs), direction.goal)
+                differences(self._trials.side(env, result), direction.goal)
             )
-        elif runs.trouble and len(changes) == 1:
-            why = one_line(runs.trouble.message, 200)
+        elif result.status not in MEASURED and len(changes) == 1:
+            why = one_line(result.message, 200)
             self._note(f"A change of {_describe(changes)} could not be tried: {why}")
         return answer
 

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from torch_matrix.analysis.cell_runs import CellRuns, are_suites, differ, values_apart
 from torch_matrix.analysis.differences import Difference, Side, differences
-from torch_matrix.analysis.printed import Printed
-from torch_matrix.analysis.suite_runs import passing_on_one_side
+from torch_matrix.catalog.measure import NoTorchError, find_torch
 from torch_matrix.errors import InputError, MatrixError
 from torch_matrix.model.environment import Environment
-from torch_matrix.model.result import RETRIED
-from torch_matrix.search.diff.causes import Explanation, Search
+from torch_matrix.model.result import MEASURED, RETRIED, Result
+from torch_matrix.search.diff.causes import CauseSearch, Explanation
+from torch_matrix.search.diff.cell_runs import are_suites, differ, values_apart
+from torch_matrix.search.diff.printed import Printed
 from torch_matrix.search.diff.sampling import (
     FIRST_RUNS,
     Pair,
@@ -20,10 +20,9 @@ from torch_matrix.search.diff.sampling import (
     printed,
     sample,
 )
-from torch_matrix.search.diff.time_causes import TimeSearch
+from torch_matrix.search.diff.suite_runs import passing_on_one_side
 from torch_matrix.search.diff.times import Times, time_sides
 from torch_matrix.search.subjects import Subject
-from torch_matrix.search.timer import Timer
 from torch_matrix.search.trials import Trials
 from torch_matrix.search.twin import twin_backend, twin_of
 
@@ -115,74 +114,70 @@ def run_diff(
     b: Environment | None,
     subjects: Sequence[Subject],
     repeat: int,
-    timer: Timer | None = None,
+    time: bool = False,
 ) -> Diff:
     """Compare two environments. Without `b`, the second is a twin of `a` in a container.
 
-    With a `timer`, every cell that passes on both sides is timed.
+    With `time`, every cell that passes on both sides is timed.
     """
-    # The first run is forked, as in `matrix run`, for that also tells which libraries it loaded.
-    ours = _first_run(trials, a, subjects, is_own=b is None)
-    other = b or _twin(trials, a, ours)
-    theirs = _first_run(trials, other, subjects)
-
-    def run_both(some: list[Subject], times: int) -> dict[Subject, Pair]:
-        here, there = (trials.run(env, some, times) for env in (a, other))
-        return {subject: (here[subject], there[subject]) for subject in some}
+    sampler, ours = trials.sampler(), [subject.cell(a) for subject in subjects]
+    sampler.start(ours)
+    other = b or _twin(trials, a, [sampler.runs[cell][0] for cell in ours])
+    _one_that_ran([sampler.runs[cell][0] for cell in ours])
+    theirs = [subject.cell(other) for subject in subjects]
+    sampler.start(theirs)
+    _one_that_ran([sampler.runs[cell][0] for cell in theirs])
+    pairs = sample(
+        sampler, dict(zip(subjects, zip(ours, theirs, strict=True), strict=True)), repeat
+    )
 
     def sides_of(subject: Subject) -> tuple[Side, Side]:
-        return trials.side(a, pairs[subject][0]), trials.side(other, pairs[subject][1])
+        here, there = pairs[subject]
+        return trials.side(a, here.results[0]), trials.side(other, there.results[0])
 
-    pairs = sample({s: (ours[s], theirs[s]) for s in subjects}, run_both, repeat)
     compared = _compared(pairs)
     unexplained = [subject for subject in compared if differ(*pairs[subject])]
     # A cell on a GPU has loaded the most.
     sides = sides_of(max(unexplained or compared, key=lambda subject: subject.column.is_gpu))
     times = Times()
-    if timer or repeat >= FIRST_RUNS:  # A lower --repeat asks for few runs.
-        times = time_sides(trials.workspace, (a, other), pairs, timer)
+    if time or repeat >= FIRST_RUNS:  # A lower --repeat asks for few runs.
+        times = time_sides(trials, (a, other), pairs, time)
     diff = Diff(sides, pairs, differences(*sides), b is None, times)
 
-    search = Search(trials, pairs)
+    search = CauseSearch(trials, pairs)
     while unexplained:
         explanation = search.explain(unexplained, sides_of(unexplained[0]))
         diff.explanations.append(explanation)
         unexplained = [subject for subject in unexplained if subject not in explanation.subjects]
-    notes = list(search.notes)
     for subject, ratio in times.differences().items():
-        assert times.timer is not None
-        slow = TimeSearch(trials, pairs, times.timer, ratio)
         if not any(subject in found.subjects for found in diff.explanations):
-            diff.explanations.append(slow.explain([subject], sides_of(subject)))
-        notes += slow.notes
-    return replace(diff, notes=notes, runs=trials.count + (times.timer.count if times.timer else 0))
+            diff.explanations.append(search.explain([subject], sides_of(subject), ratio))
+    return replace(diff, notes=list(search.notes), runs=trials.ran + trials.repeats)
 
 
-def _first_run(
-    trials: Trials, env: Environment, subjects: Sequence[Subject], is_own: bool = False
-) -> dict[Subject, CellRuns]:
-    pairs = trials.run(env, subjects, fresh=False)
-    troubles = [runs.trouble for runs in pairs.values() if runs.trouble]
-    if len(troubles) < len(pairs):
-        return pairs
-    worst = max(troubles, key=lambda result: result.status in RETRIED)
-    if is_own and worst.message.endswith("has no torch"):
-        raise _no_torch(env)
-    raise MatrixError(f"no case could run in {env.name}: {worst.message}")
+def _one_that_ran(results: list[Result]) -> Result:
+    """Return the first of a side's results that was measured, or say why there is none."""
+    for result in results:
+        if result.status in MEASURED:
+            return result
+    worst = max(results, key=lambda result: result.status in RETRIED)
+    raise MatrixError(f"no case could run in {worst.env}: {worst.message}")
 
 
-def _twin(trials: Trials, env: Environment, pairs: dict[Subject, CellRuns]) -> Environment:
-    side = trials.side(env, next(runs for runs in pairs.values() if not runs.trouble))
-    if not side.torch:
-        raise _no_torch(env)
-    return twin_of(side, twin_backend(trials.workspace), trials.workspace)
-
-
-def _no_torch(env: Environment) -> InputError:
-    return InputError(
+def _twin(trials: Trials, env: Environment, results: list[Result]) -> Environment:
+    no_torch = InputError(
         f"{env.interpreter} has no torch",
         "Activate the virtualenv that has it, give --python, or name two environments.",
     )
+    if not any(result.status in MEASURED for result in results):
+        try:
+            find_torch(env.interpreter)
+        except NoTorchError:
+            raise no_torch from None
+    side = trials.side(env, _one_that_ran(results))
+    if not side.torch:
+        raise no_torch
+    return twin_of(side, twin_backend(trials.workspace), trials.workspace)
 
 
 def _compared(pairs: dict[Subject, Pair]) -> list[Subject]:

@@ -4,13 +4,13 @@ import json
 from dataclasses import asdict, dataclass, field
 from statistics import median
 
-from torch_matrix.analysis.cell_runs import CellRuns, are_suites, differ, values_apart
 from torch_matrix.analysis.differences import Difference
-from torch_matrix.analysis.printed import Printed
 from torch_matrix.analysis.ratios import LEAST_GAPS, Ratio
-from torch_matrix.analysis.suite_runs import flaky_tests, tests_apart
 from torch_matrix.search.diff import verdict
+from torch_matrix.search.diff.cell_runs import CellRuns, are_suites, differ, values_apart
 from torch_matrix.search.diff.diff import Diff
+from torch_matrix.search.diff.printed import Printed
+from torch_matrix.search.diff.suite_runs import flaky_tests, tests_apart
 from torch_matrix.search.subjects import Subject
 from torch_matrix.util.files import show_size
 from torch_matrix.util.redact import Redactor
@@ -142,7 +142,7 @@ def of(diff: Diff) -> DiffResult:
                 or _measured(diff, subject, ratios),
                 outcomes=[_outcome(a, timings[0]), _outcome(b, timings[1])],
                 ratios=ratios,
-                values_apart=values_apart(a, b) if differ(a, b) and a.marks & b.marks else [],
+                values_apart=values_apart(a, b) if differ(a, b) and a.endings & b.endings else [],
                 printed_apart=[public(line) for line in diff.printed[subject].numbers or ()],
                 causes=list(dict.fromkeys(change.name for change in changes)),
                 moved=found.sides[found.moved].env.name if found and changes else None,

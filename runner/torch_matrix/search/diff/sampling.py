@@ -1,12 +1,15 @@
 """Decides how often a diff runs each cell, and whether chance could explain what it saw."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 
-from torch_matrix.analysis.cell_runs import CellRuns, differ, paired
-from torch_matrix.analysis.printed import Printed, compare_printed
-from torch_matrix.analysis.repeats import MAX_CHANCE, MAX_RUNS, MAX_SECONDS, Counts, chance_of_split
-from torch_matrix.analysis.suite_runs import flaky_tests
+from torch_matrix.analysis.repeats import MAX_CHANCE, MAX_RUNS, Counts, chance_of_split
+from torch_matrix.model.cell import Cell
+from torch_matrix.search.diff.cell_runs import CellRuns, differ, paired
+from torch_matrix.search.diff.printed import Printed, compare_printed
+from torch_matrix.search.diff.suite_runs import flaky_tests
 from torch_matrix.search.subjects import Subject
+from torch_matrix.search.trials import CellSampler
 
 #: Runs of every cell on each side, and of every cell if the rest takes at most `QUICK_SECONDS`.
 FIRST_RUNS = 3
@@ -20,49 +23,41 @@ Pair = tuple[CellRuns, CellRuns]
 
 
 def sample(
-    first: Mapping[Subject, Pair],
-    run: Callable[[list[Subject], int], Mapping[Subject, Pair]],
-    repeat: int,
+    sampler: CellSampler, cells: Mapping[Subject, tuple[Cell, Cell]], repeat: int
 ) -> dict[Subject, Pair]:
-    """Add to each cell's first runs those that tell a difference from chance.
+    """Add to each cell's first run on both sides those that tell a difference from chance."""
+    logs: defaultdict[Cell, list[str]] = defaultdict(list)
+    pairs: dict[Subject, Pair] = {}
 
-    `run` runs some cells so many more times on both sides.
-    """
-    pairs = {subject: paired(*pair) for subject, pair in first.items()}
+    def look() -> None:
+        for subject, both in cells.items():
+            if subject not in pairs or len(pairs[subject][0].results) < len(sampler.runs[both[0]]):
+                for cell in both:  # The runs of a cell share one log, which each overwrites.
+                    logs[cell].append(sampler.runs[cell][-1].read_log())
+                sides = (CellRuns(tuple(sampler.runs[c]), tuple(logs[c])) for c in both)
+                pairs[subject] = paired(*sides)
 
-    def run_again(subjects: list[Subject], times: int) -> None:
-        if subjects and times > 0:
-            for subject, (a, b) in run(subjects, times).items():
-                pairs[subject] = paired(pairs[subject][0] + a, pairs[subject][1] + b)
+    def more(times: int, test: Callable[[Subject, CellRuns, CellRuns], object]) -> dict[Cell, int]:
+        """Ask for so many more runs of both sides of the subjects that pass a test."""
+        look()
+        chosen = [s for s, pair in pairs.items() if is_compared(*pair) and test(s, *pair)]
+        return {cell: times for subject in chosen for cell in cells[subject]}
 
-    def where(test: Callable[[CellRuns, CellRuns], object]) -> list[Subject]:
-        return [s for s, pair in pairs.items() if is_compared(*pair) and test(*pair)]
+    def is_undecided(subject: Subject, a: CellRuns, b: CellRuns) -> bool:
+        is_open = a.flaky != b.flaky and len(a.results) < MAX_FLAKY_RUNS
+        return is_open and not is_confirmed(subject, pairs)
 
-    def seconds(subjects: list[Subject], times: int) -> float:
-        return times * sum(e.results[-1].seconds for s in subjects for e in pairs[s])
-
-    runs = min(repeat, FIRST_RUNS)
-    run_again(where(is_compared), runs - 1)
-    more = min(repeat, QUICK_RUNS) - runs
-    if seconds(where(is_compared), more) <= QUICK_SECONDS:
-        run_again(where(is_compared), more)
-        runs += more
-    run_again(where(lambda a, b: differ(a, b) or a.flaky != b.flaky), repeat - runs)
-
+    runs, quick_runs = min(repeat, FIRST_RUNS), min(repeat, QUICK_RUNS)
+    sampler.add(more(runs - 1, lambda *_: True))
+    if sampler.cost(rest := more(quick_runs - runs, lambda *_: True)) <= QUICK_SECONDS:
+        sampler.add(rest)
+        runs = quick_runs
+    sampler.add(more(repeat - runs, lambda _, a, b: differ(a, b) or a.flaky != b.flaky))
     # One run at a time, since a batch leaves one log.
-    while printing := where(
-        lambda a, b: len(a.logs) < min(repeat, QUICK_RUNS) and printed(a, b).differs
-    ):
-        run_again(printing, 1)
-
-    left: float = MAX_SECONDS
-    while repeat >= MAX_RUNS:  # A lower --repeat asks for few runs.
-        undecided = where(lambda a, b: a.flaky != b.flaky and len(a.results) < MAX_FLAKY_RUNS)
-        undecided = [subject for subject in undecided if not is_confirmed(subject, pairs)]
-        left -= seconds(undecided, _BATCH)
-        if not undecided or left < 0:
-            break
-        run_again(undecided, _BATCH)
+    while sampler.add(more(1, lambda _, a, b: len(a.logs) < quick_runs and printed(a, b).differs)):
+        pass
+    if repeat >= MAX_RUNS:  # A lower --repeat asks for few runs.
+        sampler.repeat(lambda: more(_BATCH, is_undecided))
     return pairs
 
 

@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import median
 
-from torch_matrix.analysis.cell_runs import differ
 from torch_matrix.analysis.ratios import LEAST_GAPS, LOOKS, Ratio
-from torch_matrix.analysis.repeats import MAX_SECONDS
 from torch_matrix.model.environment import Environment
+from torch_matrix.search.diff.cell_runs import differ
 from torch_matrix.search.diff.sampling import Pair
+from torch_matrix.search.sampler import BUDGET
 from torch_matrix.search.subjects import Subject
 from torch_matrix.search.timer import Timer, Turns
-from torch_matrix.workspace import Workspace
+from torch_matrix.search.trials import Trials
 
 #: Without `--time`, only a difference of this factor, and of these seconds, counts.
 _LARGE_RATIO = 1.25
@@ -25,7 +25,6 @@ class Times:
     turns: dict[Subject, Turns] = field(default_factory=dict)
     #: The cells that seem to differ, and that would take too long to time unasked.
     left_out: list[Subject] = field(default_factory=list)
-    timer: Timer | None = None
     #: `--time` was given.
     is_asked: bool = False
 
@@ -41,26 +40,25 @@ class Times:
 
 
 def time_sides(
-    workspace: Workspace,
+    trials: Trials,
     envs: tuple[Environment, Environment],
     pairs: Mapping[Subject, Pair],
-    timer: Timer | None,
+    is_asked: bool,
 ) -> Times:
-    """Time the cells that end alike: all with the user's `timer`, and else those that stand out."""
-    times, left = Times(timer=timer, is_asked=timer is not None), float(MAX_SECONDS)
+    """Time the cells that end alike: all if that `is_asked`, and else those that stand out."""
+    times, left = Times(is_asked=is_asked), BUDGET
     for subject, pair in pairs.items():
         if not all(side.passes and not side.trouble for side in pair):
             continue
-        if not timer:
+        if not is_asked:
             if differ(*pair) or not _stands_out(pair):
                 continue
             cost = (LOOKS[0] + 1) * sum(side.results[0].seconds for side in pair)
-            if cost > left or workspace.spec.file.slurm:
+            if cost > left or trials.workspace.spec.file.slurm:
                 times.left_out.append(subject)
                 continue
             left -= cost
-        times.timer = times.timer or Timer(workspace, "diff")
-        times.turns[subject] = times.timer.measure([subject.cell(env) for env in envs])
+        times.turns[subject] = Timer(trials).measure([subject.cell(env) for env in envs])
     return times
 
 

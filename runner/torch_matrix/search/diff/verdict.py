@@ -2,13 +2,13 @@
 
 import shlex
 
-from torch_matrix.analysis.cell_runs import CellRuns, differ
 from torch_matrix.analysis.curves import NO_PROOF, show_number
 from torch_matrix.analysis.differences import ABSENT, Difference, Side, is_public
 from torch_matrix.analysis.ratios import Ratio, what_is_timed
 from torch_matrix.analysis.traceable import is_traceable
 from torch_matrix.analysis.wording import listed, some
 from torch_matrix.search.diff.causes import Explanation
+from torch_matrix.search.diff.cell_runs import CellRuns, differ
 from torch_matrix.search.diff.diff import Diff
 from torch_matrix.search.diff.moves import THREAD_VARIABLES, Change, entries
 from torch_matrix.search.diff.sampling import is_compared

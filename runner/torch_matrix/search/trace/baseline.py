@@ -4,7 +4,7 @@ import re
 
 from torch_matrix.agent.series import Series
 from torch_matrix.model.result import Result
-from torch_matrix.search.trace.side import Side
+from torch_matrix.search.trace.side import TracedSide
 from torch_matrix.search.trace.watched import Points, Watched, largest_gap
 from torch_matrix.trials.attempt import Outcome
 from torch_matrix.util.text import one_line
@@ -22,7 +22,9 @@ class DisturbedError(Exception):
     """Watching changes how the script ends, so nothing that was seen can be trusted."""
 
 
-def watch_faithfully(side: Side, mode: str, notes: list[str], may_reseed: bool = True) -> Watched:
+def watch_faithfully(
+    side: TracedSide, mode: str, notes: list[str], may_reseed: bool = True
+) -> Watched:
     """Return a watched run that stands for the plain one, or raise DisturbedError."""
     watched = side.watch(mode)
     if end_alike(side.plain, watched.outcome) and _gap(side.plain, watched.outcome) < _NOTICEABLE:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from operator import sub
 from typing import Any, Literal
 
-from torch_matrix.search.trace.watched import Call
+from torch_matrix.search.trace.messages import RecordedCall
 
 Digest = dict[str, Any]
 
@@ -56,9 +56,10 @@ def is_floating(dtype: str) -> bool:
     return "float" in dtype or "complex" in dtype
 
 
-def epsilon_of(call: Call, *results: Digest) -> float:
+def epsilon_of(call: RecordedCall, *results: Digest) -> float:
     """Return the epsilon of the coarsest type that takes part in a call."""
-    types = [*call["autocast"][1:], *(t.get("dtype", "") for t in (*call["tensors"], *results))]
+    types = [*call.autocast[1:], *(tensor.dtype for tensor in call.tensors)]
+    types += [result.get("dtype", "") for result in results]
     return max((_EPSILONS.get(name, 2.0**-3) for name in types if is_floating(name)), default=0.0)
 
 
@@ -94,7 +95,7 @@ def gap_between(label: str, ours: Digest, theirs: Digest) -> Gap | None:
 
 
 def gaps_beyond_rounding(
-    call: Call, ours: dict[str, Digest], theirs: dict[str, Digest]
+    call: RecordedCall, ours: dict[str, Digest], theirs: dict[str, Digest]
 ) -> list[Gap]:
     """Return the results that differ by more than their type usually rounds, forward ones first."""
     found = []

@@ -7,18 +7,10 @@ from dataclasses import dataclass, field, replace
 
 from torch_matrix.search.trace import compare, faults, symptoms
 from torch_matrix.search.trace.faults import Fault
-from torch_matrix.search.trace.side import STOP, Side
+from torch_matrix.search.trace.messages import Place, RecordedCall, TracerMessage
+from torch_matrix.search.trace.side import STOP, TracedSide
 from torch_matrix.search.trace.symptoms import Reference, Symptom
-from torch_matrix.search.trace.watched import (
-    Call,
-    Message,
-    Place,
-    Watched,
-    any_on_gpu,
-    gaps,
-    largest_gap,
-    parting_step,
-)
+from torch_matrix.search.trace.watched import Watched, any_on_gpu, gaps, largest_gap, parting_step
 
 #: So many differing calls are tried in the whole script.
 MOST_CANDIDATES = 12
@@ -40,10 +32,10 @@ class Culprit:
 
 
 @dataclass
-class Search:
+class CallSearch:
     """Looks in `ours`, the run of `side`, for a call that `reference` computes otherwise."""
 
-    side: Side
+    side: TracedSide
     ours: Watched
     reference: Reference
     #: The reference's own run of the script, if it has one.
@@ -59,9 +51,9 @@ class Search:
         """`at_fault` is what the call of `fault` shows, if the reference does not show it."""
         fallback = None
         for place, symptom in self._candidates(at_fault):
-            if place["site"] in self._tried or len(self._tried) >= MOST_CANDIDATES:
+            if place.site in self._tried or len(self._tried) >= MOST_CANDIDATES:
                 continue
-            self._tried.add(place["site"])
+            self._tried.add(place.site)
             found = self._confirm(place, symptom)
             if found and (found.effect != "changes" or not self._has_own_trouble()):
                 return found
@@ -81,16 +73,18 @@ class Search:
         if step:
             self.ours.calls.clear()
 
-            def listen(message: Message, watched: Watched) -> object:
+            def listen(message: TracerMessage, watched: Watched) -> object:
                 return STOP if watched.steps >= step or not watched.has_room else None
 
             closer = self.side.watch("record", listen, every_call=[step - 1, step])
             yield from self._differing(closer.calls)
 
-    def _differing(self, calls: list[tuple[Place, Call]]) -> Iterator[tuple[Place, Symptom]]:
+    def _differing(
+        self, calls: list[tuple[Place, RecordedCall]]
+    ) -> Iterator[tuple[Place, Symptom]]:
         for place, call in calls:
-            is_on_gpu = any_on_gpu(call["tensors"])
-            if place["site"] in self._tried or (self.reference.is_cpu and not is_on_gpu):
+            is_on_gpu = any_on_gpu(call.tensors)
+            if place.site in self._tried or (self.reference.is_cpu and not is_on_gpu):
                 continue
             if symptom := symptoms.difference(
                 self.side, self.reference, call, {"backward": "wave"}
@@ -108,7 +102,7 @@ class Search:
         if swap.first:
             place, symptom = swap.first
         if symptom.gap and symptom.gap.phase == "backward":
-            place = place | {"phase": "backward"}
+            place = place.model_copy(update={"phase": "backward"})
         return Culprit(place, symptom, effect, swapped)
 
     def _effect(self, swapped: Watched, place: Place, symptom: Symptom) -> str:
@@ -148,13 +142,13 @@ class _Swap:
 
     def __init__(
         self,
-        side: Side,
+        side: TracedSide,
         reference: Reference,
         place: Place,
         symptom: Symptom | None,
         noise: float = 0.0,
     ) -> None:
-        self._side, self._reference, self._site = side, reference, place["site"]
+        self._side, self._reference, self._site = side, reference, place.site
         self._symptom, self._noise, self._place = symptom, noise, place
         #: The first of the site's calls that differs.
         self.first: tuple[Place, Symptom] | None = None
@@ -164,24 +158,24 @@ class _Swap:
         self._dtypes: dict[str, str] = {}
 
     def run(self, last_step: float = math.inf) -> Watched:
-        def listen(message: Message, watched: Watched) -> object:
-            if "swap" in message:
-                return self._answer(message["swap"], message["place"])
-            if watched.steps > self._place["step"] and self._deadline == math.inf and self._symptom:
+        def listen(message: TracerMessage, watched: Watched) -> object:
+            if message.swap:
+                return self._answer(message.swap, message.place)
+            if watched.steps > self._place.step and self._deadline == math.inf and self._symptom:
                 self._deadline = time.monotonic() + MOST_SWAP_SECONDS
             return STOP if watched.steps > last_step or time.monotonic() > self._deadline else None
 
         try:
             return self._side.watch("swap", listen, site=self._site)
         finally:
-            if self._place["phase"] == "optimizer":
+            if self._place.phase == "optimizer":
                 self._reference.side.end_replays()  # It has kept the optimizer's averages.
 
-    def _answer(self, call: Call, place: Place | None) -> object:
+    def _answer(self, call: RecordedCall, place: Place | None) -> object:
         """A call with no place is the backward pass of an earlier one."""
         symptom = self._symptom
         if place and symptom and symptom.gap and self.first is None:
-            if place["phase"] == "optimizer":  # A few of its weights are enough to show.
+            if place.phase == "optimizer":  # A few of its weights are enough to show.
                 self.first = self._place, symptom
             elif found := replace(symptom, call=call).again({}):
                 self.first = place, found
@@ -197,7 +191,7 @@ class _Swap:
 
 
 def symptom_at_fault(
-    side: Side, reference: Reference, fault: Fault
+    side: TracedSide, reference: Reference, fault: Fault
 ) -> tuple[Fault, Symptom | None]:
     """Replay the call of a fault. If the reference is free of it, the symptom has that reference.
 

@@ -2,12 +2,12 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
 
 from torch_matrix.search.trace import symptoms
-from torch_matrix.search.trace.side import STOP, Side
+from torch_matrix.search.trace.messages import Place, RecordedCall, TracerMessage
+from torch_matrix.search.trace.side import STOP, TracedSide
 from torch_matrix.search.trace.symptoms import Symptom
-from torch_matrix.search.trace.watched import Call, Message, Place, Watched
+from torch_matrix.search.trace.watched import Watched
 
 #: Makes a GPU report an error at the call that causes it.
 _SYNCHRONOUS = {"CUDA_LAUNCH_BLOCKING": "1"}
@@ -21,7 +21,7 @@ class Fault:
     kind: str
     place: Place
     error: str = ""
-    #: For `nan`: `how` and `turned` of `agent/tracing/faults.Origin`, and what it reaches when.
+    #: For `nan`: `how` and `turned` of `NanOrigin`, and what it reaches when.
     how: str = ""
     turned: Place | None = None
     reaches: str = ""
@@ -30,14 +30,14 @@ class Fault:
     @property
     def is_watched(self) -> bool:
         """Whether a wrapper saw the call. If not, it was read from the traceback."""
-        return bool(self.place["site"])
+        return bool(self.place.site)
 
     @property
     def can_be_replayed(self) -> bool:
         return self.is_watched and self.how != "given"
 
 
-def locate(side: Side, watched: Watched) -> Fault | None:
+def locate(side: TracedSide, watched: Watched) -> Fault | None:
     """Run the script again, checking each call from just before the trouble began."""
     if (step := watched.first_bad_step) is not None:
         starts = sorted({max(step - 2, 1), 1}, reverse=True)
@@ -56,16 +56,14 @@ def locate(side: Side, watched: Watched) -> Fault | None:
     return None
 
 
-def _locate_nan(side: Side, first_step: int, last_bad_step: int) -> Fault | None:
+def _locate_nan(side: TracedSide, first_step: int, last_bad_step: int) -> Fault | None:
     found: list[Fault] = []
 
-    def listen(message: Message, watched: Watched) -> object:
-        if origin := message.get("origin"):
-            reached = message["reaches"], message["step"]
-            found.append(
-                Fault("nan", origin["place"], "", origin["how"], origin["turned"], *reached)
-            )
-            if origin["how"] != "given":
+    def listen(message: TracerMessage, watched: Watched) -> object:
+        if origin := message.origin:
+            reached = message.reaches, message.step
+            found.append(Fault("nan", origin.place, "", origin.how, origin.turned, *reached))
+            if origin.how != "given":
                 return STOP
         # Another rank may still tell where a NaN that this one was given came from.
         if found and watched.steps > found[0].reached_in + 1:
@@ -76,15 +74,15 @@ def _locate_nan(side: Side, first_step: int, last_bad_step: int) -> Fault | None
     return min(found, key=lambda fault: fault.how == "given", default=None)
 
 
-def _locate_error(side: Side, first_step: int) -> Fault | None:
+def _locate_error(side: TracedSide, first_step: int) -> Fault | None:
     raised: dict[str, Fault] = {}
 
-    def listen(message: Message, watched: Watched) -> None:
-        if "raised" in message:
-            error = side.hide(message["raised"])
+    def listen(message: TracerMessage, watched: Watched) -> None:
+        if message.raised and message.place:
+            error = side.hide(message.raised)
             # A GPU repeats its error at every later call, so there the first one counts.
             if not ("CUDA" in error and error in raised):
-                raised[error] = Fault("raises", message["place"], error)
+                raised[error] = Fault("raises", message.place, error)
             if len(raised) > 1000:
                 del raised[next(iter(raised))]
 
@@ -99,12 +97,12 @@ def _locate_error(side: Side, first_step: int) -> Fault | None:
     return None
 
 
-def _locate_crash(side: Side, first_step: int) -> Fault | None:
+def _locate_crash(side: TracedSide, first_step: int) -> Fault | None:
     running: dict[str, Place | None] = {}
 
-    def listen(message: Message, watched: Watched) -> None:
-        if "entered" in message:
-            running[message["process"]] = message["entered"]
+    def listen(message: TracerMessage, watched: Watched) -> None:
+        if message.has("entered"):
+            running[message.process] = message.entered
 
     outcome = side.watch(
         "locate", listen, _SYNCHRONOUS, symptom="crash", first_step=first_step
@@ -115,30 +113,29 @@ def _locate_crash(side: Side, first_step: int) -> Fault | None:
     return Fault("crash", places[0], outcome.signature)
 
 
-def capture(side: Side, place: Place) -> Call | None:
+def capture(side: TracedSide, place: Place) -> RecordedCall | None:
     """Run the script up to one call, and return it with its whole inputs and its gradients."""
-    call: dict[str, Any] = {}
-    is_backward = place["phase"] == "backward"
+    call: RecordedCall | None = None
 
-    def listen(message: Message, watched: Watched) -> object:
-        if "captured" in message:
-            call.update(message["captured"])
-            return None if call and is_backward and call["grad"] else STOP
-        if "gradient" in message:
-            known = [tensor["name"] for tensor in call["tensors"]]
-            if message["gradient"]["name"] not in known:
-                call["tensors"].append(message["gradient"])
-        return STOP if call and watched.steps > place["step"] else None
+    def listen(message: TracerMessage, watched: Watched) -> object:
+        nonlocal call
+        if message.has("captured"):
+            call = message.captured
+            return None if call and place.phase == "backward" and call.grad else STOP
+        if call and (gradient := message.gradient):
+            is_known = any(tensor.name == gradient.name for tensor in call.tensors)
+            call.tensors += [] if is_known else [gradient]
+        return STOP if call and watched.steps > place.step else None
 
-    side.watch("capture", listen, place=place)
-    return call or None
+    side.watch("capture", listen, place=place.model_dump())
+    return call
 
 
-def replay_fault(side: Side, fault: Fault, call: Call) -> Symptom | None:
+def replay_fault(side: TracedSide, fault: Fault, call: RecordedCall) -> Symptom | None:
     """Return what the call shows when it runs alone, if that is the fault that the script met."""
-    has_gradients = any(tensor["name"].startswith("g") for tensor in call["tensors"])
+    has_gradients = any(tensor.name.startswith("g") for tensor in call.tensors)
     backward = "real" if has_gradients else "wave"
-    trial = {"backward": backward if fault.place["phase"] == "backward" else None}
+    trial = {"backward": backward if fault.place.phase == "backward" else None}
     symptom = symptoms.fault(side, call, trial)
     if symptom is None or symptom.kind != fault.kind:
         return None

@@ -8,7 +8,7 @@ from torch_matrix.model.environment import Environment
 from torch_matrix.model.result import FAILING, MEASURED, Result
 from torch_matrix.report.traces import FOLDER
 from torch_matrix.search.subjects import Subject
-from torch_matrix.search.trace.side import Side
+from torch_matrix.search.trace.side import TracedSide
 from torch_matrix.search.trials import Trials
 from torch_matrix.util.text import one_line
 from torch_matrix.util.versions import release
@@ -21,12 +21,14 @@ RUNS = f"{FOLDER}/plain.runs"
 @contextmanager
 def open_sides(
     workspace: Workspace, envs: list[Environment], subjects: list[Subject]
-) -> Iterator[list[Side]]:
+) -> Iterator[list[TracedSide]]:
     """Yield a side for each environment, for the one of the subjects that is worth tracing."""
     subject, results = _first_of_interest(Trials(workspace, RUNS), envs, subjects)
     cells = [subject.cell(env) for env in envs]
     with workspace.cell_runners(cells) as runners, ExitStack() as stack:
-        sides = [Side(*of) for of in zip(_names(results), cells, results, runners, strict=True)]
+        sides = [
+            TracedSide(*of) for of in zip(_names(results), cells, results, runners, strict=True)
+        ]
         for side in sides:
             stack.callback(side.end_replays)
         yield sides
@@ -47,7 +49,7 @@ def _first_of_interest(
     """Run the case as it is, on the GPUs first, until it fails somewhere. Else take the first."""
     ran = []
     for subject in sorted(subjects, key=lambda subject: not subject.column.is_gpu):
-        results = [trials.run(env, [subject], fresh=False)[subject].results[0] for env in envs]
+        results = trials.first([subject.cell(env) for env in envs])
         ran.append((subject, results))
         statuses = {result.status for result in results}
         if statuses <= MEASURED and statuses & FAILING:

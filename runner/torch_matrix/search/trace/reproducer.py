@@ -9,8 +9,9 @@ from typing import Any
 from torch_matrix.agent.tracing import text
 from torch_matrix.search.trace import compare
 from torch_matrix.search.trace.checks import checked, literal, rounded
+from torch_matrix.search.trace.messages import Packed
 from torch_matrix.search.trace.shrink import MOST_INLINE
-from torch_matrix.search.trace.side import Side
+from torch_matrix.search.trace.side import TracedSide
 from torch_matrix.search.trace.symptoms import Symptom
 from torch_matrix.search.trace.watched import any_on_gpu
 from torch_matrix.util.versions import minor
@@ -43,7 +44,9 @@ class Reproducer:
         return self.files[0][1]
 
 
-def make_reproducer(symptom: Symptom, sides: Sequence[Side], limit: float = 0.0) -> Reproducer:
+def make_reproducer(
+    symptom: Symptom, sides: Sequence[TracedSide], limit: float = 0.0
+) -> Reproducer:
     """Return a script that was seen to fail on the last side, and to pass on the first of two.
 
     For a call that got slower, `limit` is the seconds past which it fails.
@@ -52,7 +55,7 @@ def make_reproducer(symptom: Symptom, sides: Sequence[Side], limit: float = 0.0)
     if symptom.kind == "crash" and passes is symptom.side:
         passes, fails = fails, symptom.side  # Nothing can exit with 0 from a crash.
     may_hang = any(minor(side.plain.torch) in _HANG_AT_EXIT for side in sides)
-    made = _Writer(symptom, passes, limit, may_hang).write()
+    made = _ScriptWriter(symptom, passes, limit, may_hang).write()
     if (lines := made.script.count("\n")) > MOST_LINES:
         raise NoReproducerError(f"the call takes {lines} lines to set up")
     failed = fails.run_files(made.files)
@@ -70,8 +73,10 @@ def make_reproducer(symptom: Symptom, sides: Sequence[Side], limit: float = 0.0)
     return replace(made, error=error, passes=passes.name if passes else "", fails=fails.name)
 
 
-class _Writer:
-    def __init__(self, symptom: Symptom, passes: Side | None, limit: float, may_hang: bool) -> None:
+class _ScriptWriter:
+    def __init__(
+        self, symptom: Symptom, passes: TracedSide | None, limit: float, may_hang: bool
+    ) -> None:
         self._must_wait = may_hang and bool(symptom.trial.get("backward")) and not limit
         self._symptom, self._call, self._limit = symptom, symptom.call, limit
         #: The script must exit with 0 on the side that has the symptom.
@@ -81,17 +86,17 @@ class _Writer:
         self._data: dict[str, Any] = {}
         self._tensors = [
             tensor
-            for tensor in self._call["tensors"]
-            if self._trial.get("backward") == "real" or not tensor["name"].startswith("g")
+            for tensor in self._call.tensors
+            if self._trial.get("backward") == "real" or not tensor.name.startswith("g")
         ]
 
     def write(self) -> Reproducer:
-        kept = [tensor for tensor in self._tensors if tensor["name"] not in self._fill]
+        kept = [tensor for tensor in self._tensors if tensor.name not in self._fill]
         if sum(math.prod(self._shape(tensor)) for tensor in kept) > MOST_NUMBERS:
             raise NoReproducerError(f"it would need more than {MOST_NUMBERS:,} of your numbers")
-        wanted = [tensor["name"] for tensor in kept]
+        wanted = [tensor.name for tensor in kept]
         inputs = self._symptom.inputs(wanted, MOST_NUMBERS)
-        setup = [self._tensor_line(t, inputs) for t in self._tensors if t["name"][:2] != "m."]
+        setup = [self._tensor_line(t, inputs) for t in self._tensors if t.name[:2] != "m."]
         setup += self._module_lines(inputs)
         symptom = replace(self._symptom, trial=self._trial)
         check = checked(self._call_lines(), symptom, self._is_reversed, self._limit)
@@ -110,25 +115,25 @@ class _Writer:
             lines.append(
                 f'data = json.loads(pathlib.Path(__file__).with_name("{DATA}").read_text())'
             )
-        sources = " ".join([self._call["module"], *self._call["body"]])
+        sources = " ".join([self._call.module, *self._call.body])
         if "=device" in sources or "(device" in sources or ", device" in sources:
             lines.append('device = "cuda"')
         lines += [
             text.switch_line(*pair)
-            for pair in self._call["switches"].items()
+            for pair in self._call.switches.items()
             if pair[0] in text.SWITCHES
         ]
         if {"randn", "rand", "own"} & set(self._fill.values()):
             lines.append("torch.manual_seed(0)")
         return lines
 
-    def _shape(self, tensor: dict[str, Any]) -> list[int]:
-        crop = self._trial.get("crop", {}).get(tensor["name"])
-        return list(tensor["shape"]) if crop is None else [length for _, length in crop]
+    def _shape(self, tensor: Packed) -> list[int]:
+        crop = self._trial.get("crop", {}).get(tensor.name)
+        return list(tensor.shape) if crop is None else [length for _, length in crop]
 
-    def _values(self, tensor: dict[str, Any], inputs: dict[str, Any]) -> str:
+    def _values(self, tensor: Packed, inputs: dict[str, Any]) -> str:
         """Return the source of a tensor's values, on the CPU."""
-        name, shape, dtype = tensor["name"], self._shape(tensor), tensor["dtype"]
+        name, shape, dtype = tensor.name, self._shape(tensor), tensor.dtype
         if name in self._fill:
             made = f"torch.{self._fill[name]}({shape})"
             return made if dtype == "torch.float32" else f"{made}.to({dtype})"
@@ -144,32 +149,32 @@ class _Writer:
             made = f'torch.tensor(data["{name}"], dtype={dtype}).view({shape})'
         return f"torch.view_as_complex({made})" if is_complex else made
 
-    def _tensor_line(self, tensor: dict[str, Any], inputs: dict[str, Any]) -> str:
+    def _tensor_line(self, tensor: Packed, inputs: dict[str, Any]) -> str:
         shape, source = self._shape(tensor), self._values(tensor, inputs)
-        stride = text.strides_for(shape, tensor["shape"], tensor["stride"])
-        device = ', device="cuda"' if tensor["device"] == "cuda" else ""
+        stride = text.strides_for(shape, tensor.shape, tensor.stride)
+        device = ', device="cuda"' if tensor.device == "cuda" else ""
         kept = [1 if step == 0 else size for size, step in zip(shape, stride, strict=True)]
         if is_contiguous(shape, stride):
             source += ".cuda()" if device else ""
         else:
             if kept != shape:
                 source += f"[{', '.join(':1' if step == 0 else ':' for step in stride)}]"
-            empty = f"torch.empty_strided({kept}, {stride}, dtype={tensor['dtype']}{device})"
+            empty = f"torch.empty_strided({kept}, {stride}, dtype={tensor.dtype}{device})"
             source = f"{empty}.copy_({source})" + (f".expand({shape})" if kept != shape else "")
-        needs_grad = tensor["grad"] and self._call["grad"]
-        return f"{tensor['name']} = {source}{'.requires_grad_()' if needs_grad else ''}"
+        needs_grad = tensor.grad and self._call.grad
+        return f"{tensor.name} = {source}{'.requires_grad_()' if needs_grad else ''}"
 
     def _module_lines(self, inputs: dict[str, Any]) -> list[str]:
-        if not self._call["module"]:
+        if not self._call.module:
             return []
-        state = [tensor for tensor in self._tensors if tensor["name"].startswith("m.")]
-        line = f"m = {self._call['module']}"
-        if state and (state[0]["device"], state[0]["dtype"]) != ("cpu", "torch.float32"):
-            line += f'.to("{state[0]["device"]}", {state[0]["dtype"]})'
-        kept = [tensor for tensor in state if tensor["name"] not in self._fill]
+        state = [tensor for tensor in self._tensors if tensor.name.startswith("m.")]
+        line = f"m = {self._call.module}"
+        if state and (state[0].device, state[0].dtype) != ("cpu", "torch.float32"):
+            line += f'.to("{state[0].device}", {state[0].dtype})'
+        kept = [tensor for tensor in state if tensor.name not in self._fill]
         if not kept:
             return [line]
-        self._data["m"] = {t["name"][2:]: list(compare.numbers(inputs[t["name"]])) for t in kept}
+        self._data["m"] = {t.name[2:]: list(compare.numbers(inputs[t.name])) for t in kept}
         return [
             line,
             "for name, value in m.state_dict().items():",
@@ -178,7 +183,7 @@ class _Writer:
 
     def _call_lines(self) -> list[str]:
         call = self._call
-        lines = text.within_modes(call["body"], call["grad"], call["autocast"])
+        lines = text.within_modes(call.body, call.grad, call.autocast)
         if backward := self._trial.get("backward"):
             forward = self._symptom.side.replay(call, self._trial | {"backward": None})
             if outputs := forward.get("differentiable"):

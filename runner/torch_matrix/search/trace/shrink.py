@@ -17,7 +17,7 @@ Axis = tuple[str, int]
 
 
 @dataclass(frozen=True)
-class Boundary:
+class SizeLimit:
     """Two neighbouring sizes of one dimension, of which only the larger goes wrong."""
 
     tensor: str
@@ -26,7 +26,7 @@ class Boundary:
     fails: int
 
 
-def shrink(symptom: Symptom) -> tuple[Symptom, Boundary | None]:
+def shrink(symptom: Symptom) -> tuple[Symptom, SizeLimit | None]:
     shrinker = _Shrinker(symptom)
     shrinker.simplify_gradients()
     shrinker.halve()
@@ -39,8 +39,8 @@ def shrink(symptom: Symptom) -> tuple[Symptom, Boundary | None]:
 class _Shrinker:
     def __init__(self, symptom: Symptom) -> None:
         self.symptom = symptom
-        self._tensors = {tensor["name"]: tensor for tensor in symptom.call["tensors"]}
-        self._crop = {name: [[0, n] for n in t["shape"]] for name, t in self._tensors.items()}
+        self._tensors = {tensor.name: tensor for tensor in symptom.call.tensors}
+        self._crop = {name: [[0, n] for n in t.shape] for name, t in self._tensors.items()}
         self._fill: dict[str, str] = {}
         self._deadline = time.monotonic() + MOST_SECONDS
 
@@ -110,7 +110,7 @@ class _Shrinker:
                 any(self._accept({"fill": self._fill | {name: fill}}) for fill in fills)
         return bool(self._fill)
 
-    def find_boundary(self) -> Boundary | None:
+    def find_boundary(self) -> SizeLimit | None:
         """Where the values do not matter, find the size at which the symptom begins."""
         if self._fill.keys() != self._tensors.keys() or self.symptom.kind == "differs":
             return None
@@ -126,7 +126,7 @@ class _Shrinker:
                 else:
                     passes = middle
             if fails - passes == 1 and self.symptom.is_gone(self._cut(axes, 0, passes)):
-                return Boundary(*axes[0], passes, fails)
+                return SizeLimit(*axes[0], passes, fails)
             return None
         return None
 

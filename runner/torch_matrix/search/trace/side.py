@@ -11,7 +11,8 @@ from torch_matrix.executors.agent_client import Agent, AgentLostError
 from torch_matrix.executors.cell_runner import CellRunner
 from torch_matrix.model.cell import Cell, Tracing
 from torch_matrix.model.result import MEASURED, Result
-from torch_matrix.search.trace.watched import Call, Message, Watched
+from torch_matrix.search.trace.messages import RecordedCall, TracerMessage
+from torch_matrix.search.trace.watched import Watched
 from torch_matrix.trials.causes import signal_name
 from torch_matrix.util.text import one_line
 
@@ -25,7 +26,7 @@ _TIMEOUT_FACTOR = 5
 _REPLAY = "import torch\nfrom _matrix_agent.tracing.replay import serve\n\nserve()\n"
 
 
-class Side:
+class TracedSide:
     """Runs the script, and single calls of it, in one environment.
 
     `plain` is the cell's unwatched run, and `name` is what the answer calls this side.
@@ -40,13 +41,13 @@ class Side:
         self.random_calls: set[str] = set()
         self._runner = runner
         self._replay: tuple[Agent, protocol.Question] | None = None
-        self._last_call: Call | None = None
+        self._last_call: RecordedCall | None = None
         self._defaults: dict[str, str] = {}
 
     def watch(
         self,
         mode: str,
-        listener: Callable[[Message, Watched], object] = lambda *_: None,
+        listener: Callable[[TracerMessage, Watched], object] = lambda *_: None,
         variables: Mapping[str, str] = {},
         **job: Any,
     ) -> Watched:
@@ -54,7 +55,7 @@ class Side:
         watched = Watched()
 
         def reply_to(text: str) -> str | None:
-            message = json.loads(text)
+            message = TracerMessage.model_validate(json.loads(text))
             has_room = watched.take(message, len(text))
             answer = listener(message, watched)
             watched.was_stopped = answer is STOP
@@ -71,10 +72,12 @@ class Side:
             raise MatrixError(f"a watched run could not be made in {self.name}: {why}")
         return watched
 
-    def replay(self, call: Call, trial: Mapping[str, Any]) -> Replayed:
+    def replay(self, call: RecordedCall, trial: Mapping[str, Any]) -> Replayed:
         """Run one call in a process that is kept for the purpose."""
         agent, question = self._replay_process()
-        text = json.dumps(trial if call is self._last_call else {**trial, "call": call})
+        text = json.dumps(
+            trial if call is self._last_call else {**trial, "call": call.model_dump()}
+        )
         self._replay, self._last_call = None, call
         message = _ask(agent, protocol.Reply(question.id, text))
         if not isinstance(message, protocol.Question):

@@ -4,12 +4,14 @@ import math
 from dataclasses import dataclass
 from statistics import median
 
-from torch_matrix.analysis.ratios import Ratio, ratio_of, take_turns
+from torch_matrix.analysis.ratios import Ratio, ratio_of
+from torch_matrix.search.sampler import Sampler
 from torch_matrix.search.trace.faults import capture
+from torch_matrix.search.trace.messages import Place, TracerMessage
 from torch_matrix.search.trace.reproducer import NoReproducerError, Reproducer, make_reproducer
-from torch_matrix.search.trace.side import Side
+from torch_matrix.search.trace.side import TracedSide
 from torch_matrix.search.trace.symptoms import Symptom
-from torch_matrix.search.trace.watched import Message, Place, Watched
+from torch_matrix.search.trace.watched import Watched
 
 #: A call counts only if its change is this share of the time of all calls, and this factor.
 LEAST_SHARE = 0.03
@@ -20,7 +22,7 @@ _Key = tuple[str, int, str, str]
 
 
 @dataclass(frozen=True)
-class Change:
+class LineTimes:
     """The calls of one line, timed on both sides."""
 
     #: On each side.
@@ -35,54 +37,59 @@ class Change:
         return self.seconds[1] - self.seconds[0]
 
 
+@dataclass(frozen=True)
+class _TimedRun:
+    seconds: float
+    #: The seconds of each line's calls.
+    lines: dict[_Key, float]
+
+
 class Timings:
     """The seconds of each line's calls in each turn, on two sides that take turns."""
 
-    def __init__(self, sides: tuple[Side, Side]) -> None:
+    def __init__(self, sides: tuple[TracedSide, TracedSide]) -> None:
         self._sides = sides
-        self._turns: tuple[list[dict[_Key, float]], list[dict[_Key, float]]] = ([], [])
+        self._sampler = Sampler[int, _TimedRun](lambda indexes: list(map(self._time, indexes)))
         self._places: tuple[dict[_Key, Place], dict[_Key, Place]] = ({}, {})
         self._calls: dict[_Key, int] = {}
 
     @property
     def turns(self) -> int:
-        return len(self._turns[0])
+        return len(self._sampler.runs[0])
 
-    def measure(self) -> list[Change]:
+    def measure(self) -> list[LineTimes]:
         """Return the changes, the largest first.
 
         One that got slower leads, unless it is slight beside one that got faster.
         """
-        take_turns(self._turn, lambda: all(c.ratio.differs for c in self._large_changes()))
+        self._sampler.take_turns(
+            (0, 1), lambda: all(c.ratio.differs for c in self._large_changes())
+        )
         changes = [change for change in self._large_changes() if change.ratio.differs]
         return sorted(changes, key=lambda change: -max(4 * change.added, -change.added))
 
-    def _turn(self) -> bool:
-        for index in (0, 1) if self.turns % 2 else (1, 0):
-            self._turns[index].append(self._time(index))
-        return True
-
-    def _time(self, index: int) -> dict[_Key, float]:
+    def _time(self, index: int) -> _TimedRun:
         seconds: dict[_Key, float] = {}
         calls: dict[_Key, int] = {}
 
-        def listen(message: Message, watched: Watched) -> None:
-            for place, count, first, others in message.get("times", ()):
-                key = (place["file"], place["line"], place["name"], place["phase"])
+        def listen(message: TracerMessage, watched: Watched) -> None:
+            for place, count, first, others in message.times:
+                key = (place.file, place.line, place.name, place.phase)
                 # The first call pays for loading and tuning, so the others stand for it.
                 total = others * count / (count - 1) if count > 1 else first
                 seconds[key] = seconds.get(key, 0.0) + total
                 calls[key] = calls.get(key, 0) + count
                 self._places[index].setdefault(key, place)
 
-        self._sides[index].watch("time", listen)
+        watched = self._sides[index].watch("time", listen)
         self._calls |= calls
-        return seconds
+        return _TimedRun(watched.outcome.seconds, seconds)
 
-    def _large_changes(self) -> list[Change]:
-        whole = max(median(sum(turn.values()) for turn in turns) for turns in self._turns)
-        keys = [key for key in self._calls if all(key in t for turns in self._turns for t in turns)]
-        series = {key: [[turn[key] for turn in turns] for turns in self._turns] for key in keys}
+    def _large_changes(self) -> list[LineTimes]:
+        sides = [[run.lines for run in self._sampler.runs[index]] for index in (0, 1)]
+        whole = max(median(sum(turn.values()) for turn in turns) for turns in sides)
+        keys = [key for key in self._calls if all(key in t for turns in sides for t in turns)]
+        series = {key: [[turn[key] for turn in turns] for turns in sides] for key in keys}
         large = {
             key: pair
             for key, pair in series.items()
@@ -94,15 +101,15 @@ class Timings:
             if high - low > LEAST_SHARE * whole and high > LEAST_RATIO * low:
                 places = self._places[0][key], self._places[1][key]
                 ratio = ratio_of(a, b, len(large))
-                changes.append(Change(places, (median(a), median(b)), self._calls[key], ratio))
+                changes.append(LineTimes(places, (median(a), median(b)), self._calls[key], ratio))
         return changes
 
 
-def reproduce_time(change: Change, sides: tuple[Side, Side]) -> Reproducer:
+def reproduce_time(change: LineTimes, sides: tuple[TracedSide, TracedSide]) -> Reproducer:
     """Return a script that times the call, and fails on the slower side."""
     index = 1 if change.added > 0 else 0
     fast, slow, place = sides[1 - index], sides[index], change.places[index]
-    trial = {"backward": "ones" if place["phase"] == "backward" else None}
+    trial = {"backward": "ones" if place.phase == "backward" else None}
     if (call := capture(slow, place)) is None:
         raise NoReproducerError("the call cannot run alone")
     low, high = (s.replay(call, trial | {"timed": True}).get("seconds", 0.0) for s in (fast, slow))

@@ -10,8 +10,9 @@ from typing import Any, Literal
 from torch_matrix.analysis.error_text import signature
 from torch_matrix.search.trace import compare
 from torch_matrix.search.trace.compare import Gap
-from torch_matrix.search.trace.side import Replayed, Side
-from torch_matrix.search.trace.watched import Call, any_on_gpu
+from torch_matrix.search.trace.messages import RecordedCall
+from torch_matrix.search.trace.side import Replayed, TracedSide
+from torch_matrix.search.trace.watched import any_on_gpu
 
 Trial = dict[str, Any]
 #: A result is off only if it is so many times further out than rounding its inputs puts it.
@@ -22,14 +23,14 @@ _MARGIN = 30
 class Reference:
     """What a side is compared with: another environment, or its own CPU in float64."""
 
-    side: Side
+    side: TracedSide
     is_cpu: bool = False
 
     @property
     def name(self) -> str:
         return "the CPU" if self.is_cpu else self.side.name
 
-    def replay(self, call: Call, trial: Trial) -> Replayed:
+    def replay(self, call: RecordedCall, trial: Trial) -> Replayed:
         trial = {key: value for key, value in trial.items() if key != "change"}
         return self.side.replay(call, trial | {"cpu": True, "wide": True} if self.is_cpu else trial)
 
@@ -39,8 +40,8 @@ class Symptom:
     """What a replay of `call` shows in `side`."""
 
     kind: Literal["differs", "raises", "crash", "nan", "slower"]
-    side: Side
-    call: Call
+    side: TracedSide
+    call: RecordedCall
     trial: Trial
     reference: Reference | None = None
     gap: Gap | None = None
@@ -108,7 +109,7 @@ def _bad_result(replayed: Replayed) -> str:
     return str([*with_nan, *bad, ""][0])
 
 
-def fault(side: Side, call: Call, trial: Trial) -> Symptom | None:
+def fault(side: TracedSide, call: RecordedCall, trial: Trial) -> Symptom | None:
     """Replay a call, and return how it raises, dies or stops being finite, if it does."""
     replayed = side.replay(call, trial)
     if "error" in replayed:
@@ -125,7 +126,11 @@ def fault(side: Side, call: Call, trial: Trial) -> Symptom | None:
 
 
 def difference(
-    side: Side, reference: Reference, call: Call, trial: Trial, like: Gap | None = None
+    side: TracedSide,
+    reference: Reference,
+    call: RecordedCall,
+    trial: Trial,
+    like: Gap | None = None,
 ) -> Symptom | None:
     """Replay a call on both sides, and return how it really differs, if it does.
 
@@ -138,7 +143,7 @@ def difference(
         return None
     gaps = compare.gaps_beyond_rounding(call, ours["results"], theirs["results"])
     if gaps and (ours["random"] or theirs["random"]):
-        source = call["module"] or call["body"][-1]
+        source = call.module or call.body[-1]
         side.random_calls.add(source.partition("(")[0].rpartition(".")[2])
         return None
     for gap in gaps:
@@ -157,9 +162,9 @@ def _is_like(gap: Gap, other: Gap) -> bool:
 
 
 def _judge(
-    side: Side,
+    side: TracedSide,
     reference: Reference,
-    call: Call,
+    call: RecordedCall,
     trial: Trial,
     gap: Gap,
     ours: Replayed,
@@ -186,11 +191,16 @@ def _judge(
 
 
 def _exceeds_noise(
-    reference: Reference, call: Call, trial: Trial, gap: Gap, ours: Replayed, exact: Replayed
+    reference: Reference,
+    call: RecordedCall,
+    trial: Trial,
+    gap: Gap,
+    ours: Replayed,
+    exact: Replayed,
 ) -> bool:
     """Return whether a gap is far more than rounding the inputs does to the exact result."""
     epsilon = compare.epsilon_of(call, ours["results"][gap.label])
-    is_on_gpu = any_on_gpu(call["tensors"])
+    is_on_gpu = any_on_gpu(call.tensors)
     if is_on_gpu and epsilon > 1e-10:
         epsilon = max(epsilon, compare.TF32)
     noise = compare.size_between(

@@ -8,15 +8,16 @@ from torch_matrix.agent.series import Point
 from torch_matrix.model.result import FAILING
 from torch_matrix.search.trace import faults, wording
 from torch_matrix.search.trace.baseline import DisturbedError, watch_faithfully
-from torch_matrix.search.trace.differences import Culprit, Search, symptom_at_fault
+from torch_matrix.search.trace.differences import CallSearch, Culprit, symptom_at_fault
 from torch_matrix.search.trace.faults import Fault
+from torch_matrix.search.trace.messages import Place
 from torch_matrix.search.trace.reproducer import NoReproducerError, Reproducer, make_reproducer
 from torch_matrix.search.trace.result import TimedCall, TraceResult
 from torch_matrix.search.trace.shrink import shrink
-from torch_matrix.search.trace.side import Side
+from torch_matrix.search.trace.side import TracedSide
 from torch_matrix.search.trace.speed import Timings, reproduce_time
 from torch_matrix.search.trace.symptoms import Reference, Symptom
-from torch_matrix.search.trace.watched import Place, Watched, parting_step
+from torch_matrix.search.trace.watched import Watched, parting_step
 from torch_matrix.search.trace.workarounds import find_workaround
 from torch_matrix.trials.options import Progress
 from torch_matrix.util.text import counted, one_line
@@ -27,7 +28,7 @@ _MOST_PLOTTED = 400
 class Trace:
     """Fills in `result` and `reproducer` for one case on one or two sides."""
 
-    def __init__(self, sides: Sequence[Side], progress: Progress) -> None:
+    def __init__(self, sides: Sequence[TracedSide], progress: Progress) -> None:
         self._sides, self._progress, cell = sides, progress, sides[0].cell
         self._case = cell.case
         self.result = TraceResult(
@@ -52,14 +53,14 @@ class Trace:
         if place:
             self.result.call = wording.traced_call(place, self._case)
 
-    def _watch(self, side: Side, mode: str, may_reseed: bool = True) -> Watched:
+    def _watch(self, side: TracedSide, mode: str, may_reseed: bool = True) -> Watched:
         self._progress.note(f"Watching {self._case.name} in {side.name}.")
         watched = watch_faithfully(side, mode, self.result.notes, may_reseed)
         self.result.losses[side.name] = _losses(watched)
         self.result.notes += wording.about_blind_spots(watched)
         return watched
 
-    def _trace_one_side(self, side: Side) -> None:
+    def _trace_one_side(self, side: TracedSide) -> None:
         is_on_gpu = side.cell.column.is_gpu
         ours = self._watch(side, "record" if is_on_gpu else "watch")
         if fault := faults.locate(side, ours):
@@ -68,7 +69,7 @@ class Trace:
                 side, ours, fault, (call and faults.replay_fault(side, fault, call)) or None
             )
             return
-        search = Search(side, ours, Reference(side, is_cpu=True), None)
+        search = CallSearch(side, ours, Reference(side, is_cpu=True), None)
         found = search.run()
         self.result.notes += wording.about_others(search)
         if found:
@@ -85,7 +86,7 @@ class Trace:
                 "nothing", f"No call raises or makes a NaN that reaches a result{precision}."
             )
 
-    def _watch_both(self) -> tuple[Side, Watched, Side, Watched]:
+    def _watch_both(self) -> tuple[TracedSide, Watched, TracedSide, Watched]:
         """Return the side whose calls are searched, and then the other, each with its run.
 
         That is the side that goes wrong first, or else the second.
@@ -110,7 +111,7 @@ class Trace:
             fault, symptom = symptom_at_fault(side, reference, fault)
 
         self._progress.note(f"Replaying {counted(len(ours.calls), 'call')} on both sides.")
-        search = Search(side, ours, reference, theirs, fault)
+        search = CallSearch(side, ours, reference, theirs, fault)
         found = search.run(symptom if symptom and symptom.reference else None)
         self.result.notes += wording.about_others(search)
         streams = wording.about_random_streams(side, ours, theirs)
@@ -139,7 +140,7 @@ class Trace:
             results = wording.about_results(ours, theirs)
             self._conclude("nothing", "Nothing differs beyond rounding.", f"{results}{why}.")
 
-    def _report_no_call(self, side: Side, ours: Watched) -> None:
+    def _report_no_call(self, side: TracedSide, ours: Watched) -> None:
         what = one_line(ours.outcome.message, 300) or "a result is not finite"
         self._conclude(
             "unexplained", f"No call into torch was seen to cause this in {side.name}: {what}"
@@ -159,7 +160,7 @@ class Trace:
         self._work_around(side, found.place, found.symptom, ours, found.swapped)
 
     def _report_fault(
-        self, side: Side, ours: Watched, fault: Fault, symptom: Symptom | None
+        self, side: TracedSide, ours: Watched, fault: Fault, symptom: Symptom | None
     ) -> None:
         self._conclude("fault", *wording.about_fault(fault, symptom), place=fault.place)
         if not fault.is_watched:
@@ -179,7 +180,7 @@ class Trace:
                     return
         self._work_around(side, fault.place, symptom, ours, None)
 
-    def _reproduce(self, symptom: Symptom, sides: Sequence[Side]) -> Symptom:
+    def _reproduce(self, symptom: Symptom, sides: Sequence[TracedSide]) -> Symptom:
         """Shrink a symptom and write its reproducer. Return the symptom that that shows."""
         self._progress.note("Shrinking the call.")
         small, boundary = shrink(symptom)
@@ -196,7 +197,12 @@ class Trace:
         return small
 
     def _work_around(
-        self, side: Side, place: Place, symptom: Symptom | None, ours: Watched, goal: Watched | None
+        self,
+        side: TracedSide,
+        place: Place,
+        symptom: Symptom | None,
+        ours: Watched,
+        goal: Watched | None,
     ) -> None:
         self._progress.note("Trying workarounds.")
         self.result.workaround = find_workaround(side, place, symptom, ours, goal)

@@ -5,15 +5,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any
 
 from torch_matrix.model.result import FAILING
+from torch_matrix.search.trace.messages import Outline, Place, RecordedCall, TracerMessage
 from torch_matrix.trials.attempt import Outcome
 
-#: A call as `agent/tracing/describe.py` writes it, and where it was, as `Watcher.place` does.
-Call = dict[str, Any]
-Place = dict[str, Any]
-Message = dict[str, Any]
 #: Each result's name, with its step and its number each time that it was seen.
 Points = Mapping[str, Sequence[tuple[int, float]]]
 
@@ -29,7 +25,7 @@ class Watched:
     outcome: Outcome = field(default_factory=lambda: Outcome("error"))
     #: The losses that backward passes began from, and the values that the script read.
     points: dict[str, list[tuple[int, float]]] = field(default_factory=lambda: defaultdict(list))
-    calls: list[tuple[Place, Call]] = field(default_factory=list)
+    calls: list[tuple[Place, RecordedCall]] = field(default_factory=list)
     recorded_bytes: int = 0
     steps: int = 0
     step_seconds: list[float] = field(default_factory=list)
@@ -41,23 +37,23 @@ class Watched:
     was_stopped: bool = False
     _point_count: int = 0
 
-    def take(self, message: Message, size: int) -> bool:
+    def take(self, message: TracerMessage, size: int) -> bool:
         """Keep what a message tells. Return whether there is room for more calls."""
-        process = message.get("process", "")
-        for name, step, number in message.get("points", ()):
+        process = message.process
+        for name, step, number in message.points:
             if self._point_count < MOST_POINTS:
                 self.points[f"{name} in {process}" if process else name].append((step, number))
                 self._point_count += 1
-        if "seconds" in message:
-            self.steps = max(self.steps, message["step"])
+        if message.seconds is not None:
+            self.steps = max(self.steps, message.step)
             if len(self.step_seconds) < 10_000:
-                self.step_seconds.append(message["seconds"])
-        if "bad" in message:
-            self.bad_steps.setdefault(message["bad"], message["step"])
-        if "topic" in message and message["text"] not in self.topics[message["topic"]]:
-            self.topics[message["topic"]].append(message["text"])
-        if "call" in message and self.has_room:
-            self.calls.append((message["place"], message["call"]))
+                self.step_seconds.append(message.seconds)
+        if message.bad:
+            self.bad_steps.setdefault(message.bad, message.step)
+        if message.topic and message.text not in self.topics[message.topic]:
+            self.topics[message.topic].append(message.text)
+        if message.place and message.call and self.has_room:
+            self.calls.append((message.place, message.call))
             self.recorded_bytes += size
         return self.has_room
 
@@ -87,9 +83,9 @@ class Watched:
         return self.trouble_step, self.first_bad_step or math.inf
 
 
-def any_on_gpu(tensors: Sequence[Mapping[str, Any]]) -> bool:
+def any_on_gpu(tensors: Sequence[Outline]) -> bool:
     """Return whether any of the tensors of a call or a place is on a GPU."""
-    return any(tensor["device"] == "cuda" for tensor in tensors)
+    return any(tensor.device == "cuda" for tensor in tensors)
 
 
 def gaps(a: Points, b: Points) -> dict[int, float]:

@@ -8,12 +8,13 @@ from pathlib import Path
 from torch_matrix.model.case import Case
 from torch_matrix.search.trace import compare
 from torch_matrix.search.trace.compare import Gap
-from torch_matrix.search.trace.differences import Culprit, Search
+from torch_matrix.search.trace.differences import CallSearch, Culprit
 from torch_matrix.search.trace.faults import Fault
+from torch_matrix.search.trace.messages import Place
 from torch_matrix.search.trace.result import TimedCall, TracedCall
-from torch_matrix.search.trace.side import Side
+from torch_matrix.search.trace.side import TracedSide
 from torch_matrix.search.trace.symptoms import Symptom
-from torch_matrix.search.trace.watched import Place, Watched, any_on_gpu, gaps, largest_gap
+from torch_matrix.search.trace.watched import Watched, any_on_gpu, gaps, largest_gap
 from torch_matrix.util.text import counted, one_line
 
 NOT_REPLAYED = (
@@ -23,17 +24,17 @@ NOT_REPLAYED = (
 
 
 def traced_call(place: Place, case: Case) -> TracedCall:
-    path, code = Path(place["file"]), ""
+    path, code = Path(place.file), ""
     # The script names the file, so only one of its own project is read.
     if any(path.resolve().is_relative_to(project.root) for project in case.projects):
-        code = one_line(linecache.getline(str(path), place["line"]), 120)
+        code = one_line(linecache.getline(str(path), place.line), 120)
         path = Path(os.path.relpath(path, case.folder))
-    own = [place[key] for key in ("step", "module", "library", "process", "inputs")]
-    return TracedCall(place["name"], str(path), place["line"], place["phase"], code, *own)
+    shown = place.model_dump(exclude={"file", "site", "number"})
+    return TracedCall(file=str(path), code=code, **shown)
 
 
 def short(place: Place) -> str:
-    return f"{place['name']} at {Path(place['file']).name}:{place['line']}"
+    return f"{place.name} at {Path(place.file).name}:{place.line}"
 
 
 def _shown(value: object) -> str:
@@ -50,15 +51,15 @@ def _result_name(gap: Gap) -> str:
 def call_with_values(symptom: Symptom) -> str:
     """Return a call of one line, with its inputs where they have one number each."""
     call = symptom.call
-    names = [tensor["name"] for tensor in call["tensors"] if tensor["name"].startswith("x")]
-    if len(call["body"]) > 1 or call["module"] or len(names) > 4:
+    names = [tensor.name for tensor in call.tensors if tensor.name.startswith("x")]
+    if len(call.body) > 1 or call.module or len(names) > 4:
         return ""
     inputs = symptom.inputs(names, 4)
     values = {name: compare.numbers(digest) for name, digest in inputs.items()}
     if not all(0 < len(numbers) <= 3 and inputs[n]["whole"] for n, numbers in values.items()):
         return ""
     given = [f"{name} = {', '.join(map(_shown, numbers))}" for name, numbers in values.items()]
-    return f", for {call['body'][0].removeprefix('out = ')}" + (
+    return f", for {call.body[0].removeprefix('out = ')}" + (
         f" with {' and '.join(given)}" if given else ""
     )
 
@@ -133,7 +134,7 @@ def about_fault(fault: Fault, symptom: Symptom | None) -> list[str]:
 
 
 def about_own_fault(symptom: Symptom) -> str:
-    is_on_gpu = any_on_gpu(symptom.call["tensors"])
+    is_on_gpu = any_on_gpu(symptom.call.tensors)
     values = call_with_values(symptom)
     if symptom.kind == "raises" and not is_on_gpu:
         return f"It raises alone too{values}: check its inputs."
@@ -141,7 +142,7 @@ def about_own_fault(symptom: Symptom) -> str:
     return f"This is the script's own: the inputs explain it. {proof}{values}."
 
 
-def about_others(search: Search) -> list[str]:
+def about_others(search: CallSearch) -> list[str]:
     """Name the calls that differ, and are not the answer."""
     kinds = [
         ("with no effect on the results", search.harmless),
@@ -154,7 +155,7 @@ def about_others(search: Search) -> list[str]:
     ]
 
 
-def about_other_side(side: Side, other: Side, is_shared: bool, streams: str) -> str:
+def about_other_side(side: TracedSide, other: TracedSide, is_shared: bool, streams: str) -> str:
     """Say how a fault that no difference explains stands to the other side."""
     if is_shared:
         return f"{other.name} goes wrong in the same step, so this is no difference between them."
@@ -171,7 +172,7 @@ def about_time(timed: TimedCall, names: list[str]) -> str:
     )
 
 
-def about_random_streams(side: Side, ours: Watched, theirs: Watched) -> str:
+def about_random_streams(side: TracedSide, ours: Watched, theirs: Watched) -> str:
     """Return the evidence that two runs drew other random numbers, or ""."""
     causes = []
     if sorted(ours.topics["order"]) != sorted(theirs.topics["order"]):

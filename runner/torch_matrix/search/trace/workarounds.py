@@ -10,11 +10,12 @@ from typing import Any
 
 from torch_matrix.agent.tracing.text import switch_line
 from torch_matrix.analysis.ratios import ratio_of
+from torch_matrix.search.trace.messages import Place, RecordedCall, TracerMessage
 from torch_matrix.search.trace.reproducer import is_contiguous
 from torch_matrix.search.trace.result import Cost, Workaround
-from torch_matrix.search.trace.side import STOP, Side
+from torch_matrix.search.trace.side import STOP, TracedSide
 from torch_matrix.search.trace.symptoms import Symptom
-from torch_matrix.search.trace.watched import Message, Place, Watched, any_on_gpu, largest_gap
+from torch_matrix.search.trace.watched import Watched, any_on_gpu, largest_gap
 from torch_matrix.search.trace.wording import traced_call
 
 #: Runs of the whole script that one search may take.
@@ -56,7 +57,7 @@ class _Candidate:
 
 
 def find_workaround(
-    side: Side, place: Place, symptom: Symptom | None, ours: Watched, goal: Watched | None
+    side: TracedSide, place: Place, symptom: Symptom | None, ours: Watched, goal: Watched | None
 ) -> Workaround | None:
     """`ours` is the run that goes wrong. `goal`, if given, has the results that it should have.
 
@@ -71,7 +72,7 @@ def find_workaround(
     for candidate, scope in islice(trials, MOST_RUNS):
         job: dict[str, Any] = {"mode": "watch", "top": candidate.lines}
         if scope == "call":
-            job = {"mode": "change", "site": place["site"], "change": candidate.change}
+            job = {"mode": "change", "site": place.site, "change": candidate.change}
         changed = side.watch(**job)
         if not _works(changed, ours, goal):
             continue
@@ -90,7 +91,7 @@ def find_workaround(
 def _scopes(candidate: _Candidate, place: Place, symptom: Symptom | None) -> list[str]:
     if "switches" not in candidate.change:
         return ["call"]
-    if symptom is None or place["library"]:  # Users would sooner not edit a library.
+    if symptom is None or place.library:  # Users would sooner not edit a library.
         return ["script"]
     return ["call", "script"]
 
@@ -105,13 +106,13 @@ def _works(changed: Watched, ours: Watched, goal: Watched | None) -> bool:
     return largest_gap(changed.points, goal.points) * 10 < largest_gap(ours.points, goal.points)
 
 
-def _step_cost(side: Side, changed: Watched) -> Cost | None:
+def _step_cost(side: TracedSide, changed: Watched) -> Cost | None:
     """Compare the steps of a changed run with those of a plain one.
 
     Only steps that both get through count, and not the first, which pays for loading.
     """
 
-    def stop_early(message: Message, watched: Watched) -> object:
+    def stop_early(message: TracerMessage, watched: Watched) -> object:
         return STOP if watched.steps >= min(changed.steps, _TIMED_STEPS) else None
 
     if changed.steps < 3:
@@ -134,17 +135,17 @@ def _cost(without: Sequence[float], with_it: Sequence[float]) -> Cost:
     return Cost(median(without), median(with_it), not ratio_of(without, with_it).differs)
 
 
-def _candidates(side: Side, place: Place, symptom: Symptom | None) -> Iterator[_Candidate]:
+def _candidates(side: TracedSide, place: Place, symptom: Symptom | None) -> Iterator[_Candidate]:
     call = symptom.call if symptom else None
-    inputs = place["inputs"]
+    inputs = place.inputs
     device = "cuda" if any_on_gpu(inputs) else "cpu"
-    if call and not all(is_contiguous(tensor["shape"], tensor["stride"]) for tensor in inputs):
+    if call and not all(is_contiguous(tensor.shape, tensor.stride) for tensor in inputs):
         yield _converting("contiguous", call)
-    options: list[str] = call["options"] if call else []
+    options: list[str] = call.options if call else []
     for keyword in options:
-        lines = [f"{place['name']}(..., {keyword})"]
+        lines = [f"{place.name}(..., {keyword})"]
         yield _Candidate(f"Pass {keyword}", {"keyword": keyword}, lines, [])
-    now = side.switches() | (call["switches"] if call else {})
+    now = side.switches() | (call.switches if call else {})
     switches = [(f"torch.backends.{name}", *rest) for name, *rest in _SWITCHES]
     for name, value, its_device, description in [
         *switches,
@@ -153,24 +154,24 @@ def _candidates(side: Side, place: Place, symptom: Symptom | None) -> Iterator[_
         if now.get(name, value) != value and its_device in ("", device):
             lines, after = [switch_line(name, value)], [switch_line(name, now[name])]
             yield _Candidate(description, {"switches": {name: value}}, lines, after)
-    if call and not call["module"] and len(call["body"]) == 1:
-        types = {tensor["dtype"] for tensor in call["tensors"]}
-        if call["autocast"] or types & {"torch.float16", "torch.bfloat16"}:
+    if call and not call.module and len(call.body) == 1:
+        types = {tensor.dtype for tensor in call.tensors}
+        if call.autocast or types & {"torch.float16", "torch.bfloat16"}:
             yield _converting("float", call)
         yield _converting("double", call)
         if device == "cuda":
             yield _converting("cpu", call)
 
 
-def _converting(method: str, call: dict[str, Any]) -> _Candidate:
-    line = call["body"][-1].removeprefix("out = ")
-    for tensor in reversed(call["tensors"]):
-        name = tensor["name"]
-        if name.startswith("x") and (method in ("contiguous", "cpu") or "float" in tensor["dtype"]):
+def _converting(method: str, call: RecordedCall) -> _Candidate:
+    line = call.body[-1].removeprefix("out = ")
+    for tensor in reversed(call.tensors):
+        name = tensor.name
+        if name.startswith("x") and (method in ("contiguous", "cpu") or "float" in tensor.dtype):
             line = re.sub(rf"\b{name}\b", f"{name}.{method}()", line)
     if method != "contiguous":
         line = f"({line}).to(x0.{'device' if method == 'cpu' else 'dtype'})"
     lines = [line]
-    if call["autocast"] and method != "contiguous":
-        lines = [f'with torch.autocast("{call["autocast"][0]}", enabled=False):', f"    {line}"]
+    if call.autocast and method != "contiguous":
+        lines = [f'with torch.autocast("{call.autocast[0]}", enabled=False):', f"    {line}"]
     return _Candidate(_CONVERSIONS[method], {"convert": method}, lines, [])

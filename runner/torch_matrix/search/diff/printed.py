@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from torch_matrix.analysis.cell_runs import is_close
+from torch_matrix.analysis.endings import is_close
 
 #: What differs between machines or moments whatever the case computes.
 _INCIDENTAL = re.compile(

@@ -2,19 +2,9 @@
 
 from collections.abc import Sequence
 
+from torch_matrix.analysis.endings import NOT_RUN, PASSED, state_of
 from torch_matrix.analysis.suites import Suite
 from torch_matrix.model.result import Result
-
-#: The states of a test in one run, beside a failure, whose state is its status and signature.
-PASSED, NOT_RUN = "pass", ""
-
-
-def state_of(suite: Suite, name: str) -> str:
-    """Return how a test ended in one run."""
-    outcome = suite.outcome(name)
-    if outcome is None:
-        return NOT_RUN
-    return f"{outcome.status}: {outcome.signature}" if outcome.failed else PASSED
 
 
 class SuiteRuns:

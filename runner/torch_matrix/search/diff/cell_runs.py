@@ -1,38 +1,11 @@
 """How a cell ends over several runs, and whether two environments end it in the same way."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from torch_matrix.analysis.findings import signature_of
-from torch_matrix.analysis.suite_runs import PASSED, SuiteRuns, flaky_tests, state_of, tests_apart
-from torch_matrix.analysis.suites import Suite
+from torch_matrix.analysis.endings import PASSES, Ending, ending_of, is_close, numbers_apart
 from torch_matrix.model.result import MEASURED, Result, show_statuses
-
-RELATIVE_TOLERANCE = 1e-5
-ABSOLUTE_TOLERANCE = 1e-6
-_PASS = ("pass", "")
-
-
-def mark(result: Result) -> tuple[str, str]:
-    """Return how a cell ended: its status, and its signature or the tests that fail."""
-    if result.status == "pass":
-        return _PASS
-    suite = Suite(result)
-    if suite.failures and not suite.fails_outside_tests:
-        return result.status, "\n".join(sorted(suite.failures))
-    return result.status, signature_of(result)
-
-
-def _mark_of_tests(suite: Suite, names: tuple[str, ...]) -> tuple[str, str]:
-    """Return how some tests of a cell ended, together with any failure that is no test's."""
-    states = [state_of(suite, name) for name in names]
-    if suite.fails_outside_tests:
-        return suite.cell.status, "\n".join([signature_of(suite.cell), *states])
-    # A test may be missing because its file could not be imported, which is no skip.
-    states += [file for name in names if (file := name.partition("::")[0]) in suite.failures]
-    return _PASS if set(states) == {PASSED} else ("fail", "\n".join(states))
+from torch_matrix.search.diff.suite_runs import SuiteRuns, flaky_tests, tests_apart
 
 
 @dataclass(frozen=True)
@@ -46,9 +19,6 @@ class CellRuns:
     #: The tests that it is judged by; none where the whole cell counts. `paired` chooses them.
     followed: tuple[str, ...] = ()
 
-    def __add__(self, more: "CellRuns") -> "CellRuns":
-        return CellRuns(self.results + more.results, self.logs + more.logs)
-
     @property
     def trouble(self) -> Result | None:
         """Return a run that says nothing about the case, if there is one."""
@@ -59,29 +29,31 @@ class CellRuns:
         return SuiteRuns(self.results)
 
     @cached_property
-    def _each_mark(self) -> list[tuple[str, str]]:
+    def _each_ending(self) -> list[Ending]:
+        endings = [ending_of(suite, self.followed) for suite in self.tests.suites]
         if self.followed:
-            return [_mark_of_tests(suite, self.followed) for suite in self.tests.suites]
-        return list(map(mark, self.results))
+            return endings
+        # No test differs steadily, so an error that changes from run to run must not count.
+        return [replace(e, tests=frozenset((name, "") for name, _ in e.tests)) for e in endings]
 
     @property
-    def marks(self) -> set[tuple[str, str]]:
-        return set(self._each_mark)
+    def endings(self) -> set[Ending]:
+        return set(self._each_ending)
 
     @property
     def failures(self) -> int:
         """Return how many of the runs did not pass."""
-        return sum(own != _PASS for own in self._each_mark)
+        return sum(ending != PASSES for ending in self._each_ending)
 
     @property
     def passes(self) -> bool:
-        return self.marks == {_PASS}
+        return self.endings == {PASSES}
 
     @property
     def flaky(self) -> bool:
         if any(map(self.tests.is_flaky, self.followed)):
             return True
-        return _PASS in self.marks and not self.passes
+        return PASSES in self.endings and not self.passes
 
     @property
     def names(self) -> set[str]:
@@ -128,22 +100,11 @@ def _apart(a: CellRuns, b: CellRuns, name: str) -> bool:
     return numbers_apart(low, high)
 
 
-def numbers_apart(a: Sequence[float], b: Sequence[float]) -> bool:
-    """Return whether two sides differ by more than rounding, and than each does between runs."""
-    low, high = sorted([a, b], key=min)
-    gap, spread = min(high) - max(low), max(max(low) - min(low), max(high) - min(high))
-    return gap > spread and not is_close(max(low), min(high))
-
-
-def is_close(a: float, b: float) -> bool:
-    return math.isclose(a, b, rel_tol=RELATIVE_TOLERANCE, abs_tol=ABSOLUTE_TOLERANCE)
-
-
 def differ(a: CellRuns, b: CellRuns) -> bool:
     """Return whether two sides end differently. A flaky or unmeasured side never does."""
     if a.trouble or b.trouble or a.flaky or b.flaky:
         return False
-    return a.marks.isdisjoint(b.marks) or bool(values_apart(a, b))
+    return a.endings.isdisjoint(b.endings) or bool(values_apart(a, b))
 
 
 def flipped(probe: CellRuns, start: CellRuns, goal: CellRuns) -> bool | None:
@@ -151,9 +112,9 @@ def flipped(probe: CellRuns, start: CellRuns, goal: CellRuns) -> bool | None:
     if probe.trouble:
         return None
     probe = replace(probe, followed=start.followed)
-    names = [] if start.marks.isdisjoint(goal.marks) else values_apart(start, goal)
+    names = [] if start.endings.isdisjoint(goal.endings) else values_apart(start, goal)
     for answer, side in ((True, goal), (False, start)):
-        if probe.marks <= side.marks and all(_among(probe, side, name) for name in names):
+        if probe.endings <= side.endings and all(_among(probe, side, name) for name in names):
             return answer
     return None
 

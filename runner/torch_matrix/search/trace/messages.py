@@ -1,0 +1,102 @@
+"""What the tracer in `agent/tracing` tells the runner."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+Phase = Literal["forward", "backward", "optimizer"]
+
+
+class Outline(BaseModel):
+    """All that describes a tensor but its values."""
+
+    dtype: str
+    shape: list[int]
+    stride: list[int]
+    device: str
+    grad: bool
+
+
+class Packed(Outline):
+    """A tensor of a call, which only the tracer unpacks."""
+
+    #: `x0` for an input, `g0` for the gradient of a result, `m.weight` for a module's state.
+    name: str
+    data: str
+    #: The data is only a part of its values.
+    sampled: bool = False
+
+
+class RecordedCall(BaseModel):
+    """A call as source and raw bytes, which any release of torch can run."""
+
+    #: The source that makes `m`; "" where no module is called.
+    module: str
+    body: list[str]
+    tensors: list[Packed]
+    grad: bool
+    #: The device and the dtype that autocast is on for; empty if it is off.
+    autocast: list[str]
+    #: The global switches that the script has changed, each with the source of its value.
+    switches: dict[str, str]
+    #: Keyword arguments that would flip a flag which the call leaves at its default.
+    options: list[str]
+
+
+class Place(BaseModel):
+    """Where a call is: in the code, in the model and in the run. `TracedCall` has the details."""
+
+    name: str
+    file: str
+    line: int
+    phase: Phase
+    step: int
+    module: str
+    library: str
+    process: str
+    inputs: list[Outline]
+    #: Stands for the calls of one function from one line; "" if it was read from a traceback.
+    site: str
+    #: Which of the site's calls it is, from 1.
+    number: int = 0
+
+
+class NanOrigin(BaseModel):
+    """As `agent/tracing/faults.NanSource` describes it."""
+
+    place: Place
+    how: str
+    turned: Place | None
+
+
+class TracerMessage(BaseModel):
+    """One message. It has the fields of one of these groups."""
+
+    process: str = ""
+    step: int = 0
+    #: Each result's name, step and number. With `seconds`, the step has ended.
+    points: list[tuple[str, int, float]] = []
+    seconds: float | None = None
+    #: What is not finite in the step, such as `the loss`.
+    bad: str = ""
+    topic: str = ""
+    text: str = ""
+    #: A call that is recorded, that the runner is to compute, or that raised; each with `place`.
+    call: RecordedCall | None = None
+    swap: RecordedCall | None = None
+    raised: str = ""
+    place: Place | None = None
+    #: The call that was asked for, or None if it has no source; later, the gradients that it gets.
+    captured: RecordedCall | None = None
+    gradient: Packed | None = None
+    #: The call that is running; None once it has returned.
+    entered: Place | None = None
+    #: Where the NaN comes from that `reaches` a result in the step.
+    origin: NanOrigin | None = None
+    reaches: str = ""
+    #: For each site: its place, its calls, the seconds of the first and those of the others.
+    times: list[tuple[Place, int, float, float]] = []
+
+    def has(self, field: str) -> bool:
+        """Return whether a field was sent, if only as None."""
+        return field in self.model_fields_set

@@ -49,6 +49,18 @@ def test_a_gpu_that_torch_sees_may_be_missing_from_a_job():
         (NONE + "#SBATCH --gres=gpu:2", "asks for a GPU", "--gres"),
         (NONE + "docker run --gpus all img", "Container Toolkit", "--gpus"),
         (NONE + "singularity exec a.sif python a.py", "--nv", "--gpus"),
+        (SEEN + "ray::Trainer.fit()\n" + NONE, "num_gpus", "nvidia-smi"),
+        (BUS + "I run it without Docker.", "enlarge", "Start the container"),
+        (BUS + "/dev/shm is 128g", "mapped file", "--shm-size"),
+        (
+            "module compiled against API version 0xf but this version of numpy is 0xd",
+            "Update",
+            "<2",
+        ),
+        ("nvcc fatal : Unsupported gpu architecture 'compute_90'\nH100", "CUDA 11.8", "?"),
+        ("RuntimeError: CUDA error: invalid device ordinal", "nproc_per_node", "driver"),
+        ("popen_spawn_win32.py\nAttributeError: Can't pickle local object 'f'", "top level", "?"),
+        ("TCPStore(host, port)\nRuntimeError: Address already in use", "MASTER_PORT", "?"),
         (BUS + "In a pod on Kubernetes.", "emptyDir", "--shm-size"),
         (BUS + "docker run --ipc=host img", "on the host", "--ipc"),
         ("Failed to find C compiler.\nOS: Windows 11", "Visual Studio", "Debian"),
@@ -62,7 +74,7 @@ def test_the_remedy_fits_the_setting(text, said, unsaid):
     assert said in remedy and unsaid not in remedy
 
 
-@pytest.mark.parametrize("torch", ["1.9.1+cu111", "1.12.1+cu116"])
+@pytest.mark.parametrize("torch", ["1.9.1+cu111", "1.12.1+cu116", "1.5.1+cu101"])
 def test_a_toolkit_that_predates_the_gpu_is_replaced_by_one_that_knows_it(torch):
     found = first(f"nvrtc: error: invalid value for --gpu-architecture\nL40S, torch {torch}")
     assert "torch==2.0.0+cu118" in found.install

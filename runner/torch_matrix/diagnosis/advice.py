@@ -4,7 +4,7 @@ import re
 import shlex
 from dataclasses import replace
 
-from torch_matrix.catalog import companion_requirement, install_line
+from torch_matrix.catalog import companion_requirement, install_line, sm_name
 from torch_matrix.diagnosis.consistency import Cure, cures_of
 from torch_matrix.diagnosis.evidence import Evidence
 from torch_matrix.diagnosis.hypotheses import Hypothesis, Versions
@@ -37,6 +37,8 @@ def with_advice(hypothesis: Hypothesis, e: Evidence) -> Hypothesis:
     parts = [hypothesis.remedy, _in_words(cures), fitted]
     if not hypothesis.remedy and not fitted:
         parts[0] = _general_remedy(hypothesis, e)
+    if cause == "arch_unsupported" and e.compiles_for_gpu and (cuda := e.setup.first_cuda_for_gpu):
+        parts.append(f"Compiling for {sm_name(e.setup.arch)} takes CUDA {cuda} or later.")
     install = ""
     if cures and not e.setup.is_foreign:
         build, install = _command(cures[0], e)
@@ -56,7 +58,7 @@ def _better_build(hypothesis: Hypothesis, e: Evidence) -> Build | None:
         return None
     if cause == "cpu_only_build" and setup.may_be_cpu:
         return setup.better_build() or setup.build  # No CUDA is stated, so it is one with CUDA.
-    return setup.better_build()
+    return setup.better_build(e.compiles_for_gpu)
 
 
 def own_advice(error: Line, e: Evidence) -> str:

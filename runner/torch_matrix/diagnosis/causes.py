@@ -61,8 +61,6 @@ def _messages(e: Evidence) -> Iterator[Hypothesis]:
 def _is_doubtful(hit: Hit, e: Evidence) -> bool:
     """Return whether something else in the report speaks against a message as the cause."""
     signature = hit.signature
-    if signature.cause == "shm_too_small" and memory.has_ample_shm(e.facts):
-        return True
     # Applications log the optional imports that failed, and go on.
     if signature.cause in ("package_mismatch", "missing_tool") and signature.level < Support.STRONG:
         recurs = any(re.search(p, x.lower) for p in signature.match for x in e.exceptions[-1:])

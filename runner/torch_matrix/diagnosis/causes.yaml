@@ -27,7 +27,8 @@ out_of_memory:
 shm_too_small:
   remedy:
     - {if: ipc, say: "The container shares the host's /dev/shm. Free or enlarge that on the host, or set num_workers=0."}
-    - {unless: ipc, say: "Start the container with --shm-size=8g or --ipc=host, or set num_workers=0."}
+    - {if: container, unless: ipc, say: "Start the container with --shm-size=8g or --ipc=host, or set num_workers=0."}
+    - {unless: container ipc, say: "Free or enlarge /dev/shm (in Docker, --shm-size=8g), or set num_workers=0."}
   question: What does `df -h /dev/shm` show, and does num_workers=0 pass?
 no_gpu_access:
   remedy:

@@ -13,6 +13,7 @@ from packaging.requirements import Requirement
 from torch_matrix.catalog import sm_name
 from torch_matrix.diagnosis.evidence import Evidence
 from torch_matrix.diagnosis.hypotheses import Hypothesis, Support, Versions
+from torch_matrix.diagnosis.memory import has_ample_shm
 from torch_matrix.diagnosis.signatures import is_within
 from torch_matrix.diagnosis.text import Line
 from torch_matrix.util.versions import axis_requirement, numbers, version_key
@@ -35,7 +36,14 @@ class Cure:
 
 def consistent(found: list[Hypothesis], e: Evidence) -> list[Hypothesis]:
     """Return the hypotheses that the facts and the table allow, the best supported first."""
-    for check in (_for_the_cpu, _with_a_working_gpu, _with_another_torch, _within_the_table):
+    checks = (
+        _for_the_cpu,
+        _with_a_working_gpu,
+        _with_another_torch,
+        _with_ample_shm,
+        _within_the_table,
+    )
+    for check in checks:
         found = list(check(found, e))
     found = sorted(_innermost_first(found, e), key=lambda hypothesis: -hypothesis.level)
     return [hypothesis for hypothesis in found if not _is_bystander(hypothesis, found[0])]
@@ -71,7 +79,7 @@ def _with_a_working_gpu(found: list[Hypothesis], e: Evidence) -> Iterator[Hypoth
             yield hypothesis
             continue
         lines = tuple(dict.fromkeys(hypothesis.evidence + e.gpu_works))
-        if e.setup.is_on("slurm") or e.facts.lines("container", "hidden_gpus", "smi_fails"):
+        if e.facts.lines("slurm", "ray", "container", "hidden_gpus", "smi_fails"):
             summary = "torch sees the GPU elsewhere in the report, but not where the program runs."
             yield replace(hypothesis, summary=summary, evidence=lines)
         else:
@@ -108,6 +116,22 @@ def _with_another_torch(found: list[Hypothesis], e: Evidence) -> Iterator[Hypoth
                 evidence=lines,
                 remedy=_OTHER_PYTHON,
                 build=setup.build if has_cuda else None,
+            )
+        else:
+            yield hypothesis
+
+
+def _with_ample_shm(found: list[Hypothesis], e: Evidence) -> Iterator[Hypothesis]:
+    """Do not blame a /dev/shm that is shown to be large, as torch does for every bus error."""
+    for hypothesis in found:
+        if hypothesis.cause == "shm_too_small" and has_ample_shm(e.facts):
+            yield Hypothesis(
+                "unknown",
+                Support.NONE,
+                "/dev/shm is large, so either something fills it or it is not to blame.",
+                hypothesis.evidence[:1] + e.facts.lines("shm_size"),
+                "Watch `df -h /dev/shm` during the run. A bus error also comes from a mapped file, "
+                "such as an LMDB, that is cut short or on a failing disk.",
             )
         else:
             yield hypothesis

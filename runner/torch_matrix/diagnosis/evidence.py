@@ -82,6 +82,10 @@ class Evidence:
         return not sentences or any(_ON_TOPIC.search(text) for text in sentences)
 
     @property
+    def compiles_for_gpu(self) -> bool:
+        return any(hit.signature.compiles for hit in self.hits)
+
+    @property
     def gpu_works(self) -> tuple[Line, ...]:
         """Return the line that shows torch seeing a GPU, unless another line denies it."""
         seen = self.facts.all("cuda_available")

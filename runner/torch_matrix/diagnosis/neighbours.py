@@ -85,7 +85,7 @@ def neighbours(diagnosis: Diagnosis, experiment: Experiment) -> Iterator[Neighbo
                 yield Neighbour(f"other-{name}", "This should pass.", entry(other, moved))
     if cure or experiment.cures:
         return
-    other = setup.better_build()
+    other = setup.better_build(diagnosis.evidence.compiles_for_gpu)
     if other is None or other == build:
         other = _other_cuda(setup, build)
     if other:

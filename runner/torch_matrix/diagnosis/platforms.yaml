@@ -75,6 +75,11 @@ wsl:
     - {if: container, say: Update Docker Desktop too.}
   driver_too_old: >-
     Update the driver on Windows, and install none inside WSL2. Or install a build for an older CUDA.
+ray:
+  sign: '\bray(?:::|\.(?:remote|init|exceptions|tune)|taskerror| tune| worker)|-packages/ray/'
+  no_gpu_access: >-
+    Ray hides the GPUs from a task that asks for none. Give it num_gpus=1, or in Tune a GPU among
+    the trial's resources.
 slurm:
   sign: '\b(?:slurm|sbatch|srun|salloc)'
   no_gpu_access:

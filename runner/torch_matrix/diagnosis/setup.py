@@ -128,21 +128,19 @@ class ReportedSetup:
             return toolkit.least_driver
         return ""
 
-    def better_build(self) -> Build | None:
+    def better_build(self, compiles: bool = False) -> Build | None:
         """Return the nearest build that suits the GPU and the driver, as far as they are known."""
         build = self.build if self.build and self.build.torch else self.build_with_same_code
         if self.is_foreign:
             return None
         if build and self.arch:
-            other = smallest_change(self.catalog, build, self.arch, self.driver)
-            if not other and self._predates_gpu(build):
-                # It has machine code that serves, but cannot compile kernels for the GPU.
-                catalog = self.catalog
+            catalog = self.catalog
+            if self._predates_gpu(build) and (compiles or self._is_native(build)):
+                # Its machine code may serve, but it cannot compile kernels for the GPU.
                 knowing = [b for b in catalog.all_builds if not self._predates_gpu(b)]
                 catalog = Catalog(knowing, catalog.toolkits, catalog.cudnns, catalog.gpus)
-                other = smallest_change(
-                    catalog, replace(build, sass=(), ptx=()), self.arch, self.driver
-                )
+                build = replace(build, sass=(), ptx=())
+            other = smallest_change(catalog, build, self.arch, self.driver)
             return other if other != self.build else None
         builds = [b for b in self.catalog.all_builds if numbers(b.cuda) and not b.channel]
         if self.arch:
@@ -153,6 +151,13 @@ class ReportedSetup:
             return None
         builds.sort(key=lambda b: (numbers(b.torch), b.default, numbers(b.cuda)), reverse=True)
         return next((build for build in builds if not self.driver_needed(build)), None)
+
+    @property
+    def first_cuda_for_gpu(self) -> str:
+        """Return the first CUDA that compiles for the GPU; "" if it is older than the catalogue."""
+        toolkits = [row for row in self.catalog.toolkits if row.max_arch]
+        knowing = [row for row in toolkits if not is_newer_than_toolkit(self.arch, row)]
+        return knowing[0].cuda if 0 < len(knowing) < len(toolkits) else ""
 
     def _predates_gpu(self, build: Build) -> bool:
         return is_newer_than_toolkit(self.arch, self.catalog.find_toolkit(build.cuda))

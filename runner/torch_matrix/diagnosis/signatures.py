@@ -50,6 +50,8 @@ class Signature:
     #: It only passes on another error, which outranks it.
     wrapper: bool = False
     hides_memory: bool = False
+    #: Code is being compiled for the GPU, which takes a CUDA that knows it.
+    compiles: bool = False
     blames: Sequence[str] = ()
     remedy: Advice = ""
     releases: Sequence[Versions] = ()

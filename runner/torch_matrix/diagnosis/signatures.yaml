@@ -82,10 +82,22 @@
   match: ['unsupported gpu architecture .?(?:compute|sm)_']
   cause: arch_unsupported
   level: strong
+  compiles: true
   summary: This nvcc does not know an architecture that it is asked to compile for.
   remedy: >-
     Point CUDA_HOME at a toolkit that supports the GPU, and set TORCH_CUDA_ARCH_LIST to its compute
     capability alone.
+- id: torch-cannot-compile-for-arch
+  match: ['unknown cuda arch \(']
+  cause: arch_unsupported
+  level: strong
+  compiles: true
+  blames: [torch, cuda]
+  summary: torch is asked to compile an extension for an architecture that it does not know.
+  remedy: >-
+    If that is not this GPU's, set TORCH_CUDA_ARCH_LIST to the GPU's compute capability alone. If it
+    is, use a later torch.
+  case: b-first-kernel
 - id: rocm-lacks-arch
   match:
     - 'hip error: (?:invalid device function|no kernel image|device kernel image is invalid)'
@@ -97,7 +109,6 @@
 - id: compiler-lacks-arch
   match:
     - 'invalid value for --gpu-architecture'
-    - 'unknown cuda arch \('
     - 'sm_\d+a?.? is not defined for option'
     - 'cudnn_status_(?:not_supported_)?arch_mismatch'
     - 'cublas_status_arch_mismatch'
@@ -108,6 +119,7 @@
     - 'requires \.target sm_\d+ or higher'
   cause: arch_unsupported
   level: strong
+  compiles: true
   summary: A compiler or library in use does not support this GPU's architecture.
   case: b-first-kernel
 - id: gpu-older-than-triton
@@ -1192,6 +1204,7 @@
     torchvision could not load its image extension. That is harmless unless it decodes images.
 - id: torch-before-numpy-2
   match: ['runtimeerror: numpy is not available', 'failed to initialize numpy: _array_api', 'compiled using numpy 1\.x']
+  unless: ['module compiled against api version']
   torch: [~, 2.3.0]
   cause: package_mismatch
   level: strong
@@ -1204,16 +1217,24 @@
   experiment:
     fault: {torch: 2.2.2, numpy: '2'}
     cures: [{numpy: '<2'}, {torch: 2.3.1}]
+- id: numpy-too-old
+  match: ['module compiled against api version']
+  cause: package_mismatch
+  level: strong
+  warning: true
+  blames: [numpy]
+  summary: torch, or another compiled package, was built against a later NumPy than this one.
+  remedy: Update NumPy.
 - id: numpy-2
   match:
     - 'compiled using numpy 1\.x cannot be run in'
     - 'runtimeerror: numpy is not available'
     - '_array_api not found'
-    - 'module compiled against api version'
     - 'numpy\.dtype size changed'
     - 'could not infer dtype of numpy\.(?:float(?:32|64)|u?int8|int(?:32|64))'
     - 'expected np\.ndarray \(got numpy\.ndarray\)'
     - 'numpy\.core\.multiarray failed to import'
+  unless: ['module compiled against api version']
   cause: package_mismatch
   level: strong
   warning: true
@@ -1558,6 +1579,29 @@
   level: strong
   summary: Each new worker imports the main script, which then starts workers again.
   remedy: Put the script's work under `if __name__ == "__main__":`, or set num_workers=0.
+- id: not-for-spawned-workers
+  match: ['t pickle local object', 't get local object', 't pickle <function <lambda>', 't get attribute .\w+. on <module .__(?:mp_)?main__']
+  also: ['spawn', 'w\.start\(\)', 'dataloader', 'forkserver']
+  unless: ['serialization\.py']
+  cause: not_environment
+  level: likely
+  summary: A worker that is not forked gets its data by pickle, and cannot find this function or class.
+  remedy: Define it at the top level of a module that can be imported, or set num_workers=0.
+- id: no-such-gpu
+  match: ['invalid device ordinal(?<!error 101: invalid device ordinal)', 'duplicate gpu detected']
+  cause: not_environment
+  level: likely
+  summary: The program asks for more GPUs than this process sees, or for one by a wrong number.
+  remedy: >-
+    Lower --nproc_per_node to the number of GPUs. Those that CUDA_VISIBLE_DEVICES leaves are numbered
+    from 0.
+- id: port-in-use
+  match: ['address already in use', 'eaddrinuse']
+  also: ['tcpstore', 'c10d', 'init_process_group', 'server socket has failed']
+  cause: not_environment
+  level: likely
+  summary: Another process, often one left from an earlier run, holds the port where the ranks meet.
+  remedy: End that process, or choose another port with --master_port or MASTER_PORT.
 - id: kernel-too-large
   match: ['out of resource: shared memory']
   cause: not_environment

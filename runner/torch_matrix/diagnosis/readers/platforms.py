@@ -8,7 +8,10 @@ from torch_matrix.diagnosis.readers.wording import trust_in
 from torch_matrix.diagnosis.text import Paste
 from torch_matrix.util.versions import numbers
 
-_CONTAINER = r"(?<![\w/])(?:docker|kubernetes|k8s|podman|singularity|apptainer|container)(?!\.py|_)"
+_CONTAINER = (
+    r"(?<![\w/])(?<!without )(?<!not use )(?<!n't use )(?<!not using )(?<!not in )"
+    r"(?:docker|kubernetes|k8s|podman|singularity|apptainer|container)(?!\.py|_)"
+)
 _GPU_FLAGS = r"--gpus|--runtime[= ]nvidia|nvidia-docker|--device|--nv\b"
 _JETSONS = ("sm_53", "sm_62", "sm_72", "sm_87")
 _WISHES = {

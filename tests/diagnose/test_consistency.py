@@ -97,6 +97,11 @@ def test_the_innermost_error_outranks_its_wrapper(text, line, words):
     assert "died" not in str(result)
 
 
+def test_a_warning_about_the_gpu_does_not_explain_a_failed_download():
+    result = diagnose(text=OLD_LIST + "urllib.error.URLError: <urlopen error timed out>")
+    assert result.cause == "unknown" and "HTTPS_PROXY" in str(result)
+
+
 def test_a_wrapper_with_nothing_inside_stands():
     assert "without a reason" in first(NCCL + "\nIt stops there.").summary
 

@@ -168,13 +168,13 @@ class Evidence:
         return earlier[-1] if earlier else None
 
     def _is_unrelated(self, line: Line) -> bool:
-        causes = {
-            hit.signature.cause
+        known = [
+            hit.signature
             for hit in self.hits
             if hit.line == line or any(re.search(p, line.lower) for p in hit.signature.match)
-        }
-        if causes:
-            return "not_environment" in causes
+        ]
+        if known:
+            return any(s.cause == "not_environment" or s.symptom == "elsewhere" for s in known)
         if _ABOUT_THE_GPU.search(line.lower):
             return False
         # An IndexError in `select_gpus` is about the GPU, if torch is also shown to see none.

@@ -17,7 +17,8 @@ from torch_matrix.diagnosis.readers.wording import says_fixed
 from torch_matrix.diagnosis.text import Line, Paste
 from torch_matrix.util.versions import version_key
 
-Symptom = Literal["", "kernel", "no_gpu", "worker", "warned"]
+#: `elsewhere` is a trouble that neither the GPU nor a package accounts for.
+Symptom = Literal["", "kernel", "no_gpu", "worker", "warned", "elsewhere"]
 
 #: torchvision and TensorFlow print loader errors for libraries that they can do without.
 _NOISE = re.compile(r"image python extension|dso_loader|dlerror")
@@ -54,6 +55,8 @@ class Signature:
     compiles: bool = False
     blames: Sequence[str] = ()
     remedy: Advice = ""
+    #: The remedy where it stops a project's build. That is then the machine's trouble.
+    in_a_build: str = ""
     releases: Sequence[Versions] = ()
     source: str = ""
     case: str = ""
@@ -98,6 +101,13 @@ def find_signatures(paste: Paste, facts: ReportedFacts, fixed: list[range]) -> l
         and not paste.search(*signature.unless)
         and not (signature.half and _fails_in_full_precision(paste))
     ]
+
+
+def remedy_for_build(log: str) -> str:
+    """Return what to do about a trouble of the machine that a build's log shows; "" if none."""
+    text = " ".join(log.lower().split())
+    troubles = (signature for signature in load_signatures() if signature.in_a_build)
+    return next((s.in_a_build for s in troubles if any(re.search(p, text) for p in s.match)), "")
 
 
 def _fails_in_full_precision(paste: Paste) -> bool:

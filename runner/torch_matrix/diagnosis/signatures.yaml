@@ -83,6 +83,7 @@
   cause: arch_unsupported
   level: strong
   compiles: true
+  in_a_build: &arch This CUDA cannot compile for this GPU. Set TORCH_CUDA_ARCH_LIST under `env`.
   summary: This nvcc does not know an architecture that it is asked to compile for.
   remedy: >-
     Point CUDA_HOME at a toolkit that supports the GPU, and set TORCH_CUDA_ARCH_LIST to its compute
@@ -93,6 +94,7 @@
   level: strong
   compiles: true
   blames: [torch, cuda]
+  in_a_build: *arch
   summary: torch is asked to compile an extension for an architecture that it does not know.
   remedy: >-
     If that is not this GPU's, set TORCH_CUDA_ARCH_LIST to the GPU's compute capability alone. If it
@@ -524,18 +526,22 @@
     - 'is only supported on cuda 1\d\.\d and above'
     - 'cuda 1\d\.\d or higher is required'
     - 'build pytorch with a too old version of gcc'
+    - 'need gcc \d+ or later'
+    - 'less than the minimum required version by cuda'
     - 'c\+\+\d\d or later compatible compiler is required'
     - 'unrecognized command.line option .-std=c\+\+(?:17|20)'
   cause: library_mismatch
   level: likely
+  in_a_build: &compiler Install a compiler of a suitable version, and set CC and CXX.
   summary: The nvcc or the C++ compiler that was found is older than this code needs.
   remedy: >-
     Install a later one. Name a CUDA toolkit of torch's version in CUDA_HOME and PATH, and the
     compiler in CC and CXX.
 - id: host-compiler-too-new
-  match: ['unsupported (?:gnu|microsoft visual studio) version', 'is greater than the maximum required version by cuda']
+  match: ['unsupported (?:gnu|clang|microsoft visual studio) version', 'greater than the maximum required version by cuda']
   cause: library_mismatch
   level: strong
+  in_a_build: *compiler
   summary: This nvcc does not accept the C++ compiler.
   remedy: >-
     Install a compiler of a version that the message allows and name it in CC and CXX, or use a
@@ -586,6 +592,7 @@
     - 'cannot open file .python3\d+\.lib'
   cause: missing_tool
   level: certain
+  in_a_build: Install Python's headers, such as python3-dev.
   summary: Code is being compiled against Python, whose headers are not installed.
   remedy: >-
     Install the headers of this very Python: python3.X-dev on Debian and Ubuntu, and the folders
@@ -640,6 +647,7 @@
   match: ['t find rust compiler', 'cargo, the rust package manager, is not installed']
   cause: missing_tool
   level: strong
+  in_a_build: &program A program that the build calls is missing. Install it, or list it under `apt`.
   summary: A package, usually tokenizers, has no wheel for this Python and needs Rust to compile.
   remedy: Use a later release of it, or an older Python that it has a wheel for. Or install Rust.
 - id: no-triton
@@ -674,10 +682,14 @@
 - id: no-program
   match:
     - 'ninja is required to load'
-    - 'no such file or directory: .(?:ninja|cmake|ffmpeg|ffprobe|git|(?:/sbin/)?ldconfig)[''"]'
+    - 'no such file or directory: .(?:ninja|c?make|cargo|swig|gfortran|ffmpeg|ffprobe|git|(?:/sbin/)?ldconfig)[''"]'
+    - 'command .(?:ninja|c?make|git|cargo|swig|gfortran). failed: no such file'
+    - '\b(?:ninja|c?make|git|cargo|swig|gfortran): (?:command )?not found'
+    - 'cmake must be installed'
     - 'ffmpeg (?:was |is )?not (?:found|installed)'
   cause: missing_tool
   level: strong
+  in_a_build: *program
   summary: A program that the code calls is not on PATH.
   remedy: >-
     Install the program that the error names. For ninja, pip will do, in an activated environment.
@@ -768,6 +780,13 @@
   symptom: kernel
   summary: A CUDA library could not allocate its workspace.
   case: conv
+- id: compiler-killed
+  match: ['killed signal terminated program', 'virtual memory exhausted', 'cc1\w*: out of memory']
+  cause: out_of_memory
+  level: strong
+  in_a_build: &jobs The compiler ran out of memory. Set MAX_JOBS=1 under `env`.
+  summary: The compiler ran out of main memory.
+  remedy: Set MAX_JOBS=1, so that one file is compiled at a time.
 - id: host-memory
   match:
     - 'defaultcpuallocator: (?:can.t allocate|not enough) memory'
@@ -781,6 +800,7 @@
     - 'memoryerror: (?:unable to allocate|std::bad_alloc)'
   cause: out_of_memory
   level: likely
+  in_a_build: *jobs
   summary: The machine, or the container, ran out of main memory.
   remedy: Use fewer DataLoader workers or smaller batches, or raise the memory limit.
 - id: shared-memory
@@ -1295,6 +1315,26 @@
   symptom: kernel
   summary: A CUDA library refused the call, usually for its shapes, layout or types.
   case: conv
+- id: disk-full
+  match: ['no space left on device', 'disk quota exceeded']
+  unless: ['/dev/shm', 'shared memory', 'semlock', '_share_']
+  symptom: elsewhere
+  in_a_build: The disk is full. Free some space; `matrix clean` helps.
+  summary: A disk, or the quota on it, is full.
+  remedy: Free some space, or point TMPDIR and the caches at a larger disk.
+- id: no-network
+  match:
+    - 'failure in name resolution'
+    - 'not resolve host'
+    - 'name or service not known'
+    - 'network is unreachable'
+    - 'urlopen error'
+    - 'exceptions\.connectionerror'
+    - 'http error \d{3}'
+  symptom: elsewhere
+  in_a_build: 'The build tried to download something. In a container that takes `network: true`.'
+  summary: A download or a connection failed.
+  remedy: Check the address, the network and HTTPS_PROXY where the program runs.
 - id: half-on-cpu
   match: ['not implemented for .half.']
   summary: An operator has no fp16 version on the device that it ran on, which is usually the CPU.

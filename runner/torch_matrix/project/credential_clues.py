@@ -6,7 +6,7 @@ scan, which would send what it finds to the issuer to verify it, and takes any h
 
 import re
 import string
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -45,6 +45,7 @@ _KEY_STORE = re.compile(
     re.DOTALL,
 )
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----[\s\S]{0,200}?[\w+/]{20}")
+_LONG_WORD_THAT_IS_NO_HASH = re.compile(r"[^\w-](?=[\w-]{20})(?![0-9a-f-]+(?![\w-]))", re.ASCII)
 _NAME_PARTS = ("key", "token", "secret", "pass", "pwd", "auth", "credential", "cookie")
 _FIELD = re.compile(
     r"""(?<![\w.-])(?P<name>--[\w.-]{1,80}(?= )|[\w.-]{1,80}(?=\\?['"]?\]?[ \t]*[=:>]))"""
@@ -73,13 +74,18 @@ _AS_ONE_LETTER = bytes(
 )
 
 
-def clues_in(data: bytes, path: str) -> set[Clue]:
-    """Return the signs of a credential in a file. Its path decides only where they are unclear."""
+def clues_in(data: bytes, path: str, ids: Collection[str] = ()) -> set[Clue]:
+    """Return the signs of a credential in a file. Its path decides only where they are unclear.
+
+    `ids` are fields that are known to be data. Passing over them keeps a data set quick.
+    """
     if _KEY_STORE.match(data):
         return {Clue(SURE, "")}
     text = decode(data, "replace")
     if "\0" in text:
         return set()
+    for field in ids:
+        text = text.replace(f'"{field}"', '""')
     is_example = bool(_EXAMPLES.fullmatch(path))
     if any(not is_example or _is_drawn(token) for token in _tokens(text)):
         return {Clue(SURE, "")}
@@ -91,6 +97,8 @@ def _tokens(text: str) -> Iterator[str]:
     """Yield the keys and tokens that are known by their format."""
     # All formats have a long word. Most data has none, and this is far quicker than the patterns.
     if b"a" * 20 not in text.encode(errors="replace").translate(_AS_ONE_LETTER):
+        return
+    if not _LONG_WORD_THAT_IS_NO_HASH.search(f" {text}"):
         return
     yield from _PRIVATE_KEY.findall(text)
     for pattern in _formats():
@@ -161,12 +169,12 @@ def _logins(text: str, path: str) -> Iterator[Clue]:
     if any(word in text for word in ("wandb login", "Bearer ", "curl ")):
         passwords += filter(is_random, AFTER_A_PHRASE.findall(text))
     for url in _URL.findall(text):
-        if "@" in url or "?" in url or "/t/" in url:
-            has_password = re.match(r"://[^/@]*:[^/@]+@", url) and not path.endswith(_SOURCE)
-            passwords += [
-                s for s in secrets_in_value("", url) if has_password or not is_ordinary(s)
-            ]
-    return (Clue("login", password) for password in passwords if not _is_placeholder(password))
+        if re.match(r"://[^/@]*:[^/@]+@", url) and not path.endswith(_SOURCE):
+            passwords += secrets_in_value("", url)
+        elif "@" in url or "?" in url or "/t/" in url:  # A list of signed URLs is a data set.
+            tokens = (s for s in secrets_in_value("", url) if not is_ordinary(s))
+            yield from (Clue("in a URL", token) for token in tokens if not _is_placeholder(token))
+    yield from (Clue("login", password) for password in passwords if not _is_placeholder(password))
 
 
 def _bare_secret(text: str, path: str) -> Iterator[Clue]:

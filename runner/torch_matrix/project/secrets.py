@@ -4,11 +4,11 @@ import os
 import re
 import stat
 import subprocess
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from torch_matrix.project.credential_clues import SURE, clues_in
+from torch_matrix.project.credential_clues import SURE, Clue, clues_in
 
 #: The files of one suffix share this many bytes of reading, so a data set costs a page for each.
 _BYTES_FOR_A_SUFFIX = 4 << 20
@@ -44,14 +44,16 @@ def is_secret_file(path: str, size: int, root: str) -> bool:
 
 def _with_credentials(root: Path, paths: list[str], most_bytes: int) -> set[str]:
     """Return the files with a sure clue, or with one that is too rare among them to be data."""
-    top = f"{root}/"
-    clues = {path: clues_in(_start_of(path, most_bytes), path.removeprefix(top)) for path in paths}
-    uses = Counter(clue.field for clue in set().union(*clues.values()))
-    return {
-        path
-        for path, own in clues.items()
-        if any(clue.field == SURE or uses[clue.field] <= _MOST_VALUES for clue in own)
-    }
+    clues: dict[str, set[Clue]] = {}
+    values: dict[str, set[str]] = defaultdict(set)
+    ids: set[str] = set()
+    for path in paths:
+        clues[path] = clues_in(_start_of(path, most_bytes), path.removeprefix(f"{root}/"), ids)
+        for field, value in clues[path]:
+            values[field].add(value)
+            if field != SURE and len(values[field]) > _MOST_VALUES:
+                ids.add(field)
+    return {path for path, own in clues.items() if any(clue.field not in ids for clue in own)}
 
 
 def _start_of(path: str, size: int) -> bytes:

@@ -1,6 +1,7 @@
 """Tells a secret from a setting, by its name and its value."""
 
 import re
+from functools import lru_cache
 
 from torch_matrix.agent.variables import is_secret
 
@@ -40,6 +41,7 @@ _PATH = re.compile(
 _WORD = re.compile(r"[A-Z]{1,15}(?![a-z])|[A-Z]?[a-z]{1,15}|\d+")
 
 
+@lru_cache(maxsize=4096)
 def snake_case(name: str) -> str:
     """Return `logger_api_key` for `--logger.apiKey`."""
     return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", "_", name).strip("_").lower()

@@ -96,5 +96,17 @@ def test_the_build_advised_for_a_gpu_is_the_one_that_passes_on_it():
     assert "Seen to pass: torch 2.4.1 with CUDA 12.4." in remedy and "2.4.1+cu124" in remedy
 
 
+def test_a_cell_is_not_told_to_shrink_its_shared_memory():
+    def explanation(size):
+        bus = failing(
+            "2.4.1", "DataLoader worker (pid 1) is killed by signal: Bus error", stack="s"
+        )
+        return explained(bus, stacks={"s": {"shm_size": size}})[1]
+
+    assert "shm_size: 8g" in explanation(64 << 20).remedy
+    assert "Raise `shm_size`" in explanation(16 << 30).remedy
+    assert explanation(256 << 30) is None
+
+
 def test_a_cpu_cell_is_not_told_to_mend_the_gpu():
     assert explained(failing("2.4.1", "RuntimeError: No CUDA GPUs are available"))[1] is None

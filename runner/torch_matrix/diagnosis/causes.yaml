@@ -22,13 +22,20 @@ library_mismatch:
     - {unless: windows, say: "What is in LD_LIBRARY_PATH, and does the error go away when it is unset?"}
     - {if: windows, say: "Which CUDA and cuDNN folders are on PATH?"}
 out_of_memory:
-  remedy: Use a smaller batch or input, and look for other processes on the GPU.
+  remedy:
+    - {unless: batch_of_one, say: "Use a smaller batch or input, and look for other processes on the GPU."}
+    - if: batch_of_one
+      say: >-
+        The batch cannot shrink. Use a smaller input or model, half precision or gradient
+        checkpointing, and look for other processes on the GPU.
   question: Does a much smaller batch pass, and what does nvidia-smi show just before?
 shm_too_small:
   remedy:
-    - {if: ipc, say: "The container shares the host's /dev/shm. Free or enlarge that on the host, or set num_workers=0."}
-    - {if: container, unless: ipc, say: "Start the container with --shm-size=8g or --ipc=host, or set num_workers=0."}
-    - {unless: container ipc, say: "Free or enlarge /dev/shm (in Docker, --shm-size=8g), or set num_workers=0."}
+    - {if: ipc, say: "The container shares the host's /dev/shm. Free or enlarge that on the host."}
+    - {if: large_shm, unless: ipc, say: "/dev/shm has 8 GiB or more. Enlarge it further, or see what fills it."}
+    - {if: container, unless: ipc large_shm, say: Start the container with --shm-size=8g or --ipc=host.}
+    - {unless: container ipc large_shm, say: "Free or enlarge /dev/shm (in Docker, --shm-size=8g)."}
+    - {unless: no_workers, say: Or set num_workers=0.}
   question: What does `df -h /dev/shm` show, and does num_workers=0 pass?
 no_gpu_access:
   remedy:

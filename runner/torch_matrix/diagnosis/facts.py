@@ -6,8 +6,11 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from torch_matrix.diagnosis.text import Line
-from torch_matrix.diagnosis.values import build_cuda, normalise
+from torch_matrix.diagnosis.values import build_cuda, gibibytes, normalise
 from torch_matrix.util.versions import in_series
+
+#: The size that remedies ask for.
+_ADVISED_SHM_GIB = 8
 
 
 class Trust(IntEnum):
@@ -54,6 +57,8 @@ class ReportedFacts:
                 self.add("cuda", cuda, line, trust, value)
             else:
                 self.add(f"{name}_cuda", cuda, line, trust)
+        if name == "shm_size" and gibibytes(value) >= _ADVISED_SHM_GIB:
+            self.add("large_shm", "yes", line, trust)
         return True
 
     def add_groups(self, match: re.Match[str], line: Line, trust: Trust) -> None:

@@ -116,6 +116,8 @@ lines:
 - ['/dev/shm', '/dev/shm (?:(?:is|has|size|space|of|only|=) ){1,3}(?P<shm_size>\d{1,6} ?[mg])i?b?\b', written]
 - ['ipc', '(?:--ipc[= ]|ipc: )\"?(?P<ipc>host)(?!.*\.\.\.$)', written]
 - ['gpu', '(?:--gres[= ]\"?|(?:#sbatch|srun|salloc) .{0,200}?--)(?P<job_gpus>gpu)', written]
+- ['workers', 'num_workers(?: ?[=:] ?| to )(?P<no_workers>0)\b', written]
+- ['batch', '\bbatch[ _-]?size(?: ?[=:] ?| (?:of |to |is )?)(?P<batch_of_one>1)(?![\d,]\d|\d)', written]
 - ['cuda_visible', 'cuda_visible_devices(?:''\])? ?[=:] ?(?P<hidden_gpus>-1|\"\"|''''|[\"'']-1)', written]
 
 # Package listings

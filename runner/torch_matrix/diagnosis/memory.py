@@ -8,6 +8,7 @@ from torch_matrix.diagnosis.facts import ReportedFacts
 from torch_matrix.diagnosis.hypotheses import PROGRAM_ERRORS, Hypothesis, Support
 from torch_matrix.diagnosis.readers.wording import says_fixed
 from torch_matrix.diagnosis.text import Line
+from torch_matrix.diagnosis.values import gibibytes
 
 _NEARLY_FULL = 0.88
 _SMALL_CARD_MIB = 4096
@@ -38,8 +39,8 @@ def of_the_gpu(e: Evidence) -> Iterator[Hypothesis]:
 
 def shared(e: Evidence) -> Iterator[Hypothesis]:
     died = e.lines_showing("worker")
-    size = e.facts.value("shm_size").replace(" ", "")
-    small = re.fullmatch(r"\d{1,3}m|\d{1,6}k|\d{1,9}", size)
+    size = e.facts.value("shm_size")
+    small = 0 < gibibytes(size) < 1
     if died and not e.facts.get("ipc") and (small or (e.facts.get("container") and not size)):
         # A bus error is the mark of shared memory; a worker may die of anything.
         level = (
@@ -54,8 +55,8 @@ def shared(e: Evidence) -> Iterator[Hypothesis]:
 
 def has_ample_shm(facts: ReportedFacts) -> bool:
     """Return whether /dev/shm is large. torch blames it for every bus error even then."""
-    sizes = [re.fullmatch(r"(\d+) ?g", fact.value) for fact in facts.all("shm_size")]
-    ample = bool(sizes) and all(size and int(size[1]) >= _AMPLE_SHM_GIB for size in sizes)
+    sizes = [gibibytes(fact.value) for fact in facts.all("shm_size")]
+    ample = min(sizes, default=0) >= _AMPLE_SHM_GIB
     return ample and not any(says_fixed(line.lower) for line in facts.lines("shm_size"))
 
 

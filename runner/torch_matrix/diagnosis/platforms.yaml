@@ -4,10 +4,15 @@
 
 matrix:  # a cell of a run
   shm_too_small:
+    - {if: large_shm, unless: matrix=host_shm, say: "Raise `shm_size` in the matrix file, or use fewer workers."}
     - if: matrix=own_shm
+      unless: large_shm
       say: 'Set `shm_size: 8g` in the matrix file, which is Docker''s --shm-size, or set num_workers=0.'
     - if: matrix=host_shm
       say: This backend has no /dev/shm of its own. Free or enlarge it on the host, or set num_workers=0.
+  no_gpu_access: >-
+    See whether the program sets CUDA_VISIBLE_DEVICES itself. If not, `matrix doctor` checks that
+    cells can reach the GPU.
 mac:
   sign: '\b(?:macbook|imac|mac ?os|os ?x|darwin|(?:my|a|on|m\d) mac|apple (?:silicon|m\d))\b'
   cpu_only_build: &mac >-

@@ -31,6 +31,12 @@ def normalise(name: str, text: str) -> str:
     return _cuda(text) if name.endswith("_cuda") else text.strip()
 
 
+def gibibytes(size: str) -> float:
+    """Return 8 for `8g` and 0.0625 for `64 m`. A bare number counts bytes."""
+    match = re.fullmatch(r"(\d+) ?([kmg]?)", size)
+    return int(match[1]) / 1024 ** "gmk ".index(match[2] or " ") if match else 0.0
+
+
 def build_cuda(version: str) -> str:
     """Return the CUDA in a version's local part: `10.1` for `1.7.1+cu101`, `cpu` for `+cpu`."""
     match = re.search(r"cu(?:da)? ?(\d[\d.]{1,3})|cpu", version)

@@ -3,7 +3,6 @@
 import json
 import platform
 import shutil
-import sys
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -18,7 +17,6 @@ from torch_matrix.backends.docker.remote_gpus import engine_gpus
 from torch_matrix.backends.hardware import ask_cuda, probe_gpus
 from torch_matrix.backends.launch import Launch
 from torch_matrix.build import conda
-from torch_matrix.build.wheels import run_uv
 from torch_matrix.errors import BuildError, HostError, MatrixError
 from torch_matrix.executors.full_gpus import describe_full
 from torch_matrix.model.environment import Environment, Image
@@ -27,6 +25,7 @@ from torch_matrix.settings import Settings
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import show_size
 from torch_matrix.util.text import one_line
+from torch_matrix.uv import Python, Request, Sources, Uv
 
 _IN_CONTAINER = "GPU in Docker"
 _ENOUGH_DISK = 20 << 30
@@ -115,11 +114,11 @@ def _gpus() -> Iterator[Check | Skipped]:
 
 def _sources(settings: Settings) -> Iterator[Check]:
     try:
-        arguments = ["pip", "compile", "-", "--no-deps", "--refresh", "--python", sys.executable]
-        run_uv(arguments, "cannot be reached", settings, Cancel(), links=(), stdin="setuptools")
+        uv = Uv(settings, Cancel(), asks_again=True)
+        uv.versions(Request(("setuptools",), no_deps=True), Python(), Sources())
         yield Check("ok", "package index", "reachable")
     except MatrixError as error:
-        yield Check("warning", "package index", error.message, error.remedy)
+        yield Check("warning", "package index", f"cannot be reached: {error.message}", error.remedy)
     try:
         conda.newest_micromamba(settings, Cancel(), conda.subdir())
         yield Check("ok", "conda-forge", "reachable; old Pythons come from there")

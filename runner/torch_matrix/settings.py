@@ -49,8 +49,9 @@ class Settings:
 
     @property
     def indexes(self) -> list[str]:
-        """Return the package indexes without credentials, for fingerprints."""
-        return [without_credentials(url) for url in (self.index, *self.extra_indexes) if url]
+        """Return the site's indexes and pages without credentials, for fingerprints."""
+        urls = (self.index, *self.extra_indexes, *self.find_links)
+        return [without_credentials(url) for url in urls if url]
 
     def cache(self, name: str) -> Path:
         """Return a folder in the cache, tagged so that backups and project copies skip it."""

@@ -24,8 +24,8 @@ from torch_matrix.plan.cells import NO_CASES, Plan, Selection, make_plan, select
 from torch_matrix.plan.columns import GpuChoice
 from torch_matrix.plan.exclude import globbed
 from torch_matrix.plan.expand import expand, expand_file
+from torch_matrix.plan.fit_packages import with_packages
 from torch_matrix.plan.options import package_levels, with_options
-from torch_matrix.plan.packages import with_packages
 from torch_matrix.plan.shards import Shard
 from torch_matrix.report.merge import merge
 from torch_matrix.runs.before_building import drop_conflicts
@@ -70,7 +70,7 @@ class Workspace:
         self.site = self.executor.site
         rows = self.spec.file.catalog
         self.catalog = catalog.load(self.spec.path(rows) if rows else None, self.site.platform())
-        find_nightly = partial(newest_nightly, self.settings)
+        find_nightly = partial(newest_nightly, self.settings, self.progress.note)
         self.expansion = expand(self.spec, self.catalog, self.site.default_backend, find_nightly)
         self.expansion.environments = [self._with_tools(e) for e in self.expansion.environments]
         #: Set by `plan` or `choose_hosts`, with only the GPUs that were asked for.

@@ -2,20 +2,20 @@
 
 import hashlib
 import logging
-import sys
 
 import pytest
 
 from tests.support.index import Index
 from torch_matrix.backends.docker.images import Images
 from torch_matrix.build.conda import newest_micromamba
-from torch_matrix.build.downloads import Download, fetch
+from torch_matrix.build.downloads import fetch
 from torch_matrix.build.wheels import gather_wheels
 from torch_matrix.errors import BuildError
 from torch_matrix.model.environment import Environment, Image, Packages
 from torch_matrix.settings import Settings, load_settings
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.programs import build_failure
+from torch_matrix.uv import File, Python
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def resolve_error(index, tmp_path, *packages):
     env = Environment("e", "docker", Image("own"), Packages(packages))
     settings = Settings(tmp_path / "cache", index=index.url)
     with pytest.raises(BuildError) as caught:
-        gather_wheels(env, ["--python", sys.executable], settings, lambda _: None, Cancel())
+        gather_wheels(env, Python(), settings, lambda _: None, Cancel())
     return caught.value
 
 
@@ -104,7 +104,7 @@ def test_a_failing_run_is_named_and_ends_with_its_last_words(engine, tmp_path):
 
 def download(index, tmp_path):
     [(name, data)] = index.wheels.items()
-    wanted = Download(f"{index.url}/{name}", hashlib.sha256(data).hexdigest())
+    wanted = File(f"{index.url}/{name}", hashlib.sha256(data).hexdigest())
     return fetch(wanted, Settings(tmp_path, stall_timeout=1), Cancel(), lambda _: None)
 
 
@@ -126,7 +126,7 @@ def test_a_download_is_logged_without_credentials(index, tmp_path, caplog):
 
 
 def test_a_missing_file_is_not_retried(index, tmp_path, caplog):
-    wanted = Download(f"{index.url}/absent.whl")
+    wanted = File(f"{index.url}/absent.whl")
     with caplog.at_level(logging.DEBUG, "torch_matrix"), pytest.raises(BuildError, match="404"):
         fetch(wanted, Settings(tmp_path), Cancel(), lambda _: None)
     assert caplog.text.count("Downloading") == 1

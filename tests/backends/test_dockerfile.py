@@ -50,7 +50,8 @@ ARG UV_FIND_LINKS="https://download.pytorch.org/whl/torch_stable.html"
 COPY exec_stack.py /opt/tools/
 RUN uv pip install torch==1.7.1+cu101 'numpy<2' 'setuptools<70' \\
  && python /opt/tools/exec_stack.py && python -c 'import torch'
-RUN uv pip install torch==1.7.1+cu101 'numpy<2' 'setuptools<70' torchvision==0.8.2+cu101 \\
+RUN printf '%s\\n' torchaudio==0.7.2 | uv pip install --no-progress -c - \
+torch==1.7.1+cu101 'numpy<2' 'setuptools<70' torchvision==0.8.2+cu101 \\
  && python -c 'import torch'
 """.replace("LIBRARIES", "libgl1 libglib2.0-0 libgomp1 libsm6 libxcb1 libxext6 libxrender1")
 
@@ -88,7 +89,7 @@ def test_credentials_stay_out(tmp_path):
 def test_a_package_is_one_word_to_the_shell(tmp_path):
     (tmp_path / "r.txt").write_text('six; os_name != "$(id) \' && id"\n')
     text = rendered(tmp_path, "matrix: {torch: 2.5, requirements: r.txt}")
-    words = shlex.split(re.findall(r"(?m)^RUN (uv pip install .*) \\$", text)[-1])
+    words = shlex.split(re.findall(r"(?m)^RUN .*(uv pip install .*) \\$", text)[-1])
     assert words[-1] == 'six; os_name != "$(id) \' && id"'
 
 

@@ -1,70 +1,80 @@
-"""tests/released pins the digests themselves. These tests keep them stable and complete."""
+"""All that an environment is made of counts towards its digests, and its place does not."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from pathlib import Path
 
 import pytest
 
+from torch_matrix import catalog
 from torch_matrix.build import fingerprint
-from torch_matrix.build.recipe import Recipe, Step
-from torch_matrix.model.environment import Environment, Mount
+from torch_matrix.build.dockerfile import render_dockerfile
+from torch_matrix.model.environment import Environment, Install, Layer, Mount, Packages
+from torch_matrix.plan.expand import environment_for
 from torch_matrix.settings import Settings
-from torch_matrix.util.files import digest
 
-STEP = Step(("six",))
-RECIPE = Recipe("3.8", ("conda-forge",), ("mkl",), ("torch",), (STEP,), ("https://h.test",))
-MOUNT = Mount(Path("/data"), "/data")
-ENV = Environment("e", "local", mounts=(MOUNT,))
-
-
-@pytest.fixture
-def fingerprints(monkeypatch):
-    def compute(recipe=RECIPE, env=ENV):
-        monkeypatch.setattr(fingerprint, "recipe_for", lambda *_: recipe)
-        settings = Settings(Path("/cache"))
-        return {
-            "local": fingerprint.local_fingerprint(env, settings),
-            "apptainer": fingerprint.apptainer_fingerprint(env, settings),
-            "results": fingerprint.environment_fingerprint(env, settings, ""),
-        }
-
-    return compute
-
-
-def with_new_field(record):
-    @dataclass(frozen=True)
-    class Later(type(record)):
-        added: tuple[str, ...] = ()
-
-    return Later(**vars(record))
+SITE = Settings(Path("/cache"))
+ENV = environment_for("2.6.0", "docker", catalog.load()).with_packages(requirements=("six",))
+PACKAGES = {
+    "requirements": ("attrs",),
+    "urls": ("git+https://h.test/a",),
+    "constraints": ("six<2",),
+    "locked": ("attrs==1",),
+    "frozen": True,
+    "links": ("https://h.test/links.html",),
+    "indexes": ("https://h.test/simple",),
+}
+SETTINGS = {
+    "variables": {"A": "1"},
+    "shm_size": 1,
+    "memory": 1,
+    "network": True,
+    "mounts": (Mount(Path("/data"), "/data"),),
+    "limits": {"nofile": 1},
+    "install": Install(Path("/project")),
+    "layers": (Layer(("six==1",)),),
+    "backend": "apptainer",
+}
 
 
-def with_each_field_changed(record):
-    for field in fields(record):
-        value = getattr(record, field.name)
-        if isinstance(value, bool):
-            yield replace(record, **{field.name: not value})
-        else:
-            yield replace(record, **{field.name: () if value and type(value) is tuple else "other"})
+def digests(env=ENV, site=SITE):
+    dockerfile = render_dockerfile(env, site)
+    return {
+        "local": fingerprint.local_fingerprint(env, site),
+        "image": fingerprint.image_fingerprint(env, site, dockerfile, "base"),
+        "apptainer": fingerprint.apptainer_fingerprint(env, site),
+        "results": fingerprint.environment_fingerprint(env, site, dockerfile),
+    }
 
 
-def test_a_new_field_with_a_default_changes_nothing(fingerprints):
-    recipe = with_new_field(replace(RECIPE, later=(with_new_field(STEP),)))
-    env = with_new_field(replace(ENV, mounts=(with_new_field(MOUNT),)))
-    assert fingerprints(recipe, env) == fingerprints()
+def changed(env=ENV, site=SITE):
+    return {name for name, value in digests(env, site).items() if value != digests()[name]}
 
 
-def test_every_field_that_is_set_counts(fingerprints):
-    before = fingerprints()
-    steps = [replace(RECIPE, later=(step,)) for step in with_each_field_changed(STEP)]
-    for recipe in [*with_each_field_changed(RECIPE), *steps]:
-        same = {name for name, value in fingerprints(recipe).items() if value == before[name]}
-        assert same == (set() if recipe.links == RECIPE.links else {"apptainer"}), recipe
-    for mount in with_each_field_changed(MOUNT):
-        assert fingerprints(env=replace(ENV, mounts=(mount,)))["results"] != before["results"]
+@pytest.mark.parametrize("name", PACKAGES)
+def test_other_packages_or_sources_are_another_build(name):
+    assert changed(ENV.with_packages(**{name: PACKAGES[name]})) == set(digests())
 
 
-def test_digest_takes_paths_and_refuses_other_objects():
-    assert digest([Path("/a")]) == digest(["/a"])
-    with pytest.raises(TypeError, match="cannot digest a Recipe"):
-        digest({"recipe": RECIPE})
+@pytest.mark.parametrize("name", SETTINGS)
+def test_other_settings_need_no_other_build(name):
+    assert changed(replace(ENV, **{name: SETTINGS[name]})) == {"results"}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [{"index": "https://h.test"}, {"extra_indexes": ("https://h.test",)}, {"find_links": ("/w",)}],
+)
+def test_another_index_of_the_site_is_another_build(source):
+    assert changed(site=replace(SITE, **source)) == {"local", "image"}
+
+
+def test_a_name_and_a_checkouts_place_do_not_count():
+    assert not changed(replace(ENV, name="other", gpus=("h100",)))
+    here, there = (replace(ENV, install=Install(Path(top, "project"))) for top in ("/a", "/b"))
+    assert digests(here) == digests(there)
+
+
+def test_no_field_is_left_untried():
+    assert {f.name for f in fields(Packages)} - set(PACKAGES) == {"axes", "added", "apt"}
+    others = {"name", "gpus", "from_file", "missing", "base", "packages", "template"}
+    assert {f.name for f in fields(Environment)} - set(SETTINGS) == others

@@ -11,7 +11,7 @@ from tests.support.index import Index
 from torch_matrix.build.forecast import wheels_to_download
 from torch_matrix.settings import load_settings
 from torch_matrix.util.files import show_size
-from torch_matrix.util.uv import uv_program
+from torch_matrix.uv import uv_program
 from torch_matrix.workspace import Workspace
 
 PYTHON = "{}.{}".format(*sys.version_info)

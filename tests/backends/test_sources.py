@@ -7,7 +7,9 @@ import pytest
 
 from tests.support.fixtures import site_settings
 from tests.support.index import Index, TorchIndex
+from torch_matrix import catalog
 
+NEWEST = catalog.load().releases()[-1]
 PYTHON = "{}.{}".format(*sys.version_info)
 
 
@@ -47,7 +49,12 @@ def test_an_old_wheel_is_downloaded_once(project, torch_index, torch_python):
 
 
 def test_nightly_follows_the_index_under_one_name(project, torch_index):
-    _, own = torch_index
+    default, own = torch_index
+    # These fit as well, and uv prefers a release to a pre-release.
+    default.add_torch(NEWEST, "13.0")
+    default.add("torchvision", "0.8", requires=["torch"])
+    default.add("models", "1.0", requires=["torchvision"])
+    default.add("models", "2.0rc1", code="raise SystemExit('a pre-release')")
     own.add("triton", "9.0+gitabc")
 
     def publish(day, with_vision=True):
@@ -61,7 +68,8 @@ def test_nightly_follows_the_index_under_one_name(project, torch_index):
         return [(cell["env"], cell["torch"]) for cell in project.cells()]
 
     entry = {"torch": "nightly", "cuda": "13.0", "python": PYTHON, "backend": "local"}
-    project.matrix(entry | {"packages": ["torchvision"]})
+    project.matrix(entry | {"packages": ["models"]})
+    project.case("imports", "import models, torchvision as v; assert 'dev' in v.__version__")
     name = f"torch-nightly-cu130-py{PYTHON}-local"
     publish(24)
     assert run() == [(name, "9.1.0.dev20261224+cu130")]
@@ -69,6 +77,8 @@ def test_nightly_follows_the_index_under_one_name(project, torch_index):
     publish(26, with_vision=False)
     assert run() == [(name, "9.1.0.dev20261225+cu130")]
     assert "/whl/nightly/cu130/torch/" in own.paths
+    own.close()
+    assert "found earlier" in project.call("run", "--gpu", "none", status=0).stderr
 
 
 def test_a_nightly_that_cannot_be_found_stays_in_the_table(project, torch_index):

@@ -18,6 +18,7 @@ def test_it_renders_the_same_dockerfile_beside_the_files_that_it_copies(released
     added = (
         r"# OpenCV's libraries(?s:.*?)rm -rf /var/lib/apt/lists/\*\n"
         r"|COPY exec_stack.py /opt/tools/\n|python /opt/tools/exec_stack.py && "
+        r"|printf '%s.n' torchaudio==0.7.2 \| |--no-progress -c - "
     )
     assert re.sub(added, "", (folder / "Dockerfile").read_text()) == released_text
     for name in ("beside.txt", "a.ini", "conf/nested/inner.txt"):

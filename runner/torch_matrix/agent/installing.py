@@ -24,6 +24,8 @@ from .watch import Watch
 TASK_FILE = "task.json"
 #: Under the agent's root: the copy of what is built.
 SOURCE = "source"
+#: Lists, as `name==version`, what the user's image had before matrix added to it.
+IMAGES_OWN = "/opt/tools/own-packages.txt"
 START = b'{"answer": '
 _COMPILERS = ("cc", "c++", "gcc", "g++")
 _HERE = os.path.dirname(os.path.abspath(__file__))
@@ -51,7 +53,11 @@ def _describe() -> Dict[str, Any]:
                     fields = email.message_from_string(stream.read().partition("\n\n")[0])
                     keys = ("Name", "Version", "Requires-Dist", "Provides-Extra")
                     found: Dict[str, Any] = {key: fields.get_all(key, []) for key in keys}
-                    packages.append({**found, "compiled": compiled_by_uv(os.path.dirname(path))})
+                    info = os.path.dirname(path)
+                    found["compiled"] = compiled_by_uv(info)
+                    found["by_uv"] = _text(os.path.join(info, "INSTALLER")).strip() == "uv"
+                    found["from_url"] = os.path.exists(os.path.join(info, "direct_url.json"))
+                    packages.append(found)
         for path in glob.glob(os.path.join(folder, "torch/version.py")) if cuda is None else ():
             names: Dict[str, Any] = {}
             with suppress(Exception), open(path) as stream:
@@ -63,8 +69,15 @@ def _describe() -> Dict[str, Any]:
         "glibc": _glibc(),
         "cuda": cuda or "",
         "packages": packages,
+        "images_own": _text(IMAGES_OWN).split(),
         "nvcc": _nvcc_release(),
     }
+
+
+def _text(path: str) -> str:
+    with suppress(OSError), open(path, errors="replace") as stream:
+        return stream.read()
+    return ""
 
 
 def compiled_by_uv(info: str) -> bool:

@@ -17,8 +17,9 @@ from torch_matrix.build import conda
 from torch_matrix.build.downloads import locked
 from torch_matrix.build.fingerprint import local_fingerprint
 from torch_matrix.build.interpreter import installed_digest
-from torch_matrix.build.recipe import link_pages, recipe_for
-from torch_matrix.build.wheels import gather_wheels, run_uv, step_flags
+from torch_matrix.build.recipe import recipe_for
+from torch_matrix.build.unhashed import all_pages
+from torch_matrix.build.wheels import gather_wheels
 from torch_matrix.errors import BuildError
 from torch_matrix.model.environment import Environment, Interpreter
 from torch_matrix.settings import Settings
@@ -27,6 +28,7 @@ from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import digest
 from torch_matrix.util.programs import Report, run_program
 from torch_matrix.util.versions import numbers
+from torch_matrix.uv import Python, Sources, Uv
 
 #: Written last. A folder without it is the remains of a build that did not end.
 READY = ".matrix-ready"
@@ -89,8 +91,7 @@ class LocalBackend(Backend):
             conda.create_prefix(prefix, recipe.conda_channels, specs, self.settings, cancel)
         else:
             base = self._base_python(recipe.python, report, cancel)
-            arguments = ["venv", "--no-project", "--python", base, str(prefix)]
-            run_uv(arguments, "could not make a virtualenv", self.settings, cancel)
+            Uv(self.settings, cancel).make_virtualenv(base, prefix)
 
         if recipe.steps:
             self._install_packages(env, report, cancel)
@@ -103,35 +104,25 @@ class LocalBackend(Backend):
         run_program([python, "-I", "-c", "import torch"], "torch does not import", cancel, clean)
 
     def _install_packages(self, env: Environment, report: Report, cancel: Cancel) -> None:
-        target = ["--python", str(self.python(env))]
-        sources: list[str] = []
-        links: Sequence[str] | None = link_pages(env, self.settings.torch_index)
-        # Resolving alone would not see what conda installed, and would fetch a second torch.
-        if not env.conda:
-            wheels = gather_wheels(env, target, self.settings, report, cancel)
-            sources = [f"--find-links={path.parent}" for path in wheels.paths]
-            links = None if wheels.complete else env.packages.links
+        python, packages = Python(str(self.python(env))), env.packages
+        if env.conda:  # Resolving alone would not see what conda installed, and would fetch torch.
+            sources = Sources(all_pages(env, self.settings), packages.indexes)
+        else:
+            wheels = gather_wheels(env, python, self.settings, report, cancel)
+            folders = tuple(path.parent.as_uri() for path in wheels.paths)
+            sources = Sources((*folders, *packages.links), packages.indexes)
             if wheels.complete:
-                sources.append("--no-index")
+                sources = Sources(folders, no_index=True)
         report("installing")
         for step in recipe_for(env, self.settings).steps:
-            with step_flags(step) as flags:
-                run_uv(
-                    ["pip", "install", *target, *sources, *flags, *step.requirements],
-                    "could not install the packages",
-                    self.settings,
-                    cancel,
-                    links=links,
-                    indexes=env.packages.indexes,
-                )
+            Uv(self.settings, cancel).install(step, python, sources)
 
     def _base_python(self, version: str, report: Report, cancel: Cancel) -> str:
         """Return a Python of this version: the machine's own, else conda-forge's."""
         prefix = self.settings.cache("pythons") / version
         if not _is_ready(prefix):
             try:
-                arguments = ["python", "find", "--system", "--no-project", f"cpython@{version}"]
-                found = run_uv(arguments, "", self.settings, cancel).strip()
+                found = Uv(self.settings, cancel).find_python(version)
                 # The real program: a version manager's shim answers differently in each folder.
                 return run_program([found, "-I", "-c", _IS_WHOLE_PYTHON], "", cancel).strip()
             except BuildError:

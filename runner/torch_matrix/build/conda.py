@@ -9,11 +9,12 @@ import tarfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from torch_matrix.build.downloads import Download, fetch, locked
+from torch_matrix.build.downloads import fetch, locked
 from torch_matrix.errors import BuildError
 from torch_matrix.settings import Settings
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.programs import remedy_for, run_program
+from torch_matrix.uv import File
 
 #: Lets a CUDA build be installed where there is no GPU, as on a login node or in an image build.
 ANY_DRIVER = "99"
@@ -49,7 +50,7 @@ def micromamba(settings: Settings, cancel: Cancel, target: str) -> Path:
     return path
 
 
-def newest_micromamba(settings: Settings, cancel: Cancel, target: str) -> Download:
+def newest_micromamba(settings: Settings, cancel: Cancel, target: str) -> File:
     """Look micromamba up in conda-forge's index."""
     cache, timeout = settings.cache("tools") / "index", 5 * settings.stall_timeout
     question = json.dumps([settings.channel("conda-forge"), target, str(cache), timeout])
@@ -58,7 +59,7 @@ def newest_micromamba(settings: Settings, cancel: Cancel, target: str) -> Downlo
         answer = run_program(command, "could not reach conda-forge", cancel, stdin=question)
     except BuildError as error:
         raise BuildError(error.message, error.remedy or remedy_for("timeout")) from None
-    return Download(*json.loads(answer))
+    return File(*json.loads(answer))
 
 
 def create_prefix(

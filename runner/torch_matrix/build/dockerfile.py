@@ -9,8 +9,9 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from torch_matrix.agent.installing import IMAGES_OWN
 from torch_matrix.build import conda
-from torch_matrix.build.recipe import recipe_for
+from torch_matrix.build.recipe import prereleases_of, recipe_for
 from torch_matrix.errors import InputError
 from torch_matrix.model.build import COMPANIONS
 from torch_matrix.model.environment import Environment
@@ -98,6 +99,8 @@ def render_dockerfile(env: Environment, settings: Settings) -> str:
             needs_tools=bool(recipe.later or env.template),
             needs_compiler=gets_compiler(env),
             is_old_torch=() < numbers(env.torch) < (2,),
+            is_nightly=bool(prereleases_of(env)),
+            own_packages_file=IMAGES_OWN,
             kept=_kept_packages(env),
             recipe=recipe,
             label=LABEL,

@@ -4,7 +4,6 @@ import hashlib
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -17,24 +16,13 @@ from torch_matrix.util.files import digest
 from torch_matrix.util.logs import logger
 from torch_matrix.util.programs import remedy_for
 from torch_matrix.util.redact import without_credentials
+from torch_matrix.uv import File
 
 _ATTEMPTS = 3
 
 
 class _ChecksumError(OSError):
     """The file that arrived is not the one that the index lists."""
-
-
-@dataclass(frozen=True)
-class Download:
-    url: str
-    #: "" where the index gives none.
-    sha256: str = ""
-    size: int = 0
-
-    @property
-    def name(self) -> str:
-        return Path(unquote(urlsplit(self.url).path)).name
 
 
 def locked(path: Path, cancel: Cancel) -> AbstractContextManager[object]:
@@ -47,12 +35,12 @@ def locked(path: Path, cancel: Cancel) -> AbstractContextManager[object]:
             cancel.check()
 
 
-def cache_path(download: Download, settings: Settings) -> Path:
+def cache_path(download: File, settings: Settings) -> Path:
     key = download.sha256[:24] or digest(without_credentials(download.url))
     return settings.cache_dir / "wheels" / key / download.name
 
 
-def remote_size(download: Download, settings: Settings) -> int:
+def remote_size(download: File, settings: Settings) -> int:
     """Ask the server for the size of a file. Return 0 if it does not tell."""
     import requests
 
@@ -70,7 +58,7 @@ def remote_size(download: Download, settings: Settings) -> int:
 
 
 def fetch(
-    download: Download, settings: Settings, cancel: Cancel, on_progress: Callable[[int], None]
+    download: File, settings: Settings, cancel: Cancel, on_progress: Callable[[int], None]
 ) -> Path:
     """Return the file's path in the cache, after downloading it if it is not there.
 
@@ -115,7 +103,7 @@ def _retry(transfer: Callable[[], None], cancel: Cancel) -> None:
 
 
 def _transfer(
-    download: Download,
+    download: File,
     partial: Path,
     settings: Settings,
     cancel: Cancel,

@@ -1,14 +1,13 @@
 """Asks the resolver about environments before anything is downloaded for them."""
 
-import re
 import threading
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from multiprocessing.pool import ThreadPool
 from typing import TypeVar
 
-from torch_matrix.build.downloads import Download, cache_path, remote_size
+from torch_matrix.build.downloads import cache_path, remote_size
 from torch_matrix.build.fingerprint import local_fingerprint
 from torch_matrix.build.recipe import Step, recipe_for
 from torch_matrix.build.unhashed import wheels_without_hashes
@@ -19,10 +18,8 @@ from torch_matrix.model.platform import X86
 from torch_matrix.settings import Settings
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import digest, write_atomically
-from torch_matrix.util.programs import remedy_for
-from torch_matrix.util.redact import without_credentials
-from torch_matrix.util.uv import flags_for_python
 from torch_matrix.util.versions import axis_requirement, minor, numbers
+from torch_matrix.uv import File, Python, conflict_in, is_about_the_platform, is_index_trouble
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -30,10 +27,6 @@ R = TypeVar("R")
 _AT_ONCE = 8
 #: A size is not worth a longer wait. The builds will say what is wrong with the index.
 _SECONDS_FOR_SIZES = 20
-#: In uv's report, these say that the index failed, and nothing about the combination.
-_NOT_A_CONFLICT = ("not found in the", "network was disabled", "no versions of torch")
-#: In uv's report, these say that a version exists, though not for this Python or platform.
-_FOR_OTHER_MACHINES = re.compile(r"Python|wheels")
 #: A new release may end a conflict.
 _SECONDS_A_CONFLICT_IS_KEPT = 24 * 3600
 
@@ -42,7 +35,7 @@ _SECONDS_A_CONFLICT_IS_KEPT = 24 * 3600
 class Forecast:
     """The wheels that builds will download."""
 
-    wheels: list[Download]
+    wheels: list[File]
     #: False if some environment could not be resolved, or some wheel's size is not known.
     is_complete: bool
 
@@ -55,8 +48,7 @@ def conflicts(envs: Sequence[Environment], settings: Settings) -> dict[Environme
     cancel = Cancel()
 
     def reason(env: Environment) -> str:
-        sources = env.packages.indexes, settings.find_links
-        file = folder / digest(local_fingerprint(env, settings), target_flags(env), sources)
+        file = folder / digest(local_fingerprint(env, settings), asdict(target_python(env)))
         if file.exists() and time.time() - file.stat().st_mtime < _SECONDS_A_CONFLICT_IS_KEPT:
             return file.read_text("utf-8")
         if why := _conflict(env, settings, cancel):
@@ -75,14 +67,11 @@ def _conflict(env: Environment, settings: Settings, cancel: Cancel) -> str:
     """Return uv's reason why the requirements contradict each other, or ""."""
     try:
         for step in recipe_for(env, settings).later:
-            resolve(env, step, target_flags(env), settings, cancel)
+            resolve(env, step, target_python(env), settings, cancel)
     except BuildError as error:
-        log = " ".join(error.log.split())
-        is_index = remedy_for(log) or any(sign in log for sign in _NOT_A_CONFLICT)
-        if "No solution found" in log and not is_index and not _has_typo(env, settings, cancel):
-            why = log[log.find("Because") :].partition(" hint: ")[0].rstrip(".")
-            why = why.replace(f"{env.python}.99", env.python)  # See `target_flags`.
-            return without_credentials(why)[:600]
+        why = "" if is_index_trouble(error) else conflict_in(error)
+        if why and not _has_typo(env, settings, cancel):
+            return why.replace(f"{env.python}.99", env.python)[:600]  # See `target_python`.
     return ""
 
 
@@ -90,9 +79,9 @@ def _has_typo(env: Environment, settings: Settings, cancel: Cancel) -> bool:
     """Return whether an axis has a version that was never published, which is to be shown."""
     pins = tuple(axis_requirement(name, version) for name, version in env.package_axes.items())
     try:
-        resolve(env, Step(pins, no_deps=True), target_flags(env), settings, cancel)
+        resolve(env, Step(pins, no_deps=True), target_python(env), settings, cancel)
     except BuildError as error:
-        return not _FOR_OTHER_MACHINES.search(" ".join(error.log.split()))
+        return not is_about_the_platform(error)
     return False
 
 
@@ -101,19 +90,19 @@ def wheels_to_download(envs: Sequence[Environment], settings: Settings) -> Forec
     cancel = Cancel()
     unresolved = []
 
-    def wheels(env: Environment) -> list[Download]:
+    def wheels(env: Environment) -> list[File]:
         found = wheels_without_hashes(env, settings)
         if not all(cache_path(download, settings).exists() for download in found):
             unresolved.append(env)  # What they need is known only once they are here.
             return found
         try:
             for step in recipe_for(env, settings).steps:
-                found += downloads_of(resolve(env, step, target_flags(env), settings, cancel))
+                found += downloads_of(resolve(env, step, target_python(env), settings, cancel))
         except BuildError:  # The build meets it too, and reports it.
             unresolved.append(env)
         return found
 
-    def with_size(download: Download) -> Download:
+    def with_size(download: File) -> File:
         cancel.check()
         return replace(download, size=download.size or remote_size(download, settings))
 
@@ -145,13 +134,12 @@ def estimated_download(envs: Sequence[Environment]) -> int:
     return megabytes << 20
 
 
-def target_flags(env: Environment, machine: str = "") -> list[str]:
-    """Return uv's flags for a Python that may not be here yet. They err towards allowing."""
-    python = f"{env.python}.99" if env.python == minor(env.python) else env.python
+def target_python(env: Environment) -> Python:
+    """Return the environment's Python, which may not be here yet. It errs towards allowing."""
+    version = f"{env.python}.99" if env.python == minor(env.python) else env.python
     if not env.kind.is_container:
-        return flags_for_python(python)
-    machine = machine or (env.build.machine if env.build else X86)
-    return flags_for_python(python, f"{machine}-manylinux_2_40")
+        return Python(version=version)
+    return Python.on_linux(version, env.build.machine if env.build else X86, glibc="2.99")
 
 
 def _in_parallel(work: Callable[[T], R], items: Sequence[T], cancel: Cancel) -> list[R]:

@@ -1,25 +1,27 @@
 """Decides what to install for an environment. Every backend follows the same recipe."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
-from packaging.requirements import Requirement
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from torch_matrix import catalog
+from torch_matrix.build.pins import fitting_companions, still_needed, torch_requirements
+from torch_matrix.catalog.install import is_nightly
 from torch_matrix.model.build import COMPANIONS, Build
 from torch_matrix.model.environment import Environment
 from torch_matrix.settings import Settings
 from torch_matrix.util.redact import without_credentials
 from torch_matrix.util.versions import numbers, package_name
+from torch_matrix.uv import Request
+
+NIGHTLY_PACKAGES = ("torch", *COMPANIONS)
+_TORCH_PIN = re.compile(r"(torch|torchvision|torchaudio)==([\d.]+)(?:\+(\w+))?")
 
 
 @dataclass(frozen=True)
-class Step:
-    """Lists the requirements of one `uv pip install`."""
+class Step(Request):
+    """One `uv pip install` of a build."""
 
-    requirements: tuple[str, ...]
-    no_deps: bool = False
-    constraints: tuple[str, ...] = ()
     #: A package of an image to install anew. Where the image lacks it, the step is left out.
     replaces: str = ""
 
@@ -38,6 +40,8 @@ class Recipe:
     later: tuple[Step, ...] = ()
     #: `--find-links` pages, without credentials.
     links: tuple[str, ...] = ()
+    #: Further indexes, from requirements files.
+    indexes: tuple[str, ...] = ()
     #: The wheel takes CUDA from nvidia-* packages, which releases can share.
     nvidia_packages: bool = False
 
@@ -52,107 +56,140 @@ class Recipe:
 
 
 def link_pages(env: Environment, torch_index: str) -> list[str]:
-    if env.build is None or not env.installs_torch:
+    """Return the environment's `--find-links` pages, PyTorch's first."""
+    build = env.build
+    if build is None or not env.installs_torch:
         return list(env.packages.links)
-    names = [
-        package_name(package) for package in (*env.packages.requirements, *env.packages.locked)
-    ]
-    if env.dockerfile:
-        names += COMPANIONS
-    return [*catalog.link_pages(env.build, torch_index, names), *env.packages.links]
+    names = [package_name(text) for text in (*env.packages.requirements, *env.packages.locked)]
+    names += [name for name in COMPANIONS if catalog.companion_requirement(build, name)]
+    return [*catalog.link_pages(build, torch_index, names), *env.packages.links]
 
 
 def recipe_for(env: Environment, settings: Settings) -> Recipe:
-    build = env.build if env.installs_torch else None
-    links = tuple(map(without_credentials, link_pages(env, settings.torch_index)))
-    if env.is_users_own:
-        if build is None:
-            return Recipe(later=_package_steps(env, env.packages.requirements), links=links)
-        return Recipe(later=_steps_over_image(env, build), links=links)
-    channels, specs = (env.conda.channels, env.conda.specs) if env.conda else (("conda-forge",), ())
-    if build is None or build.source == "conda":
-        packages = env.packages.requirements
-        if build and not env.conda:
-            # Only conda has a torchvision that was linked against this torch.
-            paired = [name for name in packages if name in COMPANIONS]
-            packages = tuple(package for package in packages if package not in paired)
-            channels = tuple(catalog.conda_channels(build))
-            specs = (*catalog.conda_specs(build, env.cudnn), *paired)
-        return Recipe(env.python, channels, specs, later=_package_steps(env, packages), links=links)
-
-    torch = tuple(catalog.pip_requirements(build))
-    if env.from_file:  # Whether it has NumPy, and which, is the file's to say.
-        torch = tuple(text for text in torch if package_name(text) != "numpy")
-    if env.conda:
-        torch = torch[:1]
-    fitted = [catalog.companion_requirement(build, p) or p for p in env.packages.requirements]
-    later = list(
-        _package_steps(env, env.packages.requirements if env.packages.frozen else fitted, torch)
+    recipe = Recipe(
+        links=tuple(map(without_credentials, link_pages(env, settings.torch_index))),
+        indexes=env.packages.indexes,
     )
+    build = env.build if env.installs_torch else None
+    if env.is_users_own and build is None:
+        return replace(recipe, later=_package_steps(env, env.packages.requirements))
+    if not env.is_users_own:
+        channels, specs = (
+            (env.conda.channels, env.conda.specs) if env.conda else (("conda-forge",), ())
+        )
+        recipe = replace(recipe, python=env.python, conda_channels=channels, conda_specs=specs)
+    if build is None or build.source == "conda":
+        return _with_conda_torch(recipe, env)
+    if env.dockerfile:
+        recipe = replace(recipe, later=_steps_over_image(env, build))
+    else:
+        recipe = _with_wheel(recipe, env, build)
+    pages = (*env.packages.links, *env.packages.indexes, *settings.find_links)
+    return _own_variant_only(
+        recipe, build, any(re.match("https?://|.*html$", page) for page in pages)
+    )
+
+
+def last_request(env: Environment, settings: Settings) -> Request:
+    """Return the step of the build that asks for all of the environment's packages."""
+    recipe = recipe_for(env, settings)
+    steps = [s for s in recipe.steps if not s.replaces and (env.packages.frozen or not s.no_deps)]
+    if env.packages.frozen and env.cudnn:
+        steps.pop()
+    return steps[-1] if steps else Request(())
+
+
+def prereleases_of(env: Environment) -> tuple[str, ...]:
+    return NIGHTLY_PACKAGES if env.build and is_nightly(env.build) else ()
+
+
+def _with_conda_torch(recipe: Recipe, env: Environment) -> Recipe:
+    packages, build = env.packages.requirements, env.build
+    if build and not env.conda:
+        # Only conda has a torchvision that was linked against this torch.
+        paired = [name for name in packages if name in COMPANIONS]
+        packages = tuple(package for package in packages if package not in paired)
+        channels = tuple(catalog.conda_channels(build))
+        specs = (*catalog.conda_specs(build, env.cudnn), *paired)
+        recipe = replace(recipe, conda_channels=channels, conda_specs=specs)
+    held = [f"torch=={build.torch}.*"] if build else []
+    return replace(recipe, later=_package_steps(env, packages, held=held))
+
+
+def _with_wheel(recipe: Recipe, env: Environment, build: Build) -> Recipe:
+    later = _steps_after_wheel(env, build)
     if env.cudnn:
         version = env.cudnn if env.cudnn.count(".") == 3 else f"{env.cudnn}.*"
-        later.append(Step((f"{build.cudnn_package}=={version}",), no_deps=True))
-    return Recipe(
-        env.python,
-        channels,
-        specs,
-        torch=torch,
-        later=tuple(later),
-        links=links,
-        nvidia_packages=build.cuda != "cpu" and numbers(build.torch) >= (1, 13),
-    )
+        later += (Step((f"{build.cudnn_package}=={version}",), no_deps=True),)
+    nvidia = build.cuda != "cpu" and numbers(build.torch) >= (1, 13)
+    return replace(recipe, torch=torch_requirements(env), later=later, nvidia_packages=nvidia)
+
+
+def _steps_over_image(env: Environment, build: Build) -> tuple[Step, ...]:
+    """Replace the torch of a Dockerfile's image, and those of its companions that it has."""
+    (pin,) = torch_requirements(env)
+    # To uv, the image's 2.6.0+cpu is a 2.6.0, whichever CUDA was asked for.
+    steps = [Step((pin,), replaces="torch")] if env.base.exact_cuda else []
+    steps.append(Step((pin,)))
+    for name in COMPANIONS:
+        wanted = pin, catalog.companion_requirement(build, name) or name
+        steps.append(Step(wanted, prereleases=prereleases_of(env), replaces=name))
+    return (*steps, *_steps_after_wheel(env, build))
+
+
+def _steps_after_wheel(env: Environment, build: Build) -> tuple[Step, ...]:
+    """Repeat torch's requirements beside the packages, so that none of these replaces it."""
+    packages = env.packages.requirements
+    if not env.packages.frozen:
+        packages = tuple(catalog.companion_requirement(build, p) or p for p in packages)
+    asked = (*packages, *env.packages.locked, *env.packages.constraints)
+    held = [pin for pin in fitting_companions(build, asked).values() if pin not in packages]
+    return _package_steps(env, packages, still_needed(env, torch_requirements(env)), held)
 
 
 def _package_steps(
-    env: Environment, packages: Sequence[str], torch: Sequence[str] = ()
+    env: Environment, packages: Sequence[str], torch: Sequence[str] = (), held: Sequence[str] = ()
 ) -> tuple[Step, ...]:
     """Return the steps that follow torch's own, whose requirements are `torch`.
 
     A lock's pins go in as they are. uv keeps what is installed where it can, so the step after
     them changes only what torch or `packages` needs in another version.
     """
-    steps = [Step(env.packages.locked, no_deps=True)] if env.packages.locked else []
+    locked, constraints = env.packages.locked, env.packages.constraints
+    steps = [Step(locked, no_deps=True)] if locked else []
     wanted = (*packages, *env.packages.urls)
     if env.packages.frozen:
-        return (*steps, Step(wanted, no_deps=True)) if wanted else tuple(steps)
-    if wanted or (torch and (env.packages.locked or env.packages.constraints)):
-        requirements = tuple(dict.fromkeys([*_bounds(env, torch), *wanted]))
-        steps.append(Step(requirements, constraints=env.packages.constraints))
+        steps += [Step(wanted, no_deps=True)] if wanted else []
+    elif wanted or (torch and (locked or constraints)):
+        requirements = tuple(dict.fromkeys([*torch, *wanted]))
+        steps.append(Step(requirements, False, (*constraints, *held), prereleases_of(env)))
     return tuple(steps)
 
 
-def _bounds(env: Environment, torch: Sequence[str]) -> list[str]:
-    """Repeat torch's requirements, so that no package replaces it.
+def _own_variant_only(recipe: Recipe, build: Build, has_pages: bool) -> Recipe:
+    """Spell the pins of torch and its companions so that they match no other variant.
 
-    The user's own versions win: NumPy 2 under an old torch is a fault that people come to
-    reproduce.
+    `==2.2.2` also matches the `2.2.2+rocm5.7` on a page of the user's, and ranks it higher:
+    https://github.com/pytorch/pytorch/issues/52571
     """
 
-    def with_version(texts: Sequence[str]) -> set[str]:
-        return {package_name(text) for text in texts if Requirement(text).specifier}
+    def exact(text: str) -> str:
+        pin = _TORCH_PIN.fullmatch(text)
+        if pin is None or (pin[3] and not (build.default and pin[3] == build.variant)):
+            return text
+        if pin[1] != "torch" and not build.default and pin[2] == getattr(build, pin[1]):
+            return catalog.companion_requirement(build, pin[1]) or text
+        is_whole = pin[2].count(".") == 2  # `===` compares text, so 0.17 is no 0.17.0.
+        return f"{pin[1]}{'===' if has_pages and is_whole and build.default else '=='}{pin[2]}"
 
-    pinned, constrained = (
-        with_version((*env.packages.requirements, *env.packages.locked)),
-        with_version(env.packages.constraints),
+    def each(texts: Iterable[str]) -> tuple[str, ...]:
+        return tuple(map(exact, texts))
+
+    later = (
+        replace(step, requirements=each(step.requirements), constraints=each(step.constraints))
+        for step in recipe.later
     )
-    bounds = []
-    for text in torch:
-        name = package_name(text)
-        if name not in pinned:
-            bounds.append(name if name in constrained else text)
-    return bounds
-
-
-def _steps_over_image(env: Environment, build: Build) -> tuple[Step, ...]:
-    """Replace the torch of a Dockerfile's image, and those of its companions that it has."""
-    pin = catalog.pip_requirements(build)[0]
-    # To uv, the image's 2.6.0+cpu is a 2.6.0, whichever CUDA was asked for.
-    steps = [Step((pin,), replaces="torch")] if env.base.exact_cuda else []
-    steps.append(Step((pin,)))
-    for name in COMPANIONS:
-        steps.append(Step((pin, catalog.companion_requirement(build, name) or name), replaces=name))
-    packages = [catalog.companion_requirement(build, p) or p for p in env.packages.requirements]
-    return (*steps, *_package_steps(env, packages, [pin]))
+    return replace(recipe, torch=each(recipe.torch), later=tuple(later))
 
 
 def disk_needed(env: Environment) -> int:

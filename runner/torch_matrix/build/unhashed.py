@@ -12,19 +12,22 @@ from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from torch_matrix.build.downloads import Download, cache_path
+from torch_matrix import catalog
+from torch_matrix.build.downloads import cache_path
 from torch_matrix.build.index_pages import ReleaseFile, read_page
-from torch_matrix.build.recipe import link_pages, recipe_for
+from torch_matrix.build.recipe import recipe_for
 from torch_matrix.errors import MatrixError
+from torch_matrix.model.build import COMPANIONS, Build
 from torch_matrix.model.environment import Environment
 from torch_matrix.settings import Settings
 from torch_matrix.util.versions import minor
+from torch_matrix.uv import File
 
 #: An environment is resolved several times in a run, and one page may list thousands of files.
 _read_pages: dict[str, list[ReleaseFile]] = {}
 
 
-def wheels_without_hashes(env: Environment, settings: Settings) -> list[Download]:
+def wheels_without_hashes(env: Environment, settings: Settings) -> list[File]:
     """Return the pinned wheels for which PyTorch's pages give no hash.
 
     Those that torch itself pins, as a nightly does its triton, are among them once torch is here.
@@ -41,7 +44,7 @@ def wheels_without_hashes(env: Environment, settings: Settings) -> list[Download
 
 
 def with_local_wheels(
-    env: Environment, settings: Settings, fetch: Callable[[Sequence[Download]], list[Path]]
+    env: Environment, settings: Settings, fetch: Callable[[Sequence[File]], list[Path]]
 ) -> list[str]:
     """Fetch the wheels that have no hash, and return the links with their folders in place."""
     fetch(wheels_without_hashes(env, settings))
@@ -55,10 +58,25 @@ def with_local_wheels(
     return [*(path.parent.as_uri() for path in fetch(wheels)), *other_pages, *env.packages.links]
 
 
-def _own_pages(env: Environment, settings: Settings) -> list[str]:
+def existing_pages(build: Build, settings: Settings, with_torch: bool = True) -> list[str]:
+    """Return PyTorch's pages for a build, less a companion's that is missing, which stops uv."""
+    needed = catalog.link_pages(build, settings.torch_index)
+    pages = catalog.link_pages(build, settings.torch_index, COMPANIONS)
     return [
-        page for page in link_pages(env, settings.torch_index) if page not in env.packages.links
+        page
+        for page in pages
+        if (with_torch and page in needed)
+        or any(file.package in COMPANIONS for file in _files_on(page, settings))
     ]
+
+
+def _own_pages(env: Environment, settings: Settings) -> list[str]:
+    return existing_pages(env.build, settings) if env.build and env.installs_torch else []
+
+
+def all_pages(env: Environment, settings: Settings) -> tuple[str, ...]:
+    """Return the `--find-links` pages for an install that downloads for itself."""
+    return (*_own_pages(env, settings), *env.packages.links)
 
 
 def _files_on(page: str, settings: Settings) -> list[ReleaseFile]:
@@ -84,7 +102,7 @@ def _is_linux_on(platform: str, machine: str) -> bool:
     return platform.startswith(("linux", "manylinux")) and platform.endswith(f"_{machine}")
 
 
-def _pinned(files: Sequence[ReleaseFile], requirements: Iterable[str]) -> dict[str, Download]:
+def _pinned(files: Sequence[ReleaseFile], requirements: Iterable[str]) -> dict[str, File]:
     """Return the files that the requirements name with `==`, by package."""
     pins = set()
     for text in requirements:
@@ -92,7 +110,7 @@ def _pinned(files: Sequence[ReleaseFile], requirements: Iterable[str]) -> dict[s
             parsed = Requirement(text)
             pins.add((parsed.name, str(parsed.specifier)))
     chosen = (file for file in files if (file.package, f"=={file.version}") in pins)
-    return {file.package: Download(file.url) for file in chosen}
+    return {file.package: File(file.url) for file in chosen}
 
 
 def _requirements_of(wheel: Path) -> list[str]:

@@ -33,6 +33,8 @@ def shell(
     hosts = [host for host in workspace.hosts if chosen.backend in host.backends]
     host = max(hosts, key=lambda host: (chosen.backend not in host.down, bool(host.gpus)))
     backend = host.backends[chosen.backend]
+    for note in backend.update(chosen, anew=False, cancel=Cancel()):
+        print(note, file=sys.stderr)
     if not backend.is_built(chosen):
         with showing_progress() as progress:
             backend.build(chosen, lambda doing: progress.building(chosen.name, doing), Cancel())

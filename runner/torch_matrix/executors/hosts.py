@@ -129,7 +129,7 @@ class Site:
                 ):
                     if not host.down and engine.is_local and "docker" not in here.backends:
                         # One machine: one lease on each GPU.
-                        here.add({"docker": host.backends["docker"].inner}, self.settings)
+                        here.add({"docker": DockerBackend(engine, self.settings)}, self.settings)
                     else:
                         hosts.append(host)
         reached = [engine for engine in self.engines if self._listed and engine.is_connected]

@@ -1,4 +1,4 @@
-"""A backend whose environments come with the user's project, and with packages built for them."""
+"""Lays packages over what a backend has built: updates, the user's project, a search's layers."""
 
 import json
 import re
@@ -6,21 +6,23 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
+from torch_matrix.agent.layered import hidden_by
 from torch_matrix.backends.base import Backend, Channel, ImageDisk
 from torch_matrix.backends.docker.backend import SHELL, python_command
 from torch_matrix.backends.launch import Launch, Layers
 from torch_matrix.build.dockerfile import gets_compiler, render_dockerfile
 from torch_matrix.build.fingerprint import environment_fingerprint
-from torch_matrix.errors import BuildError, CompileError
-from torch_matrix.install import editable
-from torch_matrix.install.dependencies import install_requirements, unbuilt_requirement
-from torch_matrix.install.graph import PackageGraph
-from torch_matrix.install.layer import install_layer, visible_packages
-from torch_matrix.install.packages import environment_pins
+from torch_matrix.build.recipe import last_request
+from torch_matrix.errors import BuildError, CompileError, HostError, MatrixError
+from torch_matrix.install import editable, layers
+from torch_matrix.install.dependencies import add_packages, add_packages_once
+from torch_matrix.install.folders import no_packages
+from torch_matrix.install.graph import PackageGraph, visible_packages
 from torch_matrix.install.project import check_extras, install_project, metadata_of
+from torch_matrix.install.resolutions import Resolutions
 from torch_matrix.install.source import Source
 from torch_matrix.install.target import Facts, Package, Target, start_with_layers
 from torch_matrix.install.toolchain import IMAGE_COMPILER, NoCompilerInImageError
@@ -32,7 +34,9 @@ from torch_matrix.settings import Settings
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import digest, write_atomically
 from torch_matrix.util.programs import Report
+from torch_matrix.util.text import one_line
 from torch_matrix.util.versions import package_name
+from torch_matrix.uv import Uv, failed_build_in
 
 _NEEDS_TORCH = re.compile(r"torch(?![\w.-])")
 
@@ -44,8 +48,13 @@ class _Record:
     #: Requirements of `packages` that could be built only once torch was there.
     deferred: list[str] = field(default_factory=list)
     needs_compiler: bool = False
-    #: The folder of the dependencies, and that of the project; "" until they are installed.
-    packages: str = ""
+    #: The backend's `contents` that the rest was laid over; "" until it is.
+    contents: str = ""
+    #: The folders of the dependencies and of the updates, the first uppermost.
+    sites: list[str] = field(default_factory=list)
+    #: Why an earlier resolution had to serve; "" if the index answered.
+    outdated: str = ""
+    #: The folder of the project.
     project: str = ""
     wheel: Wheel | None = None
 
@@ -66,7 +75,7 @@ class Installed:
 
 
 class InstallingBackend(Backend):
-    """Wraps a backend. An environment with nothing to install passes straight through."""
+    """Wraps a backend. An environment with nothing to lay over it passes straight through."""
 
     def __init__(
         self,
@@ -80,38 +89,71 @@ class InstallingBackend(Backend):
         self.installed: dict[Environment, Installed] = {}
         self._source = cache(Source.of_project)
         self._project = cache(Project)
+        self._fingerprint = cache(
+            lambda env: environment_fingerprint(env, settings, render_dockerfile(env, settings))
+        )
         self._facts: dict[str, Facts] = {}
+        self._resolutions = Resolutions(settings)
+        self._updated: set[Environment] = set()
+        #: Why the packages of today cannot be had, in an environment that was built earlier.
+        self._failed: dict[Environment, MatrixError] = {}
+        self._notes: dict[Environment, str] = {}
 
     def identity(self, env: Environment) -> str:
-        if env.layers:  # What they ask for is a part of the environment's own digest.
-            return self.identity(env.without_layers)
-        if env.install is None:
-            return self.inner.identity(env)
+        """Return a digest that changes with all that is installed; "" until it is."""
+        env = env.without_layers  # What those ask for is a part of the environment's own digest.
         found = self._find(env)
-        return digest(self.inner.identity(env), found.digest) if found else ""
+        if env in self._failed or (env.install and not found):
+            return ""
+        found = found or Installed(env)
+        built = self.inner.identity(found.base)
+        return digest(built, found.digest) if built else ""
 
     def is_built(self, env: Environment) -> bool:
         if env.layers:
             return env in self.installed
-        if env not in self.installed and env.install is None and self._read(env) is None:
-            return self.inner.is_built(env)
-        found = self._find(env)
-        return found is not None and self.inner.is_built(found.base)
+        if found := self._find(env):
+            return self.inner.is_built(found.base)
+        return env.install is None and not self._read(env).deferred and self.inner.is_built(env)
+
+    def update(self, env: Environment, anew: bool, cancel: Cancel) -> list[str]:
+        """Resolve a built environment again if that was not done today, or with `anew`.
+
+        What has changed becomes a layer, so nothing is built again. Return notes for the user.
+        """
+        self._resolutions.choose(anew)
+        if env in self._updated or not self._has_layers(env) or not self.is_built(env):
+            return []
+        record = self._read(env)
+        if (
+            self._find(env)
+            and not record.outdated
+            and self._resolutions.is_current(self._path(env))
+        ):
+            return []
+        try:
+            self.build(env, lambda _: None, cancel)
+        except HostError:
+            raise
+        except MatrixError as error:
+            cancel.check()
+            self._failed[env] = error
+        return [self._notes.pop(env)] if env in self._notes else []
 
     def build(self, env: Environment, report: Report, cancel: Cancel) -> None:
         """Build and install. A project that does not compile is kept as the `failure`."""
         if env.layers:
             self.installed[env] = self._build_layers(env, report, cancel)
             return
-        record = self._read(env) or _Record()
+        self._updated.add(env)
+        record = self._read(env)
         while True:
             base = self._build_base(env, record, report, cancel)
-            if env.install is None and not record.deferred:
+            if not self._has_layers(env):
                 return
-            target = Target(self.inner, base, self._settings, report, cancel, self._gpus())
             began = time.monotonic()
             try:
-                self._install(env, target, record)
+                self._install(env, base, record, report, cancel)
             except NoCompilerInImageError:
                 if record.needs_compiler or isinstance(env.base, ImageFile):
                     raise
@@ -125,11 +167,21 @@ class InstallingBackend(Backend):
                 return
             self._write(env, record)
             self.installed[env] = self._from_record(env, record)
+            if record.outdated:
+                self._notes[env] = (
+                    f"{env.name} keeps the packages of its last resolution, since the index is "
+                    f"out of reach: {one_line(record.outdated, 200)}"
+                )
             return
+
+    def _has_layers(self, env: Environment) -> bool:
+        if env.install or self._read(env).deferred:
+            return True
+        return layers.may_have_updates(last_request(env, self._settings))
 
     def _build_layers(self, env: Environment, report: Report, cancel: Cancel) -> Installed:
         under = env.without_layers
-        if not self.is_built(under) or self._installed(under).failure:
+        if not self.is_built(under) or self._installed(under).failure or under in self._failed:
             self.build(under, report, cancel)
         found = self._installed(under)
         if found.failure:
@@ -138,7 +190,8 @@ class InstallingBackend(Backend):
         report("installing packages")
         for layer in env.layers:
             beneath = visible_packages(target.facts, sites)
-            sites = [install_layer(layer, target, beneath, found.project), *sites]
+            wanted = layers.for_search(layer, target, beneath, found.project)
+            sites = [add_packages_once(wanted, target), *sites]
         return replace(found, layers=replace(found.layers, sites=sites))
 
     def packages(self, env: Environment, cancel: Cancel) -> PackageGraph:
@@ -148,15 +201,18 @@ class InstallingBackend(Backend):
         return visible_packages(target.facts, found.layers.sites)
 
     def _target(self, base: Environment, report: Report, cancel: Cancel) -> Target:
-        target = Target(self.inner, base, self._settings, report, cancel, self._gpus())
-        key = digest(self.inner.identity(base), environment_fingerprint(base, self._settings, ""))
+        """Return a built environment to install on. It is asked about itself once in a run."""
+        target = Target(
+            self.inner, base, self._settings, self._resolutions, report, cancel, self._gpus()
+        )
+        key = digest(self.inner.contents(base), base.interpreter, base.variables)
         if key not in self._facts:
             self._facts[key] = target.facts
         target.facts = self._facts[key]
         return target
 
     def _installed(self, env: Environment) -> Installed:
-        return self.installed.get(env) or Installed(env)
+        return self._find(env) or Installed(env)
 
     def _build_base(
         self, env: Environment, record: _Record, report: Report, cancel: Cancel
@@ -173,34 +229,82 @@ class InstallingBackend(Backend):
                 if not blamed:
                     raise
             else:
-                target = Target(self.inner, base, self._settings, report, cancel)
-                blamed = _compiled_for_another_torch(target)
+                blamed = self._compiled_for_another_torch(base, cancel)
                 if not blamed:
                     break
             record.deferred += blamed
             self._write(env, _Record(record.deferred, record.needs_compiler))
         return base
 
-    def _install(self, env: Environment, target: Target, record: _Record) -> None:
-        requirements, what, own = list(record.deferred), " and ".join(record.deferred), {}
-        if env.install is not None:
-            source, extras = self._source(env.install.folder), env.install.extras
-            record.wheel, folder = install_project(source, target)
-            check_extras(record.wheel, extras)
-            metadata = metadata_of(record.wheel)
-            record.project, what = str(folder), metadata["Name"]
-            lists = metadata.get_all("Requires-Dist", []), metadata.get_all("Provides-Extra", [])
-            own = {package_name(what): Package(metadata["Version"], *lists)}
-            requirements.append(f"{what}[{','.join(extras)}]")
-        target.report("installing the dependencies")
-        held = environment_pins(target, env)
-        record.packages = str(install_requirements(target, what, requirements, held, own))
+    def _compiled_for_another_torch(self, env: Environment, cancel: Cancel) -> list[str]:
+        """Return the packages that need torch, and that uv compiled in the build of an image.
+
+        uv builds in isolation, with a torch of its own choice. Elsewhere no-torch.txt stops that.
+        """
+        requirements = env.packages.requirements
+        may_compile = env.is_from_image or env.packages.apt or env.template or gets_compiler(env)
+        if not (env.kind.is_container and requirements and may_compile):
+            return []
+        packages = self._target(_at_rest(env), lambda _: None, cancel).facts.packages
+        names = {
+            name
+            for name, package in packages.items()
+            if package.compiled_by_uv and any(map(_NEEDS_TORCH.match, package.requires))
+        }
+        return [text for text in requirements if package_name(text) in names]
+
+    def _install(
+        self, env: Environment, base: Environment, record: _Record, report: Report, cancel: Cancel
+    ) -> None:
+        """Lay the updates over `base`, then the project and what it needs. Fill in the record."""
+        record.contents = self.inner.contents(base)
+        updates, record.outdated = self._updates(_at_rest(base), report, cancel)
+        sites = [updates]
+        if env.install or record.deferred:
+            target = self._target(base, report, cancel)
+            requirements, what, own = list(record.deferred), " and ".join(record.deferred), {}
+            if env.install:
+                record.wheel, folder = install_project(self._source(env.install.folder), target)
+                check_extras(record.wheel, env.install.extras)
+                metadata = metadata_of(record.wheel)
+                record.project, what = str(folder), metadata["Name"]
+                lists = (
+                    metadata.get_all("Requires-Dist", []),
+                    metadata.get_all("Provides-Extra", []),
+                )
+                own = {package_name(what): Package(metadata["Version"], *lists)}
+                requirements.append(f"{what}[{','.join(env.install.extras)}]")
+            report("installing the dependencies")
+            beneath = visible_packages(target.facts, sites)
+            wanted = layers.project_needs(target, beneath, what, requirements, own)
+            resolve = partial(add_packages, wanted, target)
+            folder, outdated = self._resolutions.daily(wanted.key(target), resolve, cancel)
+            sites, record.outdated = [folder, *sites], record.outdated or outdated
+        record.sites = [str(site) for site in sites if hidden_by(str(site))]
+
+    def _updates(self, base: Environment, report: Report, cancel: Cancel) -> tuple[Path, str]:
+        """Return the folder of what is newer than the build, and why it may be out of date."""
+        built, none = (
+            last_request(base, self._settings),
+            no_packages(self._settings.cache("installs")),
+        )
+        if not layers.may_have_updates(built):
+            return none, ""
+
+        def resolve(uv: Uv) -> Path:
+            target = self._target(base, report, cancel)
+            wanted = layers.updates(target, visible_packages(target.facts, ()))
+            return add_packages(wanted, target, uv)
+
+        key = digest(self.inner.contents(base), asdict(built), base.interpreter, base.package_axes)
+        return self._resolutions.daily(key, resolve, cancel, built=none)
 
     def _find(self, env: Environment) -> Installed | None:
         """Return the environment as it was installed, if all that it was made of is the same."""
-        if env not in self.installed and (record := self._read(env)) and record.packages:
-            folders = filter(None, (record.packages, record.project))
+        if env not in self.installed and (record := self._read(env)).contents:
+            folders = filter(None, (*record.sites, record.project))
             holds = all(Path(folder).is_dir() for folder in folders)
+            holds = holds and record.contents == self.inner.contents(_base_of(env, record))
             if holds and env.install and record.wheel:
                 holds = record.wheel.holds(self._source(env.install.folder), env)
             if holds:
@@ -208,32 +312,30 @@ class InstallingBackend(Backend):
         return self.installed.get(env)
 
     def _path(self, env: Environment) -> Path:
-        settings = self._settings
-        recipe = environment_fingerprint(env, settings, render_dockerfile(env, settings))
+        settings, recipe = self._settings, self._fingerprint(env)
         folder = env.install.folder if env.install else None
         archs = sorted({gpu.arch for gpu in self._gpus()})
-        key = digest(recipe, folder, self.inner.identity(env), self._host, archs, settings.indexes)
+        key = digest(recipe, folder, self._host, archs, settings.indexes)
         return settings.cache_dir / "installs" / f"environment-{key}.json"
 
-    def _read(self, env: Environment) -> _Record | None:
-        if env.install is None and not env.packages.requirements:
-            return None
+    def _read(self, env: Environment) -> _Record:
         with suppress(OSError, ValueError, TypeError):
             record = json.loads(self._path(env).read_bytes())
             return _Record(**record | {"wheel": record["wheel"] and Wheel(**record["wheel"])})
-        return None
+        return _Record()
 
     def _write(self, env: Environment, record: _Record) -> None:
         self._settings.cache("installs")
         write_atomically(self._path(env), json.dumps(asdict(record)))
 
     def _from_record(self, env: Environment, record: _Record) -> Installed:
-        base, packages, wheel = _base_of(env, record), Path(record.packages), record.wheel
+        base, sites, wheel = _base_of(env, record), list(map(Path, record.sites)), record.wheel
+        names = [site.name for site in sites]
         if env.install is None or wheel is None:
-            return Installed(base, Layers([packages]))
+            return Installed(base, Layers(sites), " ".join(names))
         source, folder = self._source(env.install.folder), Path(record.project)
-        layers = Layers(
-            sites=[editable.site_of(folder), packages],
+        laid = Layers(
+            sites=[editable.site_of(folder), *sites],
             sources={name: source.root / at for name, at in wheel.sources.items()},
             generated=editable.generated_files(folder, source),
         )
@@ -241,7 +343,7 @@ class InstallingBackend(Backend):
         starts = tuple(top + end for top in tops for end in ("/", ".py"))
         code = source.digest_of(name for name in source.files if name.startswith(starts))
         name = package_name(Path(wheel.path).name.partition("-")[0])
-        return Installed(base, layers, digest(wheel.path, packages, code), project=name)
+        return Installed(base, laid, digest(wheel.path, names, code), project=name)
 
     def projects(self, env: Environment, seen: Sequence[Project]) -> list[Project]:
         """Return what a cell needs beyond the projects `seen`, to import the installed one."""
@@ -256,7 +358,8 @@ class InstallingBackend(Backend):
         return self._installed(env).base
 
     def notes(self, env: Environment) -> list[str]:
-        return self.inner.notes(self.base(env))
+        own = self._notes.pop(env.without_layers, "")
+        return [*self.inner.notes(self.base(env)), *filter(None, [own])]
 
     def image(self, env: Environment) -> Path | None:
         return self.inner.image(self.base(env))
@@ -286,7 +389,9 @@ class InstallingBackend(Backend):
         self.inner.check()
 
     def _with_layers(self, launch: Launch) -> Launch:
-        found = self.installed.get(launch.env)
+        if launch.env in self._failed:
+            raise self._failed[launch.env]
+        found = self._find(launch.env)
         return replace(launch, env=found.base, layers=found.layers) if found else launch
 
 
@@ -302,28 +407,14 @@ def _base_of(env: Environment, record: _Record) -> Environment:
     return env.with_packages(requirements=packages, apt=apt)
 
 
+def _at_rest(env: Environment) -> Environment:
+    """Return an environment without the settings of a run, under which Python may not start."""
+    variables = env.variables if env.is_from_image else {}  # An entry point may read them.
+    return replace(env, variables=variables, memory=None, mounts=(), limits={})
+
+
 def _packages_to_defer(error: BuildError, env: Environment) -> list[str]:
     """Return the packages that uv could not build, or that need one which it could not."""
-    pin = unbuilt_requirement(error)
-    if not pin:
-        return []
-    dependents = re.findall(r"because `([\w.-]+)", " ".join(error.log.split()))
-    names = set(map(package_name, [pin, *dependents]))
-    return [text for text in env.packages.requirements if package_name(text) in names]
-
-
-def _compiled_for_another_torch(target: Target) -> list[str]:
-    """Return the packages that need torch, and that uv compiled in the build of an image.
-
-    uv builds in isolation, with a torch of its own choice. Outside images no-torch.txt stops that.
-    """
-    env = target.env
-    may_have_compiler = env.is_from_image or env.packages.apt or env.template or gets_compiler(env)
-    if not (env.kind.is_container and env.packages.requirements and may_have_compiler):
-        return []
-    names = {
-        name
-        for name, package in target.facts.packages.items()
-        if package.compiled_by_uv and any(map(_NEEDS_TORCH.match, package.requires))
-    }
+    failed = failed_build_in(error)
+    names = set(map(package_name, [failed.pin, *failed.dependents])) if failed else set()
     return [text for text in env.packages.requirements if package_name(text) in names]

@@ -1,82 +1,91 @@
 """Installs requirements, and builds inside the environment those that uv cannot build alone."""
 
-import re
 import shutil
-import sys
-import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
 from packaging.utils import canonicalize_name
 
 from torch_matrix.agent.installing import compiled_by_uv
-from torch_matrix.build.downloads import Download, fetch
-from torch_matrix.build.wheels import run_uv
+from torch_matrix.build.downloads import fetch
+from torch_matrix.build.unhashed import existing_pages
 from torch_matrix.errors import BuildError, CompileError
-from torch_matrix.install import failures
-from torch_matrix.install.packages import (
-    Resolution,
-    conflict,
-    install_packages,
-    make_once,
-    torch_pins,
-    uv_flags,
-)
+from torch_matrix.install import failures, layers
+from torch_matrix.install.folders import Wanted, install_folder, make_once
 from torch_matrix.install.source import Source
-from torch_matrix.install.target import Package, Target
+from torch_matrix.install.target import Target
 from torch_matrix.install.wheel import wheel_for
+from torch_matrix.model.build import COMPANIONS
 from torch_matrix.util.files import digest
 from torch_matrix.util.programs import run_program
 from torch_matrix.util.versions import package_name
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
-_UNBUILT = re.compile(r"Failed to (?:download and )?build `([\w.-]+(?:==| @ )[^`]+)`")
+from torch_matrix.uv import Locked, Sources, Uv, conflict_in, failed_build_in
 
 
-def unbuilt_requirement(error: BuildError) -> str:
-    """Return the package, as `name==version` or `name @ URL`, that uv failed to build; or ""."""
-    found = _UNBUILT.search(" ".join(error.log.split()))
-    return found[1] if found else ""
-
-
-def install_requirements(
-    target: Target,
-    what: str,
-    requirements: Sequence[str],
-    held: Sequence[str],
-    own: Mapping[str, Package],
-    layer: Resolution | None = None,
-) -> Path:
-    """Return a folder with all that `requirements` need beyond the environment."""
+def add_packages(wanted: Wanted, target: Target, uv: Uv) -> Path:
+    """Return a folder with what is wanted beyond the environment, as the indexes have it now."""
+    request, sources = wanted.request, _sources(wanted, target)
     wheels: dict[str, Path] = {}
     while True:
-        wanted = [_without_url(text, wheels) for text in requirements]
+        built = [f"{name} @ {wheel.as_uri()}" for name, wheel in wheels.items()]
+        with_wheels = replace(
+            request,
+            requirements=tuple(_without_url(text, wheels) for text in request.requirements),
+            constraints=(*request.constraints, *built),
+        )
         try:
-            folder = install_packages(target, wanted, held, list(wheels.values()), own, layer)
+            folder = install_folder(replace(wanted, request=with_wheels), sources, target, uv)
         except BuildError as error:
-            pin = unbuilt_requirement(error)
-            if not pin or package_name(pin) in wheels:
-                raise conflict(error, target, what) from None
+            failed = failed_build_in(error)
+            if failed is None or package_name(failed.pin) in wheels:
+                raise _explained(error, target, wanted.what) from None
+            pin = failed.pin
         else:
             pin = next(iter(_built_elsewhere(folder, target, wheels)), "")
             if not pin:
                 return folder
-        wheels[package_name(pin)] = _build_package(pin, target)
+        wheels[package_name(pin)] = _build_package(pin, sources, target)
+
+
+def add_packages_once(wanted: Wanted, target: Target) -> Path:
+    """Like `add_packages`, but a later run gets the same folder and asks no index."""
+    resolve = partial(add_packages, wanted, target)
+    return target.resolutions.once(wanted.key(target), resolve, target.cancel)
 
 
 def build_tools(target: Target, name: str, requirements: Sequence[str]) -> Path:
-    """Return a folder with what a build needs. Cells never see it, so only torch is held."""
-    return install_requirements(
-        target, f"the build of {name}", requirements, torch_pins(target), {}
+    """Return a folder with what the build of a package needs."""
+    return add_packages_once(layers.build_tools(target, name, requirements), target)
+
+
+def _sources(wanted: Wanted, target: Target) -> Sources:
+    """Return the environment's sources, with PyTorch's pages of the companions that may come."""
+    packages, build, pages = target.env.packages, target.wheel_build, []
+    if build and wanted.request.requirements and not wanted.request.no_deps:
+        kept = {f"{n}=={p.version}" for n, p in wanted.present.items() if n in COMPANIONS}
+        if len(kept & set(wanted.request.constraints)) < len(COMPANIONS):
+            pages = existing_pages(build, target.settings, with_torch=False)
+    return Sources((*pages, *packages.links), packages.indexes)
+
+
+def _explained(error: BuildError, target: Target, what: str) -> BuildError:
+    """Say plainly that the requirements cannot be met here, if that is why uv failed."""
+    reason = conflict_in(error)
+    if not reason:
+        return error
+    torch = target.facts.packages.get("torch")
+    remedy = (
+        f"Installing never changes torch ({torch.version if torch else 'there is none'}) or the "
+        "versions that the matrix names. Exclude this environment, or loosen the requirement."
     )
+    if len(reason) > 600:
+        reason = f"{reason[:160]} ... {reason[-440:]}"
+    message = f"what {what} needs cannot be installed in {target.env.name}: {reason}"
+    return BuildError(message, error.remedy or remedy, error.log)
 
 
 def _without_url(requirement: str, wheels: dict[str, Path]) -> str:
@@ -94,19 +103,18 @@ def _built_elsewhere(folder: Path, target: Target, wheels: dict[str, Path]) -> l
     return pins
 
 
-def _build_package(pin: str, target: Target) -> Path:
+def _build_package(pin: str, sources: Sources, target: Target) -> Path:
     name = package_name(pin)
     target.report(f"fetching the source of {name}")
-    found = _locate(pin, target)
-    if "directory" in found:
-        source = Source.of_project(Path(found["directory"]["path"]).resolve())
+    found = Uv(target.settings, target.cancel).locate(pin, target.python, sources)
+    if found.folder:
+        source = Source.of_project(found.folder)
     else:
         cache = target.settings.cache("installs") / f"source-{digest(str(found))}"
         (root,) = make_once(cache, target, partial(_unpack, found, target)).iterdir()
         files = {str(path.relative_to(root)): path for path in root.rglob("*") if path.is_file()}
         files = {file: path for file, path in files.items() if not file.startswith(".git/")}
-        origin = found.get("vcs") or found.get("archive") or {}
-        source = Source(name, root, root / origin.get("subdirectory", ""), files)
+        source = Source(name, root, root / found.subdirectory, files)
     try:
         tools = partial(build_tools, target, name)
         return Path(wheel_for(source, target, tools, is_editable=False).path)
@@ -116,45 +124,23 @@ def _build_package(pin: str, target: Target) -> Path:
         raise BuildError(error.message, log=error.log) from None  # It says nothing about torch.
 
 
-def _locate(pin: str, target: Target) -> dict[str, Any]:
-    """Return the package's entry in a lock file. uv is given its metadata, so it builds nothing."""
-    name, _, version = pin.partition("==")
-    with tempfile.NamedTemporaryFile("w", suffix=".toml") as config:
-        version = version if " @ " not in name and version else "0"
-        config.write(f'[[dependency-metadata]]\nname="{package_name(pin)}"\nversion="{version}"\n')
-        config.flush()
-        arguments = ["pip", "compile", "-", "--quiet", "--no-deps", "--format", "pylock.toml"]
-        lock = run_uv(
-            [*arguments, "--config-file", config.name, *uv_flags(target)],
-            f"could not find the source of {pin}",
-            target.settings,
-            target.cancel,
-            links=target.env.packages.links,
-            stdin=pin,
-        )
-    return dict(tomllib.loads(lock)["packages"][0])
-
-
-def _unpack(found: dict[str, Any], target: Target, folder: Path) -> None:
+def _unpack(found: Locked, target: Target, folder: Path) -> None:
     """Put a package's source into one folder within `folder`."""
-    failure = f"could not fetch the source of {found['name']}"
-    if vcs := found.get("vcs"):
+    failure = f"could not fetch the source of {found.name}"
+    if found.repository:
+        url, commit = found.repository
         git = ["git", "-C", str(folder / "source")]
         for command in (
-            ["git", "clone", "--quiet", "--", vcs["url"], str(folder / "source")],
-            [*git, "checkout", "--quiet", vcs["commit-id"]],
+            ["git", "clone", "--quiet", "--", url, str(folder / "source")],
+            [*git, "checkout", "--quiet", commit],
             [*git, "submodule", "update", "--quiet", "--init", "--recursive"],
         ):
             run_program(command, failure, target.cancel)
         return
-    file = found.get("sdist") or found.get("archive")
+    file = found.archive
     if file is None:
         raise BuildError(f"{failure}: the index has none")
-    if "path" in file or file["url"].startswith("file:"):
-        archive = Path(file.get("path") or unquote(urlsplit(file["url"]).path))
-    else:
-        download = Download(file["url"], file.get("hashes", {}).get("sha256", ""))
-        archive = fetch(download, target.settings, target.cancel, lambda _: None)
+    archive = file.on_disk or fetch(file, target.settings, target.cancel, lambda _: None)
     options: dict[str, Any] = {}
     with suppress(ImportError):  # Since Python 3.10.12, no member of a tar can leave the folder.
         from tarfile import data_filter

@@ -1,12 +1,16 @@
 """Follows what installed packages require of each other."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from importlib.metadata import distributions
+from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from torch_matrix.install.target import Package
+from torch_matrix.agent.layered import hidden_by
+from torch_matrix.analysis.differences import comes_with_torch
+from torch_matrix.install.target import Facts, Package
 from torch_matrix.util.versions import minor
 
 
@@ -21,10 +25,11 @@ class PackageGraph:
         """Return what a package requires on this Python; nothing if it is not installed."""
         if (name, extra) not in self._needs:
             texts = self.packages[name].requires if name in self.packages else []
-            self._needs[name, extra] = self._applying(texts, extra)
+            self._needs[name, extra] = self.applying(texts, extra)
         return self._needs[name, extra]
 
-    def _applying(self, texts: Iterable[str], extra: str = "") -> list[Requirement]:
+    def applying(self, texts: Iterable[str], extra: str = "") -> list[Requirement]:
+        """Parse the requirements whose markers hold on this Python."""
         system = {"python_version": minor(self.python), "python_full_version": self.python}
         found = []
         for text in texts:
@@ -43,7 +48,7 @@ class PackageGraph:
 
     def reachable(self, requirements: Iterable[str]) -> set[str]:
         """Return the installed packages that these requirements bring, directly or not."""
-        waiting, seen = self._applying(requirements), set()
+        waiting, seen = self.applying(requirements), set()
         while waiting:
             requirement = waiting.pop()
             for extra in ("", *requirement.extras):
@@ -60,6 +65,29 @@ class PackageGraph:
         except InvalidVersion:
             return True
         return requirement.specifier.contains(version, prereleases=True)
+
+
+def is_part_of_torch(name: str) -> bool:
+    return name == "torch" or comes_with_torch(name)
+
+
+def visible_packages(facts: Facts, sites: Sequence[Path]) -> PackageGraph:
+    """Return the packages of an environment with these folders on top, the first uppermost."""
+    packages = dict(facts.packages)
+    for site in reversed(sites):
+        for name in hidden_by(str(site)):
+            packages.pop(name, None)
+        packages |= packages_in(site)
+    return PackageGraph(packages, facts.python)
+
+
+def packages_in(site: Path) -> dict[str, Package]:
+    return {
+        canonicalize_name(found.name): Package(
+            found.version, found.requires or [], found.metadata.get_all("Provides-Extra", [])
+        )
+        for found in distributions(path=[str(site)])
+    }
 
 
 def moving_together(names: Collection[str], start: PackageGraph, goal: PackageGraph) -> set[str]:

@@ -8,15 +8,15 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from torch_matrix.build.wheels import run_uv
 from torch_matrix.errors import BuildError
 from torch_matrix.install import editable
 from torch_matrix.install.dependencies import build_tools
-from torch_matrix.install.packages import make_once, uv_flags
+from torch_matrix.install.folders import make_once
 from torch_matrix.install.source import Source
 from torch_matrix.install.target import Target
 from torch_matrix.install.wheel import Wheel, check_python, wheel_for
 from torch_matrix.spec.document import suggest
+from torch_matrix.uv import Uv
 
 
 def install_project(source: Source, target: Target) -> tuple[Wheel, Path]:
@@ -26,13 +26,8 @@ def install_project(source: Source, target: Target) -> tuple[Wheel, Path]:
     check_python(source.name, metadata_of(wheel).get("Requires-Python", ""), target)
 
     def make(folder: Path) -> None:
-        arguments = ["pip", "install", "--no-deps", "--no-index", "--no-cache", *uv_flags(target)]
-        run_uv(
-            [*arguments, "--target", editable.site_of(folder), wheel.path],
-            f"could not install {source.name}",
-            target.settings,
-            target.cancel,
-        )
+        uv = Uv(target.settings, target.cancel)
+        uv.unpack(Path(wheel.path), target.python, editable.site_of(folder))
         editable.split(folder, wheel.sources, set(wheel.copies), source)
 
     return wheel, make_once(Path(wheel.path).with_name("installed"), target, make)

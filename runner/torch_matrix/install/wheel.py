@@ -18,7 +18,7 @@ from torch_matrix.backends.process import merged
 from torch_matrix.build.downloads import locked
 from torch_matrix.errors import BuildError
 from torch_matrix.install import editable, failures, toolchain
-from torch_matrix.install.packages import make_once
+from torch_matrix.install.folders import make_once
 from torch_matrix.install.source import Source
 from torch_matrix.install.target import Target
 from torch_matrix.model.environment import Environment

@@ -113,6 +113,8 @@ class Packages:
     #: `--find-links` pages and further package indexes, from requirements files.
     links: tuple[str, ...] = ()
     indexes: tuple[str, ...] = ()
+    #: The bounds, among `constraints` and the conda specs, that matrix added to the user's file.
+    added: tuple[str, ...] = ()
     #: Debian packages for its image.
     apt: tuple[str, ...] = ()
 

@@ -25,9 +25,9 @@ from torch_matrix.model.environment import (
 )
 from torch_matrix.model.platform import X86, in_container
 from torch_matrix.plan.exclude import excludes_environment
+from torch_matrix.plan.fit_packages import Level, with_packages, without_packages
 from torch_matrix.plan.from_file import NoTorchError, completed_row, torch_note, with_file
 from torch_matrix.plan.options import base_kind, package_levels, with_options
-from torch_matrix.plan.packages import Level, with_packages, without_packages
 from torch_matrix.spec.document import Document, KeyPath
 from torch_matrix.spec.environment_file import is_dockerfile, read_environment_file, split_extras
 from torch_matrix.spec.matrix_file import Entry, Spec
@@ -230,7 +230,7 @@ def _implied_backend(base: Base, spec: Spec) -> str:
     if isinstance(base, ImageFile):
         return "apptainer"
     if isinstance(base, Image):
-        return "apptainer" if spec.file.slurm else "docker"
+        return spec.container_backend
     return "local" if isinstance(base, Interpreter) else ""
 
 

@@ -11,7 +11,7 @@ from torch_matrix.catalog import Catalog
 from torch_matrix.catalog.companions import companion_releases
 from torch_matrix.model.build import COMPANIONS, Build
 from torch_matrix.model.environment import Conda, Environment
-from torch_matrix.plan.packages import applies, pinned_version
+from torch_matrix.plan.fit_packages import applies, pinned_version
 from torch_matrix.spec.conda_file import CondaFile
 from torch_matrix.spec.environment_file import EnvironmentFile
 from torch_matrix.spec.fields import torch_version
@@ -62,28 +62,33 @@ def with_file(env: Environment, file: EnvironmentFile) -> Environment:
         # The frozen environment worked, so what has lost its version gets one that suits torch.
         bounds = rules.pip_requirements(env.build)[1:]
         lost = [text for text in bounds if package_name(text) in file.requirements.without_version]
-        env = env.with_packages(constraints=(*env.packages.constraints, *lost))
+        env = env.with_packages(constraints=(*env.packages.constraints, *lost), added=tuple(lost))
     conda = file.conda
     if conda is None:
         return env
     env = replace(env, variables={**conda.variables, **env.variables})
     specs = [spec for spec in conda.specs if spec.name != "python" or not env.python]
-    if env.build is None:
+    build = env.build
+    if build is None:
         texts = tuple(spec.text for spec in specs)
         return env.with_base(build=_conda_build(conda), conda=Conda(conda.channels, texts))
     if _torch_is_condas(file):
         specs = [spec for spec in specs if not _CONDA_TORCH.fullmatch(spec.name)]
     channels, texts = conda.channels, tuple(spec.text for spec in specs)
     companions = tuple(name for name in COMPANIONS if conda.find(name) and _torch_is_condas(file))
-    if env.build.source == "wheel":
+    added: tuple[str, ...] = ()
+    if build.source == "wheel":
         if _torch_is_condas(file):  # These came with conda's torch.
-            along = rules.pip_requirements(env.build)[1:]
-            texts += tuple(text for text in along if not conda.find(package_name(text)))
+            along = rules.pip_requirements(build)[1:]
+            added = tuple(text for text in along if not conda.find(package_name(text)))
+            texts += added
         packages = tuple(dict.fromkeys([*env.packages.requirements, *companions]))
-        return env.with_packages(requirements=packages).with_base(conda=Conda(channels, texts))
-    channels = tuple(dict.fromkeys([*rules.conda_channels(env.build), *channels]))
-    texts = (*rules.conda_specs(env.build, env.cudnn), *companions, *texts)
-    return env.with_base(conda=Conda(channels, texts))
+        env = env.with_packages(requirements=packages, added=env.packages.added + added)
+        return env.with_base(conda=Conda(channels, texts))
+    channels = tuple(dict.fromkeys([*rules.conda_channels(build), *channels]))
+    added = tuple(rules.conda_specs(build, env.cudnn))
+    texts = (*added, *companions, *texts)
+    return env.with_packages(added=added).with_base(conda=Conda(channels, texts))
 
 
 def _names_torch(file: EnvironmentFile) -> bool:

@@ -16,7 +16,7 @@ from torch_matrix.model.environment import (
     Packages,
     Published,
 )
-from torch_matrix.plan.packages import Level
+from torch_matrix.plan.fit_packages import Level
 from torch_matrix.spec.document import KeyPath
 from torch_matrix.spec.environment_file import is_dockerfile, read_packages, split_extras
 from torch_matrix.spec.fields import is_image_path

@@ -4,8 +4,6 @@ import shutil
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
-from torch_matrix.backends.docker.backend import DockerBackend
-from torch_matrix.backends.docker.disk import free_for_images, room_for_images
 from torch_matrix.build.forecast import conflicts, wheels_to_download
 from torch_matrix.build.recipe import disk_needed
 from torch_matrix.build.wheels import uses_wheel_cache
@@ -105,10 +103,9 @@ def _disk_notes(envs: list[Environment], host: Host, settings: Settings) -> list
     if needed and needed > (free := shutil.disk_usage(settings.cache("wheels")).free):
         return [_too_little(needed, settings.cache_dir, free, "set MATRIX_CACHE_DIR, ")]
     sizes = [disk_needed(env) for env in envs if env.kind.uses_engine]
-    if any(sizes) and isinstance(docker := host.backends["docker"].inner, DockerBackend):
-        disk = free_for_images(docker.engine)
-        if disk and (needed := room_for_images(docker.engine, sizes)) > disk[1]:
-            return [_too_little(needed, *disk)]
+    disk = host.backends["docker"].image_disk(sizes) if any(sizes) else None
+    if disk and disk.needed > disk.free:
+        return [_too_little(*disk)]
     return []
 
 

@@ -12,6 +12,7 @@ from torch_matrix.plan.conditions import why_skipped
 from torch_matrix.runs.before_building import notes_on_builds
 from torch_matrix.runs.recorder import Recorder
 from torch_matrix.runs.tally import Tally
+from torch_matrix.runs.updates import update_environments
 from torch_matrix.trials.attempt import Outcome
 from torch_matrix.trials.options import Progress
 
@@ -24,6 +25,9 @@ def run_cells(
     executor: Executor,
 ) -> Tally:
     """Give each cell a result: a stored one, a new one from `executor`, or a prediction."""
+    here = (cell.env for cell in cells if cell.column.present)
+    for note in update_environments(here, hosts, anew=recorder.options.rerun):
+        progress.note(note)
     tally = Tally()
     waiting = []
     for cell in cells:

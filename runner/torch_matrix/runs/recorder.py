@@ -10,6 +10,7 @@ from torch_matrix.analysis.error_text import signature
 from torch_matrix.analysis.repeats import MAX_RUNS
 from torch_matrix.build.dockerfile import render_dockerfile
 from torch_matrix.build.fingerprint import environment_fingerprint
+from torch_matrix.build.pins import added_pins
 from torch_matrix.catalog import Catalog
 from torch_matrix.executors.hosts import Host
 from torch_matrix.model.build import Build
@@ -54,7 +55,9 @@ class Recorder:
     def _describe(self, env: Environment) -> EnvironmentInfo:
         dockerfile = render_dockerfile(env, self.settings)
         content = environment_fingerprint(env, self.settings, dockerfile)
-        return EnvironmentInfo(env.name, env.backend, content, env.settings(), dockerfile)
+        return EnvironmentInfo(
+            env.name, env.backend, content, env.settings(), dockerfile, added_pins(env)
+        )
 
     def manifest(self, plan: Plan, matrix_file: str, arguments: list[str]) -> Manifest:
         # The table shows a result only beside the files that it ran on.

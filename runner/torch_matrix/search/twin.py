@@ -10,8 +10,8 @@ from packaging.version import InvalidVersion, Version
 
 from torch_matrix.analysis.differences import Side
 from torch_matrix.build.interpreter import current_python
-from torch_matrix.build.recipe import link_pages, recipe_for
-from torch_matrix.build.wheels import run_uv
+from torch_matrix.build.recipe import recipe_for
+from torch_matrix.build.unhashed import all_pages
 from torch_matrix.catalog import Catalog
 from torch_matrix.errors import BuildError, InputError
 from torch_matrix.model.environment import Environment, Interpreter
@@ -20,6 +20,7 @@ from torch_matrix.settings import Settings
 from torch_matrix.spec.fields import requirement
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.versions import minor
+from torch_matrix.uv import Python, Request, Sources, Uv
 from torch_matrix.workspace import Workspace
 
 
@@ -60,7 +61,7 @@ def same_build(side: Side, backend: str, python: str, catalog: Catalog) -> Envir
 
 def twin_backend(workspace: Workspace) -> str:
     """Return the container that the user's Python is compared with."""
-    return "apptainer" if workspace.spec.file.slurm else "docker"
+    return workspace.spec.container_backend
 
 
 def twin_of(side: Side, backend: str, workspace: Workspace) -> Environment:
@@ -80,17 +81,11 @@ def installable(
 ) -> dict[str, str]:
     """Return the packages that have a wheel for the environment's Python."""
 
+    sources = Sources(all_pages(env, settings), env.packages.indexes)
+
     def resolve(requirements: tuple[str, ...]) -> None:
-        arguments = ["pip", "compile", "-", "--quiet", "--no-deps", "--only-binary", ":all:"]
-        run_uv(
-            [*arguments, "--python-version", env.python],
-            f"could not resolve {' '.join(requirements):.120}",
-            settings,
-            Cancel(),
-            links=link_pages(env, settings.torch_index),
-            indexes=env.packages.indexes,
-            stdin="\n".join(requirements),
-        )
+        request = Request(requirements, no_deps=True, only_wheels=True)
+        Uv(settings, Cancel()).versions(request, Python(version=env.python), sources)
 
     def among(names: list[str]) -> list[str]:
         try:

@@ -1,9 +1,6 @@
 """Reads the pins in a pylock.toml, and in a uv.lock, which uv exports as one."""
 
-import os
 import re
-import subprocess
-import sys
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,13 +8,12 @@ from typing import Any
 from packaging.pylock import Package, Pylock, PylockValidationError
 from packaging.utils import canonicalize_name
 
-from torch_matrix.errors import InputError
+from torch_matrix.errors import BuildError, InputError
 from torch_matrix.spec.document import parse_toml, read_toml
 from torch_matrix.spec.pyproject import groups_in
 from torch_matrix.spec.requirements import Requirements
-from torch_matrix.util.redact import without_credentials
 from torch_matrix.util.text import one_line
-from torch_matrix.util.uv import uv_program
+from torch_matrix.uv import export_lock
 
 _MEMBERSHIP = re.compile(r"""['"]([\w.-]+)['"] (not )?in (extras|dependency_groups)""")
 
@@ -36,20 +32,12 @@ def read_uv_lock(path: Path, extras: Sequence[str], found: Requirements) -> None
     if not project.is_file():
         raise InputError(f"{path} needs its pyproject.toml beside it")
     groups = groups_in(read_toml(project))
-    command = [uv_program(), "export", "--frozen", "--offline", "--no-cache", "--quiet"]
-    command += ["--format=pylock.toml", "--no-emit-project", f"--python={sys.executable}"]
-    command += [f"--group={name}" if name in groups else f"--extra={name}" for name in extras]
-    variables = {name: value for name, value in os.environ.items() if not name.startswith("UV_")}
+    named_groups = [name for name in extras if name in groups]
     try:
-        done = subprocess.run(
-            command, cwd=path.parent, env=variables, capture_output=True, encoding="utf-8"
-        )
-    except OSError as error:
-        raise InputError(f"cannot start uv to read {path}: {error.strerror}") from None
-    if done.returncode:
-        reason = without_credentials(" ".join(done.stderr.split()).removeprefix("error: "))
-        raise InputError(f"uv cannot read {path}: {one_line(reason, 400)}")
-    _add_pins(_parse(parse_toml(done.stdout, path), path), path, (), found)
+        text = export_lock(path.parent, [n for n in extras if n not in groups], named_groups)
+    except BuildError as error:
+        raise InputError(error.message) from None
+    _add_pins(_parse(parse_toml(text, path), path), path, (), found)
 
 
 def _parse(tables: dict[str, Any], path: Path) -> Pylock:

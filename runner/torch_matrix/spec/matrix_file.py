@@ -157,6 +157,11 @@ class Spec:
         return [*first, *((("include", n), entry) for n, entry in enumerate(self.file.include))]
 
     @property
+    def container_backend(self) -> str:
+        """Return the backend that runs images where none is named. A job has no Docker."""
+        return "apptainer" if self.file.slurm else "docker"
+
+    @property
     def folder(self) -> Path:
         return self.document.path.absolute().parent
 

@@ -19,6 +19,7 @@ from torch_matrix.build.dockerfile import LABEL, REPOSITORY, render_dockerfile
 from torch_matrix.build.downloads import locked
 from torch_matrix.build.fingerprint import image_fingerprint
 from torch_matrix.build.recipe import recipe_for
+from torch_matrix.build.unhashed import all_pages
 from torch_matrix.build.wheels import gather_wheels
 from torch_matrix.errors import BuildError, HostError, MatrixError
 from torch_matrix.model.environment import Environment, Published
@@ -26,8 +27,8 @@ from torch_matrix.settings import Settings
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import digest
 from torch_matrix.util.programs import Report, step_failure
-from torch_matrix.util.redact import has_credentials
-from torch_matrix.util.uv import flags_for_python
+from torch_matrix.util.redact import has_credentials, without_credentials
+from torch_matrix.uv import Python
 
 _FIRST_STAGE = re.compile(r"(?im)^FROM \S+ AS interpreter$")
 Context = Mapping[str, Path | bytes]
@@ -58,7 +59,7 @@ class Images:
         dockerfile = render_dockerfile(env, self.settings)
         if not dockerfile:
             return (self.base_id(env) or self._base(env)) if env.dockerfile else env.image
-        content = image_fingerprint(env, dockerfile, self.base_id(env))
+        content = image_fingerprint(env, self.settings, dockerfile, self.base_id(env))
         return f"{REPOSITORY}:{env.torch or 'own'}-{content}"
 
     def make(self, env: Environment, report: Report, cancel: Cancel) -> None:
@@ -81,12 +82,12 @@ class Images:
             return
         index = wheel_index.WheelIndex(self.engine, interpreter, self.settings)
         with closing(index), cancel.calling(index.close):
-            target = flags_for_python(env.python, index.platform)
-            wheels = gather_wheels(env, target, self.settings, report, cancel)
+            python = Python.on_linux(env.python, index.machine, index.glibc)
+            wheels = gather_wheels(env, python, self.settings, report, cancel)
             index.serve(wheels.paths)
             arguments = {"UV_INDEX": " ".join([wheel_index.URL, *env.packages.indexes])}
-            if wheels.complete:
-                arguments["UV_FIND_LINKS"] = wheel_index.NO_LINKS
+            pages = "" if wheels.complete else ",".join(env.packages.links)
+            arguments["UV_FIND_LINKS"] = without_credentials(pages) or wheel_index.NO_LINKS
             report("waiting for another build")
             with locked(layer_lock, cancel):
                 if not self.engine.image(tag):
@@ -133,6 +134,8 @@ class Images:
     def _arguments(self, env: Environment) -> dict[str, str]:
         """Return the arguments of a build that downloads for itself."""
         arguments = {}
+        if pages := all_pages(env, self.settings):
+            arguments["UV_FIND_LINKS"] = ",".join(map(without_credentials, pages))
         if env.is_from_image and (base := self.engine.image(self._base(env))):
             arguments["BASE_USER"] = base["Config"].get("User") or "root"
             arguments["BASE_PYTHON"] = self.entry_point(env).python

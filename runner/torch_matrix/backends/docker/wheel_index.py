@@ -51,7 +51,8 @@ class WheelIndex:
             raise
         addresses = [network["IPAddress"] for network in networks["Networks"].values()]
         self.address: str = loopback if on_host else addresses[0]
-        self.platform = uv_platform(system["machine"], system["glibc"])
+        self.machine: str = system["machine"]
+        self.glibc: str = system["glibc"]
 
     def _start(self, config: dict[str, Any]) -> Container:
         if self._engine.is_local:
@@ -88,10 +89,3 @@ class WheelIndex:
 
     def close(self) -> None:
         self._container.close()
-
-
-def uv_platform(machine: str, glibc: str) -> str:
-    """Return the newest manylinux that uv has a name for and that this glibc can run."""
-    minor = int(glibc.split(".")[1])
-    usable = max(known for known in (17, 28, *range(31, 41)) if known <= max(minor, 17))
-    return f"{machine}-manylinux_2_{usable}"

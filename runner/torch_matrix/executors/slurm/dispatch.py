@@ -13,7 +13,6 @@ from multiprocessing.pool import AsyncResult, ThreadPool
 from pathlib import Path
 
 from torch_matrix.analysis.error_text import last_exception
-from torch_matrix.backends.apptainer import ApptainerBackend
 from torch_matrix.errors import InputError, MatrixError
 from torch_matrix.executors.base import Order
 from torch_matrix.executors.scheduler import (
@@ -182,7 +181,6 @@ class Dispatcher:
     def _submit(self, cells: Sequence[Cell]) -> None:
         env, column = cells[0].env, cells[0].column
         backend = self._host.backends[env.backend]
-        inner = backend.inner
         keys = list(self._cell_keys(cells).values())
         folder = JobFolder(self._root / f"matrix-{env.name[:40]}-{secrets.token_hex(4)}")
         work = Work(
@@ -191,7 +189,7 @@ class Dispatcher:
             len(self._host.gpus_of(column)),
             self._settings,
             self._order.options,
-            inner.image(backend.base(env)) if isinstance(inner, ApptainerBackend) else None,
+            backend.image(env),
             backend.installed.get(env),
         )
         parameters = sbatch_parameters(request_for(self._slurm, column.name))

@@ -9,7 +9,7 @@ from itertools import count
 from torch_matrix.analysis.differences import Difference, Side, differences
 from torch_matrix.analysis.ratios import Ratio
 from torch_matrix.errors import BuildError
-from torch_matrix.install.layer import is_part_of_torch
+from torch_matrix.install.graph import is_part_of_torch
 from torch_matrix.model.cell import Cell
 from torch_matrix.model.environment import Environment, Interpreter
 from torch_matrix.model.result import MEASURED, Result

@@ -9,7 +9,7 @@ from torch_matrix.catalog import Catalog
 from torch_matrix.errors import BuildError
 from torch_matrix.model.build import COMPANIONS
 from torch_matrix.model.environment import Environment, Image, ImageFile, Interpreter
-from torch_matrix.plan.packages import for_another_torch, without_packages
+from torch_matrix.plan.fit_packages import for_another_torch, without_packages
 from torch_matrix.search.twin import pins, same_build
 from torch_matrix.util.versions import minor
 

@@ -3,9 +3,9 @@
 from collections.abc import Collection
 
 from torch_matrix.executors.scheduler import make_environment
-from torch_matrix.install.graph import PackageGraph, moving_together
-from torch_matrix.install.layer import is_part_of_torch
+from torch_matrix.install.graph import PackageGraph, is_part_of_torch, moving_together
 from torch_matrix.model.environment import Environment, Layer
+from torch_matrix.runs.updates import update_environments
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.workspace import Workspace
 
@@ -14,6 +14,8 @@ def installed_in(workspace: Workspace, env: Environment) -> PackageGraph:
     """Return an environment's packages with their requirements. It is built if need be."""
     hosts = [host for host in workspace.hosts if host.can_reach(env.backend)]
     host = next((host for host in hosts if host.has_built(env)), hosts[0])
+    for note in update_environments([env], [host]):
+        workspace.progress.note(note)
     make_environment(host, env, env.name, workspace.progress, Cancel())
     return host.backends[env.backend].packages(env, Cancel())
 

@@ -1,0 +1,33 @@
+"""Brings the `latest` and unpinned packages of built environments up to date, before a run."""
+
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from torch_matrix.errors import HostError
+from torch_matrix.executors.hosts import Host
+from torch_matrix.model.environment import Environment
+from torch_matrix.util.cancel import Cancel
+
+_AT_ONCE = 8
+
+
+def update_environments(
+    envs: Iterable[Environment], hosts: Sequence[Host], anew: bool = False
+) -> list[str]:
+    """Resolve them again if that was not done today, or with `anew`. Return notes for the user."""
+    cancel = Cancel()
+
+    def update(pair: tuple[Host, Environment]) -> list[str]:
+        host, env = pair
+        try:
+            return host.backends[env.backend].update(env, anew, cancel)
+        except HostError:
+            return []  # Running its cells meets this too, and deals with it.
+
+    real = [env for env in dict.fromkeys(env.without_layers for env in envs) if not env.missing]
+    pairs = [(host, env) for host in hosts for env in real if host.can_reach(env.backend)]
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        try:
+            return list(dict.fromkeys(note for notes in pool.map(update, pairs) for note in notes))
+        finally:
+            cancel.set()  # After Ctrl-C, the pool would otherwise wait for the network.

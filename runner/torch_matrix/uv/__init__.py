@@ -1,0 +1,28 @@
+"""The one adapter for uv. Every call to it is in `commands`, and its English is read in `messages`.
+
+pyproject.toml bounds the releases of uv, and CI tries both ends.
+"""
+
+from torch_matrix.uv.commands import Python, Request, Sources, Uv, export_lock, uv_program
+from torch_matrix.uv.locked import File, Locked
+from torch_matrix.uv.messages import (
+    conflict_in,
+    failed_build_in,
+    is_about_the_platform,
+    is_index_trouble,
+)
+
+__all__ = [
+    "File",
+    "Locked",
+    "Python",
+    "Request",
+    "Sources",
+    "Uv",
+    "conflict_in",
+    "export_lock",
+    "failed_build_in",
+    "is_about_the_platform",
+    "is_index_trouble",
+    "uv_program",
+]

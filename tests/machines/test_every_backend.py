@@ -16,7 +16,10 @@ import os
 os.makedirs("out/deep")
 open("out/deep/weights.bin", "wb").write(bytes(range(256)))
 open("out/large.bin", "wb").truncate({MOST_KEPT_BYTES + 1})
-open("other.txt", "w").close()
+open("other.txt", "w").write(os.environ["API_TOKEN"])
+open("dropped.bin", "wb").truncate({MOST_KEPT_BYTES + 1})
+os.makedirs(".pytest_cache")
+open(".pytest_cache/lastfailed", "w").close()
 raise SystemExit("it fails, and its files are kept all the same")
 """
 
@@ -40,15 +43,21 @@ def site(request):
     return project, {"interpreter": str(project.python)}, {"slurm": {}}
 
 
-def test_a_cell_sends_files_back_within_the_limit(site):
+def test_what_a_cell_writes_is_kept_or_named_as_dropped(site):
     project, env, keys = site
-    project.matrix(env, **keys)
-    project.case("writes", WRITES, artifacts="out/**")
-    project.call("run", "--gpu", "none", "--repeat", 1, status=1)
-    (path,) = project.stored()[-1]["artifacts"]
-    assert path.endswith("/out/deep/weights.bin")
-    assert (project.folder / "reports" / path).read_bytes() == bytes(range(256))
-    assert "out/large.bin was not kept: the limit is 32 MiB" in project.log("writes")
+    project.matrix(env | {"env": {"API_TOKEN": "made-up-0123456789"}}, **keys)
+    project.case("writes", WRITES, description="writes")
+    done = project.call("run", "--gpu", "none", "--repeat", 1, "--artifacts", "out/l*", status=1)
+    stored = project.stored()[-1]
+    kept = {
+        path.split("/", 2)[2]: project.folder / "reports" / path for path in stored["artifacts"]
+    }
+    assert set(kept) == {"out/deep/weights.bin", "out/large.bin", "other.txt"}
+    assert kept["out/deep/weights.bin"].read_bytes() == bytes(range(256))
+    assert kept["out/large.bin"].stat().st_size == MOST_KEPT_BYTES + 1
+    assert kept["other.txt"].read_text() == "***"
+    assert stored["dropped_files"] == ["dropped.bin"]
+    assert f"reports/artifacts/{stored['key']}" in done.stdout and "dropped.bin" in done.stdout
     assert not (project.folder / "cases/writes/out").exists()
 
 

@@ -16,6 +16,8 @@ class Project:
     def __init__(self, folder, variables):
         self.folder = folder
         self.variables = variables
+        #: Words to put before the command.
+        self.launcher = []
         folder.mkdir(parents=True, exist_ok=True)
 
     def write(self, name, text):
@@ -37,7 +39,7 @@ class Project:
 
     def start(self, *arguments, **variables):
         return subprocess.Popen(
-            [*COMMAND, *map(str, arguments)],
+            [*self.launcher, *COMMAND, *map(str, arguments)],
             cwd=self.folder,
             env={**os.environ, **self.variables, **variables},
             stdin=subprocess.PIPE,

@@ -1,7 +1,5 @@
 """One running cell: its process, its deadline and its output."""
 
-import base64
-import glob
 import marshal
 import os
 import shutil
@@ -11,14 +9,13 @@ import sys
 import time
 import traceback
 from contextlib import suppress
-from typing import Any, Callable, Dict, List, Optional, Set, Union
+from typing import Any, Callable, Dict, List, Optional, Set, Tuple
 
-from . import channel, commands, forked, leftovers, processes, startup, views
+from . import artifacts, channel, commands, forked, leftovers, paths, processes, startup
 from .editable import VIEW_VARIABLE
 from .observation import Observation, Observer
 from .output import Output
-from .protocol import MOST_KEPT_BYTES, Done, Request
-from .watch import Watch
+from .protocol import KEPT, Done, Request, View
 
 #: Seconds between SIGTERM at the deadline and SIGKILL.
 GRACE = 2.0
@@ -28,17 +25,16 @@ _HERE = os.path.dirname(os.path.abspath(__file__))
 class Cell:
     """Made and read in the server. `start` forks the process that runs the command."""
 
-    def __init__(
-        self, root: str, request: Request, source: Union[views.Overlays, views.Copies], watch: Watch
-    ) -> None:
-        self.request, self.watch = request, watch
+    def __init__(self, root: str, request: Request, source: Any, plan: View) -> None:
+        """`source` is the agent's `Overlays` or `Copies`."""
+        self.request, self._plan = request, plan
         self._output = Output(request.patterns)
         self._root, self._views = root, source
         self._found_changed = source.changed
         self._scratch = os.path.join(root, "cells", str(request.id))
         os.makedirs(os.path.join(self._scratch, "tmp"))
         self._observer = Observer(self._scratch)
-        self._view = source.make(request)
+        self._view = source.make(request, self._scratch)
         self._least_free = sys.maxsize
         self._oom_kills = processes.oom_kills()
         self._code, self._peak_memory, self.ended_at = 0, 0, 0.0
@@ -54,11 +50,7 @@ class Cell:
         """Whether its last message is unanswered, so that the runner expects no other."""
         return self.paused_at is not None or bool(self.questions and self.questions.asker)
 
-    def start(
-        self, can_fork: bool, folders: Optional[List[str]], leave_server: Callable[[], None]
-    ) -> None:
-        """Start the command. `folders` are those to watch for opened files."""
-        self.watch.reset()
+    def start(self, can_fork: bool, leave_server: Callable[[], None]) -> None:
         self.pipe, writer = os.pipe()
         self._began = time.monotonic()
         self._deadline = self._began + self.request.timeout
@@ -66,7 +58,7 @@ class Cell:
         self.pid = os.fork()
         if self.pid == 0:
             try:
-                if self._try_to_prepare(writer, folders):
+                if self._try_to_prepare(writer):
                     leave_server()
                     self._run_command(can_fork)
             except BaseException:
@@ -77,32 +69,31 @@ class Cell:
         os.set_blocking(self.pipe, False)
         self._crowding = processes.Crowding(self.pid)
 
-    def _try_to_prepare(self, writer: int, folders: Optional[List[str]]) -> bool:
+    def _try_to_prepare(self, writer: int) -> bool:
         """Return whether the process is ready. If not, the fault is not the command's."""
         try:
-            self._prepare_process(writer, folders)
+            self._prepare_process(writer)
         except Exception as error:
             traceback.print_exc()
             self._save("setup_error", f"{type(error).__name__}: {error}")
             return False
         return True
 
-    def _prepare_process(self, writer: int, folders: Optional[List[str]]) -> None:
-        request, view = self.request, self._view
+    def _prepare_process(self, writer: int) -> None:
+        request, view = self.request, self._view.prefix
         os.setpgid(0, 0)
         leftovers.mark_descendants()
         os.dup2(writer, 1)
         os.dup2(writer, 2)
         os.close(writer)
         os.close(self.pipe)
-        self._views.enter(request, self._scratch)
+        self._view.enter()
         os.chdir(view + request.folder)
         if request.helper:
             script = next((w for w in request.command if w.endswith(".py")), "")
             helper = os.path.join(os.path.dirname(script), "matrix_case.py")
             if not os.path.lexists(helper):
                 shutil.copyfile(os.path.join(_HERE, "matrix_case.py"), helper)
-        self._save("watched", None if folders is None else self.watch.add(view, folders))
 
         os.environ.update(TMPDIR=os.path.join(self._scratch, "tmp"), PWD=view + request.folder)
         if "_matrix_editable" in sys.modules:
@@ -113,10 +104,6 @@ class Cell:
             os.environ.update({channel.VARIABLE: self.questions.folder, VIEW_VARIABLE: view})
         if request.free_port and "MASTER_PORT" not in os.environ:
             os.environ["MASTER_PORT"] = _free_port()
-        sys.path[:] = [self._views.moved(path, view, request) for path in sys.path]
-        if "PYTHONPATH" in os.environ:
-            paths = os.environ["PYTHONPATH"].split(":")
-            os.environ["PYTHONPATH"] = ":".join(self._views.moved(p, view, request) for p in paths)
         projects = [view + project for project in request.projects]
         self._observer.prepare(view + request.folder, projects, request.skip_tests)
 
@@ -179,7 +166,6 @@ class Cell:
         family = [self.pid, *processes.descendants(self.pid)[:64]]
         self._observer.look_at(family, has_gpu=bool(self.request.gpus))
         self._note_free_space()
-        self.watch.read()
         if now >= self._deadline:
             if self._timed_out:
                 processes.kill(self.pid)
@@ -222,10 +208,9 @@ class Cell:
         self._note_free_space()
         seen, was_forked = self._observation(), bool(self._load("forked"))
         setup_error, start_error = self._load("setup_error"), self._load("start_error")
-        opened, written = self.watch.result(self._load("watched"))
-        kept = self._kept_files()
-        self._views.release(self._view, self.request, self._scratch, written)
-        views.remove(self._scratch)
+        held_back, (kept, dropped) = self._view.stand_ins_read(), self._set_files_aside()
+        self._views.release(self._view)
+        paths.remove(self._scratch)
         return Done(
             id=self.request.id,
             code=self._code,
@@ -240,10 +225,11 @@ class Cell:
             forked=was_forked,
             setup_error=setup_error or "",
             start_error=start_error or "",
-            opened=opened,
+            held_back=held_back,
             found_changed=self._found_changed,
             left_changed=self._views.changed,
             kept=kept,
+            dropped=dropped,
         )
 
     def _save(self, name: str, value: Any) -> None:
@@ -269,33 +255,23 @@ class Cell:
 
     def _readable(self, text: str) -> str:
         """Show paths as the user knows them."""
-        return text.replace(self._view + self.request.folder + "/", "").replace(
-            self._view + "/", "/"
-        )
+        view = self._view.prefix
+        return text.replace(view + self.request.folder + "/", "").replace(view + "/", "/")
 
-    def _original_paths(self, paths: Set[str]) -> List[str]:
+    def _original_paths(self, files: Set[str]) -> List[str]:
         """Return the paths outside the view, and leave out the agent's own files."""
-        view = self._view + "/"
-        outside = (path[len(view) - 1 :] if path.startswith(view) else path for path in paths)
+        view = self._view.prefix + "/"
+        outside = (path[len(view) - 1 :] if path.startswith(view) else path for path in files)
         return sorted(path for path in outside if not path.startswith(self._root + "/"))
 
-    def _kept_files(self) -> Dict[str, Optional[str]]:
-        """Read the files that the request asks for. Through an overlay, only new ones show."""
-        is_overlay = isinstance(self._views, views.Overlays)
-        top = os.path.join(self._scratch, "writes") if is_overlay else self._view
-        folder, room = top + self.request.folder, MOST_KEPT_BYTES
-        kept: Dict[str, Optional[str]] = {}
-        for pattern in self.request.keep:
-            for path in sorted(glob.glob(f"{glob.escape(folder)}/{pattern}", recursive=True)):
-                name = os.path.relpath(path, folder)
-                if name in kept or os.path.islink(path) or not os.path.isfile(path):
-                    continue
-                kept[name] = None
-                if os.path.getsize(path) <= room:
-                    room -= os.path.getsize(path)
-                    with suppress(OSError), open(path, "rb") as stream:
-                        kept[name] = base64.b64encode(stream.read()).decode()
-        return kept
+    def _set_files_aside(self) -> Tuple[Dict[str, str], List[str]]:
+        """Return `Done.kept` and `Done.dropped`."""
+        written, folder = self._view.written(), f"{KEPT}/{self.request.id}"
+        if self.request.keep is None:
+            return {}, []
+        target = os.path.join(self._root, folder)
+        kept, dropped = artifacts.set_aside(written, self.request, self._plan.links_out, target)
+        return dict.fromkeys(kept, folder), dropped
 
 
 def _free_port() -> str:

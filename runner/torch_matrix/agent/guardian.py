@@ -12,7 +12,7 @@ import sys
 from contextlib import suppress
 from typing import Optional
 
-from . import gpus, own_python, processes, protocol, server, views
+from . import gpus, own_python, paths, processes, protocol, server
 
 
 def main() -> None:
@@ -41,7 +41,7 @@ def main() -> None:
         # Importing torch failed. Each cell now meets that failure in a process of its own.
         code = _serve(root, setup._replace(preload=False), requests, replies)
     processes.kill_descendants()
-    views.remove(root)
+    paths.remove(root)
     if code is not None:
         with suppress(OSError):
             os.write(replies, protocol.encode(protocol.Lost(code)))

@@ -118,8 +118,7 @@ def _build(root: str, task: Dict[str, Any]) -> Dict[str, Any]:
         with suppress(OSError):
             os.utime(path, (seconds, seconds))
     variables = _variables(task, out)
-    watch = Watch()
-    numbers = watch.add(source, folders, closes=True)
+    watch = Watch(source, folders)
     with open(os.path.join(out, "log"), "w+b") as log:
         process = subprocess.Popen(
             [sys.executable, os.path.join(_HERE, "build_hooks.py"), out, json.dumps(task)],
@@ -148,7 +147,7 @@ def _build(root: str, task: Dict[str, Any]) -> Dict[str, Any]:
     answer.update(
         code=process.returncode,
         log=text.replace(os.path.normpath(os.path.join(source, task["folder"])) + "/", ""),
-        opens=watch.open_counts(numbers),
+        opens=watch.open_counts(),
         lacked_compiler=os.path.exists(os.path.join(out, "bin/called")),
     )
     return answer

@@ -12,8 +12,33 @@ from .series import BadLoss, Series
 #: Under the agent's root: its `Setup`, and the copied files at their original paths.
 SETUP_FILE = "setup.json"
 COPIES = "files"
-#: The most that one cell can send back under `Request.keep`.
-MOST_KEPT_BYTES = 32 << 20
+#: Under the agent's root: the files that cells wrote, until the runner has fetched them.
+KEPT = "kept"
+#: The most that is kept of what one cell writes, besides the files that `Request.keep` names.
+MOST_KEPT_BYTES = 100 << 20
+MOST_KEPT_FILES = 1000
+
+
+class View(NamedTuple):
+    """How cells see the projects."""
+
+    #: The paths that get an overlay. If there are none, each cell gets a copy.
+    overlays: Sequence[str]
+    #: Beside a copy, the paths of this machine to make read-only.
+    guarded: Sequence[str]
+    #: The folders that stay writable, even within those.
+    spared: Sequence[str]
+    #: Symbolic links to make in each view, and where they lead.
+    links: Dict[str, str]
+    #: The projects' own links that lead out of them.
+    links_out: Dict[str, str]
+    #: The files that get a stand-in in a copy, by the name under which the user could bring them.
+    held_back: Dict[str, List[str]]
+    #: Staged files that an overlay shows too, and files that it hides.
+    added: Sequence[str]
+    removed: Sequence[str]
+    #: The view is of a commit, and not of the files on disk.
+    shows_commit: bool
 
 
 class Setup(NamedTuple):
@@ -25,14 +50,7 @@ class Setup(NamedTuple):
     limits: Dict[str, int]
     #: The UUID of each GPU, and what picks it in CUDA_VISIBLE_DEVICES.
     gpus: Dict[str, str]
-    #: For each project, the folders in which to watch for opened files; None if too many.
-    watched: Dict[str, Optional[List[str]]]
-    #: Folders that each cell sees through an overlay. If there are none, it gets a copy.
-    overlays: List[str]
-    #: Symbolic links to make in each cell's view, and where they lead.
-    links: Dict[str, str]
-    #: Files among the copies that a build made, and that overlays must show too.
-    generated: Sequence[str] = ()
+    view: View
     #: The host's folders that a container may write to.
     writable: Sequence[str] = ()
     #: The environment is matrix's own, or a container's, so that the agent may add a file to it.
@@ -46,13 +64,15 @@ class Request(NamedTuple):
     command: List[str]
     #: Where the command starts.
     folder: str
-    #: The projects that it sees, as keys of `Setup.watched`.
+    #: The projects that it sees.
     projects: List[str]
     timeout: float
     variables: Dict[str, str]
     gpus: List[str]
-    #: Globs, from `folder`, of the files to send back.
-    keep: List[str]
+    #: Globs, from `folder`, of the files to keep at any size. With None no file is kept.
+    keep: Optional[List[str]]
+    #: Paths beside the projects that get an overlay too, if they can.
+    neighbours: Sequence[str] = ()
     #: Start a new interpreter even where a fork would do.
     fresh: bool = False
     #: Put matrix_case.py beside the script.
@@ -164,13 +184,22 @@ class Done(NamedTuple):
     setup_error: str
     #: Why the program could not be started, such as that there is none of its name.
     start_error: str
-    #: The project's files that any process of the cell opened; None if that is not known.
-    opened: Optional[List[str]]
+    #: The keys of `View.held_back` of which one of its processes read a file.
+    held_back: List[str]
     #: Whether copies that cells share were changed before this one began, and when it ended.
     found_changed: bool
     left_changed: bool
-    #: The files under `Request.keep`, in base64. One past the limit is None.
-    kept: Dict[str, Optional[str]]
+    #: The files that it wrote and that are kept, by name. The agent gives the folder under its
+    #: root that has them, and `Agent.run` replaces that with each file's path on this machine.
+    kept: Dict[str, str]
+    #: The names of those past the limit, the largest first.
+    dropped: List[str]
+
+
+class Fetched(NamedTuple):
+    """The runner has what it wants of a folder in `Done.kept`. There is no answer."""
+
+    folder: str
 
 
 class Lost(NamedTuple):
@@ -180,7 +209,7 @@ class Lost(NamedTuple):
 
 
 Message = Union[
-    Setup, Request, Question, Reply, Paused, Resume, CheckGpus, Answer, Ready, Done, Lost
+    Setup, Request, Question, Reply, Paused, Resume, CheckGpus, Answer, Ready, Done, Fetched, Lost
 ]
 _KINDS: Dict[str, Any] = {kind.__name__: kind for kind in Message.__args__}  # type: ignore[attr-defined]
 #: Tells a message from what an image or an interpreter prints as it starts.
@@ -196,6 +225,8 @@ def decode(line: bytes) -> Message:
     """Return the message in a line that `encode` wrote."""
     kind, *values = json.loads(line.decode())["message"]
     message: Message = _KINDS[kind](*values)
+    if isinstance(message, Setup):
+        return message._replace(view=View(*message.view))
     if isinstance(message, Done):
         notes = Notes(*message.notes)
         notes = notes._replace(bad_losses=[BadLoss(*loss) for loss in notes.bad_losses])

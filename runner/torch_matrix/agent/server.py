@@ -7,11 +7,12 @@ import signal
 import time
 import traceback
 from contextlib import suppress
-from typing import List, Optional
+from typing import List
 
-from . import forked, gpus, leftovers, observation, owners, processes, protocol, stack, views
+from . import forked, gpus, leftovers, observation, owners, paths, processes, protocol, stack
 from .cell import Cell
-from .watch import Watch
+from .copies import Copies
+from .overlays import Overlays
 
 #: A file whose presence tells the guardian that the server got as far as taking cells.
 STARTED = "started"
@@ -43,8 +44,7 @@ class _Server:
         self.cells: List[Cell] = []
         #: Over, but not yet reported.
         self.ended: List[Cell] = []
-        self.views = views.Overlays(root, setup) if setup.overlays else views.Copies(root, setup)
-        self.spare_watches: List[Watch] = []
+        self.views = (Overlays if setup.view.overlays else Copies)(root, setup.view)
         self.unread = bytearray()
         self.began = time.time()
         self.woken, self.wake = os.pipe()
@@ -118,6 +118,8 @@ class _Server:
                 self.cell_of(request.request).reply(request.text, request.id)
                 if self.ended:
                     self.report_ended()
+            elif isinstance(request, protocol.Fetched):
+                paths.remove(os.path.join(self.root, request.folder))
             elif isinstance(request, protocol.Request):
                 try:
                     self.start_cell(request)
@@ -133,31 +135,17 @@ class _Server:
         if request.gpus:
             numbers = ",".join(self.setup.gpus[uuid] for uuid in request.gpus)
             request.variables["CUDA_VISIBLE_DEVICES"] = numbers
-        if not self.spare_watches:
-            self.spare_watches.append(Watch())
-        cell = Cell(self.root, request, self.views, self.spare_watches[-1])
-        cell.start(self.can_fork and not request.fresh, self.folders_of(request), self.leave)
-        self.spare_watches.pop()
+        cell = Cell(self.root, request, self.views, self.setup.view)
+        cell.start(self.can_fork and not request.fresh, self.leave)
         self.cells.append(cell)
-
-    def folders_of(self, request: protocol.Request) -> Optional[List[str]]:
-        """Return the folders to watch for a cell, or None if they are too many."""
-        folders = []
-        for project in request.projects:
-            watched = self.setup.watched[project]
-            if watched is None:
-                return None
-            folders += watched
-        return folders
 
     def leave(self) -> None:
         """Drop all that belongs to the server. Called in a new cell's process."""
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, self.on_child or signal.SIG_DFL)
         descriptors = [self.requests, self.replies, self.woken, self.wake]
-        descriptors += [watch.descriptor for watch in self.spare_watches]
         for cell in self.cells + self.ended:
-            descriptors += [cell.pipe, cell.watch.descriptor]
+            descriptors += [cell.pipe]
             descriptors += [cell.questions.descriptor] if cell.questions else []
         for descriptor in descriptors:
             if descriptor >= 0:
@@ -183,4 +171,3 @@ class _Server:
                 self.ended.remove(cell)
                 owners.hand_over(self.setup.writable, self.began)
                 self.send(cell.finish())
-                self.spare_watches.append(cell.watch)

@@ -1,4 +1,4 @@
-"""Learns from inotify which files a cell's processes open, in any language."""
+"""Learns from inotify which files of some folders are opened, by a program in any language."""
 
 import ctypes
 import os
@@ -8,79 +8,58 @@ from contextlib import suppress
 from typing import Dict, List, Optional, Tuple
 
 _LIBC = ctypes.CDLL(None, use_errno=True)
-_CLOSE, _OPEN, _OVERFLOW, _IS_FOLDER = 0x10, 0x20, 0x4000, 0x4000_0000
-#: Modify, change attributes, close after writing, move, create and delete.
-_CHANGES = 0x2 | 0x4 | 0x8 | 0xC0 | 0x100 | 0x200
+_CLOSE_AFTER_WRITING, _CLOSE, _OPEN, _OVERFLOW = 0x8, 0x10, 0x20, 0x4000
 _EVENT = struct.Struct("iIII")
-BYTECODE = "__pycache__"
 
 
 class Watch:
-    """Serves one cell at a time, and is used again, since closing one takes milliseconds."""
+    """Watches `folders`, which are paths under `top`."""
 
-    def __init__(self) -> None:
-        self.descriptor = -1
+    def __init__(self, top: str, folders: List[str]) -> None:
+        self._descriptor = -1
         with suppress(AttributeError):
-            self.descriptor = _LIBC.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+            self._descriptor = _LIBC.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
         self._events: Dict[Tuple[int, int, bytes], int] = Counter()
-
-    def add(self, view: str, folders: List[str], closes: bool = False) -> Optional[Dict[int, str]]:
-        """Watch these folders under `view`. Return each by its number; None if that failed.
-
-        `open_counts` needs `closes`, since the kernel joins equal events that follow each other.
-        """
-        if self.descriptor < 0:
-            return None
-        numbers = {}
-        events = _OPEN | _CHANGES | (_CLOSE if closes else 0)
-        for folder in folders:
-            path = os.fsencode(view + folder)
-            number = _LIBC.inotify_add_watch(self.descriptor, path, events)
-            if number >= 0:
-                numbers[number] = folder
-            elif os.path.isdir(path):
-                return None
-        return numbers
+        self._folders: Dict[int, str] = {}
+        # Closes too, since the kernel joins equal events that follow each other.
+        events = _OPEN | _CLOSE | _CLOSE_AFTER_WRITING
+        for folder in folders if self._descriptor >= 0 else ():
+            number = _LIBC.inotify_add_watch(self._descriptor, os.fsencode(top + folder), events)
+            self._folders[number] = folder
+        self.works = self._descriptor >= 0 and -1 not in self._folders
 
     def read(self) -> None:
         """Take the waiting events. The kernel keeps only some thousands."""
         with suppress(OSError):
             while True:
-                data, position = os.read(self.descriptor, 1 << 16), 0
+                data, position = os.read(self._descriptor, 1 << 16), 0
                 while position < len(data):
                     number, mask, _, size = _EVENT.unpack_from(data, position)
                     position += _EVENT.size + size
                     self._events[number, mask, data[position - size : position].rstrip(b"\0")] += 1
 
-    def reset(self) -> None:
-        self.read()
-        self._events.clear()
-
-    def open_counts(self, numbers: Optional[Dict[int, str]]) -> Optional[Dict[str, int]]:
+    def open_counts(self) -> Optional[Dict[str, int]]:
         """Return how often each file was opened, or None if unknown."""
         self.read()
-        if numbers is None or any(mask & _OVERFLOW for _, mask, _ in self._events):
+        if not self.works or any(mask & _OVERFLOW for _, mask, _ in self._events):
             return None
+        return self._counts(_OPEN)
+
+    def take_files_read(self, start: str) -> List[str]:
+        """Return and forget the files with this start that were opened only to be read."""
+        self.read()
+        files = sorted(file for file in self._counts(_CLOSE) if file.startswith(start))
+        for event in [event for event in self._events if os.fsdecode(event[2]).startswith(start)]:
+            del self._events[event]
+        return files
+
+    def _counts(self, event: int) -> Dict[str, int]:
         return {
-            os.path.join(numbers[number], os.fsdecode(name)).lstrip("/"): count
+            os.path.join(self._folders[number], os.fsdecode(name)).lstrip("/"): count
             for (number, mask, name), count in self._events.items()
-            if mask == _OPEN
+            if mask == event
         }
 
-    def result(self, numbers: Optional[Dict[int, str]]) -> Tuple[Optional[List[str]], bool]:
-        """Return the files that were opened, or None if unknown, and whether any has changed."""
-        self.read()
-        if numbers is None or any(mask & _OVERFLOW for _, mask, _ in self._events):
-            return None, True
-        opened, changed = set(), False
-        for number, mask, name in self._events:
-            if number not in numbers:
-                continue
-            folder, file = numbers[number], os.fsdecode(name)
-            if os.path.basename(folder) == BYTECODE:  # An import then reads no source.
-                folder, file = os.path.dirname(folder), file.partition(".")[0] + ".py"
-            elif mask & _CHANGES:
-                changed = True
-            if mask & _OPEN and not mask & _IS_FOLDER:
-                opened.add(os.path.join(folder, file))
-        return sorted(opened), changed
+    def close(self) -> None:
+        if self._descriptor >= 0:
+            os.close(self._descriptor)

@@ -10,6 +10,7 @@ from torch_matrix.model.result import Result, Run
 from torch_matrix.report import render
 from torch_matrix.report.flat import as_dataframe, as_dataframe_of_tests
 from torch_matrix.report.summary import Summary
+from torch_matrix.runs.artifacts import describe_files
 from torch_matrix.runs.tally import Tally, exit_status
 
 if TYPE_CHECKING:
@@ -52,6 +53,11 @@ class Results:
     def summary(self) -> str:
         """A line on what was run and what was reused."""
         return self._tally.describe(self.cells)
+
+    @property
+    def file_notes(self) -> list[str]:
+        """Lines that say where the files that the cells wrote are kept, and which were dropped."""
+        return describe_files(self._selected)
 
     def dataframe(self, tests: bool = False) -> "pandas.DataFrame":
         """Return one row for each cell, with `param.NAME`, `value.NAME` and `package.NAME`.

@@ -48,6 +48,7 @@ def run(
     isolation: Isolation = "auto",
     share_gpu: int = 1,
     time: bool = False,
+    artifacts: str | Iterable[str] | None = None,
     progress: Progress | None = None,
 ) -> Results:
     """Build the environments of a matrix file, run its cases in them, and return the results.
@@ -56,7 +57,8 @@ def run(
     `--with`. A cell that fails raises nothing: look at `Results.cells` or `Results.exit_status`.
     `progress` is told of builds and cells as they end.
     """
-    options = Options(jobs, repeat, rerun, is_fresh(isolation), share_gpu, reuse=reuse)
+    fresh, kept = is_fresh(isolation), tuple(as_list(artifacts))
+    options = Options(jobs, repeat, rerun, fresh, share_gpu, reuse=reuse, artifacts=kept)
     flags = as_flags(command, with_, install, timeout, torch, cuda, python, backend, vary)
     with Workspace(spec_for(as_path(file), flags), as_path(out), progress) as workspace:
         then = None

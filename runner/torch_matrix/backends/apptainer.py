@@ -13,7 +13,8 @@ from pathlib import Path
 
 from torch_matrix.backends.base import Backend, Channel
 from torch_matrix.backends.cleanup import TempFolder
-from torch_matrix.backends.docker.backend import ROOT, SHELL, agent_command, python_command
+from torch_matrix.backends.docker.backend import SHELL, agent_command, python_command
+from torch_matrix.backends.docker.container import ROOT
 from torch_matrix.backends.docker.engine import Engine
 from torch_matrix.backends.docker.images import Images
 from torch_matrix.backends.launch import Launch

@@ -27,6 +27,9 @@ class Channel(Protocol):
     def errors(self) -> str:
         """Return the end of standard error."""
 
+    def fetch(self, folder: str, target: Path) -> None:
+        """Bring the plain files of a folder under the agent's root into `target`, a new folder."""
+
     def close(self) -> None:
         """End the process and remove what was made for it. Safe to call twice."""
 

@@ -1,19 +1,19 @@
 """Describes how an agent is started: its files, its variables and its view of the project."""
 
 import json
-import os
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from torch_matrix.agent import layered, protocol
 from torch_matrix.agent.editable import VIEW_VARIABLE
-from torch_matrix.backends.overlays import OverlayPlan
+from torch_matrix.backends.copies import CopyPlan, plan_for_container, plan_for_this_machine
+from torch_matrix.backends.overlays import guards_for, warning_without_guards
 from torch_matrix.model.device import Gpu
 from torch_matrix.model.environment import Environment, Mount
-from torch_matrix.project.listing import SAMPLE, TOO_MANY, is_within
-from torch_matrix.project.project import TOO_LARGE, Project
+from torch_matrix.project import left_out
+from torch_matrix.project.project import Project
 from torch_matrix.util import shipped_files
 
 _AGENT = "_matrix_agent"
@@ -25,8 +25,6 @@ _LAYERED = (
     "import os, sys; sys.path[: 1 if sys.path[0] == '' else 0] = "
     f"[os.environ['{layered.ROOT_VARIABLE}']]; from {_AGENT}.layered import main; main()"
 )
-#: Where the broken link leads that stands for a file which was left out.
-_LEFT_OUT = "/left-out-by-matrix"
 
 
 @dataclass(frozen=True)
@@ -56,8 +54,10 @@ class Launch:
     preload: bool = True
     #: Folders of the projects to put on PYTHONPATH.
     python_path: Sequence[Path] = ()
-    #: How cells see the projects without a copy; None if they get one.
-    overlays: OverlayPlan | None = None
+    #: The paths that cells see through an overlay; none if they get a copy.
+    overlays: Sequence[str] = ()
+    #: The engine sees this machine's disk, so data that is too large to copy can be mounted.
+    may_mount_data: bool = True
     #: For a shell: names under the root for folders of the projects, in place of their full paths.
     names: Sequence[tuple[Path, str]] = ()
     layers: Layers = field(default_factory=Layers)
@@ -69,14 +69,42 @@ class Launch:
     def mounts(self) -> list[Mount]:
         """Return the folders of this machine that a container gets."""
         shared = () if self.layers.are_copied else (*self.layers.sites, *self.layers.tools)
-        return [*self.env.mounts, *(Mount(folder, str(folder)) for folder in shared)]
+        layers = [Mount(folder, str(folder)) for folder in shared]
+        return [*self.env.mounts, *layers, *self.copies.mounts]
+
+    @cached_property
+    def copies(self) -> CopyPlan:
+        """What is staged of the projects. Beneath an overlay that is just a commit's changes."""
+        if self.names:
+            return CopyPlan({k: v for p in self.projects for k, v in p.listed_copy.files.items()})
+        if self.env.kind.is_container:
+            return plan_for_container(self.projects, self.env.mounts, self.may_mount_data)
+        if not self.overlays:
+            return plan_for_this_machine(self.projects, self.env.mounts)
+        plan = CopyPlan()
+        for checkout in (project.checkout for project in self.projects if project.checkout):
+            plan.files |= checkout.files
+            plan.links |= checkout.links
+        return plan
+
+    def notes(self) -> list[str]:
+        """Return what the user should know of the cells' view. Raise if none can be had."""
+        if self.env.kind.is_container:
+            return [note for project in self.projects for note in left_out.notes(project)]
+        if self.overlays or self._guarded():
+            return []
+        return [warning_without_guards(self.env.mounts)]
+
+    def _guarded(self) -> Sequence[str]:
+        if self.overlays or self.env.kind.is_container or self.names or not self.projects:
+            return ()
+        return guards_for(self.projects, self.env.mounts)
 
     def staged(self) -> dict[str, Path | bytes]:
         """Return the files to put under the agent's root."""
         files = dict(self.files)
-        for project in () if self.overlays else self.projects:
-            for path, source in project.copy.files.items():
-                files |= dict.fromkeys(self._staged_names(Path(path)), source)
+        for path, source in self.copies.files.items():
+            files |= dict.fromkeys(self._staged_names(Path(path)), source)
         files |= self._layer_files()
         for module in shipped_files.AGENT.rglob("*.py"):
             files[f"{_AGENT}/{module.relative_to(shipped_files.AGENT)}"] = module
@@ -118,19 +146,26 @@ class Launch:
             return {}
         files: dict[str, Path | bytes] = {}
         for path, source in layers.generated.items():
-            files |= dict.fromkeys(self._staged_names(path), source)
+            files |= dict.fromkeys(self._staged_names(self._place_of(path)), source)
         sites = list(map(str, layers.sites))
         if layers.are_copied:
             sites = [f"layers/{number}" for number in range(len(sites))]
             for name, site in zip(sites, layers.sites, strict=True):
                 files |= {f"{name}/{path.relative_to(site)}": path for path in site.rglob("*")}
-        sources = {name: [str(at), self._outside_cells(at)] for name, at in layers.sources.items()}
+        places = {name: self._place_of(folder) for name, folder in layers.sources.items()}
+        sources = {name: [str(at), self._outside_cells(at)] for name, at in places.items()}
         return files | {layered.FILE: json.dumps({"sites": sites, "sources": sources}).encode()}
+
+    def _place_of(self, path: Path) -> Path:
+        """Return where cells see a path of a build's source."""
+        for project in self.projects:
+            path = project.place_of(path)
+        return path
 
     def _outside_cells(self, folder: Path) -> str:
         """Return where a process has a source folder if it does not know its cell's view."""
         if self.overlays:
-            return f"view{folder}"
+            return str(folder)
         is_local_shell = self.names and not self.env.kind.is_container
         if is_local_shell and not self.layers.generated:
             return str(folder)
@@ -147,33 +182,30 @@ class Launch:
             preload=self.preload,
             limits=self.env.limits,
             gpus={gpu.uuid: gpu.cuda_name for gpu in self.gpus},
-            watched={str(project.root): project.watched_folders for project in self.projects},
-            overlays=self.overlays.folders if self.overlays else [],
-            links=self.overlays.links if self.overlays else self._links_in_copy(),
-            generated=list(map(str, self.layers.generated)),
+            view=self._view(),
             writable=writable if self.env.kind.uses_engine else [],
             may_change_environment=(
                 self.env.kind.is_container or not self.env.is_users_own or bool(self.layers.sites)
             ),
         )
 
-    def _links_in_copy(self) -> dict[str, str]:
-        """Return links that show mounts in their usual place, and stand for data that stays out.
+    def _view(self) -> protocol.View:
+        checkouts = [project.checkout for project in self.projects if project.checkout]
+        generated = [str(self._place_of(path)) for path in self.layers.generated]
+        return protocol.View(
+            overlays=self.overlays,
+            guarded=self._guarded(),
+            spared=[str(mount.source.resolve()) for mount in self._writable_beside_projects()],
+            links=self.copies.links,
+            links_out={k: v for project in self.projects for k, v in project.links.items()},
+            held_back=self.copies.held_back,
+            added=[*self.copies.files, *generated] if self.overlays else [],
+            removed=[path for checkout in checkouts for path in checkout.removed],
+            shows_commit=bool(checkouts) and not self.env.kind.is_container,
+        )
 
-        Without the second kind, a script that globs its data would find none, and might pass.
-        """
-        left_out = {p: why for project in self.projects for p, why in project.copy.left_out.items()}
-        links = {}
-        for mount in self.env.mounts:
-            source = str(mount.source)
-            is_outside = not any(is_within(source, str(p.root)) for p in self.projects)
-            if is_outside or any(is_within(p, source) or is_within(source, p) for p in left_out):
-                links[source] = mount.target if self.env.kind.is_container else source
-        mounted, counts = list(links), Counter[str]()
-        for path, why in left_out.items():
-            counts[os.path.dirname(path)] += 1
-            is_shown = why in (TOO_LARGE, TOO_MANY) and counts[os.path.dirname(path)] <= SAMPLE
-            is_mounted = any(is_within(path, source) for source in mounted)
-            if is_shown and not is_mounted and not os.path.isdir(path):
-                links[path] = _LEFT_OUT
-        return links
+    def _writable_beside_projects(self) -> list[Mount]:
+        """Return the writable mounts, less any that would lay a whole project open."""
+        roots = [project.root for project in self.projects]
+        writable = (mount for mount in self.env.mounts if mount.writable)
+        return [m for m in writable if not any(root.is_relative_to(m.source) for root in roots)]

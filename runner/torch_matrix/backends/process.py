@@ -1,6 +1,7 @@
 """Stages an agent's files, and runs it as a process of this machine."""
 
 import os
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -65,6 +66,11 @@ class ProcessChannel:
     def errors(self) -> str:
         size = os.fstat(self._errors.fileno()).st_size
         return os.pread(self._errors.fileno(), 16384, max(0, size - 16384)).decode(errors="replace")
+
+    def fetch(self, folder: str, target: Path) -> None:
+        source = self._root.path / folder
+        if source.resolve() == source:  # In a container, a cell could have made it a link.
+            shutil.move(source, target)
 
     def close(self) -> None:
         assert self._process.stdin is not None

@@ -41,6 +41,10 @@ def run(
     time: Annotated[
         bool, typer.Option("--time", help="Then compare the environments' time and peak memory.")
     ] = False,
+    artifacts: Annotated[
+        list[str] | None,
+        typer.Option(metavar="GLOB", help="Keep these written files at any size. May be repeated."),
+    ] = None,
     as_json: shared.Json = False,
     verbose: shared.Verbose = False,
 ) -> None:
@@ -75,6 +79,7 @@ def run(
                 isolation=isolation.value,
                 share_gpu=share_gpu,
                 time=time,
+                artifacts=artifacts,
                 progress=progress,
             )
     except KeyboardInterrupt:
@@ -84,6 +89,6 @@ def run(
         print(results.report("json"), end="")
     elif results.cells:
         results.show()
-    last_line = f"\n{results.summary} Report: {results.page}"
-    print(last_line, file=sys.stderr if as_json else sys.stdout)
+    ending = ["", *results.file_notes, f"{results.summary} Report: {results.page}"]
+    print("\n".join(ending), file=sys.stderr if as_json else sys.stdout)
     raise typer.Exit(results.exit_status)

@@ -5,9 +5,12 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from concurrent.futures import TimeoutError as NoAnswer
+from contextlib import suppress
 
 from torch_matrix.agent import protocol
 from torch_matrix.backends.base import Channel
+from torch_matrix.errors import MatrixError
+from torch_matrix.executors import kept_files
 
 #: Seconds for the first `import torch` from a cold disk, and for a reply after a cell's deadline.
 STARTUP = 600.0
@@ -58,7 +61,18 @@ class Agent:
             while_paused()
             message = self.ask(protocol.Resume(message.id), request.timeout + SLACK)
         assert isinstance(message, protocol.Done | protocol.Answer)
-        return message
+        return self._with_files(message) if isinstance(message, protocol.Done) else message
+
+    def _with_files(self, done: protocol.Done) -> protocol.Done:
+        """Fetch the files that a command wrote. Any that do not arrive count as dropped."""
+        if not done.kept:
+            return done
+        folder, kept = f"{protocol.KEPT}/{done.id}", {}
+        with suppress(OSError, MatrixError):
+            kept = kept_files.fetch(self.channel, folder, done.kept)
+        with self._sending:
+            self.channel.send(protocol.encode(protocol.Fetched(folder)))
+        return done._replace(kept=kept, dropped=[*sorted(done.kept.keys() - kept), *done.dropped])
 
     def driver_problem(self) -> str:
         """Return why the driver no longer shows the agent's GPUs, or "" if it does."""

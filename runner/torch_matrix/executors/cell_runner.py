@@ -11,6 +11,7 @@ from torch_matrix.agent.protocol import Answer, Done, Request
 from torch_matrix.agent.stack import libraries_among
 from torch_matrix.analysis.error_text import last_exception, without_release
 from torch_matrix.backends.launch import Launch
+from torch_matrix.backends.neighbours import neighbours_of
 from torch_matrix.backends.overlays import overlays_for
 from torch_matrix.errors import BuildError
 from torch_matrix.executors.agent_client import Agent, AgentLostError
@@ -100,6 +101,9 @@ class CellRunner:
             # Forks share a hash seed and an address layout, which could hide that a case is flaky.
             request = self._request(cell)._replace(fresh=number > 0 or self._options.fresh_cells)
             attempts += self._run_script_or_tests(cell, request)
+            shown = outcome_of(attempts).artifacts
+            for attempt in (attempt for attempt in attempts if attempt.artifacts != shown):
+                attempt.discard_artifacts()
             if attempts[-1].status not in MEASURED:
                 break
         outcome = outcome_of(attempts)
@@ -178,7 +182,7 @@ class CellRunner:
         gpus = [gpu for gpu in lease.gpus if gpu in self._gpus]
         try:
             if gpus or not self._gpus:
-                request = trial.request._replace(may_pause=False, keep=[])
+                request = trial.request._replace(may_pause=False, keep=None)
                 _, done = self._run_once(replace(trial, request=request), session, gpus)
                 session.files_changed |= bool(done and done.left_changed)
         finally:
@@ -244,7 +248,8 @@ class CellRunner:
 
     def _request(self, cell: Cell) -> Request:
         projects = [str(project.root) for project in self._projects_of[cell.case]]
-        return request_for(cell)._replace(projects=projects)
+        neighbours = [] if self._env.kind.is_container else neighbours_of(cell.case)
+        return request_for(cell, self._options)._replace(projects=projects, neighbours=neighbours)
 
     def request_beside(self, cell: Cell) -> Request:
         """Return a request with the cell's variables and first GPU, for `agent` to run."""
@@ -276,9 +281,9 @@ class CellRunner:
             return self._sessions[may_overlay]
 
     def _new_session(self, may_overlay: bool) -> Session:
-        overlays = None
+        overlays: Sequence[str] = ()
         if may_overlay and not self._env.kind.is_container:
-            overlays = overlays_for(self._projects)
+            overlays = overlays_for(self._projects, self._env.mounts)
         preload = not self._options.fresh
         launch = Launch(self._env, self._projects, self._gpus, preload, self._python_path, overlays)
         return Session(self._host.backends[self._env.backend], launch)
@@ -306,7 +311,7 @@ def _with_observations(attempt: Attempt, done: Done, cell: Cell, session: Sessio
     if done.seen.tf32:
         stack["tf32"] = done.seen.tf32
     message = attempt.message
-    if attempt.status == "fail" and not session.launch.overlays:
+    if attempt.status == "fail" and cell.env.kind.is_container:
         message += hint_for(message, done, cell)
     mark = without_release(attempt.signature, stack.get("torch", ""))
     return replace(attempt, message=message, signature=mark, stack=stack)

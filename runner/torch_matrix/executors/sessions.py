@@ -11,7 +11,6 @@ from torch_matrix.errors import BuildError, MatrixError
 from torch_matrix.executors.agent_client import Agent, AgentLostError
 from torch_matrix.executors.verify import verify
 from torch_matrix.model.result import Stack
-from torch_matrix.project import left_out
 from torch_matrix.trials.options import Progress
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.redact import Redactor, public_variables
@@ -63,9 +62,8 @@ class Session:
 
     def _start(self, progress: Progress, cancel: Cancel) -> None:
         env, gpus = self.launch.env, self.launch.gpus
-        for project in () if self.launch.overlays else self.launch.projects:
-            if note := left_out.summary(project):
-                progress.note(note)
+        for note in self.launch.notes():
+            progress.note(note)
         self._agent = agent = Agent(self.backend.start(self.launch))
         self.files_changed = False
         try:

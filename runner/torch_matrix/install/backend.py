@@ -348,7 +348,7 @@ class InstallingBackend(Backend):
     def projects(self, env: Environment, seen: Sequence[Project]) -> list[Project]:
         """Return what a cell needs beyond the projects `seen`, to import the installed one."""
         if env.install is None or any(
-            str(env.install.folder) in project.listing.folders for project in seen
+            str(project.place_of(env.install.folder)) in project.listing.folders for project in seen
         ):
             return []
         return [self._project(env.install.folder)]

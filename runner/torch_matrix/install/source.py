@@ -56,7 +56,7 @@ class Source:
         starts = tuple(f"{path}/" for path in left)
         files = {
             name.removeprefix(f"{root}/"): path
-            for name, path in project.copy.files.items()
+            for name, path in project.listed_copy.files.items()
             if not name.startswith(starts) and ".egg-info/" not in name
         }
         return cls(folder.name, root, folder, files)

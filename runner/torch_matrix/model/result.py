@@ -124,8 +124,10 @@ class Result:
     tests: tuple[Test, ...] = ()
     #: The version of each package that is an axis: the one loaded, else the one requested.
     packages: dict[str, str] = field(default_factory=dict)
-    #: The paths, within `folder`, of the files that its case keeps under `artifacts`.
+    #: The paths, within `folder`, of the files that it wrote and that were kept.
     artifacts: tuple[str, ...] = ()
+    #: The names of those that were not, the largest first. Past 100, the last says how many more.
+    dropped_files: tuple[str, ...] = ()
     #: For each of its first runs, the losses that it printed and the numbers under `values`.
     series: tuple[Series, ...] = ()
     #: Bytes: the most that one of its processes had resident, and that torch had on the GPUs.

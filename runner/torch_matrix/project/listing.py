@@ -1,7 +1,8 @@
-"""Lists a project's files in bounded time, however much data it holds."""
+"""Lists a project's files: all of them, or as many as can be listed in a moment."""
 
 import heapq
 import os
+import sys
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from itertools import islice
@@ -10,8 +11,6 @@ from torch_matrix.project.own_output import RUN_FILES, is_run_folder
 
 MOST_FILES = 20_000
 MOST_FOLDERS = 5_000
-#: How many names are kept of a folder that is not listed whole.
-SAMPLE = 20
 
 TOO_MANY = "it holds too many files"
 TOOL_FOLDER = "it is a tool's own folder"
@@ -30,35 +29,34 @@ class Listing:
     links: list[str] = field(default_factory=list)
     #: Each folder that was not looked into, and why.
     unlisted: dict[str, str] = field(default_factory=dict)
-    #: A few of the files in the folders that hold too many.
-    samples: list[str] = field(default_factory=list)
+
+    @property
+    def is_whole(self) -> bool:
+        return TOO_MANY not in self.unlisted.values()
 
 
-def list_project(root: str, wanted: Collection[str] = ()) -> Listing:
+def list_project(root: str, wanted: Collection[str] = (), whole: bool = False) -> Listing:
     """List a folder, following links. Tools' folders are listed only if they are `wanted`.
 
-    Folders with few siblings come first. So the limits cut off a data set's thousand classes, and
-    not the code.
+    Unless the `whole` is asked for, limits apply. Folders with few siblings come first, so the
+    limits cut off a data set's thousand classes, and not the code.
     """
     listing = Listing()
     waiting = [(1, root)]
     while waiting:
         crowd, folder = heapq.heappop(waiting)
-        room = MOST_FILES - len(listing.files) if len(listing.folders) < MOST_FOLDERS else 0
         is_wanted = folder == root or any(is_within(folder, path) for path in wanted)
-        if not is_wanted:
-            room //= 2  # One folder of data must not use up what the others need.
-        entries = _entries(folder, max(room, SAMPLE) + 1) if room else []
+        room = sys.maxsize - 1 if whole else _room(listing, is_wanted)
+        entries = _entries(folder, room + 1) if room else []
         names = {entry.name for entry in entries}
         if is_run_folder(names):
             if folder != root:
                 continue
             entries = [entry for entry in entries if entry.name not in RUN_FILES]
-        if not is_wanted and (os.path.basename(folder) in _TOOL_NAMES or names & _TOOL_MARKS):
+        if not is_wanted and is_tool_folder(os.path.basename(folder), names):
             listing.unlisted[folder] = TOOL_FOLDER
         elif not room or (len(entries) > room and folder != root):
             listing.unlisted[folder] = TOO_MANY
-            listing.samples += [entry.path for entry in entries[:SAMPLE] if entry.is_file()]
         else:
             if len(entries) > room:
                 listing.unlisted[folder] = TOO_MANY
@@ -66,6 +64,22 @@ def list_project(root: str, wanted: Collection[str] = ()) -> Listing:
             for path in below:
                 heapq.heappush(waiting, (crowd * len(below), path))
     return listing
+
+
+def is_tool_folder(name: str, entries: Collection[str]) -> bool:
+    """Whether a folder with these entries is a repository's history, an environment or a cache."""
+    if name in _TOOL_NAMES:
+        return True
+    # Hugging Face marks its downloads as a cache, but a cell with no network needs them.
+    holds_downloads = any(entry.startswith(("models--", "datasets--")) for entry in entries)
+    return not holds_downloads and not _TOOL_MARKS.isdisjoint(entries)
+
+
+def _room(listing: Listing, is_wanted: bool) -> int:
+    """Return how many entries the next folder may have."""
+    room = MOST_FILES - len(listing.files) if len(listing.folders) < MOST_FOLDERS else 0
+    # One folder of data must not use up what the others need.
+    return max(0, room if is_wanted else room // 2)
 
 
 def is_within(path: str, folder: str) -> bool:

@@ -21,7 +21,7 @@ from torch_matrix.report.times import TimeTable
 REPORT_VERSION = 1
 SCHEMA = Path(__file__).with_name("report.schema.json")
 #: These name files of a run folder, and mean nothing outside it.
-_PATHS = ("folder", "log", "inputs", "artifacts")
+_PATHS = ("folder", "log", "inputs", "artifacts", "dropped_files")
 CELL_FIELDS = tuple(f.name for f in fields(Result) if f.name not in _PATHS)
 
 

@@ -1,11 +1,9 @@
 """Turns outcomes into stored results, and finds a cell's stored result by its key."""
 
-from base64 import b64decode
 from dataclasses import replace
 from functools import cache, partial
 
 from torch_matrix import catalog as rules
-from torch_matrix.agent.protocol import MOST_KEPT_BYTES
 from torch_matrix.analysis.error_text import signature
 from torch_matrix.analysis.repeats import MAX_RUNS
 from torch_matrix.build.dockerfile import render_dockerfile
@@ -17,7 +15,6 @@ from torch_matrix.model.build import Build
 from torch_matrix.model.cell import Cell
 from torch_matrix.model.environment import Environment
 from torch_matrix.model.result import (
-    HINT,
     MEASURED,
     EnvironmentInfo,
     Result,
@@ -28,13 +25,14 @@ from torch_matrix.model.result import (
 )
 from torch_matrix.plan.cells import Plan
 from torch_matrix.plan.conditions import expectation, failed_tests_not_expected
+from torch_matrix.runs.artifacts import hide_secrets_in
 from torch_matrix.runs.reuse import may_stand, project_digest
 from torch_matrix.settings import Settings
 from torch_matrix.store.folder import Manifest, cell_name
 from torch_matrix.store.writer import Store, now
 from torch_matrix.trials.attempt import Outcome, flaky_message, join_runs
 from torch_matrix.trials.options import Options
-from torch_matrix.util.files import digest, show_size
+from torch_matrix.util.files import digest
 from torch_matrix.util.versions import minor, release, three_parts
 
 
@@ -86,7 +84,7 @@ class Recorder:
             gpus = host.gpus_of(cell.column)
             wanted = max(case.file.needs.gpus, case.file.max_gpus)
             driver = gpus[0].driver if gpus else ""
-            how = self.options.fresh, self.options.has_gpu_column
+            how = self.options.fresh, self.options.has_gpu_column, self.options.artifacts or ()
             where = self._identity(host, env), driver, min(len(gpus), wanted), how
         what = (
             env.name,
@@ -112,6 +110,8 @@ class Recorder:
         result = None if self.options.rerun else self.store.find(self.key(cell, host))
         if result is None or not may_stand(result, cell, self.options, self.store.resumed_since):
             return None
+        if not all((self.store.folder / path).exists() for path in result.artifacts[:1]):
+            return None  # A later run's files have replaced them.
         result = self.store.reuse(result)
         if result.stack:
             self._loaded[cell.env] = self.store.stack(result.stack)
@@ -125,17 +125,17 @@ class Recorder:
         if host is None and (stored := self.store.find(key)):
             return self.store.reuse(stored)
         result = self._result(cell, outcome, key)
-        log = cell.redactor(outcome.log)
-        if cell.case.file.artifacts:
-            sent = outcome.artifacts
-            files = {name: b64decode(data) for name, data in sent.items() if data is not None}
-            result = replace(result, artifacts=self.store.add_artifacts(key, files))
-            for name in sorted(sent.keys() - files.keys()):
-                log += f"\n{HINT}{name} was not kept: the limit is {show_size(MOST_KEPT_BYTES)}.\n"
-        return self.store.add(result, log, outcome.stack)
+        if host is not None:
+            hide_secrets_in(outcome.artifacts.values(), cell.redactor)
+            files = {cell.redactor(name): file for name, file in outcome.artifacts.items()}
+            dropped = tuple(map(cell.redactor, outcome.dropped_files))
+            kept = self.store.add_artifacts(result, files)
+            result = replace(result, artifacts=kept, dropped_files=dropped)
+        return self.store.add(result, cell.redactor(outcome.log), outcome.stack)
 
     def add_run(self, cell: Cell, earlier: Result, outcome: Outcome, host: Host | None) -> Result:
         """Store one more run of a cell. A run that says nothing about the case is dropped."""
+        outcome.discard_artifacts()
         if host is None or outcome.status not in MEASURED:
             return earlier
         attempts, stack, log = earlier.attempts + outcome.attempts, earlier.stack, ""

@@ -68,7 +68,9 @@ def twin_of(side: Side, backend: str, workspace: Workspace) -> Environment:
     """Return an environment with a side's torch, and those of its packages that the index has."""
     twin = same_build(side, backend, minor(side.stack["python"]), workspace.catalog)
     packages = installable(side.packages, twin, workspace.settings)
-    env = replace(side.env, name="twin", backend=backend, base=twin.base)
+    # It stands for the container that a user would start, so its /dev/shm is Docker's default.
+    shm_size = side.env.shm_size or (64 << 20 if backend == "docker" else None)
+    env = replace(side.env, name="twin", backend=backend, base=twin.base, shm_size=shm_size)
     return env.with_packages(requirements=pins(packages), frozen=True)
 
 

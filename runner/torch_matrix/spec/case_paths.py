@@ -31,15 +31,15 @@ def locate_case(text: str) -> Path:
     raise InputError(f"no script, case folder or shipped case is {text!r}", suggest(text, shipped))
 
 
-def case_paths(spec: Spec, strict: bool = True) -> list[Path]:
-    """Return the path of each case. If `strict`, a pattern that finds none is an error."""
+def case_paths(spec: Spec) -> list[Path]:
+    """Return the path of each case. A pattern that finds none is an error."""
     paths: dict[Path, None] = {}
     for index, pattern in _patterns(spec):
         matches = _matches(spec, pattern)
         found = _cases_among(matches)
         if pattern.endswith(OTHER_PROGRAMS):  # Only by name: beside scripts they are helpers.
             found += filter(Path.is_file, matches)
-        if strict and not found and spec.file.cases:
+        if not found and spec.file.cases:
             raise spec.document.error(
                 ("cases", index),
                 f"no case is at {pattern!r}",

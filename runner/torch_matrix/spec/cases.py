@@ -29,7 +29,7 @@ MOST_COMBINATIONS = 100_000
 def find_cases(spec: Spec) -> list[Case]:
     """Load every case of a matrix file."""
     paths = case_paths(spec)
-    loader = _Loader(spec, paths)
+    loader = _Loader(spec)
     cases = [loader.load(path) for path in paths]
     uses = Counter(case.name for case in cases)
     for index, case in enumerate(cases):
@@ -52,14 +52,13 @@ def find_cases(spec: Spec) -> list[Case]:
 
 def load_cases(paths: list[Path], spec: Spec | None = None) -> list[Case]:
     """Load scripts and case folders, given by absolute path, with what `spec` sets for them."""
-    loader = _Loader(spec, paths)
+    loader = _Loader(spec)
     return [loader.load(path) for path in paths]
 
 
 class _Loader:
-    def __init__(self, spec: Spec | None, paths: list[Path]) -> None:
+    def __init__(self, spec: Spec | None) -> None:
         self._spec = spec
-        self._case_paths = {*map(str, paths), *map(str, case_paths(spec, False) if spec else ())}
         self._project = cache(self._new_project)
         self._mentions_helper = cache(_mentions_helper)
         self._secrets_in_dotenv = cache(secrets_in_dotenv)
@@ -68,7 +67,7 @@ class _Loader:
 
     def _new_project(self, root: Path) -> Project:
         matrix_file = str(self._spec.document.path.resolve()) if self._spec else ""
-        return Project(root, self._brought, self._case_paths, matrix_file)
+        return Project(root, self._brought, matrix_file)
 
     def load(self, path: Path) -> Case:
         """Load a case's folder, a script, a notebook or a shell script."""

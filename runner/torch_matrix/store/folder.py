@@ -3,7 +3,7 @@
 run.json        the current matrix: its environments, cases and predicted columns
 results.jsonl   one line for each finished cell and each distinct stack; appended to
 logs/           one file for each cell that printed anything
-artifacts/      one folder for each cell that sent files back
+artifacts/      one folder for each cell that wrote files
 report.html
 .unfinished     while a run has not reached its end, the time at which it began
 """
@@ -162,7 +162,7 @@ def _result(cell: dict[str, Any], folder: Path) -> Result:
     known = {name: cell[name] for name in _STORED if name in cell}
     if known["status"] not in STATUSES or not isinstance(known["params"], dict):
         raise ValueError("not a result")
-    for name in ("attempts", "tests", "artifacts"):
+    for name in ("attempts", "tests", "artifacts", "dropped_files"):
         known[name] = tuple(known.get(name, ()))
     known["retries"] = tuple(Retry(**retry) for retry in known.get("retries", ()))
     known["series"] = tuple(

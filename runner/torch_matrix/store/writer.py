@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from torch_matrix.errors import InputError, MatrixError
 from torch_matrix.model.result import RETRIED, Result, Run, Stack
 from torch_matrix.store import folder as layout
-from torch_matrix.util.files import copy_entry, digest, write_atomically
+from torch_matrix.util.files import digest, write_atomically
 
 #: Replaced results are dropped from the journal once they hold this many tests.
 _MAX_REPLACED_TESTS = 20_000
@@ -83,6 +83,11 @@ class Store:
         marker = self.folder / layout.UNFINISHED
         #: When the run began that this one resumes; "" if the last run reached its end.
         self.resumed_since = marker.read_text() if marker.is_file() else ""
+        #: For each cell, the keys of its results that have kept files.
+        self._with_artifacts: dict[object, set[str]] = {}
+        for result in self._journal.results:
+            if result.artifacts and result.key.isalnum():
+                self._with_artifacts.setdefault(result.place, set()).add(result.key)
         self._by_key = {result.key: result for result in self._journal.results}
         self._shown = {(r.place, r.env_digest, r.case_digest): r for r in self._journal.results}
 
@@ -118,16 +123,17 @@ class Store:
             return self.add(result)  # An earlier state is back, such as a driver rolled back.
         return result
 
-    def add_artifacts(self, key: str, files: Mapping[str, bytes]) -> tuple[str, ...]:
-        """Store a cell's files in place of its earlier ones, and return their paths."""
-        folder = Path(layout.ARTIFACTS, key)
-        shutil.rmtree(self.folder / folder, ignore_errors=True)
-        # The names come from inside the environment, where a case could have forged them.
-        names = [name for name in files if not name.startswith("/") and ".." not in name.split("/")]
+    def add_artifacts(self, result: Result, files: Mapping[str, str]) -> tuple[str, ...]:
+        """Move a cell's files here, in place of those of its earlier runs. Return their paths."""
+        folder = Path(layout.ARTIFACTS, result.key)
+        for key in self._with_artifacts.pop(result.place, ()):
+            shutil.rmtree(self.folder / layout.ARTIFACTS / key, ignore_errors=True)
         with self._writing():
-            for name in names:
-                copy_entry(files[name], self.folder / folder / name)
-        return tuple(str(folder / name) for name in names)
+            for name, file in files.items():
+                (self.folder / folder / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(file, self.folder / folder / name)
+                self._with_artifacts[result.place] = {result.key}
+        return tuple(str(folder / name) for name in files)
 
     @property
     def results(self) -> list[Result]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from torch_matrix.agent.series import Series
 from torch_matrix.analysis.repeats import MAX_RUNS
@@ -33,8 +34,9 @@ class Attempt:
     stack: Stack = field(default_factory=dict)
     tests: Tests = ()
     location: str = ""
-    #: The files that it sent back, in base64. One that was past the limit is None.
-    artifacts: dict[str, str | None] = field(default_factory=dict)
+    #: The files that it wrote, by name, each with the temporary file that holds it.
+    artifacts: dict[str, str] = field(default_factory=dict)
+    dropped_files: tuple[str, ...] = ()
     series: tuple[Series, ...] = ()
     #: The first losses that it backpropagated, by rank; outside a launcher the rank is "".
     backward_losses: dict[str, list[float]] = field(default_factory=dict)
@@ -47,6 +49,10 @@ class Attempt:
     ran_beside_others: bool = False
     #: The cause of ours that a retry removed. Such an attempt is kept, and does not count.
     excuse: str = ""
+
+    def discard_artifacts(self) -> None:
+        for file in self.artifacts.values():
+            Path(file).unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ from torch_matrix.model.result import (
     failed_tests,
     test_message,
 )
+from torch_matrix.project import left_out
 from torch_matrix.trials.attempt import Attempt
 from torch_matrix.trials.causes import cause_of_failure, signal_name
 from torch_matrix.trials.losses import bad_loss
@@ -32,6 +33,7 @@ from torch_matrix.trials.losses import bad_loss
 _NO_SPACE = re.compile(r"No space left on device|Disk quota exceeded|file write failed")
 #: A small /dev/shm is the environment's own fault, and a finding.
 _SHARED_MEMORY = re.compile(r"(?i)\bshm\b|</torch_|shared.memory|SemLock|/multiprocessing/heap")
+_MOST_NAMES = 100
 _NEEDS_GPU = "needs a GPU: "
 
 
@@ -62,7 +64,7 @@ def judge(evidence: Evidence) -> Attempt:
     done, case = evidence.done, evidence.cell.case
     tests = tuple(_test(run, evidence) for run in done.seen.tests or ())
     verdict = _not_started(done, case) or _as_it_ended(evidence, tests)
-    for check in (_full_disk, _other_torch, _off_the_cpu, _off_the_gpu):
+    for check in (_full_disk, _lacked_a_file, _other_torch, _off_the_cpu, _off_the_gpu):
         if overruled := check(evidence, verdict):
             verdict = overruled
             break
@@ -77,6 +79,7 @@ def judge(evidence: Evidence) -> Attempt:
         tests=tests,
         location=verdict.location,
         artifacts=done.kept,
+        dropped_files=_first_names(done.dropped),
         series=(series,) if series else (),
         backward_losses={training.rank: training.first for training in done.seen.trainings},
         peak_memory=done.peak_memory,
@@ -195,6 +198,19 @@ def _full_disk(evidence: Evidence, verdict: Verdict) -> Verdict | None:
     return None
 
 
+def _lacked_a_file(evidence: Evidence, verdict: Verdict) -> Verdict | None:
+    """A cell that read a stand-in, or could not change mounted data, did not run as it should."""
+    done, projects = evidence.done, evidence.cell.case.projects
+    has_failed = verdict.status in FAILING
+    why = left_out.why_needed(done.held_back, has_failed, projects)
+    if not why and has_failed and evidence.cell.env.kind.is_container:
+        why = left_out.why_unwritable(verdict.message, projects)
+    if not why:
+        return None
+    ending = verdict.message.partition("\n")[0] or verdict.status
+    return Verdict("unavailable", f"{why}\n{HINT}Without that, it ended so: {ending}")
+
+
 def _other_torch(evidence: Evidence, verdict: Verdict) -> Verdict | None:
     others = set(evidence.done.seen.torch_files) - set(evidence.ready.torch_files)
     if not others or "torch" not in evidence.ready.stack:
@@ -244,6 +260,11 @@ def with_secrets_hidden(done: Done, hide: Callable[[str], str]) -> Done:
     errors = [error._replace(text=hide(error.text)) for error in seen.errors]
     seen = seen._replace(errors=errors, tests=tests, exit_text=hide(seen.exit_text))
     return done._replace(log=hide(done.log), notes=notes, seen=seen)
+
+
+def _first_names(names: list[str]) -> tuple[str, ...]:
+    more = [f"and {len(names) - _MOST_NAMES:,} more"] if names[_MOST_NAMES:] else []
+    return *names[:_MOST_NAMES], *more
 
 
 def _series(done: Done, case: Case) -> Series:

@@ -26,12 +26,21 @@ class Options:
     reuse: bool = False
     #: The run has a GPU, beside which the CPU is only a control.
     has_gpu_column: bool = False
+    #: Globs of files to keep at any size. With None, as in a search, a cell's files are kept only
+    #: if its case has `artifacts`.
+    artifacts: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         for name, most in (("jobs", 512), ("repeat", 1000), ("share_gpu", 64)):
             value = getattr(self, name)
             if value is not None and not 1 <= value <= most:
                 raise InputError(f"{name} cannot be {value}", f"Give a number from 1 to {most}.")
+        for pattern in self.artifacts or ():
+            if not pattern or pattern.startswith("/") or ".." in pattern.split("/"):
+                raise InputError(
+                    f"--artifacts: {pattern!r} is not under the folder that the command starts in",
+                    "Write it like 'out/*.png'.",
+                )
         if self.reuse and self.rerun:
             raise InputError("--reuse and --rerun contradict each other", "Give one of them.")
 

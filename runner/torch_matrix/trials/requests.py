@@ -12,9 +12,10 @@ from torch_matrix.model.result import failed_tests
 from torch_matrix.spec.arguments import filled
 from torch_matrix.spec.commands import runs_pytest
 from torch_matrix.trials.attempt import Attempt
+from torch_matrix.trials.options import Options
 
 
-def request_for(cell: Cell) -> Request:
+def request_for(cell: Cell, options: Options) -> Request:
     """Return the request that runs a cell's command."""
     case, command = cell.case, list(cell.case.command)
     if case.file.fills_parameters:
@@ -22,6 +23,7 @@ def request_for(cell: Cell) -> Request:
     variables = {"MATRIX_PARAMS": json.dumps(cell.params)}
     if cell.is_timed:
         variables[TIMED_VARIABLE] = "1"
+    keeps_files = options.artifacts is not None or bool(case.file.artifacts)
     request = Request(
         command=command,
         folder=str(case.folder),
@@ -29,7 +31,7 @@ def request_for(cell: Cell) -> Request:
         timeout=case.timeout,
         variables=variables,
         gpus=[],
-        keep=case.file.artifacts,
+        keep=[*case.file.artifacts, *(options.artifacts or ())] if keeps_files else None,
         helper=case.uses_helper,
         skip_tests=cell.skip_tests,
         patterns=case.file.values,
@@ -40,7 +42,7 @@ def request_for(cell: Cell) -> Request:
         job=cell.tracing.job,
         timeout=cell.tracing.timeout,
         variables=variables | cell.tracing.variables,
-        keep=[],
+        keep=None,
     )
 
 

@@ -37,6 +37,8 @@ def run_past_crashes(run: Callable[[Request], Done | Answer], request: Request) 
             log=f"{done.log[-100_000:]}\n{rest.log[-150_000:]}",
             seen=rest.seen._replace(tests=[*tests, *new]),
             kept=done.kept | rest.kept,
+            dropped=[*done.dropped, *rest.dropped],
+            held_back=[*done.held_back, *rest.held_back],
         )
     return done
 

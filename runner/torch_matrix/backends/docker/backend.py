@@ -2,15 +2,16 @@
 
 import shlex
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from torch_matrix.backends.base import Backend, Channel, ImageDisk
 from torch_matrix.backends.docker import entry_point, gpus, terminal
-from torch_matrix.backends.docker.container import Container, bind_mount
+from torch_matrix.backends.docker.container import ROOT, Container, bind_mount
 from torch_matrix.backends.docker.disk import free_for_images, room_for_images
 from torch_matrix.backends.docker.engine import Engine
 from torch_matrix.backends.docker.images import Images
-from torch_matrix.backends.docker.limits import ulimits
+from torch_matrix.backends.docker.limits import shm_size, ulimits
 from torch_matrix.backends.docker.unstarted import remove_abandoned
 from torch_matrix.backends.launch import Launch
 from torch_matrix.errors import HostError, MatrixError
@@ -19,7 +20,6 @@ from torch_matrix.settings import Settings
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.programs import Report
 
-ROOT = "/matrix"
 #: For `sh -c`: runs the image's own Python with the arguments that follow.
 _FIND_PYTHON = 'exec "$(command -v python3 || echo python)" "$@"'
 SHELL = 'exec "$(command -v bash || echo sh)"'
@@ -81,7 +81,14 @@ class DockerBackend(Backend):
         return self.engine.variables_of(self.images.tag(env))
 
     def start(self, launch: Launch) -> Channel:
-        return self._run(launch, agent_command(launch))
+        if self.engine.is_local:
+            try:
+                return self._run(launch, agent_command(launch))
+            except MatrixError as error:
+                # A local engine may yet not see this disk, as when we run in a container.
+                if isinstance(error, HostError) or not launch.copies.mounts:
+                    raise
+        return self._run(replace(launch, may_mount_data=False), agent_command(launch))
 
     def shell(self, launch: Launch, command: Sequence[str]) -> int:
         session, words = terminal.ShellSession(self.engine), [*command] or ["sh", "-c", SHELL]
@@ -141,7 +148,7 @@ class DockerBackend(Backend):
             **attachment.host_config,
             "Mounts": mounts + attachment.host_config.get("Mounts", []),
             "NetworkMode": (self.settings.build_network or "default") if env.network else "none",
-            "ShmSize": env.shm_size or 0,
+            "ShmSize": shm_size(self.engine, env),
             "Memory": env.memory or 0,
             "MemorySwap": env.memory or 0,
             "Ulimits": ulimits(self.engine, tag, env.limits),

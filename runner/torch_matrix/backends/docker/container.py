@@ -8,6 +8,7 @@ Until it has started, a cleanup process watches over it.
 import io
 import os
 import secrets
+import shutil
 import socket
 import struct
 import tarfile
@@ -26,6 +27,8 @@ from torch_matrix.build.dockerfile import LABEL
 from torch_matrix.errors import HostError, MatrixError
 
 _STDERR = 2
+#: Where an agent's files are in its container.
+ROOT = "/matrix"
 
 
 @contextmanager
@@ -127,6 +130,19 @@ class Container:
         if files:
             with self._engine.talking("copy files into a container"), archive(files) as tar:
                 self._engine.api.put_archive(self.id, "/", tar)
+
+    def fetch(self, folder: str, target: Path) -> None:
+        with tempfile.TemporaryFile() as stream:
+            with self._engine.talking("copy files out of a container"):
+                stream.writelines(self._engine.api.get_archive(self.id, f"{ROOT}/{folder}")[0])
+            stream.seek(0)
+            with tarfile.open(fileobj=stream, mode="r:") as tar:
+                for entry in tar:
+                    _, *parts = entry.name.split("/")
+                    if entry.isfile() and ".." not in parts and (file := tar.extractfile(entry)):
+                        target.joinpath(*parts).parent.mkdir(parents=True, exist_ok=True)
+                        with target.joinpath(*parts).open("wb") as copy:
+                            shutil.copyfileobj(file, copy)
 
     def send(self, data: bytes) -> None:
         assert self.socket is not None

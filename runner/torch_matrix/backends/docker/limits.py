@@ -1,12 +1,15 @@
-"""Turns an environment's soft limits into the limits of a container."""
+"""Turns an environment's settings into the limits of a container."""
 
 import re
+import shutil
+import sys
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
 from torch_matrix.backends.docker.container import output_of
 from torch_matrix.backends.docker.engine import Engine
+from torch_matrix.model.environment import Environment
 
 _UNLIMITED = -1
 _ROWS = {
@@ -15,6 +18,15 @@ _ROWS = {
     "memlock": "locked memory",
     "stack": "stack size",
 }
+
+
+def shm_size(engine: Engine, env: Environment) -> int:
+    """Return the API's `ShmSize`. The user's own image keeps the engine's default, which is 0."""
+    if env.shm_size or env.is_users_own:
+        return env.shm_size or 0
+    if engine.is_local and sys.platform == "linux":
+        return shutil.disk_usage("/dev/shm").total
+    return int(engine.info["MemTotal"]) // 2  # What Linux gives its /dev/shm.
 
 
 def ulimits(engine: Engine, image: str, soft: Mapping[str, int]) -> list[dict[str, Any]]:

@@ -11,6 +11,7 @@ submitit keeps the batch script, the pickled work and the log beside them.
 import itertools
 import json
 import os
+import secrets
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -58,15 +59,25 @@ class JobFolder:
                 copy_entry(project.copy.files[path], target)
             copies[project] = replace(project, only_copy=True)
             copies[project].listing = project.listing
+            copies[project].links = project.links
             copies[project].copy = replace(project.copy, files=files)
         moved = {c: replace(c, projects=tuple(copies[p] for p in c.projects)) for c in cases}
         return [replace(cell, case=moved[cell.case]) for cell in cells]
 
     def send(self, key: str, message: Outcome | str) -> None:
         """Send an outcome for the cell with this key, or a note."""
+        if not isinstance(message, str):
+            message = replace(message, artifacts=self._shared(message.artifacts))
         body = message if isinstance(message, str) else asdict(message)
         path = self.path / "messages" / f"{next(self._sent):09}-{os.getpid()}.json"
         write_atomically(path, json.dumps([key, body]))
+
+    def _shared(self, artifacts: dict[str, str]) -> dict[str, str]:
+        """Move a cell's files from the node's own disk to this folder."""
+        moved = {name: str(self.path / f"file-{secrets.token_hex(8)}") for name in artifacts}
+        for name, file in artifacts.items():
+            shutil.move(file, moved[name])
+        return moved
 
     def receive(self) -> Iterator[tuple[str, Outcome | str]]:
         """Yield what has arrived since the last call."""

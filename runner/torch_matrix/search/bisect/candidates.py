@@ -1,7 +1,7 @@
 """What a bisect chooses from: releases of torch or of a package, commits, or days."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from torch_matrix.errors import InputError
 from torch_matrix.model.cell import Cell
@@ -50,9 +50,6 @@ class Candidates(ABC):
         if (subject, name) not in self._cells:
             self._cells[subject, name] = self.subject(subject, name).cell(self.environment(name))
         return self._cells[subject, name]
-
-    def check_loaded(self, paths: Collection[str]) -> None:  # noqa: B027
-        """Raise if a cell that opened these files did not run its candidate."""
 
     def short(self, name: str) -> str:
         """Return a candidate's name as a sentence has it."""

@@ -1,15 +1,13 @@
 """The commits of the user's project, each in a checkout of its own."""
 
 import os
-from collections.abc import Collection
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from torch_matrix.errors import InputError
 from torch_matrix.model.case import Case
 from torch_matrix.model.environment import Environment
-from torch_matrix.project.project import Project
+from torch_matrix.project.project import Checkout, Project
 from torch_matrix.search.bisect.candidates import Candidates
 from torch_matrix.search.bisect.repository import Repository
 from torch_matrix.search.bisection import Boundary
@@ -29,85 +27,44 @@ class Commits(Candidates):
         self._repository, self._base, self._case, self._temp = repository, base, case, temp
         good, bad = repository.commit("--good", good), repository.commit("--bad", bad)
         super().__init__(repository.line_between(good, bad), good, base.backend)
-        self._changed = repository.changed_files(good, bad)
+        self._checkout = cache(self._check_out)
         self._case_at = cache(self._make_case)
 
-    def _checkout(self, name: str) -> Path:
-        root = self._repository.root
+    def _check_out(self, name: str) -> Checkout:
+        root, case = self._repository.root, self._case
+        # A test that was written after the fault is not in the commits that it is meant for.
+        words = (case.folder / word.partition("::")[0] for word in case.command[1:])
+        named = [case.folder, *(Path(os.path.abspath(path)) for path in words)]
+        wanted = [p for p in named if p.is_relative_to(root) and os.path.exists(p)]
         folder = self._temp / name[:12] / root.name
         if not folder.exists():
-            case = self._case
-            # A test that was written after the fault is not in the commits that it is meant for.
-            words = (case.folder / word.partition("::")[0] for word in case.command[1:])
-            named = [case.folder, *(Path(os.path.abspath(path)) for path in words)]
-            wanted = [p for p in named if p.is_relative_to(root) and os.path.exists(p)]
             self._repository.check_out(name, folder, wanted)
-        return folder
-
-    def _moved(self, path: Path, name: str) -> Path:
-        root = self._repository.root
-        return self._checkout(name) / path.relative_to(root) if path.is_relative_to(root) else path
-
-    def _moved_text(self, text: str, name: str) -> str:
-        """Lead the absolute paths in a word or a variable into a commit's checkout."""
-        root, folder = self._repository.root, self._checkout(name)
-        parts = (f"{part}/".replace(f"{root}/", f"{folder}/")[:-1] for part in text.split(":"))
-        return ":".join(parts)
+            if self._base.install:
+                self._repository.add_untracked(folder)
+        return self._repository.compare(folder)
 
     def _make_environment(self, name: str) -> Environment:
-        base = self._base
-        install = base.install and replace(
-            base.install, folder=self._moved(base.install.folder, name)
-        )
-        variables = {
-            key: text and self._moved_text(text, name) for key, text in base.variables.items()
-        }
-        mounts = tuple(
-            replace(mount, source=linked)
-            if (linked := self._moved(mount.source, name)).is_symlink()
-            else mount
-            for mount in base.mounts
-        )
-        return replace(
-            base,
-            name=f"commit-{self.short(name)}",
-            install=install,
-            variables=variables,
-            mounts=mounts,
-        )
+        install, root = self._base.install, self._repository.root
+        if install and install.folder.is_relative_to(root):
+            folder = self._checkout(name).folder / install.folder.relative_to(root)
+            install = replace(install, folder=folder)
+        return replace(self._base, name=f"commit-{self.short(name)}", install=install)
 
     def _make_case(self, name: str) -> Case:
-        case = self._case
-        projects = [
-            Project(
-                self._moved(project.root, name),
-                [self._moved_text(path, name) for path in project.brought],
-                [self._moved_text(path, name) for path in project.case_paths],
-            )
-            for project in case.projects
-        ]
-        return replace(
-            case,
-            path=self._moved(case.path, name),
-            command=tuple(self._moved_text(word, name) for word in case.command),
-            script=case.script and self._moved(case.script, name),
-            folder=self._moved(case.folder, name),
-            projects=tuple(projects),
-            python_path=tuple(self._moved(path, name) for path in case.python_path),
-        )
+        projects = (self._at_commit(project, name) for project in self._case.projects)
+        return replace(self._case, projects=tuple(projects))
+
+    def _at_commit(self, project: Project, name: str) -> Project:
+        """Return the project with a commit's files. A local cell can reach the whole repository."""
+        root = self._repository.root
+        if not project.root.is_relative_to(root) and not root.is_relative_to(project.root):
+            return project
+        if not self._base.kind.is_container and project.root.is_relative_to(root):
+            project = replace(project, root=root)
+        return replace(project, checkout=self._checkout(name))
 
     def subject(self, subject: Subject, name: str) -> Subject:
         return replace(subject, case=self._case_at(name))
-
-    def check_loaded(self, paths: Collection[str]) -> None:
-        """A mix of two commits would blame the one that first uses what is broken today."""
-        for path in self._changed:
-            if str(self._repository.root / path) in paths:
-                raise InputError(
-                    f"the case reads {path} from your checkout, and not from each commit",
-                    "If the project is installed as editable, give `--install .` with its folder. "
-                    "If PYTHONPATH leads there, set it under `env`, or in the command.",
-                )
 
     def short(self, name: str) -> str:
         return name[:10]

@@ -1,5 +1,6 @@
 """Reads the user's git repository, and checks commits out elsewhere. It never writes to it."""
 
+import filecmp
 import os
 import shutil
 from collections.abc import Iterable
@@ -8,13 +9,10 @@ from pathlib import Path
 
 from torch_matrix.analysis.wording import some
 from torch_matrix.errors import BuildError, InputError
-from torch_matrix.project.listing import TOOL_FOLDER
-from torch_matrix.project.project import Project
+from torch_matrix.project.project import Checkout, Project
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.programs import run_program
 
-#: A larger file that git does not track is linked into a checkout, and not copied.
-_LARGEST_COPY = 1 << 20
 #: A hook of git's sets these, and they would lead every command to the user's repository.
 _REDIRECTING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 
@@ -86,11 +84,6 @@ class Repository:
             return None
         return None if start == tip else (start, tip)
 
-    def changed_files(self, a: str, b: str) -> list[str]:
-        """Return the paths, from the root, that differ between two commits."""
-        names = _git(self.root, "diff", "--name-only", "--no-renames", "-z", a, b, "--")
-        return [name for name in names.split("\0") if name]
-
     def describe(self, commit: str) -> str:
         """Return a commit's day and subject."""
         return _git(
@@ -98,56 +91,63 @@ class Repository:
         ).strip()
 
     def check_out(self, commit: str, folder: Path, wanted: Iterable[Path]) -> None:
-        """Make `folder` what `git checkout` would make the user's, with their untracked files.
-
-        Those of the `wanted` paths that the commit does not have yet come along too.
-        """
+        """Check a commit out, with those of the `wanted` paths that it does not have yet."""
         _clone(self.root, commit, folder)
         for path in wanted:
             place = folder / path.relative_to(self.root)
             if not os.path.lexists(place):
                 place.parent.mkdir(parents=True, exist_ok=True)
                 (shutil.copytree if path.is_dir() else shutil.copy)(path, place)
-        copy = self._project.copy
-        for name, why in copy.left_out.items():
-            if why != TOOL_FOLDER:
-                self._bring(Path(name), folder, may_copy=False)
-        for path in copy.files.values():
-            self._bring(path, folder, may_copy=True)
 
-    @cached_property
-    def _project(self) -> Project:
-        return Project(self.root)
-
-    @cached_property
-    def _tracked(self) -> set[Path]:
-        names = _git(self.root, "ls-files", "-z", "--recurse-submodules").split("\0")
-        return {self.root / name for name in names if name}
-
-    @cached_property
-    def _tracked_folders(self) -> set[Path]:
-        return {folder for path in self._tracked for folder in path.parents}
-
-    def _bring(self, path: Path, folder: Path, may_copy: bool) -> None:
-        """Put an untracked path into a checkout. A linked script would import the user's files."""
-        place = folder / path.relative_to(self.root)
-        if (
-            path in self._tracked
-            or path.name == ".git"
-            or any(p in self._tracked for p in path.parents)
-        ):
-            return
-        if path in self._tracked_folders:
-            for inner in path.iterdir():
-                self._bring(inner, folder, may_copy)
-        elif not os.path.lexists(place) and not any(p.is_file() for p in place.parents):
-            place.parent.mkdir(parents=True, exist_ok=True)
-            if may_copy and path.is_dir():
-                place.mkdir()
-            elif may_copy and path.stat().st_size <= _LARGEST_COPY:
-                shutil.copy(path, place)
-            else:
+    def add_untracked(self, folder: Path) -> None:
+        """Give a checkout the user's untracked files, which a build may need."""
+        for path in self._untracked:
+            place = folder / path.relative_to(self.root)
+            if not os.path.lexists(place) and not any(p.is_file() for p in place.parents):
+                place.parent.mkdir(parents=True, exist_ok=True)
                 place.symlink_to(path)
+
+    def compare(self, folder: Path) -> Checkout:
+        """Return how the commit that is checked out in `folder` differs from the user's files."""
+        files, links = {}, {}
+        for name in _tracked_names(folder):
+            path, theirs = self.root / name, folder / name
+            if theirs.is_symlink():
+                if not path.is_symlink() or os.readlink(path) != os.readlink(theirs):
+                    links[str(path)] = os.readlink(theirs)
+            elif theirs.is_file() and not _is_same_file(path, theirs):
+                files[str(path)] = theirs
+        if (self.root / ".git").is_dir():
+            files |= {f"{self.root}/.git/{n}": folder / ".git" / n for n in ("HEAD", "index")}
+        else:  # A worktree or a submodule.
+            links[f"{self.root}/.git"] = f"{folder}/.git"
+        gone = (name for name in _tracked_names(self.root) if not os.path.lexists(folder / name))
+        return Checkout(self.root, folder, files, links, [str(self.root / name) for name in gone])
+
+    @cached_property
+    def _untracked(self) -> list[Path]:
+        tracked = {self.root / name for name in _tracked_names(self.root)}
+        files = Project(self.root).listed_copy.files.values()
+        return [
+            path for path in files if path.is_file() and tracked.isdisjoint([path, *path.parents])
+        ]
+
+
+def _tracked_names(folder: Path) -> list[str]:
+    """Return the paths of the files that git tracks, in checked-out submodules too."""
+    names = []
+    for name in filter(None, _git(folder, "ls-files", "-z").split("\0")):
+        if (folder / name / ".git").exists() and not (folder / name).is_symlink():
+            names += [f"{name}/{inner}" for inner in _tracked_names(folder / name)]
+        else:
+            names.append(name)
+    return names
+
+
+def _is_same_file(a: Path, b: Path) -> bool:
+    if a.is_symlink() or not a.is_file() or os.access(a, os.X_OK) != os.access(b, os.X_OK):
+        return False
+    return filecmp.cmp(a, b, shallow=False)
 
 
 def _clone(source: Path, commit: str, folder: Path) -> None:

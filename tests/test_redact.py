@@ -111,6 +111,7 @@ COMMANDS = [
     "bash -lc 'export MY_KEY=@;python train.py'",
     """sh -c 'cd a && python b.py --hub-token "@"|tee log'""",
     """ssh box "bash -c 'DB_PASSWORD=@ ./go'" """,
+    "HF_TOKEN_READ=@ python train.py",
     "python train.py --token @ --epochs 2",
     "python train.py --api-key=@",
     "python train.py --apiKey @",

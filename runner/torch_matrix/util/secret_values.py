@@ -23,10 +23,13 @@ _SECRET_NAME = re.compile(
     r"(token|secret|credentials?|cookie|authorization)(_\d+)?$|(^|_)(pat|jwt)$"
     r"|(api|access|secret|private|account|auth|license|master|wandb|openai|anthropic|comet)_?key"
 )
+# Its value tells of a secret, and is none.
+_ABOUT_A_SECRET = re.compile(
+    r"^(old)?pwd$|_(file|path|dir|url|uri|endpoint|name|type|mode|method|env|var|len|length|size"
+    r"|stdin|hash|md5|sha\d+)$"
+)
 _SETTING_NAME = re.compile(
-    r"^(no|ask|skip|num|max|min|is|has)_|(^|_)(old)?pwd$(?<!_pwd)"
-    r"|_(file|path|dir|url|uri|endpoint|name|type|mode|method|env|var|len|length|size|stdin)$"
-    r"|_(hash|md5|sha\d+)$"
+    r"^(no|ask|skip|num|max|min|is|has)_|tokens"
     r"|(^|_)([be]o[std]|pad|unk|mask|sep|cls|class|start|end|stop|special|blank|image|video|audio"
     r"|placeholder|initializer|instance|prefix|suffix|lang|first|last|next|per)_token"
     r"|(^|_)(sort|data|input|output|label|text|image|metric|model|state|dict|cache|public)_key"
@@ -36,7 +39,7 @@ _NUMBER = re.compile(r"-?\d{1,5}|-?\d*\.\d+|[\d.]+e-?\d{1,2}")
 # `$NAME`, `$(cat file)`, `{parameter}`, `<pad>`, `[SEP]`, and what is hidden already.
 _STAND_IN = re.compile(r"\$([A-Z_][A-Z\d_]*|[a-z_]*|\d|[({].*)|\{.*\}|<.*>|\[.*\]|`.*|[*.?]+")
 _PATH = re.compile(
-    r"(~|\.{0,2})/(?![A-Za-z0-9+/]{39}$).*|[\w./-]+\.(py|sh|txt|csv|json|ya?ml|toml|pem|key)"
+    r"(~|\.{0,2})/(?![A-Za-z0-9+/]{39,}=*$).*|[\w./-]+\.(py|sh|txt|csv|json|ya?ml|toml|pem|key)"
 )
 _WORD = re.compile(r"[A-Z]{1,15}(?![a-z])|[A-Z]?[a-z]{1,15}|\d+")
 
@@ -73,19 +76,21 @@ def is_random(value: str) -> bool:
 def is_secret_value(name: str, value: str) -> bool:
     """Whether an option, a variable or a field of this name and value is a secret.
 
-    `api_key` is one whatever its value. `monitor_key` is one only if the value is no ordinary word.
+    `api_key` is one, and so is a variable such as `MY_KEY`. `monitor_key` is one only if its value
+    is no ordinary word, and `pad_token` only if it is random.
     """
     plain = snake_case(name)
     is_password = is_password_name(name)
     if not (is_password or is_secret(plain) or _SECRET_NAME.search(plain)):
         return False
-    if _SETTING_NAME.search(plain) or _SWITCH.fullmatch(value):
+    if _ABOUT_A_SECRET.search(plain) or _SWITCH.fullmatch(value):
         return False
+    if _SETTING_NAME.search(plain):
+        return is_random(value)
     if _STAND_IN.fullmatch(value) or _PATH.fullmatch(value):
         return False
     if is_password:
         return True
     if _NUMBER.fullmatch(value):
         return False
-    is_variable = name.isupper() and plain.endswith(("key", "auth", "pass"))
-    return bool(is_variable or _SECRET_NAME.search(plain)) or not is_ordinary(value)
+    return name.isupper() or bool(_SECRET_NAME.search(plain)) or not is_ordinary(value)

@@ -20,7 +20,7 @@ PYTHON = "{}.{}".format(*sys.version_info)
 TORCH = {"torch": "2.6.0", "python": PYTHON, "backend": "local"}
 LIST = """
 import importlib.metadata, json
-found = {d.name: d.version for d in reversed(list(importlib.metadata.distributions()))}
+found = {d.metadata["Name"]: d.version for d in reversed(list(importlib.metadata.distributions()))}
 print("installed", json.dumps(found))
 """
 

@@ -17,6 +17,7 @@ from torch_matrix.backends.docker.remote_gpus import engine_gpus
 from torch_matrix.backends.hardware import ask_cuda, probe_gpus
 from torch_matrix.backends.launch import Launch
 from torch_matrix.build import conda
+from torch_matrix.build.downloads import remote_size
 from torch_matrix.errors import BuildError, HostError, MatrixError
 from torch_matrix.executors.full_gpus import describe_full
 from torch_matrix.model.environment import Environment, Image
@@ -24,6 +25,7 @@ from torch_matrix.model.platform import ARM, X86, this_platform
 from torch_matrix.settings import Settings
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import show_size
+from torch_matrix.util.programs import remedy_for
 from torch_matrix.util.text import one_line
 from torch_matrix.uv import Python, Request, Sources, Uv
 
@@ -120,7 +122,9 @@ def _sources(settings: Settings) -> Iterator[Check]:
     except MatrixError as error:
         yield Check("warning", "package index", f"cannot be reached: {error.message}", error.remedy)
     try:
-        conda.newest_micromamba(settings, Cancel(), conda.subdir())
+        file = conda.micromamba_file(settings, conda.subdir())
+        if not remote_size(file, settings):
+            raise MatrixError(f"could not reach conda-forge for {file.name}", remedy_for("timeout"))
         yield Check("ok", "conda-forge", "reachable; old Pythons come from there")
     except MatrixError as error:
         yield Check("warning", "conda-forge", error.message, error.remedy)

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.index import Index
 from torch_matrix.backends.docker.images import Images
-from torch_matrix.build.conda import newest_micromamba
+from torch_matrix.build.conda import micromamba
 from torch_matrix.build.downloads import fetch
 from torch_matrix.build.wheels import gather_wheels
 from torch_matrix.errors import BuildError
@@ -134,6 +134,5 @@ def test_a_missing_file_is_not_retried(index, tmp_path, caplog):
 
 def test_a_conda_mirror_without_micromamba_is_named(tmp_path):
     settings = Settings(tmp_path / "cache", conda_mirror=(tmp_path / "mirror").as_uri())
-    with pytest.raises(BuildError, match="conda-forge: its index lists no micromamba") as caught:
-        newest_micromamba(settings, Cancel(), "linux-64")
-    assert "MATRIX_CONDA_MIRROR" in caught.value.remedy
+    with pytest.raises(BuildError, match=r"mirror/conda-forge/osx-64/micromamba-.*\.tar\.bz2"):
+        micromamba(settings, Cancel(), "osx-64")

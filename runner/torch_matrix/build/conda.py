@@ -1,6 +1,5 @@
 """Installs Pythons and conda builds of torch with micromamba, which is fetched on first use."""
 
-import json
 import os
 import platform
 import shutil
@@ -13,11 +12,23 @@ from torch_matrix.build.downloads import fetch, locked
 from torch_matrix.errors import BuildError
 from torch_matrix.settings import Settings
 from torch_matrix.util.cancel import Cancel
-from torch_matrix.util.programs import remedy_for, run_program
+from torch_matrix.util.programs import run_program
 from torch_matrix.uv import File
 
 #: Lets a CUDA build be installed where there is no GPU, as on a login node or in an image build.
 ANY_DRIVER = "99"
+_CHANNEL = "https://conda.anaconda.org/conda-forge"
+#: For each platform, a build of micromamba on conda-forge and its SHA-256. Finding the newest
+#: would take the channel's whole index, and a solver's library to read it.
+_MICROMAMBA = {
+    "linux-64": ("2.9.0-0", "8761c382127e6363bd9e0a2451aa3ef90d071a79133f736e2f759a3bf13040dd"),
+    "linux-aarch64": (
+        "2.9.0-0",
+        "e705ffeed90ce0659eb546e4b1e1028c9eaf0bc9cc854867b19ac5ce0ba5852f",
+    ),
+    "osx-64": ("2.5.0-1", "a3b4390290481d5ea22fe8014cb99c857117013beea05ad95fd9268239e04a26"),
+    "osx-arm64": ("2.5.0-1", "1fb6b0c237ac6fa07b3d33baa56c08f51316564cd5cfa536d5ff5ecf114efadb"),
+}
 
 
 def subdir(system: str = sys.platform, machine: str = platform.machine()) -> str:
@@ -34,8 +45,8 @@ def micromamba(settings: Settings, cancel: Cancel, target: str) -> Path:
             return path
         partial = path.with_suffix(".part")
         try:
-            download = newest_micromamba(settings, cancel, target)
-            archive = fetch(download, settings, cancel, lambda _: None)
+            file = micromamba_file(settings, target)
+            archive = fetch(file, settings, cancel, lambda _: None)
         except BuildError:
             installed = shutil.which("micromamba")
             if installed and target == subdir():
@@ -50,16 +61,15 @@ def micromamba(settings: Settings, cancel: Cancel, target: str) -> Path:
     return path
 
 
-def newest_micromamba(settings: Settings, cancel: Cancel, target: str) -> File:
-    """Look micromamba up in conda-forge's index."""
-    cache, timeout = settings.cache("tools") / "index", 5 * settings.stall_timeout
-    question = json.dumps([settings.channel("conda-forge"), target, str(cache), timeout])
-    command = [sys.executable, str(Path(__file__).with_name("conda_index.py"))]
-    try:
-        answer = run_program(command, "could not reach conda-forge", cancel, stdin=question)
-    except BuildError as error:
-        raise BuildError(error.message, error.remedy or remedy_for("timeout")) from None
-    return File(*json.loads(answer))
+def micromamba_file(settings: Settings, target: str) -> File:
+    """Return the package of micromamba for a platform, on conda-forge or on its mirror."""
+    if target not in _MICROMAMBA:
+        raise BuildError(f"no micromamba is known for {target}", "Put one on PATH.")
+    build, sha256 = _MICROMAMBA[target]
+    channel = settings.channel("conda-forge") if settings.conda_mirror else _CHANNEL
+    if "://" not in channel:
+        channel = Path(channel).absolute().as_uri()
+    return File(f"{channel}/{target}/micromamba-{build}.tar.bz2", sha256)
 
 
 def create_prefix(

@@ -44,6 +44,8 @@ def remote_size(download: File, settings: Settings) -> int:
     """Ask the server for the size of a file. Return 0 if it does not tell."""
     import requests
 
+    if download.on_disk:
+        return download.on_disk.stat().st_size if download.on_disk.is_file() else 0
     try:
         response = requests.head(
             download.url,
@@ -64,6 +66,10 @@ def fetch(
 
     `on_progress` is told how many bytes of this file have arrived so far.
     """
+    if download.on_disk:
+        if not download.on_disk.is_file():
+            raise BuildError(f"there is no file {download.on_disk}")
+        return download.on_disk
     settings.cache("wheels")
     path = cache_path(download, settings)
     folder = path.parent

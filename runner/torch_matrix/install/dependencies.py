@@ -140,7 +140,7 @@ def _unpack(found: Locked, target: Target, folder: Path) -> None:
     file = found.archive
     if file is None:
         raise BuildError(f"{failure}: the index has none")
-    archive = file.on_disk or fetch(file, target.settings, target.cancel, lambda _: None)
+    archive = fetch(file, target.settings, target.cancel, lambda _: None)
     options: dict[str, Any] = {}
     with suppress(ImportError):  # Since Python 3.10.12, no member of a tar can leave the folder.
         from tarfile import data_filter

@@ -1,5 +1,6 @@
 """Reads a conda environment.yml."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,14 @@ from torch_matrix.spec import fields as f
 from torch_matrix.spec.document import Document, KeyPath, read_document
 from torch_matrix.spec.requirements import Requirements, read_lines
 from torch_matrix.util.redact import has_credentials
+
+#: `channel::name version build[key=value]`. micromamba judges the rest when it installs.
+_BOUND = r"(?:[<>=!~]=|[<>=])?\s*[\w*][\w*.+!]*"
+_SPEC = re.compile(
+    rf"(?:\S+::)?(?P<name>\w[\w.-]*)(?![\w.*-])\s*(?P<version>\(?{_BOUND}\)?(?:\s*[,|]\s*\(?{_BOUND}\)?)*)?"
+    r"(?P<build>[\s=]+[\w*.+]+)?\s*(?:\[(?P<keys>.*)\])?"
+)
+_PACKAGE_URL = re.compile(r"\w+://\S+/(?P<name>[^/]+)-(?P<version>[^-/]+)-[^-/]+\.(conda|tar\.bz2)")
 
 
 @dataclass(frozen=True)
@@ -60,19 +69,27 @@ def read_conda_file(path: Path, pip: Requirements) -> CondaFile:
     return CondaFile(tuple(channels), tuple(specs), keys.variables or {})
 
 
-def _spec(document: Document, where: KeyPath, item: object) -> CondaSpec:
-    from rattler import MatchSpec
-    from rattler.exceptions import InvalidMatchSpecError
+def parse_spec(text: str) -> CondaSpec | None:
+    """Read the name and the version of a conda package; None if the text is not one."""
+    if found := _PACKAGE_URL.match(text):
+        return CondaSpec(text, found["name"].lower(), f"=={found['version']}")
+    if not (found := _SPEC.fullmatch(text)):
+        return None
+    in_brackets = re.search(r"""version=(['"])(.*?)\1|version=([^,]*)""", found["keys"] or "")
+    version = (in_brackets[2] or in_brackets[3]) if in_brackets else found["version"]
+    version = re.sub(r"\s", "", version or "")
+    if plain := re.fullmatch(r"(=?)(\w[\w.!]*?)(\.?\*)?", version):
+        is_series = plain[3] or (plain[1] and not found["build"])  # `=1.7=py38` is one release.
+        version = f"{plain[2]}.*" if is_series else f"=={plain[2]}"
+    return CondaSpec(text, found["name"].lower(), "" if version in ("*", "=*") else version)
 
+
+def _spec(document: Document, where: KeyPath, item: object) -> CondaSpec:
     text = str(item).strip()
     if has_credentials(text):
         raise document.error(where, "the URL holds credentials, which would land in images")
-    try:
-        if isinstance(item, str) and text.isprintable() and not text.startswith("-"):
-            parsed = MatchSpec(text)
-            return CondaSpec(text, parsed.name.normalized, parsed.version or "")
-    except InvalidMatchSpecError:
-        pass
+    if isinstance(item, str) and text.isprintable() and (spec := parse_spec(text)):
+        return spec
     raise document.error(where, f"{item!r:.80} is not a conda package", "Write it like numpy=1.26.")
 
 

@@ -18,6 +18,7 @@ from torch_matrix.executors.cell_runner import CellRunner
 from torch_matrix.executors.hosts import Host
 from torch_matrix.executors.leases import Leases
 from torch_matrix.executors.sessions import Sessions
+from torch_matrix.model.case import Case
 from torch_matrix.model.cell import Cell
 from torch_matrix.model.device import Column
 from torch_matrix.model.environment import Environment
@@ -103,7 +104,10 @@ class Scheduler:
             key = cell.env, cell.column, cell.case.file.needs.gpus
             batches.setdefault(key, _Batch(*key)).cells.append(cell)
         self._batches, self._left = list(batches.values()), len(cells)
-        self._cases = list(dict.fromkeys(cell.case for cell in cells))
+        #: An agent gets only its own cases' files: two commits have theirs at the same paths.
+        self._cases: dict[Environment, dict[Case, None]] = {}
+        for cell in cells:
+            self._cases.setdefault(cell.env, {})[cell.case] = None
 
         tasks = [partial(self._build, host) for _ in range(BUILDS_AT_ONCE) for host in self._hosts]
         builders = len(tasks)
@@ -141,7 +145,8 @@ class Scheduler:
             return len(host.gpus_of(column)) * self._options.share_gpu
         if self._options.jobs:
             return self._options.jobs
-        return SUITES_AT_ONCE if any(map(runs_tests, self._cases)) else 1
+        cases = (case for cases in self._cases.values() for case in cases)
+        return SUITES_AT_ONCE if any(map(runs_tests, cases)) else 1
 
     def _guard(self, task: Callable[[], None]) -> None:
         try:
@@ -209,7 +214,7 @@ class Scheduler:
                         host,
                         batch.env,
                         column,
-                        self._cases,
+                        list(self._cases[batch.env]),
                         self._sessions,
                         self._leases[host],
                         self._options,

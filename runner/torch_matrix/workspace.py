@@ -10,7 +10,7 @@ from typing import Any
 from torch_matrix import catalog
 from torch_matrix.build.nightly import newest_nightly
 from torch_matrix.errors import InputError, MatrixError
-from torch_matrix.executors.base import executor_for
+from torch_matrix.executors.base import Order, executor_for
 from torch_matrix.executors.cell_runner import CellRunner
 from torch_matrix.executors.direct import cell_runners
 from torch_matrix.executors.hosts import Host, gpus_by_backend, hosts_for_search
@@ -19,7 +19,7 @@ from torch_matrix.model.case import Case
 from torch_matrix.model.cell import Cell
 from torch_matrix.model.device import Column
 from torch_matrix.model.environment import Environment, Interpreter
-from torch_matrix.model.result import Result, Run
+from torch_matrix.model.result import Run
 from torch_matrix.plan.cells import NO_CASES, Plan, Selection, make_plan, select_environments
 from torch_matrix.plan.columns import GpuChoice
 from torch_matrix.plan.exclude import globbed
@@ -29,8 +29,7 @@ from torch_matrix.plan.options import package_levels, with_options
 from torch_matrix.plan.shards import Shard
 from torch_matrix.report.merge import merge
 from torch_matrix.runs.before_building import drop_conflicts
-from torch_matrix.runs.cells import run_cells
-from torch_matrix.runs.confirm import confirm
+from torch_matrix.runs.cells import attempt_cells, run_cells
 from torch_matrix.runs.preview import preview
 from torch_matrix.runs.recorder import Recorder
 from torch_matrix.runs.tally import Tally
@@ -154,15 +153,12 @@ class Workspace:
         return preview(plan, self.hosts, recorder)
 
     def run(
-        self, plan: Plan, options: Options, then: Callable[[Tally], None] | None = None
+        self, plan: Plan, options: Options, then: Sequence[Callable[[Tally], None]] = ()
     ) -> tuple[Run, Tally]:
-        """Run a plan, confirm its findings and write its page. Return the folder's whole table.
-
-        `then` may add to the results before the page is written.
-        """
+        """Run a plan, take the steps under `then`, and write the page. Return the whole table."""
         if not plan.cases:
             raise self.spec.document.error(("cases",), "there are no cases", NO_CASES)
-        recorder = self._recorder("", options)
+        recorder = self.recorder("", options)
         file = str(self.spec.document.path) if self.spec.is_from_file else ""
         arguments = public_arguments(self.spec.arguments, self.spec.variables)
         recorder.store.begin(recorder.manifest(plan, file, arguments))
@@ -170,19 +166,37 @@ class Workspace:
             self.progress.note(note)
         try:
             tally = self.run_cells(plan.cells, options)
-            if options.repeat is None and not self.executor.queue:
-                confirm(tally, self.hosts, recorder, self.progress, self._sessions)
-            if then:
-                then(tally)
+            for step in then:
+                step(tally)
         except KeyboardInterrupt:
             self._write_page(recorder.store)
             raise
         return self._write_page(recorder.store), tally
 
-    def run_cells(self, cells: Sequence[Cell], options: Options, folder: str = "") -> Tally:
+    def run_cells(
+        self, cells: Sequence[Cell], options: Options, folder: str = "", hosts: Sequence[Host] = ()
+    ) -> Tally:
         """Run cells, or reuse their results, in the results folder or a `folder` within it."""
-        recorder = self._recorder(folder, options)
-        return run_cells(cells, self.hosts, recorder, self.progress, self.executor)
+        recorder = self.recorder(folder, options)
+        return run_cells(cells, hosts or self.hosts, recorder, self.progress, self.executor)
+
+    def attempt(
+        self,
+        cells: Sequence[Cell],
+        options: Options,
+        on_outcome: Callable[[Cell, Outcome], None] = lambda cell, outcome: None,
+    ) -> list[Outcome]:
+        """Run cells and store nothing. That is not for an executor with a queue."""
+        outcomes = {}
+
+        def record(cell: Cell, outcome: Outcome, host: Host | None) -> None:
+            outcomes[cell] = outcome
+            on_outcome(cell, outcome)
+
+        options, hosts = self._on_these_hosts(options), self.hosts
+        order = Order(cells, hosts, options, self.progress, record, self.out, lambda cell: "")
+        attempt_cells(order, self.settings, self.executor)
+        return [outcomes[cell] for cell in cells]
 
     def cell_runners(self, cells: Sequence[Cell]) -> AbstractContextManager[list[CellRunner]]:
         """Return a way to run each cell with nothing stored. Each must have run once already."""
@@ -196,12 +210,6 @@ class Workspace:
             with suppress(MatrixError):
                 write_html(merge([read_run(self.store().folder)]), self.out / PAGE)
 
-    def add_run(self, cell: Cell, earlier: Result, later: Result) -> Result:
-        """Count a run that was stored in another folder as one more of a cell of the table."""
-        outcome = Outcome(later.status, later.message, later.signature, log=later.read_log())
-        outcome = replace(outcome, attempts=later.attempts, tests=later.tests)
-        return self._recorder("", Options()).add_run(cell, earlier, outcome, self.hosts[0])
-
     def store(self, folder: str = "") -> Store:
         """Return the results folder, or a `folder` within it, locked for writing."""
         if folder not in self._stores:
@@ -210,7 +218,8 @@ class Workspace:
             self._stores[folder] = self._open_folders.enter_context(Store(self.out / folder))
         return self._stores[folder]
 
-    def _recorder(self, folder: str, options: Options) -> Recorder:
+    def recorder(self, folder: str, options: Options) -> Recorder:
+        """Return what stores outcomes in the results folder, or in a `folder` within it."""
         options = self._on_these_hosts(options)
         if (folder, options) not in self._recorders:
             recorder = Recorder(self.store(folder), self.settings, self.catalog, options)

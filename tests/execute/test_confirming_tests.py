@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 import torch_matrix
-from torch_matrix.executors import confirm, partial_runs
+from torch_matrix.search import confirm, partial_runs
 
 START = """
 import os, unittest
@@ -69,7 +69,7 @@ def test_a_failure_that_needs_the_other_tests_is_confirmed_by_whole_runs(run):
 
 
 def test_with_no_time_for_whole_runs_a_test_that_passes_alone_gets_no_cause(run, monkeypatch):
-    monkeypatch.setattr(confirm, "MOST_SECONDS", 12)
+    monkeypatch.setattr(confirm, "BUDGET", 12)
     slow = [f"def test_{n}(self): OLD and __import__('time').sleep(0.05)" for n in range(30)]
     results, runs = run(NEEDS_THE_OTHER, *slow)
     (finding,) = results.findings

@@ -8,8 +8,8 @@ import pytest
 LOCAL = "--backend", "local", "--gpu", "none"
 
 
-def bisect(project, case, good, bad):
-    arguments = "bisect", case, "--good", good, "--bad", bad, *LOCAL, "--json"
+def bisect(project, case, good, bad, *flags):
+    arguments = "bisect", case, "--good", good, "--bad", bad, *LOCAL, *flags, "--json"
     return json.loads(project.call(*arguments, status=0).stdout)
 
 
@@ -42,14 +42,14 @@ def test_a_break_is_found_from_what_a_run_stored(project, built):
     project.write("matrix.yaml", {"matrix": matrix, "cases": cases, "env": {"SOME": "thing"}})
     project.call("run", "--gpu", "none", status=0)
     table = project.report()
-    answer = bisect(project, "integer-division", "1.5.1", "1.6.0")
+    answer = bisect(project, "integer-division", "1.5.1", "1.6.0", "--reuse")
     assert (answer["good"], answer["bad"], answer["change"]) == ("1.5.1", "1.6.0", "break")
     assert (answer["ran"], answer["reused"]) == (0, 2)
     assert (answer["confirmed"], answer["repeats"]) == (True, 0)  # The run has repeated both.
 
     answer = bisect(project, "integer-division", "1.7.1", "1.6.0")
     assert (answer["good"], answer["bad"], answer["change"]) == ("1.7.0", "1.6.0", "fix")
-    assert (answer["ran"], answer["reused"]) == (2, 1)
+    assert (answer["ran"], answer["reused"]) == (3, 0)  # A local cell is not sealed.
     assert project.report() == table
     again = project.call(*shlex.split(answer["command"])[1:], status=0).stdout
     assert "2 run, 0 reused" in again

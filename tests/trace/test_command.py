@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.fixtures import CURRENT_TORCH
+from tests.support.upstream_races import HANG_TIMEOUT, OLD_TORCH_HANGS_AT_EXIT
 
 CASES = Path(__file__).parents[2] / "benchmarks/trace_cases"
 TRAINS = """
@@ -31,7 +32,11 @@ def trace(project, torch_python):
     """Traces a script in releases or entries, which are named `a` and `b`."""
 
     def call(script, *sides, flags=(), **keys):
-        project.write("train.py", script.read_text() if isinstance(script, Path) else script)
+        code = script.read_text() if isinstance(script, Path) else script
+        if "backward" in code:
+            code = code.replace("import torch\n", f"import torch; {OLD_TORCH_HANGS_AT_EXIT}\n", 1)
+        project.write("train.py", code)
+        keys.setdefault("timeout", HANG_TIMEOUT)
         entries = [s if isinstance(s, dict) else {"interpreter": torch_python(s)} for s in sides]
         named = [entry | {"name": name} for entry, name in zip(entries, "ab", strict=False)]
         project.matrix(*named, **{"cases": ["train.py"], "env": {"OMP_NUM_THREADS": "1"}} | keys)
@@ -254,6 +259,35 @@ def test_the_rank_that_makes_a_nan_is_named_and_not_the_one_that_receives_it(pro
     answer = trace(script, "1.7.1", cases=[{"name": "ddp", "run": run}])
     assert call_of(project, answer)[0] == "sqrt"
     assert (answer["call"]["process"], answer["call"]["step"]) == ("rank 1", 5)
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("trains", [True, False])
+def test_the_order_in_which_processes_print_is_not_taken_for_an_effect_of_watching(trace, trains):
+    script = f"""
+        import torch
+        import multiprocessing
+
+        def work(number):
+            loss = torch.full((1,), number, requires_grad={trains}).sum()
+            if {trains}:
+                loss.backward()
+            print("loss", loss.item(), flush=True)
+
+        is_watched = "built-in" not in repr(torch.add)
+        for number in (9.0, 1.0) if is_watched else (1.0, 9.0):
+            process = multiprocessing.Process(target=work, args=(number,))
+            process.start()
+            process.join()
+    """
+    assert trace(textwrap.dedent(script), "1.7.1")["verdict"] == "nothing"
+
+
+@pytest.mark.real
+def test_a_loss_that_watching_changes_is_noticed_though_it_is_not_printed(trace):
+    script = training("model(torch.ones(4)).sum() * (1 + ('built-in' in repr(torch.add)))")
+    answer = trace(script.replace('print("loss", loss.item())', ""), "1.7.1")
+    assert answer["verdict"] == "disturbed" and "changes the losses" in answer["sentences"][0]
 
 
 @pytest.mark.real

@@ -9,7 +9,7 @@ from base64 import b64encode
 import pytest
 
 from torch_matrix.agent.tracing.text import strides_for, with_keyword
-from torch_matrix.search.trace.baseline import end_alike
+from torch_matrix.search.trace.baseline import may_end_alike
 from torch_matrix.search.trace.compare import gap_between, gaps_beyond_rounding
 from torch_matrix.search.trace.messages import Place, RecordedCall, TracerMessage
 from torch_matrix.search.trace.reproducer import is_contiguous
@@ -130,4 +130,4 @@ def test_a_keyword_is_added_to_the_last_call():
 )
 def test_a_kernels_fault_is_one_ending_whichever_call_reports_it(watched, is_alike):
     plain = "CUDA error: CUBLAS_STATUS_INTERNAL_ERROR when calling `cublasSgemm`"
-    assert end_alike(*(Outcome("fail", error, error) for error in (plain, watched))) == is_alike
+    assert may_end_alike(*(Outcome("fail", error, error) for error in (plain, watched))) == is_alike

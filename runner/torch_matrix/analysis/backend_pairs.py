@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
-from torch_matrix.analysis.endings import end_alike, state_of
-from torch_matrix.analysis.findings import signature_of
+from torch_matrix.analysis.endings import end_alike, signature_of, state_of
 from torch_matrix.analysis.groups import grouped
 from torch_matrix.analysis.repeats import (
     MAX_CASES,

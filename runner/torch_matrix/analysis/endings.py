@@ -3,8 +3,8 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
-from torch_matrix.analysis.findings import signature_of
 from torch_matrix.analysis.suites import Suite
 from torch_matrix.model.result import MEASURED, Result, Status
 
@@ -12,6 +12,17 @@ RELATIVE_TOLERANCE = 1e-5
 ABSOLUTE_TOLERANCE = 1e-6
 #: The states of a test in one run, beside a failure, whose state is its status and signature.
 PASSED, NOT_RUN = "pass", ""
+
+
+class Ended(Protocol):
+    """A stored result, or an attempt."""
+
+    @property
+    def status(self) -> Status: ...
+    @property
+    def message(self) -> str: ...
+    @property
+    def signature(self) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -45,7 +56,12 @@ def end_alike(a: Result, b: Result, followed: Collection[str] = ()) -> bool:
     return ending_of(Suite(a), followed) == ending_of(Suite(b), followed)
 
 
-def error_of(cell: Result) -> str:
+def signature_of(cell: Ended) -> str:
+    """Return the text by which a failing cell is grouped."""
+    return cell.signature or cell.message.strip().partition("\n")[0] or cell.status
+
+
+def error_of(cell: Ended) -> str:
     """Return the signature of a failure. A full stop comes and goes with advice that follows it."""
     return signature_of(cell).rstrip(".")
 

@@ -7,6 +7,7 @@ from functools import cache, partial
 
 from torch_matrix.analysis.conditions import Conditions
 from torch_matrix.analysis.deciding import Published
+from torch_matrix.analysis.endings import signature_of
 from torch_matrix.analysis.groups import grouped
 from torch_matrix.analysis.repeats import (
     MAX_CASES,
@@ -178,11 +179,6 @@ class Finding:
     @property
     def advice(self) -> str:
         return f"Nearest pass: {self.change}." if self.nearest else ""
-
-
-def signature_of(cell: Result) -> str:
-    """Return the text by which a failing cell is grouped."""
-    return cell.signature or cell.message.strip().partition("\n")[0] or cell.status
 
 
 def find(run: Run, published: Published = lambda torch: ()) -> list[Finding]:

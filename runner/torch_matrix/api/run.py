@@ -15,9 +15,9 @@ from torch_matrix.api.arguments import (
 )
 from torch_matrix.api.results import Results
 from torch_matrix.plan.programs import check_programs
+from torch_matrix.search.confirm import confirm_findings
 from torch_matrix.search.timed_run import time_cells
-from torch_matrix.search.timer import Timer
-from torch_matrix.search.trials import Trials
+from torch_matrix.search.timer import check_can_time
 from torch_matrix.spec.flags import spec_for
 from torch_matrix.store.folder import PAGE
 from torch_matrix.trials.options import Options, Progress
@@ -61,9 +61,10 @@ def run(
     options = Options(jobs, repeat, rerun, fresh, share_gpu, reuse=reuse, artifacts=kept)
     flags = as_flags(command, with_, install, timeout, torch, cuda, python, backend, vary)
     with Workspace(spec_for(as_path(file), flags), as_path(out), progress) as workspace:
-        then = None
+        then = [partial(confirm_findings, workspace, options)]
         if time:
-            then = partial(time_cells, workspace, Timer(Trials(workspace, "time", options)))
+            check_can_time(workspace)
+            then.append(partial(time_cells, workspace, options))
         plan = workspace.plan(gpu, as_list(env), as_list(case), shard)
         check_programs(plan.cells)
         table, tally = workspace.run(plan, options, then)

@@ -124,6 +124,7 @@ def bisect(
     out: PathText | None = None,
     repeat: int | None = None,
     rerun: bool = False,
+    reuse: bool = False,
     isolation: Isolation = "auto",
     progress: Progress | None = None,
 ) -> bisect_result.BisectResult:
@@ -133,7 +134,7 @@ def bisect(
     keywords are the flags of `matrix bisect`.
     """
     name = os.fspath(case)
-    options = Options(repeat=repeat, rerun=rerun, fresh=is_fresh(isolation))
+    options = Options(repeat=repeat, rerun=rerun, reuse=reuse, fresh=is_fresh(isolation))
     flags = as_flags(command, with_, install, timeout)
     if bool(name) == bool(flags.command):
         raise InputError("a bisect takes one case", "Name it, or end the line with `-- COMMAND`.")

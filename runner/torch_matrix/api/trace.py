@@ -10,7 +10,7 @@ from torch_matrix.model.environment import Environment
 from torch_matrix.report.traces import FOLDER
 from torch_matrix.search.subjects import choose_cases, subjects_of
 from torch_matrix.search.trace.files import write_files
-from torch_matrix.search.trace.opening import RUNS, open_sides
+from torch_matrix.search.trace.opening import open_sides
 from torch_matrix.search.trace.result import TraceResult
 from torch_matrix.search.trace.trace import Trace
 from torch_matrix.search.twin import current_interpreter
@@ -46,9 +46,12 @@ def trace(
     versions = os.fspath(python) if torch else ""
     flags = as_flags(command, with_, install, timeout, torch, cuda, versions, backend, vary)
     spec = spec_for(as_path(file), flags, needs_environments=False)
-    if spec.file.slurm:
-        raise InputError("a trace cannot run through Slurm", "Run it on a node, without `slurm`.")
     with Workspace(spec, as_path(out), progress) as workspace:
+        if queue := workspace.executor.queue:
+            remedy = "Run it on a node, and leave the cluster out of the matrix file."
+            raise InputError(f"a trace cannot run {queue}", remedy)
+        if workspace.out.is_file():
+            raise InputError(f"{workspace.out} is a file", "Give --out a folder.")
         if torch and not environments:
             environments = tuple(env.name for env in workspace.expansion.environments)
         envs = _environments(workspace, environments, os.fspath(python), time)
@@ -60,7 +63,7 @@ def trace(
         with open_sides(workspace, envs, subjects) as sides:
             traced = Trace(sides, workspace.progress)
             traced.run(time)
-        stacks = {side.name: workspace.store(RUNS).stack(side.plain.stack) for side in sides}
+        stacks = {side.name: side.plain.stack for side in sides}
         name = re.sub(r"[^\w=,-]+", "-", sides[0].cell.label)[:100]
         folder = workspace.out / FOLDER / name
         if folder.is_relative_to(Path.cwd()):

@@ -61,6 +61,7 @@ def bisect(
         int | None, typer.Option(min=1, max=1000, help="Run the case this often on each one.")
     ] = None,
     rerun: shared.Rerun = False,
+    reuse: shared.Reuse = False,
     isolation: shared.Isolation = shared.Process.AUTO,
     as_json: shared.Json = False,
     verbose: shared.Verbose = False,
@@ -97,6 +98,7 @@ def bisect(
                 out=out,
                 repeat=repeat,
                 rerun=rerun,
+                reuse=reuse,
                 isolation=isolation.value,
                 progress=progress,
             )

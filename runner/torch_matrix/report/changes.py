@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
+from torch_matrix.analysis.endings import ending_of, signature_of
 from torch_matrix.analysis.error_text import signature
-from torch_matrix.analysis.findings import signature_of
-from torch_matrix.analysis.suites import Suite, is_judged_by_tests
+from torch_matrix.analysis.suites import Suite
 from torch_matrix.model.result import MEASURED, Result, Run
 from torch_matrix.report.scrub import are_one_signature
 from torch_matrix.report.suite_changes import (
@@ -134,7 +134,7 @@ def _kind(old: Result, new: Result, tests: list[SuiteChange]) -> Kind | None:
     if "fails_differently" in kinds:
         return "fails_differently"
     # A suite's own signature is that of its first failure, and changes when that one is fixed.
-    if is_judged_by_tests(old) and is_judged_by_tests(new):
+    if not any(ending_of(Suite(cell)).error for cell in (old, new)):
         return None
     # The two runs may be of releases whose signatures leave out different numbers.
     before, now = (signature(signature_of(cell)) for cell in (old, new))

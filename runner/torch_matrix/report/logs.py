@@ -3,7 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
-from torch_matrix.analysis.findings import signature_of
+from torch_matrix.analysis.endings import signature_of
 from torch_matrix.model.result import Result
 
 TAIL_LINES = 40

@@ -1,1 +1,1 @@
-"""The steps of a run between its plan and its table: reuse, record, confirm and count."""
+"""The steps of a run between its plan and its table: reuse, record and count."""

@@ -1,6 +1,7 @@
 """A run, step by step: what is known already, what must be measured, and what can be predicted."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from torch_matrix.errors import HostError
@@ -13,6 +14,7 @@ from torch_matrix.runs.before_building import notes_on_builds
 from torch_matrix.runs.recorder import Recorder
 from torch_matrix.runs.tally import Tally
 from torch_matrix.runs.updates import update_environments
+from torch_matrix.settings import Settings
 from torch_matrix.trials.attempt import Outcome
 from torch_matrix.trials.options import Progress
 
@@ -31,12 +33,10 @@ def run_cells(
     tally = Tally()
     waiting = []
     for cell in cells:
-        if cell.env.missing:
-            tally.results[cell] = recorder.record(cell, Outcome("unavailable", cell.env.missing))
+        if outcome := outcome_without_running(cell, hosts):
+            tally.results[cell] = recorder.record(cell, outcome)
         elif not cell.column.present:
             continue
-        elif reason := skip_reason(cell, hosts):
-            tally.results[cell] = recorder.record(cell, Outcome("skipped", reason))
         elif stored := stored_result(cell, hosts, recorder):
             tally.results[cell] = stored
             if stored.status in MEASURED:
@@ -50,18 +50,38 @@ def run_cells(
 
     progress.begin(len(waiting))
     if waiting:
-        envs = list(dict.fromkeys(cell.env for cell in waiting))
-        for note in notes_on_builds(envs, hosts, recorder.settings):
-            progress.note(note)
         key = partial(recorder.key, host=hosts[0])
-        executor.run(
-            Order(waiting, hosts, recorder.options, progress, record, recorder.store.folder, key)
+        order = Order(
+            waiting, hosts, recorder.options, progress, record, recorder.store.folder, key
         )
+        attempt_cells(order, recorder.settings, executor)
     tally.ran = sum(tally.results[cell].status in MEASURED for cell in waiting)
     for cell in cells:
         if cell not in tally.results:
             tally.results[cell] = recorder.predict(cell)
     return tally
+
+
+def attempt_cells(order: Order, settings: Settings, executor: Executor) -> None:
+    """Give each cell of an order a new outcome, whatever is stored."""
+    waiting = []
+    for cell in order.cells:
+        if outcome := outcome_without_running(cell, order.hosts):
+            order.record(cell, outcome, None)
+        else:
+            waiting.append(cell)
+    if waiting:
+        envs = list(dict.fromkeys(cell.env for cell in waiting))
+        for note in notes_on_builds(envs, order.hosts, settings):
+            order.progress.note(note)
+        executor.run(replace(order, cells=waiting))
+
+
+def outcome_without_running(cell: Cell, hosts: Sequence[Host]) -> Outcome | None:
+    if cell.env.missing:
+        return Outcome("unavailable", cell.env.missing)
+    reason = cell.column.present and skip_reason(cell, hosts)
+    return Outcome("skipped", reason) if reason else None
 
 
 def skip_reason(cell: Cell, hosts: Sequence[Host]) -> str:

@@ -133,10 +133,10 @@ class Recorder:
             result = replace(result, artifacts=kept, dropped_files=dropped)
         return self.store.add(result, cell.redactor(outcome.log), outcome.stack)
 
-    def add_run(self, cell: Cell, earlier: Result, outcome: Outcome, host: Host | None) -> Result:
+    def add_run(self, cell: Cell, earlier: Result, outcome: Outcome) -> Result:
         """Store one more run of a cell. A run that says nothing about the case is dropped."""
         outcome.discard_artifacts()
-        if host is None or outcome.status not in MEASURED:
+        if outcome.status not in MEASURED:
             return earlier
         attempts, stack, log = earlier.attempts + outcome.attempts, earlier.stack, ""
         artifacts, series = earlier.artifacts, (earlier.series + outcome.series)[:MAX_RUNS]

@@ -1,6 +1,5 @@
 """Runs things again, so that chance can be told from a cause. Every repeat is made here."""
 
-import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Generic, Protocol, TypeVar
@@ -83,10 +82,8 @@ class Sampler(Generic[Key, Sample]):
                 return
 
     def _charge(self, times: Mapping[Key, int]) -> list[Sample]:
-        began = time.monotonic()
         runs = self.add(times)
-        # The wait for a GPU, or in a cluster's queue, is the user's time too.
-        self.seconds_left -= max(time.monotonic() - began, sum(run.seconds for run in runs))
+        self.seconds_left -= sum(run.seconds for run in runs)
         return runs
 
     def _keep(self, keys: list[Key], run: Callable[[list[Key]], Sequence[Sample]]) -> list[Sample]:

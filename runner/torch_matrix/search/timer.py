@@ -100,8 +100,8 @@ class Timer:
 
 
 def check_can_time(workspace: Workspace) -> None:
-    if workspace.spec.file.slurm:
+    if queue := workspace.executor.queue:
         raise InputError(
-            "time cannot be measured through Slurm, whose jobs land on different nodes",
-            "Leave `slurm` out of the matrix file, and run matrix inside one allocation.",
+            f"time cannot be measured {queue}, whose jobs land on different nodes",
+            "Leave the cluster out of the matrix file, and run matrix inside one allocation.",
         )

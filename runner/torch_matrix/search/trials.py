@@ -5,9 +5,11 @@ from dataclasses import replace
 
 from torch_matrix.analysis.differences import Side
 from torch_matrix.backends.process import merged
+from torch_matrix.executors.hosts import Host
 from torch_matrix.model.cell import Cell
 from torch_matrix.model.environment import Environment
 from torch_matrix.model.result import Result
+from torch_matrix.runs.cells import stored_result
 from torch_matrix.search.sampler import Sampler
 from torch_matrix.trials.options import Options
 from torch_matrix.workspace import Workspace
@@ -19,11 +21,18 @@ _ONCE = Options(jobs=1, repeat=1, rerun=True)
 class Trials:
     """Runs cells, stores them under `folder` within the results, and counts them."""
 
-    def __init__(self, workspace: Workspace, folder: str, options: Options = _ONCE) -> None:
-        """`options` are those of a cell's first run."""
+    def __init__(
+        self,
+        workspace: Workspace,
+        folder: str,
+        options: Options = _ONCE,
+        hosts: Sequence[Host] = (),
+    ) -> None:
+        """`options` are those of a cell's first run. Without `hosts`, any of the workspace's do."""
         self.workspace, self._folder, self.options = workspace, folder, options
-        #: Where first runs are stored.
-        self.first_folder = folder
+        self._hosts = hosts
+        #: A first run may be taken from the table of `matrix run`, which is never changed.
+        self.reuses_table = False
         #: How many first runs were made and reused, and how many further runs were made.
         self.ran = self.reused = self.repeats = 0
 
@@ -33,10 +42,12 @@ class Trials:
 
     def first(self, cells: Sequence[Cell]) -> list[Result]:
         """Run cells as `matrix run` does. A forked cell also tells which libraries it loaded."""
-        tally = self.workspace.run_cells(cells, self.options, self.first_folder)
+        known = {cell: result for cell in cells if (result := self._in_table(cell))}
+        others = [cell for cell in cells if cell not in known]
+        tally = self.workspace.run_cells(others, self.options, self._folder, self._hosts)
         self.ran += tally.ran
-        self.reused += tally.reused
-        return [tally.results[cell] for cell in cells]
+        self.reused += tally.reused + len(known)
+        return [known.get(cell) or tally.results[cell] for cell in cells]
 
     def again(self, cells: Sequence[Cell], fresh: bool = True) -> list[Result]:
         """Run cells one at a time, and reuse nothing.
@@ -45,9 +56,14 @@ class Trials:
         """
         copies = [replace(cell) for cell in cells]  # One cell may be listed many times.
         options = replace(_ONCE, fresh=self.options.fresh, fresh_cells=fresh)
-        tally = self.workspace.run_cells(copies, options, self._folder)
+        tally = self.workspace.run_cells(copies, options, self._folder, self._hosts)
         self.repeats += tally.ran
         return [tally.results[cell] for cell in copies]
+
+    def _in_table(self, cell: Cell) -> Result | None:
+        if not self.reuses_table or cell.env.missing:
+            return None
+        return stored_result(cell, self.workspace.hosts, self.workspace.recorder("", self.options))
 
     def side(self, env: Environment, result: Result) -> Side:
         """Return an environment as it really was in one of its runs."""

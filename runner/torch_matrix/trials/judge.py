@@ -28,7 +28,7 @@ from torch_matrix.model.result import (
 from torch_matrix.project import left_out
 from torch_matrix.trials.attempt import Attempt
 from torch_matrix.trials.causes import cause_of_failure, signal_name
-from torch_matrix.trials.losses import bad_loss
+from torch_matrix.trials.losses import bad_loss, losses_by_process
 
 _NO_SPACE = re.compile(r"No space left on device|Disk quota exceeded|file write failed")
 #: A small /dev/shm is the environment's own fault, and a finding.
@@ -81,7 +81,7 @@ def judge(evidence: Evidence) -> Attempt:
         artifacts=done.kept,
         dropped_files=_first_names(done.dropped),
         series=(series,) if series else (),
-        backward_losses={training.rank: training.first for training in done.seen.trainings},
+        backward_losses=losses_by_process(done),
         peak_memory=done.peak_memory,
         peak_gpu_memory=done.seen.peak_gpu_memory,
         forked=done.forked,

@@ -34,6 +34,18 @@ def bad_loss(done: Done) -> LossFault | None:
     return None
 
 
+def losses_by_process(done: Done) -> dict[str, list[float]]:
+    """Return each process's first losses, under a name that does not depend on which ran first.
+
+    That is its rank. Those that share one, as under `mp.spawn`, are numbered by their losses.
+    """
+    losses: dict[str, list[float]] = {}
+    for training in sorted(done.seen.trainings, key=lambda one: (one.rank, repr(one.first))):
+        name = f"{training.rank}#{len(losses)}" if training.rank in losses else training.rank
+        losses[name] = training.first
+    return losses
+
+
 def _had_no_backward_pass(loss: BadLoss, done: Done) -> bool:
     trainings = done.seen.trainings
     if not trainings or loss.is_validation:

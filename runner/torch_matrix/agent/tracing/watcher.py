@@ -161,6 +161,7 @@ class Watcher:
             return
         if torch.utils.data.get_worker_info() is not None:
             return
+        self.tell_once("readers", str(os.getpid()))
         try:
             values = tensors.real(tensor)
             number = (values if values.numel() == 1 else values.abs().mean()).item()

@@ -17,8 +17,6 @@ class Candidates(ABC):
     noun = "release"
     #: The package whose releases they are.
     package = ""
-    #: Where their first runs are stored, within `--out`.
-    folder = "bisect"
     #: Whether packages that nobody named may differ between two of them.
     moves_packages = False
 

@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from statistics import median
 
-from torch_matrix.analysis.endings import error_of, numbers_apart
-from torch_matrix.analysis.findings import signature_of
+from torch_matrix.analysis.endings import error_of, numbers_apart, signature_of
 from torch_matrix.analysis.repeats import MAX_RUNS, MIN_RUNS, attempts_of
 from torch_matrix.errors import MatrixError
 from torch_matrix.model.cell import Cell

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from torch_matrix.analysis.wording import some
 from torch_matrix.errors import InputError
 from torch_matrix.model.case import Case
-from torch_matrix.model.result import Result, Status
+from torch_matrix.model.result import Result, Status, status_of
 from torch_matrix.search.bisect.releases import checked
 from torch_matrix.spec.case_file import NumberPattern
 from torch_matrix.util.files import digest
@@ -63,8 +63,10 @@ class FollowedValue:
             return replace(result, status="skipped", message=f"{self.name} was not printed")
         moved = [abs(number - self.good) >= abs(self.bad - self.good) / 2 for number in numbers]
         attempts: tuple[Status, ...] = tuple("wrong" if has else "pass" for has in moved)
-        result = replace(result, message=f"{self.name} is {numbers[0]:.7g}", attempts=attempts)
-        if not any(moved):
-            return result
-        status: Status = "wrong" if all(moved) else "flaky"
-        return replace(result, status=status, signature=f"{self.name} has another value")
+        return replace(
+            result,
+            status=status_of(attempts),
+            attempts=attempts,
+            message=f"{self.name} is {numbers[0]:.7g}",
+            signature=f"{self.name} has another value" if any(moved) else "",
+        )

@@ -70,7 +70,7 @@ def run_bisect(trials: Trials, question: BisectFlags) -> Bisection:
         raise InputError(f"{question.case!r} matches {len(names)} cases", remedy)
     case = with_pattern(chosen[0][0], question.value)
     with _candidates(workspace, question, case) as candidates:
-        trials.first_folder = candidates.folder
+        trials.reuses_table = question.moves_torch
         cases = [(case, params) for _, params in chosen]
         subjects = subjects_of(workspace, cases, {candidates.backend}, question.gpu)
         found = _search(trials, question, candidates, subjects)
@@ -105,7 +105,7 @@ def _candidates(workspace: Workspace, question: BisectFlags, case: Case) -> Iter
         repository = Repository(workspace.spec.folder)
         repository.check_is_clean()
         # The nodes of a cluster see the results folder, and not this machine's /tmp.
-        shared = workspace.store("bisect").folder if workspace.spec.file.slurm else None
+        shared = workspace.store("bisect").folder if workspace.executor.queue else None
         checkouts = TempFolder(shared)
         try:
             yield Commits(repository, good, bad, base, case, checkouts.path)

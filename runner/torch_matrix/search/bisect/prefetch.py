@@ -51,7 +51,7 @@ class Prefetch:
             self._builds[name], wanted.shown = wanted, self._workspace.progress
             wanted.thread.join()
         # On a cluster, the machine that submits the jobs is not ours to keep busy.
-        for other in () if self._workspace.spec.file.slurm else upcoming:
+        for other in () if self._workspace.executor.queue else upcoming:
             self._builds[other] = _Build(self._workspace, self._candidates, other)
 
     def stop(self) -> None:

@@ -27,10 +27,9 @@ class Where:
 
 
 class Releases(Candidates):
-    """Each release gets the environment that `matrix run` gives it, so that results are shared."""
+    """Each release gets the environment that `matrix run` gives it, whose results may be reused."""
 
     package = "torch"
-    folder = ""
 
     def __init__(self, workspace: Workspace, good: str, bad: str, where: Where) -> None:
         if where.torch:

@@ -54,7 +54,7 @@ def time_sides(
             if differ(*pair) or not _stands_out(pair):
                 continue
             cost = (LOOKS[0] + 1) * sum(side.results[0].seconds for side in pair)
-            if cost > left or trials.workspace.spec.file.slurm:
+            if cost > left or trials.workspace.executor.queue:
                 times.left_out.append(subject)
                 continue
             left -= cost

@@ -1,9 +1,10 @@
 """Makes sure that a watched run ends as the plain one does."""
 
 import re
+from functools import partial
 
 from torch_matrix.agent.series import Series
-from torch_matrix.model.result import Result
+from torch_matrix.analysis.endings import error_of
 from torch_matrix.search.trace.side import TracedSide
 from torch_matrix.search.trace.watched import Points, Watched, largest_gap
 from torch_matrix.trials.attempt import Outcome
@@ -11,7 +12,7 @@ from torch_matrix.util.text import one_line
 
 #: Seeds tried for a script that sets none, until one ends as the plain run did.
 MOST_SEEDS = 5
-#: Printed losses further apart than this are another outcome.
+#: Losses further apart than this are another outcome.
 _NOTICEABLE = 2e-3
 _GPU_ERROR = re.compile(r"(?i)\b(cuda|cudnn|cufft|cusolver|nccl) error|to find an engine")
 #: GPU errors that watching itself could cause.
@@ -27,29 +28,35 @@ def watch_faithfully(
 ) -> Watched:
     """Return a watched run that stands for the plain one, or raise DisturbedError."""
     watched = side.watch(mode)
-    if end_alike(side.plain, watched.outcome) and _gap(side.plain, watched.outcome) < _NOTICEABLE:
+    # The lines of several processes are printed in any order, and even into each other.
+    gap = partial(_gap, may_read_output=len(watched.topics["readers"]) <= 1)
+    if (
+        may_end_alike(side.plain, watched.outcome)
+        and gap(side.plain, watched.outcome) < _NOTICEABLE
+    ):
         return watched
     unwatched = side.watch("seed").outcome
-    if not end_alike(unwatched, watched.outcome) or _gap(unwatched, watched.outcome) > _NOTICEABLE:
+    if (
+        not may_end_alike(unwatched, watched.outcome)
+        or gap(unwatched, watched.outcome) > _NOTICEABLE
+    ):
         again = side.watch("seed").outcome
-        if not end_alike(unwatched, again):
+        if not may_end_alike(unwatched, again):
             raise DisturbedError(
                 f"The script does not end the same way each time in {side.name}, even with a "
                 "seed, so no call can be blamed."
             )
-        if not end_alike(unwatched, watched.outcome):
+        if not may_end_alike(unwatched, watched.outcome):
             raise DisturbedError(
                 f"Watching changes the outcome in {side.name}: {_ending(unwatched)} as it is, and "
                 f"{_ending(watched.outcome)} when watched."
             )
-        if _gap(unwatched, again) * 100 < _gap(unwatched, watched.outcome):
-            raise DisturbedError(
-                f"Watching changes the losses that the script prints in {side.name}."
-            )
+        if gap(unwatched, again) * 100 < gap(unwatched, watched.outcome):
+            raise DisturbedError(f"Watching changes the losses of the script in {side.name}.")
         notes.append(f"The losses in {side.name} vary from run to run, even with a seed.")
-    elif end_alike(side.plain, watched.outcome):
+    elif may_end_alike(side.plain, watched.outcome):
         notes.append(f"The script sets no seed, so it was given the seed {side.seed}.")
-    if end_alike(side.plain, watched.outcome):
+    if may_end_alike(side.plain, watched.outcome):
         return watched
     if may_reseed and side.seed + 1 < MOST_SEEDS:
         side.seed += 1
@@ -60,9 +67,9 @@ def watch_faithfully(
     )
 
 
-def end_alike(a: Result | Outcome, b: Result | Outcome) -> bool:
+def may_end_alike(a: Outcome, b: Outcome) -> bool:
     """Return whether two runs pass, or fail for what may be one cause."""
-    if (a.status, a.signature) == (b.status, b.signature):
+    if a.status == b.status and (a.status == "pass" or error_of(a) == error_of(b)):
         return True
     # A kernel's fault is reported by whichever call next meets the GPU, in that call's words.
     return all(
@@ -70,12 +77,19 @@ def end_alike(a: Result | Outcome, b: Result | Outcome) -> bool:
     )
 
 
-def _ending(run: Result | Outcome) -> str:
+def _ending(run: Outcome) -> str:
     return f"{run.status} ({one_line(run.message, 200)})" if run.message else run.status
 
 
-def _gap(a: Result | Outcome, b: Result | Outcome) -> float:
-    if not a.series or not b.series:
+def _gap(a: Outcome, b: Outcome, may_read_output: bool) -> float:
+    """Compare what two runs backpropagated, rank by rank, and only without that what they print."""
+    if a.backward_losses or b.backward_losses:
+        ours, theirs = (
+            {rank: list(enumerate(losses)) for rank, losses in run.backward_losses.items()}
+            for run in (a, b)
+        )
+        return largest_gap(ours, theirs)
+    if not may_read_output or not a.series or not b.series:
         return 0.0
     return largest_gap(_as_points(a.series[0]), _as_points(b.series[0]))
 

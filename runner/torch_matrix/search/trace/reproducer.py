@@ -21,6 +21,7 @@ MOST_LINES = 30
 #: Numbers in the data file, and in a result that the script checks.
 MOST_NUMBERS = 2_000_000
 #: These can hang if Python exits before the thread that the first backward pass starts has run.
+#: https://github.com/pytorch/pytorch/issues/38231 describes how that thread stalls.
 _HANG_AT_EXIT = ("1.5", "1.6", "1.7", "1.8")
 
 
@@ -54,7 +55,7 @@ def make_reproducer(
     fails, passes = sides[-1], sides[0] if len(sides) > 1 else None
     if symptom.kind == "crash" and passes is symptom.side:
         passes, fails = fails, symptom.side  # Nothing can exit with 0 from a crash.
-    may_hang = any(minor(side.plain.torch) in _HANG_AT_EXIT for side in sides)
+    may_hang = any(minor(side.plain.stack.get("torch", "")) in _HANG_AT_EXIT for side in sides)
     made = _ScriptWriter(symptom, passes, limit, may_hang).write()
     if (lines := made.script.count("\n")) > MOST_LINES:
         raise NoReproducerError(f"the call takes {lines} lines to set up")

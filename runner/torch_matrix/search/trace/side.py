@@ -10,9 +10,10 @@ from torch_matrix.errors import MatrixError
 from torch_matrix.executors.agent_client import Agent, AgentLostError
 from torch_matrix.executors.cell_runner import CellRunner
 from torch_matrix.model.cell import Cell, Tracing
-from torch_matrix.model.result import MEASURED, Result
+from torch_matrix.model.result import MEASURED
 from torch_matrix.search.trace.messages import RecordedCall, TracerMessage
 from torch_matrix.search.trace.watched import Watched
+from torch_matrix.trials.attempt import Outcome
 from torch_matrix.trials.causes import signal_name
 from torch_matrix.util.text import one_line
 
@@ -32,7 +33,7 @@ class TracedSide:
     `plain` is the cell's unwatched run, and `name` is what the answer calls this side.
     """
 
-    def __init__(self, name: str, cell: Cell, plain: Result, runner: CellRunner) -> None:
+    def __init__(self, name: str, cell: Cell, plain: Outcome, runner: CellRunner) -> None:
         self.name, self.cell, self.plain = name, cell, plain
         self.hide = cell.redactor
         #: The seed of a script that sets none.

@@ -31,7 +31,8 @@ class Watched:
     step_seconds: list[float] = field(default_factory=list)
     #: The first step in which `the loss`, `the weights` or `a value that is read` is not finite.
     bad_steps: dict[str, int] = field(default_factory=dict)
-    #: By `hidden` (compiled code), `skipped` (calls with no source) and `order` (of the data).
+    #: By `hidden` (compiled code), `skipped` (calls with no source), `order` (of the data) and
+    #: `readers` (the ids of the processes that take numbers out of tensors).
     topics: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     #: It was ended once it had told what was wanted.
     was_stopped: bool = False

@@ -3,64 +3,47 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from torch_matrix.analysis.chance import repeats_needed
 from torch_matrix.analysis.repeats import MAX_RUNS
-from torch_matrix.executors.hosts import Host
-from torch_matrix.executors.scheduler import Scheduler
-from torch_matrix.executors.sessions import Sessions
 from torch_matrix.model.cell import Cell
 from torch_matrix.model.result import FAILING, Result
-from torch_matrix.runs.partial_runs import PartialRuns, partial_runs
-from torch_matrix.runs.recorder import Recorder
 from torch_matrix.runs.tally import Tally
+from torch_matrix.search.partial_runs import PartialRuns, partial_runs
+from torch_matrix.search.sampler import BUDGET, Sampler
 from torch_matrix.trials.attempt import Outcome
-from torch_matrix.trials.options import Progress
+from torch_matrix.trials.options import Options
+from torch_matrix.workspace import Workspace
 
-if TYPE_CHECKING:
-    from torch_matrix.analysis.chance import Repeat
-
-#: The time that a run may spend on repeats. Findings that get none say that their cells ran once.
-MOST_SECONDS = 120.0
 #: Repeats of one cell that a steady finding takes, and what a new process costs beyond a fork.
 _RUNS_NEEDED = 4
 _START_SECONDS = 0.2
 #: Ends a run of a suite's failing tests, since what they take by themselves is not known before.
-_MOST_PARTIAL_SECONDS = MOST_SECONDS / 2 / _RUNS_NEEDED
+_MOST_PARTIAL_SECONDS = BUDGET / 2 / _RUNS_NEEDED
 #: Of a case, so many tests that take longer are left out before its tests get no more runs.
 _MOST_SLOW_TESTS = 2
 
 
-def confirm(
-    tally: Tally, hosts: Sequence[Host], cache: Recorder, progress: Progress, sessions: Sessions
-) -> None:
-    """Run deciding cells again until chance is ruled out or shown, and update their results."""
-    if not any(result.status in FAILING or result.series for result in tally.results.values()):
-        return
-    from torch_matrix.analysis.chance import repeats_needed
+def confirm_findings(workspace: Workspace, options: Options, tally: Tally) -> None:
+    """Run deciding cells again until chance is ruled out or shown, and update their results.
 
-    # New processes, since forks share a hash seed and an address layout.
-    options = replace(cache.options, repeat=1, fresh_cells=True)
-    repeats = _Repeats(tally, cache)
-    while repeats.seconds_left > 0:
-        run = cache.store.run()
-        chosen = repeats.choose(repeats_needed(run), run.cells)
-        if not chosen:
-            return
-        progress.note("Repeating the cells that decide each finding, to rule out chance.")
-        # Suites that run side by side would run each failure twice, and keep only the second.
-        jobs = options.jobs or (None if any(cell.column.is_gpu for cell in chosen) else 1)
-        in_turn = replace(options, jobs=jobs)
-        Scheduler(hosts, in_turn, progress, repeats.record, sessions).run(chosen)
+    Findings that there is no time for say that their cells ran once.
+    """
+    if options.repeat is not None or workspace.executor.queue:
+        return
+    if any(result.status in FAILING or result.series for result in tally.results.values()):
+        repeats = _Repeats(workspace, options, tally)
+        repeats.sampler.repeat(repeats.choose)
 
 
 class _Repeats:
-    """Chooses the repeats that there is time for, and stores their outcomes."""
+    """Chooses the repeats that there is time for, and adds their outcomes to the table."""
 
-    def __init__(self, tally: Tally, cache: Recorder) -> None:
-        self._results, self._cache = tally.results, cache
+    def __init__(self, workspace: Workspace, options: Options, tally: Tally) -> None:
+        self._workspace, self._options, self._results = workspace, options, tally.results
+        self._recorder = workspace.recorder("", options)
         self._cells = {result.place: cell for cell, result in tally.results.items()}
-        self.seconds_left = MOST_SECONDS
+        self.sampler = Sampler(self._run, seconds=BUDGET)
         #: The cells that were given their repeats, and whether those are of some tests only.
         self._admitted: set[tuple[Cell, bool]] = set()
         #: By case, the tests in which the time of a partial run ran out.
@@ -71,12 +54,12 @@ class _Repeats:
         #: For each cell that runs some tests only, the cell that it is a part of.
         self._whole_of: dict[Cell, Cell] = {}
 
-    def choose(self, wanted: Sequence["Repeat"], table: Sequence[Result]) -> list[Cell]:
-        room, chosen = self.seconds_left, []
-        for result, tests in wanted:
+    def choose(self) -> dict[Cell, int]:
+        run, room, chosen = self._recorder.store.run(), self.sampler.seconds_left, []
+        for result, tests in repeats_needed(run):
             if not (cell := self._cells.get(result.place)):
                 continue
-            part = self._partial_runs(cell, tests - self._slow_tests[cell.case.name], table)
+            part = self._partial_runs(cell, tests - self._slow_tests[cell.case.name], run.cells)
             # Only the first run of some tests shows what they cost.
             is_first_try = part is not None and not part.runs
             cost = part.seconds if part and is_first_try else _cost((part or result).seconds)
@@ -91,7 +74,7 @@ class _Repeats:
                 self._whole_of[chosen[-1]] = cell
             else:
                 chosen.append(cell)
-        return chosen
+        return dict.fromkeys(chosen, 1)
 
     def _partial_runs(
         self, cell: Cell, tests: frozenset[str], table: Sequence[Result]
@@ -103,17 +86,24 @@ class _Repeats:
             self._partial[cell] = part
         return self._partial[cell] if part else None
 
-    def record(self, cell: Cell, outcome: Outcome, host: Host | None) -> None:
-        self.seconds_left -= outcome.seconds
+    def _run(self, cells: list[Cell]) -> list[Outcome]:
+        progress = self._workspace.progress
+        progress.note("Repeating the cells that decide each finding, to rule out chance.")
+        # Suites that run side by side would run each failure twice.
+        jobs = self._options.jobs or (None if any(cell.column.is_gpu for cell in cells) else 1)
+        options = replace(self._options, jobs=jobs, repeat=1, fresh_cells=True)
+        return self._workspace.attempt(cells, options, self._record)
+
+    def _record(self, cell: Cell, outcome: Outcome) -> None:
         if cell in self._whole_of:
-            self._record_part(self._whole_of.pop(cell), outcome, host)
+            self._record_part(self._whole_of.pop(cell), outcome)
             return
         earlier = self._results[cell]
-        self._results[cell] = self._cache.add_run(cell, earlier, outcome, host)
+        self._results[cell] = self._recorder.add_run(cell, earlier, outcome)
         if self._results[cell] is earlier:  # It could not be run again.
             del self._cells[earlier.place]
 
-    def _record_part(self, cell: Cell, outcome: Outcome, host: Host | None) -> None:
+    def _record_part(self, cell: Cell, outcome: Outcome) -> None:
         part, earlier = self._partial[cell], self._results[cell]
         slow = {test["id"] for test in outcome.tests if test["status"] == "timeout"} & part.tests
         known_slow = self._slow_tests[cell.case.name]
@@ -124,7 +114,7 @@ class _Repeats:
         if is_usable and not part.runs and not part.ends_as(outcome, earlier):
             # The tests may depend on the others, which only whole runs can tell from chance.
             # With no time for those, this run counts, so that no cause is named against it.
-            has_time = _cost(earlier.seconds) <= self.seconds_left / 2
+            has_time = _cost(earlier.seconds) <= self.sampler.seconds_left / 2
             is_usable = not has_time and part.has_no_new_error(outcome)
         if not is_usable:
             self._only_whole.add(cell)
@@ -132,9 +122,9 @@ class _Repeats:
         part.runs, part.seconds = part.runs + 1, outcome.seconds
         if earlier.status in (outcome.status, "flaky") or part.leaves_out_a_failure(earlier):
             tests = part.added(outcome, earlier)
-            self._results[cell] = self._cache.add_tests(cell, replace(earlier, tests=tests))
+            self._results[cell] = self._recorder.add_tests(cell, replace(earlier, tests=tests))
         else:  # The whole cell is flaky.
-            self._results[cell] = self._cache.add_run(cell, earlier, outcome, host)
+            self._results[cell] = self._recorder.add_run(cell, earlier, outcome)
 
 
 def _cost(seconds: float) -> float:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from torch_matrix.analysis.endings import end_alike
 from torch_matrix.analysis.suites import Suite
 from torch_matrix.model.cell import Cell
 from torch_matrix.model.result import MEASURED, Result, failed_tests
@@ -39,8 +40,10 @@ class PartialRuns:
     def ends_as(self, outcome: Outcome, result: Result) -> bool:
         """Return whether these tests end in a run as they did within the whole suite."""
         steady = self.tests - {test["id"] for test in result.tests if test["status"] == "flaky"}
-        changed = errors_of(outcome.tests) ^ errors_of(result.tests)
-        return not any(name in steady for name, _ in changed)
+        alone = replace(
+            result, status=outcome.status, tests=outcome.tests, attempts=outcome.attempts
+        )
+        return not steady or end_alike(alone, result, steady)
 
     def has_no_new_error(self, outcome: Outcome) -> bool:
         return errors_of(outcome.tests) <= self.known_errors

@@ -190,6 +190,7 @@ class Workspace:
         outcomes = {}
 
         def record(cell: Cell, outcome: Outcome, host: Host | None) -> None:
+            outcome.discard_artifacts()
             outcomes[cell] = outcome
             on_outcome(cell, outcome)
 

@@ -7,11 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.fixtures import CURRENT_TORCH
+from tests.support.upstream_races import OLD_TORCH_HANGS_AT_EXIT
 from torch_matrix.agent.probes.loss_history import SCALER_PATIENCE, LossHistory
 
 RUN = ("run", "--gpu", "none", "--repeat", 1)
-TRAIN = """\
-import os, sys, time, torch
+TRAIN = f"""\
+import os, sys, time, torch; {OLD_TORCH_HANGS_AT_EXIT}
 def train(bad=(), steps=8, guard=False, scaler=None):
     weight = torch.ones(2, requires_grad=True)
     optimizer = torch.optim.SGD([weight], 0.01)

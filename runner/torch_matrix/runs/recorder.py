@@ -107,7 +107,9 @@ class Recorder:
 
     def reuse(self, cell: Cell, host: Host) -> Result | None:
         """Return the cell's stored result, if it may stand."""
-        result = None if self.options.rerun else self.store.find(self.key(cell, host))
+        if self.options.rerun or self.options.reuses_nothing:
+            return None
+        result = self.store.find(self.key(cell, host))
         if result is None or not may_stand(result, cell, self.options, self.store.resumed_since):
             return None
         if not all((self.store.folder / path).exists() for path in result.artifacts[:1]):

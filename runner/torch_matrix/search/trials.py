@@ -10,12 +10,13 @@ from torch_matrix.model.cell import Cell
 from torch_matrix.model.environment import Environment
 from torch_matrix.model.result import Result
 from torch_matrix.runs.cells import stored_result
+from torch_matrix.runs.updates import update_environments
 from torch_matrix.search.sampler import Sampler
 from torch_matrix.trials.options import Options
 from torch_matrix.workspace import Workspace
 
 CellSampler = Sampler[Cell, Result]
-_ONCE = Options(jobs=1, repeat=1, rerun=True)
+_ONCE = Options(jobs=1, repeat=1, reuses_nothing=True)
 
 
 class Trials:
@@ -63,6 +64,8 @@ class Trials:
     def _in_table(self, cell: Cell) -> Result | None:
         if not self.reuses_table or cell.env.missing:
             return None
+        for note in update_environments([cell.env], self.workspace.hosts, self.options.rerun):
+            self.workspace.progress.note(note)
         return stored_result(cell, self.workspace.hosts, self.workspace.recorder("", self.options))
 
     def side(self, env: Environment, result: Result) -> Side:

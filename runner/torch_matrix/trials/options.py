@@ -22,6 +22,8 @@ class Options:
     share_gpu: int = 1
     #: A new process for every cell, from agents that could also fork.
     fresh_cells: bool = False
+    #: No stored result is taken. Unlike `rerun`, this leaves the environments as they are.
+    reuses_nothing: bool = False
     #: Take stored passes of cells that are not sealed, too.
     reuse: bool = False
     #: The run has a GPU, beside which the CPU is only a control.

@@ -7,6 +7,7 @@ from torch_matrix.errors import MatrixError
 from torch_matrix.model.cell import Cell
 from torch_matrix.model.environment import Environment
 from torch_matrix.model.result import FAILING, MEASURED
+from torch_matrix.runs.updates import update_environments
 from torch_matrix.search.subjects import Subject
 from torch_matrix.search.trace.side import TracedSide
 from torch_matrix.trials.attempt import Outcome
@@ -21,6 +22,8 @@ def open_sides(
     workspace: Workspace, envs: list[Environment], subjects: list[Subject]
 ) -> Iterator[list[TracedSide]]:
     """Yield a side for each environment, for the one of the subjects that is worth tracing."""
+    for note in update_environments(envs, workspace.hosts):
+        workspace.progress.note(note)
     cells, plain = _first_of_interest(workspace, envs, subjects)
     with workspace.cell_runners(cells) as runners, ExitStack() as stack:
         names = _names(envs, plain)

@@ -27,4 +27,4 @@ def pytest_runtest_makereport(item, call):
     return report
 
 
-pytest_plugins = ["tests.support.fixtures"]
+pytest_plugins = ["tests.support.measuring", "tests.support.fixtures"]

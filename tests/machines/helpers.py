@@ -3,6 +3,7 @@ import uuid
 from pathlib import Path
 
 from tests.support import servers
+from tests.support.measuring import MATRIX
 from tests.support.project import Project
 
 HERE = Path(__file__).parent
@@ -70,7 +71,7 @@ class UserProject(Project):
     def start(self, *arguments, **variables):
         user = servers.require()
         process = subprocess.Popen(
-            [self.python, "-m", "torch_matrix", *map(str, arguments)],
+            [self.python, *MATRIX, *map(str, arguments)],
             cwd=self.folder,
             env=self.variables | variables,
             user=user.pw_uid,

@@ -15,6 +15,7 @@ import pytest
 from docker.errors import NotFound
 
 from tests.support.index import Index
+from tests.support.measuring import make_measurable
 from tests.support.project import Project
 from torch_matrix import catalog
 from torch_matrix.backends.docker.backend import DockerBackend
@@ -71,11 +72,17 @@ def built(backend, name, torch):
     return env
 
 
+def built_python(backend, torch):
+    python = backend.python(built(backend, "local", torch))
+    make_measurable(python)
+    return python
+
+
 @pytest.fixture(scope="session")
 def torch_python(old_wheels):
     """torch_python("1.7.1") is an interpreter with that wheel, as the local backend builds it."""
     backend = LocalBackend(site_settings())
-    return cache(lambda torch: str(backend.python(built(backend, "local", torch))))
+    return cache(lambda torch: str(built_python(backend, torch)))
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.support.fixtures import CURRENT_TORCH, built, site_settings
+from tests.support.fixtures import CURRENT_TORCH, built, built_python, site_settings
 from torch_matrix.backends.docker.backend import DockerBackend
 from torch_matrix.backends.docker.engine import Engine
 from torch_matrix.backends.local import LocalBackend
@@ -14,7 +14,8 @@ def build_all(name, backend):
     for release in RELEASES:
         built(backend, name, release)
     if name == "local":
-        built(backend, name, CURRENT_TORCH)
+        for release in (*RELEASES, CURRENT_TORCH):
+            built_python(backend, release)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,9 @@ import time
 
 import psutil
 
-COMMAND = [sys.executable, "-m", "torch_matrix"]
+from tests.support.measuring import MATRIX
+
+COMMAND = [sys.executable, *MATRIX]
 
 
 class Project:

@@ -10,7 +10,6 @@ from torch_matrix.spec.secrets import public_parameters, secrets_in_case, secret
 from torch_matrix.util.redact import (
     Redactor,
     has_credentials,
-    public_arguments,
     public_text,
     public_variables,
     secrets_in_command,
@@ -104,6 +103,10 @@ def test_parameters_that_hold_secrets_stay_apart():
     }
 
 
+def shown_as(words):
+    return Redactor(more=secrets_in_command(words)).command(words)
+
+
 COMMANDS = [
     "HF_TOKEN=@ python train.py",
     "env A=1 WANDB_API_KEY=@ python train.py",
@@ -131,7 +134,7 @@ COMMANDS = [
 @pytest.mark.parametrize("secret", ["q7Zt0-wMk2_Lp93x", "quietmeadowlark", "x9f2k"])
 def test_a_secret_in_a_command_is_hidden_and_nothing_else_is(command, secret):
     words = shlex.split(command.replace("@", secret))
-    assert public_arguments(words, {}) == shlex.split(command.replace("@", "***"))
+    assert shown_as(words) == shlex.split(command.replace("@", "***"))
     assert Redactor(more=secrets_in_command(words))(f"got ['{secret}']") == "got ['***']"
 
 
@@ -157,7 +160,7 @@ def test_ordinary_settings_are_no_secrets(arguments):
 
 def test_a_short_word_is_hidden_only_where_it_stands_as_a_secret():
     words = ["go", "--password", "test", "--split", "test"]
-    assert public_arguments(words, {}) == ["go", "--password", "***", "--split", "test"]
+    assert shown_as(words) == ["go", "--password", "***", "--split", "test"]
     hide = Redactor(more=secrets_in_command(words))
     assert hide("(password='test', split='test')") == "(password='***', split='test')"
 
@@ -167,7 +170,7 @@ def test_a_password_of_any_characters_is_hidden_however_it_is_quoted(middle):
     secret = f"Qz7{middle}w4Kx9"
     direct = ["go", "--password", secret]
     for words in (direct, ["bash", "-c", shlex.join(direct)], ["go", f"db.password={secret}"]):
-        shown = " ".join(public_arguments(words, {})) + Redactor(more=[secret])(repr([secret]))
+        shown = " ".join(shown_as(words)) + Redactor(more=[secret])(repr([secret]))
         assert "Qz7" not in shown and "w4Kx9" not in shown
 
 

@@ -43,7 +43,6 @@ from torch_matrix.store.writer import DryStore, Store
 from torch_matrix.trials.attempt import Outcome
 from torch_matrix.trials.options import Options, Progress
 from torch_matrix.util.logs import log_commands
-from torch_matrix.util.redact import public_arguments
 from torch_matrix.util.versions import package_name
 
 
@@ -160,7 +159,7 @@ class Workspace:
             raise self.spec.document.error(("cases",), "there are no cases", NO_CASES)
         recorder = self.recorder("", options)
         file = str(self.spec.document.path) if self.spec.is_from_file else ""
-        arguments = public_arguments(self.spec.arguments, self.spec.variables)
+        arguments = list(self.spec.arguments)
         recorder.store.begin(recorder.manifest(plan, file, arguments))
         for note in (*recorder.store.warnings, *plan.notes, *plan.notes_on_dropped()):
             self.progress.note(note)

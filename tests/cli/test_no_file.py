@@ -54,6 +54,15 @@ def test_run_varies_a_package_and_installs_the_requirements(project):
     assert json.loads(done.stdout)["causes"] == ["lib"]
 
 
+def test_a_file_of_requirements_is_added_by_flag_and_by_keyword(project, monkeypatch):
+    project.write("ci/more.txt", "needed\n")
+    project.write("train.py", "import needed")
+    project.call("run", "--torch", "2.1.2", "-r", "ci/more.txt", *LOCAL, "--", "train.py", status=0)
+    monkeypatch.chdir(project.folder)
+    with pytest.raises(InputError, match="-r gone: there is no such file"):
+        torch_matrix.run(command="train.py", torch="2.1.2", requirements=["ci/more.txt", "gone"])
+
+
 def test_bisect_follows_a_test_past_a_known_failure(project):
     project.write("test_some.py", SUITE)
     ends = "--good", "2.1.0", "--bad", "2.1.2", *LOCAL, "--json"

@@ -43,6 +43,7 @@ def as_values(values: Values) -> list[str]:
 def as_flags(
     command: Values,
     with_: Values,
+    requirements: Paths,
     install: str,
     timeout: str | float,
     torch: Values = None,
@@ -50,8 +51,6 @@ def as_flags(
     python: Values = None,
     backend: Values = None,
     vary: Axes = None,
-    *,
-    requirements: Paths = None,
 ) -> "Flags":
     """Gather the keywords that stand for keys of a matrix file."""
     from torch_matrix.spec.flags import Flags  # It loads pydantic, which `check` does not wait for.

@@ -6,6 +6,7 @@ from functools import partial
 from torch_matrix.api.arguments import (
     Axes,
     Isolation,
+    Paths,
     PathText,
     Values,
     as_flags,
@@ -34,6 +35,7 @@ def run(
     backend: Values = None,
     vary: Axes = None,
     with_: Values = None,
+    requirements: Paths = None,
     install: str = "",
     timeout: str | float = "",
     out: PathText | None = None,
@@ -59,7 +61,9 @@ def run(
     """
     fresh, kept = is_fresh(isolation), tuple(as_list(artifacts))
     options = Options(jobs, repeat, rerun, fresh, share_gpu, reuse=reuse, artifacts=kept)
-    flags = as_flags(command, with_, install, timeout, torch, cuda, python, backend, vary)
+    flags = as_flags(
+        command, with_, requirements, install, timeout, torch, cuda, python, backend, vary
+    )
     with Workspace(spec_for(as_path(file), flags), as_path(out), progress) as workspace:
         then = [partial(confirm_findings, workspace, options)]
         if time:

@@ -7,6 +7,7 @@ from pathlib import Path
 from torch_matrix.api.arguments import (
     Axes,
     Isolation,
+    Paths,
     PathText,
     Values,
     as_flags,
@@ -28,7 +29,6 @@ from torch_matrix.spec.environment_file import is_environment_file
 from torch_matrix.spec.flags import spec_for
 from torch_matrix.trials.options import Options, Progress
 from torch_matrix.util.files import write_atomically
-from torch_matrix.util.redact import public_arguments
 from torch_matrix.util.text import counted
 from torch_matrix.workspace import Workspace
 
@@ -41,6 +41,7 @@ def diff(
     backend: Values = None,
     vary: Axes = None,
     with_: Values = None,
+    requirements: Paths = None,
     install: str = "",
     timeout: str | float = "",
     file: PathText | None = None,
@@ -69,7 +70,9 @@ def diff(
         raise InputError("--python is for a diff that names no environments", "Leave one out.")
     Options(repeat=repeat)  # Refuses a number that is out of range.
     versions = os.fspath(python) if torch else ""
-    flags = as_flags(command, with_, install, timeout, torch, cuda, versions, backend, vary)
+    flags = as_flags(
+        command, with_, requirements, install, timeout, torch, cuda, versions, backend, vary
+    )
     spec = spec_for(as_path(file), flags, needs_environments=False)
     with Workspace(spec, as_path(out), progress) as workspace:
         if torch and not environments:
@@ -91,7 +94,7 @@ def diff(
         if time:
             check_can_time(workspace)
         found = run_diff(Trials(workspace, "diff"), a, b, subjects, repeat, time)
-        given = public_arguments(spec.arguments, spec.variables)
+        given = spec.arguments
         names = environments if len(environments) == 2 else ("ENV_A", "ENV_B")
         found.trace_words = [*names, *(["-f", os.fspath(file)] if file else []), *given]
         result = diff_result.of(found)
@@ -114,6 +117,7 @@ def bisect(
     torch: str = "",
     env: str = "",
     with_: Values = None,
+    requirements: Paths = None,
     install: str = "",
     timeout: str | float = "",
     backend: str = "",
@@ -135,7 +139,7 @@ def bisect(
     """
     name = os.fspath(case)
     options = Options(repeat=repeat, rerun=rerun, reuse=reuse, fresh=is_fresh(isolation))
-    flags = as_flags(command, with_, install, timeout)
+    flags = as_flags(command, with_, requirements, install, timeout)
     if bool(name) == bool(flags.command):
         raise InputError("a bisect takes one case", "Name it, or end the line with `-- COMMAND`.")
     where = Where(env, torch, backend, cuda, python)

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from torch_matrix.api.arguments import Axes, PathText, Values, as_flags, as_path
+from torch_matrix.api.arguments import Axes, Paths, PathText, Values, as_flags, as_path
 from torch_matrix.errors import InputError
 from torch_matrix.model.environment import Environment
 from torch_matrix.report.traces import FOLDER
@@ -31,6 +31,7 @@ def trace(
     backend: Values = None,
     vary: Axes = None,
     with_: Values = None,
+    requirements: Paths = None,
     install: str = "",
     timeout: str | float = "",
     file: PathText | None = None,
@@ -44,7 +45,9 @@ def trace(
     neither to trace in `python`. The keywords are the flags of `matrix trace`.
     """
     versions = os.fspath(python) if torch else ""
-    flags = as_flags(command, with_, install, timeout, torch, cuda, versions, backend, vary)
+    flags = as_flags(
+        command, with_, requirements, install, timeout, torch, cuda, versions, backend, vary
+    )
     spec = spec_for(as_path(file), flags, needs_environments=False)
     with Workspace(spec, as_path(out), progress) as workspace:
         if queue := workspace.executor.queue:

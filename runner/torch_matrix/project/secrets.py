@@ -38,10 +38,6 @@ def credential_files(root: Path, files: Iterable[str]) -> set[str]:
     return found
 
 
-def is_secret_file(path: str, size: int, root: str) -> bool:
-    return bool(_with_credentials(Path(root), [path], _LEAST_BYTES))
-
-
 def _with_credentials(root: Path, paths: list[str], most_bytes: int) -> set[str]:
     """Return the files with a sure clue, or with one that is too rare among them to be data."""
     clues: dict[str, set[Clue]] = {}

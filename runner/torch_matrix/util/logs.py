@@ -7,7 +7,7 @@ import sys
 from functools import cache
 from typing import Any
 
-from torch_matrix.util.redact import public_arguments
+from torch_matrix.util.redact import public_text
 
 logger = logging.getLogger("torch_matrix")
 
@@ -36,4 +36,5 @@ def _add_hook() -> None:
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "subprocess.Popen" and logger.isEnabledFor(logging.DEBUG):
-        logger.debug("$ %s", shlex.join(public_arguments([*map(os.fsdecode, arguments[1])], {})))
+        words = [os.fsdecode(word) for word in arguments[1]]
+        logger.debug("$ %s", public_text(shlex.join(words), words))

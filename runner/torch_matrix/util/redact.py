@@ -154,11 +154,6 @@ def public_variables(variables: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def public_arguments(words: Sequence[str], variables: Mapping[str, str]) -> list[str]:
-    """Return a command as it may be stored and shown."""
-    return Redactor(variables, secrets_in_command(words)).command(words)
-
-
 def public_text(text: str, command: Sequence[str] = ()) -> str:
     """Hide the secrets in a message that may quote a command, or a piece of one."""
     return Redactor(more=secrets_in_command([*command, "-c", text]))(text)

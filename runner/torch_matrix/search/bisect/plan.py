@@ -26,7 +26,6 @@ from torch_matrix.search.subjects import Subject, choose_cases, subjects_of
 from torch_matrix.search.timer import check_can_time
 from torch_matrix.search.trials import Trials
 from torch_matrix.trials.options import Options
-from torch_matrix.util.redact import public_arguments
 from torch_matrix.workspace import Workspace
 
 
@@ -185,7 +184,7 @@ def command_to_repeat(
     for flag, value in flags.items():
         if value:
             words += [flag] if value is True else [flag, str(value)]
-    given = public_arguments(workspace.spec.arguments, workspace.spec.variables)
+    given = list(workspace.spec.arguments)
     return shlex.join(["matrix", "bisect", *words, "--rerun", *given])
 
 

@@ -25,6 +25,7 @@ def train(bad=(), steps=8, guard=False, scaler=None):
             scaler.update()
         elif not guard or weight.grad.isfinite().all():
             optimizer.step()
+    time.sleep(0.2)  # torch 1.7.1 hangs at exit if autograd's thread has not started by then.
 """
 NAN_IN_3 = ("wrong", "the loss is nan in step 3")
 PASS = ("pass", "")

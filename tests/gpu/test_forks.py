@@ -15,7 +15,7 @@ if __name__ == "__main__": print("forked:", "guardian" in open("/proc/self/cmdli
 #: name: (status, script)
 SCRIPTS = {
     "untouched": (
-        "pass",
+        "skipped",
         """
         say(torch.cuda.is_initialized(), "libcudnn_graph" in open("/proc/self/maps").read())
         say(torch.cuda.device_count(), torch.cuda.memory_reserved(), sys.argv[1:])

@@ -16,13 +16,13 @@ _watcher: "Optional[_Watcher]" = None
 
 def watch(torch: "Any") -> None:
     # `backward` calls this helper first, so no traceback of a backward pass shows our wrapper.
-    plain_make_grads, backward = torch.autograd._make_grads, torch.autograd.backward.__code__
+    plain, backward = torch.autograd._make_grads, torch.autograd.backward.__code__
 
     def _make_grads(outputs: "Any", *arguments: "Any", **keywords: "Any") -> "Any":
         caller: Any = sys._getframe(1)
         if caller.f_code is backward or getattr(caller.f_back, "f_code", None) is backward:
             _see(torch, outputs, is_scaled=False)
-        return plain_make_grads(outputs, *arguments, **keywords)
+        return plain(outputs, *arguments, **keywords)
 
     _patch(torch.autograd, "_make_grads", _make_grads)
     amp = sys.modules.get("torch.amp.grad_scaler") or sys.modules.get("torch.cuda.amp.grad_scaler")

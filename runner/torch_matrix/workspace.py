@@ -112,14 +112,19 @@ class Workspace:
         return self._with_tools(self.expansion.remakers[env.name](axes))
 
     def with_file_options(self, env: Environment) -> Environment:
-        """Give an environment that the matrix file does not list what the file sets for all."""
-        options = with_options(self.spec, (), Entry())
+        """Give an environment that the matrix file does not list what the file sets for all.
+
+        One that matrix builds also gets the options under `matrix`, such as its requirements.
+        """
+        entry = Entry() if env.is_users_own else self.spec.main_entry
+        options = with_options(self.spec, ("matrix",), entry.model_copy(update={"gpu": []}))
         env = replace(
             options, name=env.name, backend=env.backend, base=env.base, missing=env.missing
         )
         if isinstance(env.base, Interpreter):
             return replace(env, template=None)
-        return self._with_tools(with_packages(env, package_levels(self.spec, (), Entry(), {}), {}))
+        levels = package_levels(self.spec, ("matrix",), entry, {})
+        return self._with_tools(with_packages(env, levels, {}))
 
     def plan(
         self, gpu: str, envs: Sequence[str] = (), cases: Sequence[str] = (), shard: str = ""

@@ -8,7 +8,9 @@ import pytest
 from torch_matrix import catalog
 from torch_matrix.errors import InputError
 from torch_matrix.plan.expand import expand
+from torch_matrix.search.bisect.releases import Where, fixed_environment
 from torch_matrix.spec.flags import Flags, spec_for
+from torch_matrix.workspace import Workspace
 
 ENTRY = {"torch": "2.2.2", "python": "3.10", "backend": "local", "cuda": "cpu"}
 
@@ -54,6 +56,14 @@ def test_each_included_entry_gets_the_torch_or_is_said_to_be_left_out(expanded):
     assert "mine is left out, since --torch cannot change it." in found.notes
     assert "some/image is left out, since --torch cannot change it." in found.notes
     assert ["no wheel for CUDA 10.2" in why for why in found.dropped.values()] == [True]
+
+
+def test_the_torch_of_a_bisect_changes_only_torch_too(expanded):
+    expanded({"matrix": ENTRY | {"requirements": "r.txt"}})
+    with Workspace(spec_for(None, Flags())) as workspace:
+        env = fixed_environment(workspace, Where(torch="2.6.0"))
+    assert {axis: getattr(env, axis) for axis in ENTRY} == ENTRY | {"torch": "2.6.0"}
+    assert env.packages.requirements == ("einops==0.7.0",)
 
 
 def test_where_no_entry_can_change(expanded):

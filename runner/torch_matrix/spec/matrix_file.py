@@ -162,6 +162,12 @@ class Spec:
         return "apptainer" if self.file.slurm else "docker"
 
     @property
+    def main_entry(self) -> Entry:
+        """Return `matrix` if it describes builds of torch, and no file or image of the user's."""
+        entry = self.file.matrix or Entry()
+        return Entry() if entry.image or entry.interpreter or entry.from_file else entry
+
+    @property
     def folder(self) -> Path:
         return self.document.path.absolute().parent
 

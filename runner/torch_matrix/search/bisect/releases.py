@@ -1,6 +1,6 @@
 """The releases of torch that a bisect may try, and the one environment of any other bisect."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from packaging.version import Version
@@ -59,6 +59,10 @@ def fixed_environment(workspace: Workspace, where: Where) -> Environment:
     """Return the environment that the flags name, else the matrix's only one, else the user's."""
     if where.torch:
         release, cuda = _release(workspace, "--torch", where.torch)
+        for axis in ("python", "backend") if cuda else ("python", "backend", "cuda"):
+            values = getattr(workspace.spec.main_entry, axis)
+            if len(values) == 1 and not (where.env or getattr(where, axis)):
+                where = replace(where, **{axis: values[0]})
         env = _OtherTorch(workspace, where, [cuda]).environment(release)
     elif where.backend or where.cuda or where.python:
         raise InputError("--cuda, --python and --backend need --torch here", "Add it.")

@@ -68,7 +68,6 @@ class TracedSide:
             json.dumps(job), reply_to, _TIMEOUT_FACTOR * case.timeout, dict(variables)
         )
         watched.outcome = outcome = self._runner.run(replace(self.cell, tracing=tracing))
-        outcome.discard_artifacts()
         if outcome.status not in MEASURED and not watched.was_stopped:
             why = one_line(outcome.message)
             raise MatrixError(f"a watched run could not be made in {self.name}: {why}")

@@ -78,12 +78,13 @@ def test_each_commit_of_an_installed_project_is_imported(project, library, monke
     assert (found.good, found.bad, found.values) == (*commits, [1, 2])
 
 
-def test_a_case_that_imports_the_checkout_itself_names_no_commit(repository, monkeypatch):
-    first = commit(repository, **{"src/model": "OK = False"}, check="pass")
-    commit(repository, **{"src/model": "OK = None"}, check="import model; assert model.OK")
+def test_a_case_that_imports_the_checkout_by_its_path_gets_each_commit(repository, monkeypatch):
+    first = commit(repository, **{"src/model": "OK = True"}, check="pass")
+    innocent = commit(repository, check="import model; assert model.OK")
+    guilty = commit(repository, **{"src/model": "OK = None"})
     monkeypatch.setenv("PYTHONPATH", str(repository.folder / "src"))
-    with pytest.raises(InputError, match=r"reads src/model\.py from your checkout"):
-        bisect(first)
+    found = bisect(first, repeat=1)
+    assert (found.good, found.bad) == (innocent, guilty)
 
 
 def test_a_slow_down_is_given_with_its_interval(repository):

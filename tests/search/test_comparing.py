@@ -39,6 +39,8 @@ def ending(*runs):
         (["fail:A", "crash:B"], ["pass", "pass"], True),
         (["fail:A", "fail:B"], ["fail:B", "fail:B"], False),
         (["pass", "fail:A"], ["fail:B", "fail:B"], False),
+        (["pass"], ["flaky:A"], False),
+        (["fail:A"], ["fail:A."], False),
         (["pass"], ["error"], False),
         (["fail:A"], ["skipped"], False),
         ([{"x": 2.0}], [{"x": 2.5}], True),

@@ -4,7 +4,7 @@ import pytest
 
 from torch_matrix.errors import InputError
 from torch_matrix.spec.environment_file import read_packages
-from torch_matrix.spec.project_needs import Needs, project_needs
+from torch_matrix.spec.project_needs import ProjectNeeds, project_needs
 from torch_matrix.spec.requirements import Requirements
 
 POETRY = """
@@ -59,7 +59,9 @@ def test_poetrys_dependencies(tmp_path):
     assert found.notes == ["pyproject.toml: near is a path, and is left out; see `install`."]
     more = read(tmp_path, POETRY, "test", "plots").packages[len(found.packages) :]
     assert more == ["coverage<8,>=7", "hypothesis", "seaborn"]
-    assert project_needs(tmp_path, True) == Needs("", "pyproject.toml", "pyproject.toml[test]")
+    assert project_needs(tmp_path, True) == ProjectNeeds(
+        "", "pyproject.toml", "pyproject.toml[test]"
+    )
 
 
 @pytest.mark.parametrize(
@@ -73,8 +75,8 @@ def test_poetrys_dependencies(tmp_path):
 )
 def test_a_package_gets_its_dev_group_only_for_tests(tmp_path, table):
     assert read(tmp_path, f"[project]\nname = 'a'\n{table}", "dev").packages == ["mock"]
-    assert project_needs(tmp_path, runs_tests=True) == Needs(".", "", "pyproject.toml[dev]")
-    assert project_needs(tmp_path, runs_tests=False) == Needs(".")
+    assert project_needs(tmp_path, runs_tests=True) == ProjectNeeds(".", "", "pyproject.toml[dev]")
+    assert project_needs(tmp_path, runs_tests=False) == ProjectNeeds(".")
 
 
 @pytest.mark.parametrize(
@@ -108,4 +110,6 @@ def test_the_usual_places_of_test_requirements(tmp_path, name):
     for file in (name, *others):
         (tmp_path / file).parent.mkdir(exist_ok=True)
         (tmp_path / file).touch()
-    assert project_needs(tmp_path, runs_tests=True) == Needs("", "requirements/base.txt", name)
+    assert project_needs(tmp_path, runs_tests=True) == ProjectNeeds(
+        "", "requirements/base.txt", name
+    )

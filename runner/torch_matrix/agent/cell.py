@@ -22,7 +22,7 @@ GRACE = 2.0
 _HERE = os.path.dirname(os.path.abspath(__file__))
 
 
-class Cell:
+class RunningCell:
     """Made and read in the server. `start` forks the process that runs the command."""
 
     def __init__(self, root: str, request: Request, source: Any, plan: View) -> None:

@@ -11,7 +11,7 @@ from importlib.machinery import PathFinder
 VIEW_VARIABLE = "MATRIX_VIEW"
 
 
-class _Finder:
+class _EditableFinder:
     def __init__(self, sources: "dict[str, list[str]]", root: str, packages: str) -> None:
         self._sources, self._root, self._packages = sources, root, packages
 
@@ -36,6 +36,6 @@ def add(sources: "dict[str, list[str]]", root: str, packages: str) -> None:
 
     A name has two folders: the user's, and the one under `root` that serves outside a cell.
     """
-    if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
+    if not any(isinstance(finder, _EditableFinder) for finder in sys.meta_path):
         finders: list[object] = sys.meta_path  # type: ignore[assignment]
-        finders.insert(finders.index(PathFinder), _Finder(sources, root, packages))
+        finders.insert(finders.index(PathFinder), _EditableFinder(sources, root, packages))

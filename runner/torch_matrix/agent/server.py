@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import List
 
 from . import forked, gpus, leftovers, observation, owners, paths, processes, protocol, stack
-from .cell import Cell
+from .cell import RunningCell
 from .copies import Copies
 from .overlays import Overlays
 
@@ -41,9 +41,9 @@ class _Server:
         self.root, self.setup, self.requests, self.replies = root, setup, requests, replies
         ready = self.describe()
         self.can_fork = bool(ready.stack.pop("can_fork", False))
-        self.cells: List[Cell] = []
+        self.cells: List[RunningCell] = []
         #: Over, but not yet reported.
-        self.ended: List[Cell] = []
+        self.ended: List[RunningCell] = []
         self.views = (Overlays if setup.view.overlays else Copies)(root, setup.view)
         self.unread = bytearray()
         self.began = time.time()
@@ -127,7 +127,7 @@ class _Server:
                     self.send(protocol.Answer(request.id, str(error)))
         return bool(data)
 
-    def cell_of(self, request_id: int) -> Cell:
+    def cell_of(self, request_id: int) -> RunningCell:
         [cell] = [cell for cell in self.cells + self.ended if cell.request.id == request_id]
         return cell
 
@@ -135,7 +135,7 @@ class _Server:
         if request.gpus:
             numbers = ",".join(self.setup.gpus[uuid] for uuid in request.gpus)
             request.variables["CUDA_VISIBLE_DEVICES"] = numbers
-        cell = Cell(self.root, request, self.views, self.setup.view)
+        cell = RunningCell(self.root, request, self.views, self.setup.view)
         cell.start(self.can_fork and not request.fresh, self.leave)
         self.cells.append(cell)
 

@@ -21,7 +21,7 @@ from urllib.parse import quote, unquote
 WHEELS: Dict[str, str] = {}
 
 
-class _Server(socketserver.ThreadingMixIn, HTTPServer):
+class _WheelServer(socketserver.ThreadingMixIn, HTTPServer):
     daemon_threads = True
     request_queue_size = 128
 
@@ -70,7 +70,7 @@ def _metadata(wheel: str) -> bytes:
 
 
 def main() -> None:
-    server = _Server((sys.argv[1], int(sys.argv[2])), _Handler)
+    server = _WheelServer((sys.argv[1], int(sys.argv[2])), _Handler)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     glibc = (os.confstr("CS_GNU_LIBC_VERSION") or "").rpartition(" ")[2]
     print(json.dumps({"machine": platform.machine(), "glibc": glibc}), flush=True)

@@ -14,7 +14,7 @@ ABSOLUTE_TOLERANCE = 1e-6
 PASSED, NOT_RUN = "pass", ""
 
 
-class Ended(Protocol):
+class EndedRun(Protocol):
     """A stored result, or an attempt."""
 
     @property
@@ -56,12 +56,12 @@ def end_alike(a: Result, b: Result, followed: Collection[str] = ()) -> bool:
     return ending_of(Suite(a), followed) == ending_of(Suite(b), followed)
 
 
-def signature_of(cell: Ended) -> str:
+def signature_of(cell: EndedRun) -> str:
     """Return the text by which a failing cell is grouped."""
     return cell.signature or cell.message.strip().partition("\n")[0] or cell.status
 
 
-def error_of(cell: Ended) -> str:
+def error_of(cell: EndedRun) -> str:
     """Return the signature of a failure. A full stop comes and goes with advice that follows it."""
     return signature_of(cell).rstrip(".")
 

@@ -29,7 +29,7 @@ from torch_matrix.plan.conditions import why_skipped
 from torch_matrix.trials.attempt import Attempt, Outcome, outcome_of
 from torch_matrix.trials.causes import signal_name
 from torch_matrix.trials.hints import hint_for
-from torch_matrix.trials.judge import Evidence, judge, with_secrets_hidden
+from torch_matrix.trials.judge import AttemptFacts, judge, with_secrets_hidden
 from torch_matrix.trials.options import Options, Progress
 from torch_matrix.trials.requests import (
     needs_test_runner,
@@ -237,7 +237,7 @@ class CellRunner:
                 done = with_secrets_hidden(done, cell.redactor)
                 has_gpu_column = self._options.has_gpu_column
                 attempt = judge(
-                    Evidence(cell, done, session.ready, has_gpu_column, agent.driver_problem)
+                    AttemptFacts(cell, done, session.ready, has_gpu_column, agent.driver_problem)
                 )
         except AgentLostError as lost:
             self._cancel.check()

@@ -26,7 +26,7 @@ from torch_matrix.model.environment import (
 from torch_matrix.model.platform import X86, in_container
 from torch_matrix.plan.exclude import excludes_environment
 from torch_matrix.plan.fit_packages import Level, with_packages, without_packages
-from torch_matrix.plan.from_file import NoTorchError, completed_row, torch_note, with_file
+from torch_matrix.plan.from_file import UnusableTorchError, completed_row, torch_note, with_file
 from torch_matrix.plan.options import base_kind, package_levels, with_options
 from torch_matrix.spec.document import Document, KeyPath
 from torch_matrix.spec.environment_file import is_dockerfile, read_environment_file, split_extras
@@ -160,7 +160,7 @@ def _maker(
         own = Level(file.requirements, chooses_torch=is_as_written)
         try:
             row = completed_row(file, row, catalog)
-        except NoTorchError as error:
+        except UnusableTorchError as error:
             message = f"{entry.from_file}: {error}"
             raise spec.document.error((*key_path, "from"), message, "Give `torch` too.") from None
         chosen = row["torch"] if is_as_written else ""

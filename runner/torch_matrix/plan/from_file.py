@@ -25,7 +25,7 @@ _CONDA_TORCH = re.compile(
 )
 
 
-class NoTorchError(Exception):
+class UnusableTorchError(Exception):
     """The file does not lead to a published torch. The message says why."""
 
 
@@ -33,7 +33,7 @@ def completed_row(file: EnvironmentFile, row: dict[str, str], catalog: Catalog) 
     """Fill in the axes that the entry leaves open with what the file says."""
     if not row["torch"] and _torch_is_condas(file):
         if row["cuda"] or row["cudnn"]:
-            raise NoTorchError("its torch comes from conda, with a CUDA of the file's choice")
+            raise UnusableTorchError("its torch comes from conda, with a CUDA of the file's choice")
         return row | {"python": row["python"] or _conda_python(file)}
     pythons = [row["python"]] if row["python"] else _pythons(file)
     own = {python: _own_torch(file, python, row["cuda"], catalog) for python in pythons}
@@ -41,7 +41,7 @@ def completed_row(file: EnvironmentFile, row: dict[str, str], catalog: Catalog) 
     if not row["torch"]:
         python = next(iter(usable or filter(own.get, pythons)), "")
         if not python:
-            raise NoTorchError(_why_no_torch(file))
+            raise UnusableTorchError(_why_no_torch(file))
         return row | {"torch": own[python], "python": python}
     # The Python and the CUDA stay those of the file's own torch, where this one has them.
     fitting = [p for p in usable + pythons if _has_build(row["torch"], p, catalog)]

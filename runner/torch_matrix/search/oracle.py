@@ -42,7 +42,7 @@ class Oracle(ABC):
 
 
 @dataclass(frozen=True)
-class Evidence:
+class JudgedRuns:
     """Why a cell was judged as it was."""
 
     #: A run that is bad, else the first.
@@ -79,7 +79,7 @@ class BisectOracle(Oracle):
         """Return an oracle for cells that are part `good` and part `bad`."""
 
     @abstractmethod
-    def evidence(self, cell: Cell) -> Evidence:
+    def evidence(self, cell: Cell) -> JudgedRuns:
         """Return what was seen of a cell that has been judged."""
 
 
@@ -94,7 +94,7 @@ class FailureOracle(BisectOracle):
     #: The runs that a pass needs, whatever they cost, to be relied on and to be confirmed.
     least_runs: int = 1
     confirming_runs: int = SCREENING_RUNS
-    _evidence: dict[Cell, Evidence] = field(default_factory=dict, init=False)
+    _evidence: dict[Cell, JudgedRuns] = field(default_factory=dict, init=False)
 
     @property
     def is_steady(self) -> bool:
@@ -128,7 +128,7 @@ class FailureOracle(BisectOracle):
         runs = len(self.evidence(good).verdicts)
         return replace(self, least_runs=1 if self.is_steady else runs, confirming_runs=runs)
 
-    def evidence(self, cell: Cell) -> Evidence:
+    def evidence(self, cell: Cell) -> JudgedRuns:
         results = [self.view(result) for result in self.sampler.of(cell)]
         bad = [r for r in results if r.status in FAILING and error_of(r) == self.error]
         verdicts: list[Verdict] = []
@@ -138,7 +138,7 @@ class FailureOracle(BisectOracle):
                 verdicts += [status == "pass" for status in attempts_of(result)]
             else:
                 verdicts.append(None)
-        self._evidence[cell] = Evidence((bad or results)[0], verdicts)
+        self._evidence[cell] = JudgedRuns((bad or results)[0], verdicts)
         return self._evidence[cell]
 
     def _chance(self, good: Cell, bad: Cell) -> float:
@@ -187,17 +187,17 @@ class TimeOracle(BisectOracle):
     def between(self, good: Cell, bad: Cell) -> Oracle:
         return TimeOracle(self.timer, bad, halfway(self.turns[good, bad].ratio.inverse))
 
-    def evidence(self, cell: Cell) -> Evidence:
+    def evidence(self, cell: Cell) -> JudgedRuns:
         side = int(cell is not self.reference)
         turns = self.turns[self.reference, cell] if side else next(iter(self.turns.values()))
         if turns.failed:
-            return Evidence(turns.failed[1], [None])
+            return JudgedRuns(turns.failed[1], [None])
         middle, clock = median(turns.numbers(side)), self.timer.clock
         message = f"{clock} is {middle:.4g}" if clock else f"{middle:.3f} s"
         if side and (ratio := turns.difference()):
             message += f", {ratio} the good end's"
         result = replace(turns.results[side][0], message=message)
-        return Evidence(result, [self.judge(cell)] * len(turns.results[side]))
+        return JudgedRuns(result, [self.judge(cell)] * len(turns.results[side]))
 
     def _measure(self, cell: Cell) -> Turns:
         turns = self.turns[self.reference, cell] = self.timer.measure(

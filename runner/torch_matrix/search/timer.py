@@ -68,9 +68,6 @@ class Timer:
     trials: Trials
     clock: str = ""
 
-    def __post_init__(self) -> None:
-        check_can_time(self.trials.workspace)
-
     def measure(
         self, cells: Sequence[Cell], is_enough: Callable[[Turns], bool] = Turns.are_settled
     ) -> Turns:

@@ -17,7 +17,7 @@ _SAYS_REQUIREMENTS = frozenset({"requirements", "requirement", "requires", "reqs
 
 
 @dataclass(frozen=True)
-class Needs:
+class ProjectNeeds:
     """What a project needs, as values for the keys of a matrix file."""
 
     #: For `install`; "" if the project is no package.
@@ -32,7 +32,7 @@ class Needs:
         return {key: value for key, value in keys.items() if value}
 
 
-def project_needs(folder: Path, runs_tests: bool) -> Needs:
+def project_needs(folder: Path, runs_tests: bool) -> ProjectNeeds:
     """Look for the project's package or requirements, and for what its tests need besides.
 
     Lists named `dev` also hold linters and the like, so they serve only tests that have no other.
@@ -45,12 +45,12 @@ def project_needs(folder: Path, runs_tests: bool) -> Needs:
     extras = extras_in(tables) | set(_setup_cfg_extras(folder))
     for name in (*_TEST_NAMES, *_DEV_NAMES) if runs_tests else _TEST_NAMES:
         if name in extras and is_package:
-            return Needs(f".[{name}]")
+            return ProjectNeeds(f".[{name}]")
         if name in extras_in(tables) | groups_in(tables) and _is_static(tables):
-            return Needs(install, to_run, f"pyproject.toml[{name}]")
+            return ProjectNeeds(install, to_run, f"pyproject.toml[{name}]")
         if name in files:
-            return Needs(install, to_run, files[name])
-    return Needs(install, to_run)
+            return ProjectNeeds(install, to_run, files[name])
+    return ProjectNeeds(install, to_run)
 
 
 def _requirements_files(folder: Path) -> dict[str, str]:

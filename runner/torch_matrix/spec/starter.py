@@ -18,7 +18,7 @@ from torch_matrix.project.listing import list_project
 from torch_matrix.spec.document import table_at, toml_tables
 from torch_matrix.spec.environment_file import read_packages
 from torch_matrix.spec.outline import is_named_as_tests
-from torch_matrix.spec.project_needs import Needs, project_needs
+from torch_matrix.spec.project_needs import ProjectNeeds, project_needs
 from torch_matrix.spec.requirements import Requirements
 from torch_matrix.util.versions import numbers
 
@@ -39,7 +39,7 @@ def starter_for(folder: Path, has_old_wheels: bool, has_docker: bool) -> tuple[s
     tests = _test_paths(folder) if folder.is_dir() else None
     needs = project_needs(folder, runs_tests=tests is not None)
     if tests is None:
-        needs = Needs("." if needs.install else "", needs.to_run)
+        needs = ProjectNeeds("." if needs.install else "", needs.to_run)
     entries = list(_own_environments(folder, needs, has_docker))
     if tests is None and not entries and not needs.as_keys():
         return None
@@ -69,7 +69,7 @@ def starter_for(folder: Path, has_old_wheels: bool, has_docker: bool) -> tuple[s
     return "\n".join([*lines, ""]), case
 
 
-def _own_environments(folder: Path, needs: Needs, has_docker: bool) -> Iterator[str]:
+def _own_environments(folder: Path, needs: ProjectNeeds, has_docker: bool) -> Iterator[str]:
     """Yield an item of `include` for each file that describes a whole environment."""
     for name in _existing(folder, _DOCKERFILES)[:1]:
         item = f"- {{from: {name}}}"
@@ -105,7 +105,7 @@ def _test_paths(folder: Path) -> list[str] | None:
     return paths if len(paths) <= _MOST_TEST_PATHS else []
 
 
-def _case(folder: Path, tests: list[str] | None, needs: Needs) -> str:
+def _case(folder: Path, tests: list[str] | None, needs: ProjectNeeds) -> str:
     if tests is None:
         return next(iter(_existing(folder, _SCRIPTS)), EXAMPLE_CASES)
     # `python -m` makes the folder importable, which would hide a package that was built.

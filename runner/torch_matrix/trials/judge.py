@@ -38,7 +38,7 @@ _NEEDS_GPU = "needs a GPU: "
 
 
 @dataclass(frozen=True)
-class Evidence:
+class AttemptFacts:
     """All that an attempt is judged by."""
 
     cell: Cell
@@ -59,7 +59,7 @@ class Verdict(NamedTuple):
     location: str = ""
 
 
-def judge(evidence: Evidence) -> Attempt:
+def judge(evidence: AttemptFacts) -> Attempt:
     """Return the attempt that a command's end stands for."""
     done, case = evidence.done, evidence.cell.case
     tests = tuple(_test(run, evidence) for run in done.seen.tests or ())
@@ -101,7 +101,7 @@ def _not_started(done: Done, case: Case) -> Verdict | None:
     return Verdict("unavailable", f"the command {program!r} is not found\n{remedy}")
 
 
-def _as_it_ended(evidence: Evidence, tests: tuple[Test, ...]) -> Verdict:
+def _as_it_ended(evidence: AttemptFacts, tests: tuple[Test, ...]) -> Verdict:
     done, case = evidence.done, evidence.cell.case
     loss = bad_loss(done) if case.file.check_loss else None
     if loss and (done.timed_out or done.code == 0) and done.notes.wrong is None:
@@ -146,7 +146,7 @@ def _succeeded(done: Done, tests: tuple[Test, ...]) -> Verdict:
     return Verdict("pass")
 
 
-def _failed(evidence: Evidence, tests: tuple[Test, ...]) -> Verdict:
+def _failed(evidence: AttemptFacts, tests: tuple[Test, ...]) -> Verdict:
     done, case = evidence.done, evidence.cell.case
     if failed := sorted(failed_tests(tests), key=lambda test: test["status"] != "crash"):
         message = test_message(failed[0])[: LONGEST_MESSAGE - 100]
@@ -171,13 +171,13 @@ def _failed(evidence: Evidence, tests: tuple[Test, ...]) -> Verdict:
     )
 
 
-def _may_skip_for_gpu(evidence: Evidence, error: str) -> bool:
+def _may_skip_for_gpu(evidence: AttemptFacts, error: str) -> bool:
     """Whether torch's refusal to start CUDA makes a skip. A case may expect it as a failure."""
     expected = (item.signature for item in evidence.cell.case.file.expect)
     return not evidence.cell.column.is_gpu and not any(text and text in error for text in expected)
 
 
-def _test(run: TestRun, evidence: Evidence) -> Test:
+def _test(run: TestRun, evidence: AttemptFacts) -> Test:
     """With no GPU in the run, a test that asks for one fails, as it does under pytest."""
     test: Test = {"id": run.id, "status": run.status, "message": run.message[:LONGEST_MESSAGE]}  # type: ignore[typeddict-item]
     if run.refused_gpu and evidence.has_gpu_column and _may_skip_for_gpu(evidence, run.message):
@@ -189,7 +189,7 @@ def _test(run: TestRun, evidence: Evidence) -> Test:
     return test
 
 
-def _full_disk(evidence: Evidence, verdict: Verdict) -> Verdict | None:
+def _full_disk(evidence: AttemptFacts, verdict: Verdict) -> Verdict | None:
     """Go by the disk itself. A script may have freed some of it on its way out."""
     done = evidence.done
     says_so = _NO_SPACE.search(verdict.message) and not _SHARED_MEMORY.search(done.log[-20_000:])
@@ -198,7 +198,7 @@ def _full_disk(evidence: Evidence, verdict: Verdict) -> Verdict | None:
     return None
 
 
-def _lacked_a_file(evidence: Evidence, verdict: Verdict) -> Verdict | None:
+def _lacked_a_file(evidence: AttemptFacts, verdict: Verdict) -> Verdict | None:
     """A cell that read a stand-in, or could not change mounted data, did not run as it should."""
     done, projects = evidence.done, evidence.cell.case.projects
     has_failed = verdict.status in FAILING
@@ -211,7 +211,7 @@ def _lacked_a_file(evidence: Evidence, verdict: Verdict) -> Verdict | None:
     return Verdict("unavailable", f"{why}\n{HINT}Without that, it ended so: {ending}")
 
 
-def _other_torch(evidence: Evidence, verdict: Verdict) -> Verdict | None:
+def _other_torch(evidence: AttemptFacts, verdict: Verdict) -> Verdict | None:
     others = set(evidence.done.seen.torch_files) - set(evidence.ready.torch_files)
     if not others or "torch" not in evidence.ready.stack:
         return None
@@ -220,14 +220,14 @@ def _other_torch(evidence: Evidence, verdict: Verdict) -> Verdict | None:
     return Verdict("unavailable", f"{message}\nLet it start plain `python`, from PATH.")
 
 
-def _off_the_cpu(evidence: Evidence, verdict: Verdict) -> Verdict | None:
+def _off_the_cpu(evidence: AttemptFacts, verdict: Verdict) -> Verdict | None:
     has_run = verdict.status == "pass" or verdict.status in FAILING
     if has_run and evidence.done.seen.used_gpu and not evidence.cell.column.is_gpu:
         return Verdict("skipped", "the script took a GPU for itself, so this is no CPU run")
     return None
 
 
-def _off_the_gpu(evidence: Evidence, verdict: Verdict) -> Verdict | None:
+def _off_the_gpu(evidence: AttemptFacts, verdict: Verdict) -> Verdict | None:
     """A pass in a GPU's column means that the GPU was used."""
     is_proven = verdict.status == "pass" and evidence.done.seen.used_gpu
     if not evidence.cell.column.is_gpu or is_proven:

@@ -14,7 +14,7 @@ VARIABLE = "MATRIX_PROBES"
 SETTINGS_FILE, EVENTS_FILE = "settings", "events"
 
 
-class Settings:
+class ProbeSettings:
     """What the probes are told of their cell."""
 
     #: The tests not to run.
@@ -24,7 +24,7 @@ class Settings:
     folder = events_file = ""
 
 
-settings = Settings()
+settings = ProbeSettings()
 
 
 class Event:

@@ -22,7 +22,7 @@ from . import (
 
 _WATCHERS = {
     "watch": watcher.Watcher,
-    "record": recorder.Recorder,
+    "record": recorder.CallRecorder,
     "capture": recorder.Capture,
     "locate": faults.Locator,
     "swap": changes.Swapper,

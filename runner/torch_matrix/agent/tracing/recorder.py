@@ -50,7 +50,7 @@ def _kind_of_tensor(tensor: Any) -> Any:
     return kind, tuple(map(_class_of, tensors.span(tensor)))
 
 
-class Recorder(Watcher):
+class CallRecorder(Watcher):
     """Sends a site's calls number 1, 8, 64 and so on, and each that has a new kind of input.
 
     In the steps under the job's `every_call`, it sends them all.

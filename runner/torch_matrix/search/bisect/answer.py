@@ -6,7 +6,7 @@ from torch_matrix.analysis.ratios import Ratio
 from torch_matrix.search.bisect.blame import Blame
 from torch_matrix.search.bisect.candidates import Candidates
 from torch_matrix.search.bisection import Boundary
-from torch_matrix.search.oracle import BisectOracle, Evidence, TimeOracle
+from torch_matrix.search.oracle import BisectOracle, JudgedRuns, TimeOracle
 from torch_matrix.search.subjects import Subject
 from torch_matrix.search.timer import Turns
 
@@ -29,7 +29,7 @@ class Bisection:
     #: Repeats rule out that the boundary is chance.
     confirmed: bool = False
     #: The candidates that were tried, the oldest first.
-    tried: dict[str, Evidence] = field(default_factory=dict)
+    tried: dict[str, JudgedRuns] = field(default_factory=dict)
     blame: Blame | None = None
     notes: list[str] = field(default_factory=list)
 

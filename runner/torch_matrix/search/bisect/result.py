@@ -9,7 +9,7 @@ from torch_matrix.analysis.wording import listed
 from torch_matrix.search.bisect.answer import Bisection
 from torch_matrix.search.bisect.blame import Blame
 from torch_matrix.search.bisection import Boundary
-from torch_matrix.search.oracle import Evidence
+from torch_matrix.search.oracle import JudgedRuns
 from torch_matrix.search.trials import Trials
 from torch_matrix.util.text import counted, one_line
 from torch_matrix.util.versions import minor
@@ -117,7 +117,7 @@ def of(found: Bisection, trials: Trials, command: str) -> BisectResult:
     )
 
 
-def _tried(found: Bisection, name: str, seen: Evidence) -> TriedRelease:
+def _tried(found: Bisection, name: str, seen: JudgedRuns) -> TriedRelease:
     return TriedRelease(
         torch=name if found.candidates.package == "torch" else seen.result.torch,
         python=minor(seen.result.python),

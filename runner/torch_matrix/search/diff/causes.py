@@ -17,9 +17,9 @@ from torch_matrix.search.diff import moves
 from torch_matrix.search.diff.cell_runs import CellRuns
 from torch_matrix.search.diff.moves import Change
 from torch_matrix.search.diff.package_probes import PackageProbes
-from torch_matrix.search.diff.probes import OutcomeOracle, speed_oracle
+from torch_matrix.search.diff.probes import OutcomeOracle
 from torch_matrix.search.narrowing import Narrowing
-from torch_matrix.search.oracle import NoVerdictError, Oracle, Verdict
+from torch_matrix.search.oracle import NoVerdictError, Oracle, TimeOracle, Verdict, halfway
 from torch_matrix.search.subjects import Subject
 from torch_matrix.search.timer import Timer
 from torch_matrix.search.trials import Trials
@@ -123,9 +123,10 @@ class CauseSearch:
     ) -> Verdict:
         pair, index = self._pairs[subject], direction.index
         oracle: Oracle = OutcomeOracle(self._sampler, pair[index], pair[1 - index])
-        if self._ratio:
-            ratio = self._ratio.inverse if index else self._ratio
-            oracle = speed_oracle(Timer(self._trials), subject.cell(direction.start.env), ratio)
+        if self._ratio:  # A probe is like the other side once it is halfway to that side's time.
+            limit = halfway(self._ratio.inverse if index else self._ratio)
+            start = subject.cell(direction.start.env)
+            oracle = TimeOracle(Timer(self._trials), start, limit, slow_is_good=limit > 1)
         try:
             return oracle.confirm(cell) if confirm else oracle.judge(cell)
         except NoVerdictError as error:

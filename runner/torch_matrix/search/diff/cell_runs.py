@@ -53,6 +53,8 @@ class CellRuns:
     def flaky(self) -> bool:
         if any(map(self.tests.is_flaky, self.followed)):
             return True
+        if not self.followed and any(result.status == "flaky" for result in self.results):
+            return True  # It failed, and passed when it was tried again.
         return PASSES in self.endings and not self.passes
 
     @property

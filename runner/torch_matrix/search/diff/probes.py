@@ -1,12 +1,10 @@
-"""The oracles of a diff. A probe is good if it has become like the other side."""
+"""The oracle of a diff. A probe is good if it has come to end as the other side does."""
 
 from dataclasses import dataclass
 
-from torch_matrix.analysis.ratios import Ratio
 from torch_matrix.model.cell import Cell
 from torch_matrix.search.diff.cell_runs import CellRuns, flipped
-from torch_matrix.search.oracle import Oracle, TimeOracle, Verdict, halfway
-from torch_matrix.search.timer import Timer
+from torch_matrix.search.oracle import Oracle, Verdict
 from torch_matrix.search.trials import CellSampler
 
 #: Runs in which a cause must flip the outcome again before it is believed.
@@ -27,8 +25,3 @@ class OutcomeOracle(Oracle):
     def confirm(self, cell: Cell) -> bool:
         again = self.sampler.add({cell: CONFIRMATIONS})
         return bool(flipped(CellRuns(tuple(again)), self.start, self.goal))
-
-
-def speed_oracle(timer: Timer, start: Cell, ratio: Ratio) -> Oracle:
-    """Return an oracle for which a cell is good halfway to `ratio` times the time of `start`."""
-    return TimeOracle(timer, start, halfway(ratio), slow_is_good=ratio.value > 1)

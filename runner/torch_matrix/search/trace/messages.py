@@ -7,7 +7,7 @@ from pydantic import BaseModel
 Phase = Literal["forward", "backward", "optimizer"]
 
 
-class Outline(BaseModel):
+class TensorOutline(BaseModel):
     """All that describes a tensor but its values."""
 
     dtype: str
@@ -17,7 +17,7 @@ class Outline(BaseModel):
     grad: bool
 
 
-class Packed(Outline):
+class Packed(TensorOutline):
     """A tensor of a call, which only the tracer unpacks."""
 
     #: `x0` for an input, `g0` for the gradient of a result, `m.weight` for a module's state.
@@ -54,7 +54,7 @@ class Place(BaseModel):
     module: str
     library: str
     process: str
-    inputs: list[Outline]
+    inputs: list[TensorOutline]
     #: Stands for the calls of one function from one line; "" if it was read from a traceback.
     site: str
     #: Which of the site's calls it is, from 1.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from torch_matrix.model.result import FAILING
-from torch_matrix.search.trace.messages import Outline, Place, RecordedCall, TracerMessage
+from torch_matrix.search.trace.messages import Place, RecordedCall, TensorOutline, TracerMessage
 from torch_matrix.trials.attempt import Outcome
 
 #: Each result's name, with its step and its number each time that it was seen.
@@ -84,7 +84,7 @@ class Watched:
         return self.trouble_step, self.first_bad_step or math.inf
 
 
-def any_on_gpu(tensors: Sequence[Outline]) -> bool:
+def any_on_gpu(tensors: Sequence[TensorOutline]) -> bool:
     """Return whether any of the tensors of a call or a place is on a GPU."""
     return any(tensor.device == "cuda" for tensor in tensors)
 

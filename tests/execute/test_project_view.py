@@ -153,8 +153,8 @@ def test_bisect_shows_each_commit_to_an_editable_install(project, tmp_path, mach
     for number in range(6):
         project.write("src/otter/__init__.py", f"BROKEN = {number >= 3}  # {number}")
         project.write(f"src/otter/new{number}/part.py", "")
-        checks = f"assert len(glob.glob('src/otter/new*')) == {number + 1}; assert not otter.BROKEN"
-        project.write("check.py", f"import glob, otter; {checks}")
+        count = f"assert len(glob.glob('src/otter/new*')) == {number + 1}"
+        project.write("check.py", f"import glob, otter\n{count}\nassert not otter.BROKEN")
         git(project.folder, "add", "-A")
         git(project.folder, "commit", "-qm", f"step {number}")
         commits.append(git(project.folder, "rev-parse", "HEAD"))

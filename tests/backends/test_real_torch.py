@@ -33,7 +33,8 @@ def test_the_stack_and_a_prediction_from_it(project, torch_env):
     assert stack["arch_list"] == ["sm_37", "sm_50", "sm_60", "sm_70", "sm_75"]
     assert (stack["packages"]["torch"], stack["tf32"]["cudnn"]) == ("1.7.1", False)
     assert any("libcudart" in path for path in stack["libraries"])
-    assert stack["shm_size"] > 0 and stack["limits"]["nofile"] > 0
+    assert stack["shm_size"] == shutil.disk_usage("/dev/shm").total
+    assert stack["limits"]["nofile"] > 0
     assert {cell["gpu"]: (cell["status"], cell["prediction"]) for cell in report["cells"]} == {
         "cpu": ("pass", None),
         "V100": ("not_run", "native"),

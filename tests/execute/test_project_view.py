@@ -186,7 +186,7 @@ def test_a_container_says_what_stayed_out_and_how_to_bring_it(project, torch_ima
 
 @pytest.mark.real
 def test_a_container_sees_all_data_and_can_write_beside_it(project, torch_image, tmp_path):
-    for number in range(5100):
+    for number in range(30):
         project.write(f"data/classes/{number}/label.key", str(number))
     sparse(project.folder / "data/shards/huge.bin", 100 << 30)
     sparse(tmp_path / "disk/far.bin", 100 << 30)
@@ -195,7 +195,7 @@ def test_a_container_sees_all_data_and_can_write_beside_it(project, torch_image,
     code = """
         import os
         names = [name for _, _, names in os.walk("..") for name in names]
-        assert names.count("label.key") == 5100 and "huge.bin" in names and "far.bin" in names
+        assert names.count("label.key") == 30 and "huge.bin" in names and "far.bin" in names
         assert open("../far/far.bin").read(1) == open("../data/shards/huge.bin").read(1) == "\\0"
         open("../data/shards/huge.index", "w").write("made")
         mounted = os.path.dirname(os.path.realpath("../data/shards/huge.bin"))
@@ -224,6 +224,27 @@ def test_what_is_copied(tmp_path):
     reasons = {os.path.relpath(path, tmp_path): why for path, why in project.copy.left_out.items()}
     assert reasons == {"deploy": SECRET} | dict.fromkeys(["venv", ".git"], listing.TOOL_FOLDER)
     assert list(project.copy.data) == [f"{tmp_path}/data/big.bin"] and not project.is_hashed_whole
+
+
+def test_no_limit_of_the_quick_listing_hides_a_file_from_a_container(tmp_path, monkeypatch):
+    monkeypatch.setattr(listing, "MOST_FOLDERS", 10)
+    files = {tmp_path / f"data/{number}/x.txt" for number in range(30)}
+    for file in files:
+        file.parent.mkdir(parents=True)
+        file.touch()
+    project = Project(tmp_path)
+    assert set(project.copy.files.values()) == files and not project.is_hashed_whole
+
+
+def test_probes_start_in_the_users_python_whatever_its_path(project, tmp_path):
+    use_machine(project, "root")
+    venv.create(tmp_path / "env", symlinks=True)
+    project.write("go.sh", "PYTHONPATH=. python a.py")
+    project.write("a.py", "\n1 / 0")
+    project.matrix({"interpreter": str(tmp_path / "env/bin/python")}, cases=[{"run": "sh go.sh"}])
+    before = state(tmp_path / "env")
+    project.call(*RUN, status=1)
+    assert project.cells()[0]["location"] == "a.py:2" and state(tmp_path / "env") == before
 
 
 def test_the_digest_follows_content_and_not_time(tmp_path):

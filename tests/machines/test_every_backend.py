@@ -1,6 +1,7 @@
 """What must work wherever a cell runs: files sent back, searches, and the verbose log."""
 
 import json
+import os
 
 import pytest
 
@@ -59,6 +60,19 @@ def test_what_a_cell_writes_is_kept_or_named_as_dropped(site):
     assert stored["dropped_files"] == ["dropped.bin"]
     assert f"reports/artifacts/{stored['key']}" in done.stdout and "dropped.bin" in done.stdout
     assert not (project.folder / "cases/writes/out").exists()
+
+
+def test_large_data_is_seen_or_the_cell_is_unavailable(site):
+    project, env, keys = site
+    project.matrix(env, **keys)
+    project.write("data/deploy.pem", "-----BEGIN RSA PRIVATE KEY-----\nMIIBOgIBAAJBAKj34GkxFhD90")
+    os.truncate(project.write("data/huge.bin", "1"), 5 << 30)
+    project.case("reads", "import glob\nfor name in glob.glob('../data/*.bin'): open(name).read(1)")
+    project.case("secret", "assert 'BEGIN' in open('../data/deploy.pem').read()")
+    project.call("run", "--gpu", "none")
+    statuses = [cell["status"] for cell in project.cells()]
+    data = "unavailable" if "hosts" in keys else "pass"
+    assert statuses == [data, "unavailable" if "image" in env else "pass"], project.cells()
 
 
 def test_artifacts_outside_the_folder_are_refused(project, plain):

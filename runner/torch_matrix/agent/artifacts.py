@@ -12,7 +12,7 @@ from .protocol import MOST_KEPT_BYTES, MOST_KEPT_FILES, Request
 ELSEWHERE = "_elsewhere"
 _TOOL_CACHES = frozenset(
     {BYTECODE, ".git", ".hypothesis", ".ipynb_checkpoints", ".mypy_cache", ".nox", ".pytest_cache"}
-    | {".ruff_cache", ".tox", ".venv", "node_modules", "site-packages"}
+    | {".ruff_cache", ".tox", ".venv", "dist-packages", "node_modules", "site-packages"}
 )
 _WILDCARDS = {"**/": "(.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 

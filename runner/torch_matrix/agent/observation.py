@@ -82,9 +82,13 @@ def from_json(values: List[Any]) -> Observation:
     return Observation([Error(*e) for e in errors], runs, [Training(*t) for t in trainings], *rest)
 
 
+def path_hook_file() -> str:
+    return os.path.join(os.path.realpath(sysconfig.get_path("purelib")), "zz_matrix_probes.pth")
+
+
 def add_path_hook() -> None:
     """Let this environment start the probes whatever PYTHONPATH is, if it can be written to."""
-    path = os.path.join(sysconfig.get_path("purelib"), "zz_matrix_probes.pth")
+    path = path_hook_file()
     with suppress(OSError), open(path) as stream:
         if stream.read() == PATH_HOOK:
             return

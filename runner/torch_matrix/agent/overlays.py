@@ -10,7 +10,8 @@ from contextlib import suppress
 from typing import Dict, List, Set
 
 from .mounts import own_mounts
-from .paths import BYTECODE, make_links
+from .observation import PATH_HOOK, path_hook_file
+from .paths import BYTECODE, is_within, make_links
 from .protocol import COPIES, Request, View
 
 
@@ -25,6 +26,7 @@ class Overlays:
         #: Modules that earlier cells compiled, under their paths in the project.
         self._bytecode = os.path.join(root, "bytecode")
         self._compiled: Set[str] = set()
+        self._hook = path_hook_file()
 
     def make(self, request: Request, scratch: str) -> "OverlayView":
         writes = os.path.join(scratch, "writes")
@@ -38,7 +40,17 @@ class Overlays:
             with suppress(OSError):
                 os.makedirs(os.path.dirname(writes + path), exist_ok=True)
                 os.link(self._bytecode + path, writes + path)
-        return OverlayView(self._root, self._plan, request, writes)
+        plan = self._plan
+        if request.command[0] != "python" and not os.path.exists(self._hook):
+            # A script may set PYTHONPATH anew, and the user's environment is not ours to change.
+            site = os.path.dirname(self._hook)
+            os.makedirs(writes + site, exist_ok=True)
+            with open(writes + self._hook, "w") as stream:
+                stream.write(PATH_HOOK)
+            plan = plan._replace(added=[*plan.added, self._hook])
+            if os.path.isdir(site) and not any(is_within(site, top) for top in plan.overlays):
+                request = request._replace(neighbours=[*request.neighbours, site])
+        return OverlayView(self._root, plan, request, writes)
 
     def release(self, view: "OverlayView") -> None:
         """Keep the cell's bytecode, so that the next one need not compile the project again."""

@@ -16,6 +16,7 @@ from torch_matrix.util.files import digest, file_digest
 #: The most that is copied of a project, besides its Python files and what `bring` names.
 MOST_BYTES = 2 << 30
 _LARGE_FILE = 64 << 20
+_MOST_FOLDERS_OF_A_KIND = 2_000
 
 SECRET = "it holds a credential"
 
@@ -163,7 +164,8 @@ def _too_much_to_copy(sizes: dict[str, int], root: str) -> dict[str, int]:
     data: dict[str, int] = {}
     room, count = MOST_BYTES, MOST_FILES
     for files in sorted(kinds.values(), key=_weight):
-        if sum(files.values()) <= room and len(files) <= count:
+        is_spread_out = len(set(map(os.path.dirname, files))) > _MOST_FOLDERS_OF_A_KIND
+        if sum(files.values()) <= room and len(files) <= count and not is_spread_out:
             room, count = room - sum(files.values()), count - len(files)
         else:
             data |= files

@@ -119,7 +119,7 @@ _SYSTEM = (os.getpid, os.open, os.write, os.close)
 
 def send(event: Event) -> None:
     getpid, open_file, write, close = _SYSTEM
-    record: Any = type(event).__name__, dict(vars(event), pid=getpid())
+    record: Any = (type(event).__name__, dict(vars(event), pid=getpid()))
     try:
         descriptor = open_file(settings.events_file, os.O_WRONLY | os.O_APPEND)
         try:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from _weakref import ref
 
 from . import events, imports, tests
@@ -10,6 +11,12 @@ from .loss_history import MOST_KEPT, LossHistory
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable, List, Optional, Tuple
+
+    #: What `LossHistory.add` takes beside a loss.
+    Details = Tuple[bool, int, str]
+
+#: Losses stay on their GPU until there are so many, or for so many seconds. A copy takes 70 µs.
+_BATCH, _SECONDS = 64, 0.2
 
 _watcher: "Optional[_Watcher]" = None
 
@@ -64,26 +71,42 @@ def _see(torch: "Any", outputs: "Any", is_scaled: bool) -> None:
 def finish() -> None:
     """Report the losses that are still on their way."""
     if _watcher is not None and _watcher.pid == os.getpid():
-        try:
-            _watcher.take_arrived(wait=True)
-        except Exception:  # The GPU has had a fault.
-            _watcher.take_arrived()
+        try:  # noqa: SIM105
+            _watcher.fetch(wait=True)
+        except Exception:
+            pass  # The GPU has had a fault.
         _watcher.report()
 
 
 class _Watcher:
     def __init__(self, torch: "Any") -> None:
         self.pid, self._torch, self._history = os.getpid(), torch, LossHistory()
-        # The methods of the base class pass by any wrapper that the script has put on Tensor.
-        self._base = torch.Tensor.__mro__[1]
+        # These pass by any wrapper that the script, or a trace, has put on Tensor and torch.
+        self._base, self._stack = torch.Tensor.__mro__[1], torch._C._VariableFunctions.stack
         self._modes = getattr(torch._C, "_len_torch_dispatch_stack", int)
         self._is_capturing = getattr(torch._C, "_cuda_isCurrentStreamCapturing", bool)
-        self._mailbox: Optional[_Mailbox] = None
-        #: For each loss in the mailbox, what `LossHistory.add` takes beside it.
-        self._pending: List[Tuple[bool, int, str]] = []
+        #: Losses on a GPU: those that wait there, and copies on their way, each with its event.
+        self._held: List[Tuple[Any, Details]] = []
+        self._sent: List[Tuple[Any, Any, List[Details]]] = []
+        self._fetch_at = 0.0
         self._weight: Callable[[], Any] = lambda: None
-        self._scaler_saw_it, self._line = False, ""
+        self._scaler_saw_it, self._line = False, _calling_line()
         self._reported: Any = None
+        if hasattr(torch._C, "_cuda_memoryStats"):
+            self._let_go_before(torch._C._cuda_memoryStats)
+
+    def _let_go_before(self, plain: "Callable[[Any], Any]") -> None:
+        """A script that looks for a leak of GPU memory must not find the losses that we hold."""
+
+        def memory_stats(device: "Any") -> "Any":
+            try:
+                if self._held and self.pid == os.getpid() and not self._is_capturing():
+                    self.fetch()
+            except Exception:
+                pass  # The GPU has had a fault, which the script will meet by itself.
+            return plain(device)
+
+        self._torch._C._cuda_memoryStats = memory_stats
 
     def see(self, outputs: "Any", is_scaled: bool) -> None:
         if not self._torch.is_grad_enabled() or self._modes():
@@ -91,43 +114,51 @@ class _Watcher:
         seen_already, self._scaler_saw_it = self._scaler_saw_it, is_scaled
         if seen_already and not is_scaled:
             return
-        loss = self._as_number(outputs)
-        if self._weight() is None:
+        weight = self._weight()
+        if weight is None:
             self._weight = _a_weight_behind(outputs[0])
-        if not self._line:
-            self._line = _calling_line() or " "
-        details = is_scaled, getattr(self._weight(), "_version", -1), self._line.strip()
-        if not loss.is_cuda:
-            self.take_arrived(wait=True)
-            self._add(self._base.item(loss), details)
+            weight = self._weight()
+        details = is_scaled, getattr(weight, "_version", -1), self._line
+        if not outputs[0].is_cuda:
+            self._add(self._base.item(self._as_number(outputs)), details)
         elif not self._is_capturing():
-            self._mailbox = self._mailbox or _Mailbox(self._torch, loss.dtype)
-            self.take_arrived(wait=len(self._pending) == _Mailbox.SIZE)
-            self._mailbox.post(loss)
-            self._pending.append(details)
+            self._held.append((self._as_number(outputs), details))
+            is_due = len(self._held) >= _BATCH or time.monotonic() >= self._fetch_at
+            if is_due or self._history.steps < 8:  # A short run may end with no chance to report.
+                self.fetch()
 
     def _as_number(self, outputs: "Any") -> "Any":
         """Return a plain tensor of no dimensions: the sum of these, without their history."""
-        base, total = self._base, None
+        torch, base, total = self._torch, self._base, None
         for output in outputs:
-            if type(output) is not self._torch.Tensor:
+            # A view holds all of its base, and compiled code may use its outputs' memory again.
+            is_own = output._base is None and not hasattr(output.grad_fn, "_forward_cls")
+            if type(output) is not torch.Tensor:
                 local = getattr(output, "_local_tensor", output)  # A DTensor's own part.
-                output = self._torch.Tensor._make_subclass(self._torch.Tensor, local)
+                output = torch.Tensor._make_subclass(torch.Tensor, local)
             part = base.detach(output)
-            if base.dim(part):
-                part = base.sum(part, dtype=self._torch.float64)
+            if base.dim(part) or not is_own:
+                part = base.sum(part, dtype=torch.float64)
             total = part if total is None else base.add(total, part)
         return total
 
-    def take_arrived(self, wait: bool = False) -> None:
-        """Take the losses that the GPU has delivered."""
-        while self._pending and self._mailbox is not None:
-            loss = self._mailbox.take(wait)
-            if loss is None:
-                return
-            self._add(loss, self._pending.pop(0))
+    def fetch(self, wait: bool = False) -> None:
+        """Ask the GPU for the losses that it holds, and take those that it has delivered."""
+        held, self._held, self._fetch_at = self._held, [], time.monotonic() + _SECONDS
+        are_alike = len({(loss.dtype, loss.device) for loss, _ in held}) == 1
+        for batch in [held] if are_alike else [[one] for one in held]:
+            losses, cuda = self._stack([loss for loss, _ in batch]), self._torch.cuda
+            copy, event = self._base.to(losses, "cpu", non_blocking=True), cuda.Event()
+            event.record(cuda.current_stream(losses.device))
+            self._sent.append((copy, event, [details for _, details in batch]))
+        while self._sent and (wait or self._sent[0][1].query()):
+            copy, event, all_details = self._sent.pop(0)
+            if wait:
+                event.synchronize()
+            for number, loss in enumerate(self._base.tolist(copy)):
+                self._add(loss, all_details[number])
 
-    def _add(self, loss: float, details: "Tuple[bool, int, str]") -> None:
+    def _add(self, loss: float, details: "Details") -> None:
         history = self._history
         history.add(loss, *details)
         steps = history.steps
@@ -139,47 +170,6 @@ class _Watcher:
         history = self._history
         self._reported = history.fault, history.skipped or history.is_skipping
         events.send(events.Losses(history.first, *self._reported))
-
-
-class _Mailbox:
-    """A ring of pinned memory, into which a GPU copies each loss when it gets to it.
-
-    That takes none of the GPU's memory, so a script that looks for a leak finds none of ours.
-    """
-
-    SIZE = 512
-    #: No loss has this value, which float32 and float64 both hold exactly.
-    _EMPTY = -(2.0**-125) * 1.234375
-
-    def __init__(self, torch: "Any", dtype: "Any") -> None:
-        import ctypes  # torch has imported it.
-
-        is_double = dtype is torch.float64
-        kind, dtype = (ctypes.c_double, dtype) if is_double else (ctypes.c_float, torch.float32)
-        self._base, self._cuda = torch.Tensor.__mro__[1], torch.cuda
-        empty = torch._C._VariableFunctions.empty
-        memory = self._base.pin_memory(empty(self.SIZE, dtype=dtype, device="cpu"))
-        self._slots = self._base.unbind(self._base.fill_(memory, self._EMPTY))
-        self._values = (kind * self.SIZE).from_address(self._base.data_ptr(memory))
-        self._posted = self._taken = 0
-        self._device = None
-
-    def post(self, loss: "Any") -> None:
-        self._base.copy_(self._slots[self._posted % self.SIZE], loss, True)  # non_blocking
-        self._posted += 1
-        self._device = self._base.get_device(loss)
-
-    def take(self, wait: bool) -> "Optional[float]":
-        """Return the oldest loss, or None if it has not arrived."""
-        slot = self._taken % self.SIZE
-        if wait and self._values[slot] == self._EMPTY:
-            self._cuda.synchronize(self._device)
-        loss: float = self._values[slot]
-        if loss == self._EMPTY:
-            return None
-        self._values[slot] = self._EMPTY
-        self._taken += 1
-        return loss
 
 
 def _a_weight_behind(loss: "Any") -> "Callable[[], Any]":

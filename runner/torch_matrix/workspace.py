@@ -29,9 +29,9 @@ from torch_matrix.plan.options import package_levels, with_options
 from torch_matrix.plan.shards import Shard
 from torch_matrix.report.merge import merge
 from torch_matrix.runs.before_building import drop_conflicts
-from torch_matrix.runs.cells import attempt_cells, run_cells
 from torch_matrix.runs.preview import preview
 from torch_matrix.runs.recorder import Recorder
+from torch_matrix.runs.steps import CELL_STEPS, CellRun, Step, attempt_cells
 from torch_matrix.runs.tally import Tally
 from torch_matrix.settings import load_settings
 from torch_matrix.spec.case_paths import folders_left_out
@@ -156,10 +156,8 @@ class Workspace:
         recorder = Recorder(DryStore(self.out), self.settings, self.catalog, options)
         return preview(plan, self.hosts, recorder)
 
-    def run(
-        self, plan: Plan, options: Options, then: Sequence[Callable[[Tally], None]] = ()
-    ) -> tuple[Run, Tally]:
-        """Run a plan, take the steps under `then`, and write the page. Return the whole table."""
+    def run(self, plan: Plan, options: Options, steps: Sequence[Step]) -> tuple[Run, Tally]:
+        """Open the run folder, take the steps, and write the page. Return the whole table."""
         if not plan.cases:
             raise self.spec.document.error(("cases",), "there are no cases", NO_CASES)
         recorder = self.recorder("", options)
@@ -168,21 +166,24 @@ class Workspace:
         recorder.store.begin(recorder.manifest(plan, file, arguments))
         for note in (*recorder.store.warnings, *plan.notes, *plan.notes_on_dropped()):
             self.progress.note(note)
+        run = CellRun(plan.cells, self.hosts, recorder, self.progress, self.executor)
         try:
-            tally = self.run_cells(plan.cells, options)
-            for step in then:
-                step(tally)
+            for step in steps:
+                step(run)
         except KeyboardInterrupt:
             self._write_page(recorder.store)
             raise
-        return self._write_page(recorder.store), tally
+        return self._write_page(recorder.store), run.tally
 
     def run_cells(
         self, cells: Sequence[Cell], options: Options, folder: str = "", hosts: Sequence[Host] = ()
     ) -> Tally:
         """Run cells, or reuse their results, in the results folder or a `folder` within it."""
         recorder = self.recorder(folder, options)
-        return run_cells(cells, hosts or self.hosts, recorder, self.progress, self.executor)
+        run = CellRun(cells, hosts or self.hosts, recorder, self.progress, self.executor)
+        for step in CELL_STEPS:
+            step(run)
+        return run.tally
 
     def attempt(
         self,

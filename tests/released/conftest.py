@@ -1,4 +1,4 @@
-"""The files in this folder were written for release 0.1, or by it. Never regenerate them."""
+"""The files here were written for earlier releases, or by them. Never regenerate them."""
 
 import json
 import os
@@ -15,6 +15,7 @@ import pytest
 from tests.support.project import Project
 
 HERE = Path(__file__).parent
+collect_ignore_glob = ["format-*"]
 BASE_IMAGES = {"debian:bookworm-slim", "nvcr.io/nvidia/pytorch:20.08-py3"}
 
 

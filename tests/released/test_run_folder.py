@@ -11,7 +11,7 @@ from torch_matrix.report import FORMATS
 HERE = Path(__file__).parent
 
 
-@pytest.fixture(params=["format-1"])
+@pytest.fixture(params=["format-1", "format-1-suites"])
 def stored(request, project):
     """The JSON report of the time; the matrix and its run are copied into the project."""
     shutil.copytree(HERE / request.param, project.folder, dirs_exist_ok=True)
@@ -41,3 +41,13 @@ def test_the_matrix_file_gives_the_same_cells(project, stored):
 
     plan = json.loads(project.call("plan", "--gpu", "none", "--json", status=0).stdout)
     assert places(plan["cells"]) == places(stored["cells"])
+
+
+def test_a_run_goes_on_in_an_old_folder_and_takes_none_of_its_passes(project, stored, plain):
+    project.matrix(plain, cases=[{"name": "new", "run": "python -c pass"}])
+    before = project.stored("run")
+    assert (
+        "1 run, 0 reused" in project.call("run", "--gpu", "none", "--reuse", "--out", "run").stdout
+    )
+    assert project.stored("run")[:-1] == before
+    assert [cell["case"] for cell in project.cells("run")] == ["new"]

@@ -1,7 +1,6 @@
 """`torch_matrix.run`."""
 
 from collections.abc import Iterable
-from functools import partial
 
 from torch_matrix.api.arguments import (
     Axes,
@@ -16,6 +15,7 @@ from torch_matrix.api.arguments import (
 )
 from torch_matrix.api.results import Results
 from torch_matrix.plan.programs import check_programs
+from torch_matrix.runs.steps import CELL_STEPS, Step
 from torch_matrix.search.confirm import confirm_findings
 from torch_matrix.search.timed_run import time_cells
 from torch_matrix.search.timer import check_can_time
@@ -65,11 +65,14 @@ def run(
         command, with_, requirements, install, timeout, torch, cuda, python, backend, vary
     )
     with Workspace(spec_for(as_path(file), flags), as_path(out), progress) as workspace:
-        then = [partial(confirm_findings, workspace, options)]
+        steps: list[Step] = [
+            *CELL_STEPS,
+            lambda run: confirm_findings(workspace, options, run.tally),
+        ]
         if time:
             check_can_time(workspace)
-            then.append(partial(time_cells, workspace, options))
+            steps.append(lambda run: time_cells(workspace, options, run.tally))
         plan = workspace.plan(gpu, as_list(env), as_list(case), shard)
         check_programs(plan.cells)
-        table, tally = workspace.run(plan, options, then)
+        table, tally = workspace.run(plan, options, steps)
     return Results(table, tally, workspace.out / PAGE)

@@ -12,7 +12,8 @@ from typing_extensions import NotRequired, TypedDict
 
 from torch_matrix.agent.series import Series
 
-FORMAT_VERSION = 1
+#: Of the run folder. `store/migrate.py` brings every earlier one up to it.
+FORMAT_VERSION = 2
 
 Status = Literal[
     "pass", "fail", "wrong", "crash", "timeout", "flaky", "skipped", "not_run", "unavailable",

@@ -11,8 +11,8 @@ from torch_matrix.model.environment import Environment, Interpreter
 from torch_matrix.model.result import show_age
 from torch_matrix.plan.cells import Plan
 from torch_matrix.runs.before_building import advice_without_gpu, unbuilt
-from torch_matrix.runs.cells import skip_reason, stored_result
 from torch_matrix.runs.recorder import Recorder
+from torch_matrix.runs.steps import skip_reason, stored_result
 
 
 def preview(plan: Plan, hosts: Sequence[Host], recorder: Recorder) -> dict[str, Any]:

@@ -215,7 +215,7 @@ class Recorder:
             attempts=outcome.attempts,
             retries=outcome.retries,
             location=outcome.location,
-            inputs=self._project_digest(cell.case) if outcome.attempts else "",
+            inputs=self._project_digest(cell.case) if outcome.stack else "",
             tests=outcome.tests,
             packages={name: installed.get(name, v) for name, v in env.package_axes.items()},
             finished=now(),

@@ -9,7 +9,7 @@ from torch_matrix.executors.hosts import Host
 from torch_matrix.model.cell import Cell
 from torch_matrix.model.environment import Environment
 from torch_matrix.model.result import Result
-from torch_matrix.runs.cells import stored_result
+from torch_matrix.runs.steps import stored_result
 from torch_matrix.runs.updates import update_environments
 from torch_matrix.search.sampler import Sampler
 from torch_matrix.trials.options import Options

@@ -24,6 +24,7 @@ from torch_matrix.model.result import (
     Run,
     Stack,
 )
+from torch_matrix.store.migrate import migrated
 from torch_matrix.util.files import write_atomically
 
 MANIFEST = "run.json"
@@ -106,15 +107,6 @@ def stack_line(key: str, stack: Stack) -> str:
     return json.dumps({"format_version": FORMAT_VERSION, "key": key, "stack": stack}) + "\n"
 
 
-def _check_version(document: dict[str, Any], path: Path) -> None:
-    if document["format_version"] > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {document['format_version']}; "
-            f"this release reads up to {FORMAT_VERSION}",
-            "Upgrade matrix, or choose another folder.",
-        )
-
-
 def foreign_file(folder: Path) -> Path | None:
     """Return a user's file that has one of our names, if any. Ours may be cut short anywhere."""
     marks = {MANIFEST: b'{"format_version"', RESULTS: b'{"format_version"', PAGE: _PAGE_MARK}
@@ -140,8 +132,7 @@ def read_journal(folder: Path) -> Journal:
     with path.open("rb") as lines:
         for number, line in enumerate(lines, 1):
             try:
-                record = json.loads(line)
-                _check_version(record, path)
+                record = migrated(json.loads(line), path)
                 if "cell" in record:
                     journal.results.append(_result(record["cell"], folder))
                 else:
@@ -163,11 +154,10 @@ def _result(cell: dict[str, Any], folder: Path) -> Result:
     if known["status"] not in STATUSES or not isinstance(known["params"], dict):
         raise ValueError("not a result")
     for name in ("attempts", "tests", "artifacts", "dropped_files"):
-        known[name] = tuple(known.get(name, ()))
-    known["retries"] = tuple(Retry(**retry) for retry in known.get("retries", ()))
+        known[name] = tuple(known[name])
+    known["retries"] = tuple(Retry(**retry) for retry in known["retries"])
     known["series"] = tuple(
-        {name: list(map(tuple, points)) for name, points in run.items()}
-        for run in known.get("series", ())
+        {name: list(map(tuple, points)) for name, points in run.items()} for run in known["series"]
     )
     return Result(**known, folder=folder)
 
@@ -176,18 +166,17 @@ def read_manifest(folder: Path) -> Manifest | None:
     """Read run.json, or return None if it is missing or damaged."""
     path = folder / MANIFEST
     try:
-        document = json.loads(path.read_bytes())
-        _check_version(document, path)
+        document = migrated(json.loads(path.read_bytes()), path)
         return Manifest(
             document["matrix_file"],
             {name: EnvironmentInfo(**info) for name, info in document["environments"].items()},
             {name: (key, labels) for name, (key, labels) in document["cases"].items()},
             document["predicted"],
-            document.get("excluded", []),
-            document.get("shards", []),
-            document.get("outdated", []),
-            document.get("catalog", {}),
-            document.get("arguments", []),
+            document["excluded"],
+            document["shards"],
+            document["outdated"],
+            document["catalog"],
+            document["arguments"],
         )
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return None

@@ -14,9 +14,7 @@ from torch_matrix.analysis.error_text import last_exception, last_line
 
 _LAUNCHER_ERROR = re.compile(r"\bChildFailedError\b")
 #: These only say that another process has failed.
-_ABOUT_A_CHILD = re.compile(
-    r"[\w.]*(ChildFailedError|ProcessRaisedException|CalledProcessError)\b|Exception:\s+-- Process"
-)
+_ABOUT_A_CHILD = re.compile(r"[\w.]*(ChildFailedError|CalledProcessError)\b")
 #: What the other ranks say once one has died.
 _LOST_PEER = re.compile(
     r"Connection (reset|closed) by peer|Socket closed|Broken pipe|ncclRemoteError"
@@ -53,7 +51,7 @@ def cause_of_failure(done: Done, script: str) -> Cause:
         ended = [error for error in others if error.ends_process]
         if ended and _ABOUT_A_CHILD.match(exception):
             exception, own = last_exception(ended[-1].text), ended[-1]
-        own = own if own.location else _raised_as(exception, others) or own  # As by a notebook.
+        own = _raised_as(exception, others) or own  # `spawn` and notebooks hand an error on.
     else:
         # A child's error counts if the command said nothing of its own after it.
         exception = error_text.child_exception(done.log, script)

@@ -1,7 +1,7 @@
-"""A run, step by step: what is known already, what must be measured, and what can be predicted."""
+"""The steps that give each cell a result. `api/run.py` lists them among those of a whole run."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from torch_matrix.errors import HostError
@@ -19,47 +19,76 @@ from torch_matrix.trials.attempt import Outcome
 from torch_matrix.trials.options import Progress
 
 
-def run_cells(
-    cells: Sequence[Cell],
-    hosts: Sequence[Host],
-    recorder: Recorder,
-    progress: Progress,
-    executor: Executor,
-) -> Tally:
-    """Give each cell a result: a stored one, a new one from `executor`, or a prediction."""
-    here = (cell.env for cell in cells if cell.column.present)
-    for note in update_environments(here, hosts, anew=recorder.options.rerun):
-        progress.note(note)
-    tally = Tally()
-    waiting = []
-    for cell in cells:
-        if outcome := outcome_without_running(cell, hosts):
-            tally.results[cell] = recorder.record(cell, outcome)
-        elif not cell.column.present:
-            continue
-        elif stored := stored_result(cell, hosts, recorder):
-            tally.results[cell] = stored
+@dataclass
+class CellRun:
+    """Cells on their way to a result each. Every step takes this, and adds to `tally`."""
+
+    cells: Sequence[Cell]
+    hosts: Sequence[Host]
+    recorder: Recorder
+    progress: Progress
+    executor: Executor
+    tally: Tally = field(default_factory=Tally)
+
+    @property
+    def waiting(self) -> list[Cell]:
+        """The cells that have no result yet, and whose device is here."""
+        return [c for c in self.cells if c not in self.tally.results and c.column.present]
+
+
+Step = Callable[[CellRun], None]
+
+
+def resolve_open_versions(run: CellRun) -> None:
+    """Find out what `latest` and unpinned packages stand for today."""
+    envs = (cell.env for cell in run.waiting)
+    for note in update_environments(envs, run.hosts, anew=run.recorder.options.rerun):
+        run.progress.note(note)
+
+
+def record_what_cannot_run(run: CellRun) -> None:
+    for cell in run.cells:
+        if outcome := outcome_without_running(cell, run.hosts):
+            run.tally.results[cell] = run.recorder.record(cell, outcome)
+
+
+def reuse_stored_results(run: CellRun) -> None:
+    for cell in run.waiting:
+        if stored := stored_result(cell, run.hosts, run.recorder):
+            run.tally.results[cell] = stored
             if stored.status in MEASURED:
-                tally.reused_from.append(stored.finished)
-        else:
-            waiting.append(cell)
+                run.tally.reused_from.append(stored.finished)
+
+
+def build_and_run(run: CellRun) -> None:
+    """Hand the waiting cells to the executor, and store each outcome as it comes."""
+    recorder, results, waiting = run.recorder, run.tally.results, run.waiting
 
     def record(cell: Cell, outcome: Outcome, host: Host | None) -> None:
-        tally.results[cell] = recorder.record(cell, outcome, host)
-        progress.finished(tally.results[cell])
+        results[cell] = recorder.record(cell, outcome, host)
+        run.progress.finished(results[cell])
 
-    progress.begin(len(waiting))
+    run.progress.begin(len(waiting))
     if waiting:
-        key = partial(recorder.key, host=hosts[0])
-        order = Order(
-            waiting, hosts, recorder.options, progress, record, recorder.store.folder, key
-        )
-        attempt_cells(order, recorder.settings, executor)
-    tally.ran = sum(tally.results[cell].status in MEASURED for cell in waiting)
-    for cell in cells:
-        if cell not in tally.results:
-            tally.results[cell] = recorder.predict(cell)
-    return tally
+        key, folder = partial(recorder.key, host=run.hosts[0]), recorder.store.folder
+        order = Order(waiting, run.hosts, recorder.options, run.progress, record, folder, key)
+        attempt_cells(order, recorder.settings, run.executor)
+    run.tally.ran = sum(results[cell].status in MEASURED for cell in waiting)
+
+
+def predict_absent_gpus(run: CellRun) -> None:
+    for cell in run.cells:
+        if cell not in run.tally.results:
+            run.tally.results[cell] = run.recorder.predict(cell)
+
+
+CELL_STEPS: tuple[Step, ...] = (
+    resolve_open_versions,
+    record_what_cannot_run,
+    reuse_stored_results,
+    build_and_run,
+    predict_absent_gpus,
+)
 
 
 def attempt_cells(order: Order, settings: Settings, executor: Executor) -> None:

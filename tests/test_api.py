@@ -40,7 +40,7 @@ def test_run_and_load_give_the_same_table(project, plain, capsys):
     page = loaded._repr_html_()
     assert "<table>" in page and "no good" in page and "<script>" not in page
 
-    again = torch_matrix.run(out="out", gpu="none", case="fine")
+    again = torch_matrix.run(out="out", gpu="none", case="fine", reuse=True)
     assert (again.exit_status, again.ran, again.reused) == (0, 0, 1)
 
 

@@ -29,8 +29,11 @@ def test_an_ended_run_keeps_its_cells_and_leaves_nothing(
 ):
     project.case("a", "import torch", params={"n": [1, 2]})
     stubborn = "import signal, subprocess, torch\nsignal.signal(15, signal.SIG_IGN)\n"
-    project.case("b", stubborn + "subprocess.run(['sleep', '600'], start_new_session=True)")
-    project.matrix(torch_env, env={"MATRIX_TEST_MARK": str(tmp_path)})
+    sleeps = "subprocess.run(['sleep', '600'], start_new_session=True)"
+    (tmp_path / "gate").mkdir()
+    project.case("b", f"{stubborn}import os\nif not os.listdir('{tmp_path}/gate'): {sleeps}")
+    gate = [f"{tmp_path}/gate:{tmp_path}/gate"] if torch_env["backend"] == "docker" else []
+    project.matrix(torch_env | {"mounts": gate}, env={"MATRIX_TEST_MARK": str(tmp_path)})
     scratch = tmp_path / "tmp"
     scratch.mkdir()
     process = project.start(*RUN, "--jobs", "1", TMPDIR=str(scratch))
@@ -42,7 +45,7 @@ def test_an_ended_run_keeps_its_cells_and_leaves_nothing(
     wait_until(lambda: not containers_of(request, torch_env, process.pid), 10)
     wait_until(lambda: not any(scratch.iterdir()), 10)
     assert [cell["status"] for cell in project.cells()] == ["pass", "pass"]
-    project.case("b", "")
+    (tmp_path / "gate/go").touch()
     assert "1 run, 2 reused" in project.call(*RUN, status=0).stdout
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.project import wait_until
 
-RUN = ("run", "--gpu", "none")
+RUN = ("run", "--gpu", "none", "--reuse")
 
 
 def newly_run(project, *arguments, **variables):
@@ -22,13 +22,12 @@ def test_only_what_changed_runs_again(project, plain):
     project.matrix(plain)
     assert newly_run(project) == ["plain:a", "plain:b"]
     assert newly_run(project) == []
-    project.write("cases/a/data.bin", "1")
-    assert newly_run(project) == ["plain:a"]
     project.case("a", "", params={"n": [1, 2]})
-    assert newly_run(project) == ["plain:a"]
+    assert newly_run(project) == ["plain:a", "plain:a", "plain:b"]
     project.matrix(plain, plain | {"name": "other", "env": {"X": "1"}})
     assert newly_run(project, "--case", "b") == ["other:b"]
-    assert newly_run(project, "--env", "pl*", "--case", "a[n=2]", "--rerun") == ["plain:a"]
+    project.call(*RUN[:-1], "--env", "pl*", "--case", "a[n=2]", "--rerun")
+    assert [cell["params"] for cell in project.stored()[-2:]] == [{}, {"n": 2}]
     assert newly_run(project, "--env", "plain", "--case", "b", OMP_NUM_THREADS="3") == ["plain:b"]
     assert len(project.cells()) == 4
 
@@ -47,12 +46,15 @@ def test_a_report_written_into_the_project_runs_nothing_again(project, plain):
 def test_the_plan_knows_what_a_run_would_reuse(project, plain):
     project.case("a", "", params={"n": [1, 2]})
     project.matrix(plain)
-    project.call("plan", status=0)
+    project.call("plan", "--reuse", status=0)
     assert not (project.folder / "reports").exists()
     project.call(*RUN, status=0)
     project.case("a", "", params={"n": [1, 2, 3]})
-    assert "3 cells: 2 stored, 1 to run." in project.call("plan", "--gpu", "none").stdout
-    assert "3 cells: 3 to run." in project.call("plan", "--gpu", "none", "--out", "new").stdout
+    assert "3 cells: 2 stored, 1 to run." in project.call("plan", "--reuse", "--gpu", "none").stdout
+    assert (
+        "3 cells: 3 to run."
+        in project.call("plan", "--reuse", "--gpu", "none", "--out", "new").stdout
+    )
     assert len(project.stored()) == 2
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from tests.machines.helpers import HERE
-from tests.support.compiler import shared_library
+from tests.support.compiler import USE_GPU, shared_library
 from tests.support.planning import gpu
 from tests.support.project import wait_until
 from torch_matrix.executors.gpu_locks import GpuLocks
@@ -60,6 +60,7 @@ def test_two_runs_take_turns(project, a100, tmp_path):
     a100()
     code = f"""
         import os, time
+        {USE_GPU}
         os.mkdir("{tmp_path}/busy")
         # The first cell holds the GPU until the other run has said that it waits.
         while not os.path.exists("{tmp_path}/go"): time.sleep(0.02)
@@ -93,7 +94,7 @@ def test_a_full_gpu_is_named_beside_a_cudnn_error(project, a100):
 
 def test_mig_devices_are_columns_and_a_cell_gets_one(project, a100):
     a100(mig=("3g.20gb", "1g.5gb", "1g.5gb"))
-    project.case("one", "import os; assert os.environ['CUDA_VISIBLE_DEVICES'].count('MIG-') == 1")
+    project.case("one", f"{USE_GPU}; assert os.environ['CUDA_VISIBLE_DEVICES'].count('MIG-') == 1")
     project.case("two", "pass", needs={"gpus": 2})
     project.call("run", "--gpu", "0")
     assert {(cell["gpu"], cell["case"], cell["status"]) for cell in project.cells()} == {

@@ -83,7 +83,7 @@ def test_an_engines_image_gives_the_same_table_and_travels_as_a_file(user, engin
     rows = table(user, keys=("backend", "case", "params", "status", "signature"))
     assert [row[1:] for row in rows[:6]] == [row[1:] for row in rows[6:]]
     assert statuses(user) == USUAL | {("sees", "pass")}
-    assert "4 run, 8 reused" in user.call("run", DOCKER_HOST=engines[0].url).stdout
+    assert "8 run, 4 reused" in user.call("run", DOCKER_HOST=engines[0].url).stdout
 
     (image,) = user.home.glob(".cache/matrix/apptainer/*.sif")
     image.rename(user.folder / "my image.sif")

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.machines.helpers import SMALL, USUAL, add_usual_cases, gpu_uuid, statuses, table
+from tests.support.compiler import USE_GPU
 from tests.support.fixtures import site_settings
 from tests.support.project import wait_until
 from tests.support.servers import free_port, ssh_key
@@ -206,7 +207,7 @@ def test_each_cell_goes_where_its_gpu_is(project, engines, sshd, fake_driver, op
             marked, "marked", changes=[f"ENV TEST_GPU_UUIDS={gpu_uuid(number)}"]
         )
         engines[number].api.remove_container(marked)
-    check = "from os import environ; assert environ['CUDA_VISIBLE_DEVICES'] == '0'"
+    check = f"{USE_GPU}; assert os.environ['CUDA_VISIBLE_DEVICES'] == '0'"
     project.case("where", check, needs={"gpus": 1}, params={"n": [1, 2, 3]})
     project.matrix({"image": "marked"}, hosts=hosts, gpus=["V100", "GTX 1070"])
 

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from tests.machines.helpers import USUAL, add_usual_cases, fake_nvml, gpu_uuid, statuses, table
+from tests.support.compiler import USE_GPU
 from tests.support.project import wait_until
 
 pytestmark = pytest.mark.real
@@ -68,7 +69,7 @@ def test_jobs_give_the_same_table_and_a_second_run_reuses_the_passes(project, sl
     assert project.log("passes") == "hello\n"
     assert not job_folders(project)
     jobs = set(slurm.jobs()) - set(before)
-    assert "4 run, 6 reused" in project.call("run", status=1).stdout
+    assert "4 run, 6 reused" in project.call("run", "--reuse", status=1).stdout
 
     assert len(jobs) == 2
     for job in jobs:
@@ -180,7 +181,9 @@ def test_a_job_has_the_gpus_that_slurm_gave_it_and_no_other_kind(project, slurm,
     project.variables["TEST_GPU_UUIDS"] = f"{gpu_uuid(0)},{gpu_uuid(1)}"
     slurm.call("sbatch", "--gres=gpu:1", "--output=/dev/null", "--wrap=sleep 300")
     wait_until(lambda: slurm.jobs("running"))  # It holds the first GPU.
-    project.case("shows", "import os; print(os.environ['CUDA_VISIBLE_DEVICES'])", needs={"gpus": 1})
+    project.case(
+        "shows", f"{USE_GPU}; print(os.environ['CUDA_VISIBLE_DEVICES'])", needs={"gpus": 1}
+    )
     kinds = {"V100": {"gres": "gpu:v100:1", "constraint": "volta"}, "A100": {}}
     project.matrix(own(project), slurm={"gpus": kinds}, gpus=["RTX 3080"])
     project.call("run", status=3)
@@ -193,4 +196,4 @@ def test_a_job_has_the_gpus_that_slurm_gave_it_and_no_other_kind(project, slurm,
     }
     assert (project.folder / "reports" / cells["V100"]["log"]).read_text().strip() == "1"
     assert "Slurm gave it Tesla V100" in cells["A100"]["message"]
-    assert "0 run, 1 reused" in project.call("run", "--gpu", "V100", status=0).stdout
+    assert "0 run, 1 reused" in project.call("run", "--gpu", "V100", "--reuse").stdout

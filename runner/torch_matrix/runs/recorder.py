@@ -121,6 +121,7 @@ class Recorder:
 
     def record(self, cell: Cell, outcome: Outcome, host: Host | None = None) -> Result:
         """Store an outcome. `host` is None if no host had a part in it."""
+        self.store.is_interrupted |= outcome.was_interrupted
         if outcome.stack:
             self._loaded[cell.env] = outcome.stack
         key = self.key(cell, host, "" if host else outcome.message)

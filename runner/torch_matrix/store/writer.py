@@ -31,6 +31,7 @@ class Store:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.is_interrupted = False
         self._mutex = threading.Lock()
         self._lock = FileLock(folder / layout.LOCK, thread_local=False)
 
@@ -53,7 +54,8 @@ class Store:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        if error is None or isinstance(error, InputError):  # After any other, the next run resumes.
+        has_ended = error is None or isinstance(error, InputError)
+        if has_ended and not self.is_interrupted:  # Otherwise the next run resumes.
             (self.folder / layout.UNFINISHED).unlink(missing_ok=True)
         with suppress(OSError):  # A full disk leaves the journal as it is.
             self._compact()

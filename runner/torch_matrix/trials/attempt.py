@@ -61,6 +61,8 @@ class Outcome(Attempt):
 
     attempts: tuple[Status, ...] = ()
     retries: tuple[Retry, ...] = ()
+    #: Its work was stopped from outside, so that the next run resumes this one.
+    was_interrupted: bool = False
 
 
 def outcome_of(attempts: Sequence[Attempt]) -> Outcome:

@@ -270,7 +270,7 @@ def _unfinished(job: _Job) -> Outcome:
         message += "\nIt left no log. MATRIX_CACHE_DIR must be on a disk that the nodes share."
     elif job.state.name == "FAILED" and (cause := last_exception(log)):
         message += f": {cause}"
-    return Outcome("error", message, log=log)
+    return Outcome("error", message, log=log, was_interrupted=job.state.name != "FAILED")
 
 
 @contextmanager

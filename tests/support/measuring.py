@@ -2,7 +2,8 @@
 
 coverage costs each Python process a tenth of a second, and a cell starts several: measuring them
 all doubles the time of the tests. So the tests' own process and `matrix` are always measured, and
-the agent only in AGENT_TESTS. It is not measured in containers, where it runs the same code.
+the agent only in AGENT_TESTS. It is not measured in containers, where it runs the same code, and a
+process that is killed leaves no data.
 """
 
 import os
@@ -86,10 +87,10 @@ def pytest_runtest_logreport(report):
 
 
 def _measure_this_process():
-    if not os.path.exists(_SETTINGS):
-        # Some tests run matrix as another user, who may not be able to read the checkout.
-        os.chmod(_FOLDER, 0o1777)
-        shutil.copy(Path(__file__).parents[2] / "pyproject.toml", _SETTINGS)
+    # Some tests run matrix as another user, who may not be able to read the checkout.
+    os.chmod(_FOLDER, 0o1777)
+    copy = shutil.copy(Path(__file__).parents[2] / "pyproject.toml", f"{_SETTINGS}.{os.getpid()}")
+    os.replace(copy, _SETTINGS)  # Other workers may be reading it.
     os.environ[_START] = _SETTINGS
     coverage.process_startup()
     del os.environ[_START]

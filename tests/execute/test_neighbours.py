@@ -54,9 +54,13 @@ def test_a_failure_that_a_neighbour_caused_is_not_recorded(project, plain, tmp_p
     tests = """
 def test_a():
     meet()
-    os.mkdir(FOLDER + "/lock")
-    time.sleep(0.5)
-    os.rmdir(FOLDER + "/lock")
+    # Whoever is here at the same time as another fails, even if that one is slow to start.
+    mine = open(f"{FOLDER}/busy-{os.getpid()}", "w").name
+    time.sleep(2)
+    others = [name for name in os.listdir(FOLDER) if name.startswith("busy-")][1:]
+    time.sleep(0.2)
+    os.remove(mine)
+    assert not others
 """
     project.write("test_x.py", meeting(tmp_path) + tests)
     two_environments(project, plain)

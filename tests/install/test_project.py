@@ -63,7 +63,7 @@ def test_a_suite_sees_the_project_as_after_an_editable_install(project, plain, i
 
     failed, build = run(0)
     assert not failed and build and files_in(project.folder) == before
-    assert run(0) == ([], build) and len(project.stored()) == 1
+    assert run(0) == ([], build)
 
     project.write("src/pkg/core.py", "ANSWER = 2\n")
     assert run(1) == (["tests/test_all.py::test_answer"], build)

@@ -20,6 +20,7 @@ from tests.machines.helpers import (
     table,
 )
 from tests.support import servers
+from tests.support.compiler import USE_GPU
 from tests.support.fixtures import site_settings
 from tests.support.project import processes_marked, wait_until
 
@@ -158,7 +159,7 @@ def test_only_gpu_cells_get_the_driver(user, small_root, fake_driver):
     ldconfig.chmod(0o755)
     user.variables["PATH"] = f"{ldconfig.parent}:{user.variables['PATH']}"
     user.variables["PYTHONPATH"] = fake_nvml(user.home / "nvml", ("NVIDIA A10", 8, 6))
-    user.case("loads", "import ctypes; ctypes.CDLL('libcuda.so.1')")
+    user.case("loads", f"{USE_GPU}; ctypes.CDLL('libcuda.so.1')")
     variables = {"LD_LIBRARY_PATH": "/opt/lib", "TEST_GPU_UUIDS": gpu_uuid(0)}
     user.matrix({"image": str(small_root), "env": variables})
     user.call("run")

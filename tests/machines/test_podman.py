@@ -14,6 +14,7 @@ import pytest
 
 from tests.machines.helpers import SMALL, USUAL, add_usual_cases, fake_nvml, gpu_uuid, statuses
 from tests.support import servers
+from tests.support.compiler import USE_GPU
 from tests.support.fixtures import site_settings
 from tests.support.index import Index
 from tests.support.project import processes_marked, wait_until
@@ -144,7 +145,7 @@ def test_a_gpu_arrives_by_cdi(project, podman, fake_driver, tmp_path, name):
         assert [name for _, name in socket.if_nameindex()] == ["lo"]
         print("driver", os.path.exists("/usr/lib/libcuda.so.1"))
     """
-    project.case("sees", code)
+    project.case("sees", f"{code}    {USE_GPU}")
     project.call("run", "--gpu", "all", status=0)
     logs = {c["gpu"]: (project.folder / "reports" / c["log"]).read_text() for c in project.stored()}
     assert logs == {"cpu": "driver False\n", "Tesla V100": "driver True\n"}

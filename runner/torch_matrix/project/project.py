@@ -20,6 +20,9 @@ _MOST_FOLDERS_OF_A_KIND = 2_000
 
 SECRET = "it holds a credential"
 
+#: A larger file is not read for its digest, so a new copy of it counts as a change.
+_LARGEST_READ = 16 << 20
+
 
 @dataclass
 class Copy:
@@ -178,7 +181,10 @@ def _weight(files: dict[str, int]) -> float:
 
 def _stamp(path: Path) -> str:
     try:
-        return "folder" if path.is_dir() else f"{file_digest(path)} {path.stat().st_mode & 0o100}"
+        status = path.stat()
+        if status.st_size > _LARGEST_READ:  # The kernel sets this time at every write.
+            return f"{status.st_size} {status.st_ino} {status.st_ctime_ns}"
+        return "folder" if path.is_dir() else f"{file_digest(path)} {status.st_mode & 0o100}"
     except OSError:
         return "absent"
 

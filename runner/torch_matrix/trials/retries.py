@@ -11,7 +11,7 @@ from typing import Protocol
 
 from torch_matrix.agent.protocol import Request
 from torch_matrix.model.cell import Cell
-from torch_matrix.model.result import FAILING, MEASURED, RETRIED, failed_tests
+from torch_matrix.model.result import FAILING, HINT, MEASURED, RETRIED, failed_tests
 from torch_matrix.trials.attempt import Attempt
 from torch_matrix.trials.suites import errors_of, only_the_failures
 
@@ -136,6 +136,8 @@ def _weigh(
     crowded = runner.attempt_beside_neighbours(trial)
     if gone & _failures(crowded):
         return [replace(before, excuse=NEIGHBOUR), replace(crowded, excuse=NEIGHBOUR)]
+    advice = "Other cells ran beside it, and did not bring this back. --jobs 1 rules them out."
+    before = replace(before, message=f"{before.message}\n{HINT}{advice}")
     return [before, crowded] if crowded.status in MEASURED else [before]
 
 

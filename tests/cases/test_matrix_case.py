@@ -11,7 +11,7 @@ HELPER = Path(__file__).parents[2] / "runner/torch_matrix/agent/matrix_case.py"
 
 
 def test_a_script_talks_in_whole_lines_and_needs_no_torch_for_it(tmp_path):
-    shutil.copy(HELPER, tmp_path)
+    (tmp_path / HELPER.name).symlink_to(HELPER)
     script = (
         "import matrix_case as m; print(m.device, m.params, end='');"
         "m.stage('two\\nlines'); m.record('loss', 2); m.skip('not here'); print('not reached')"
@@ -29,7 +29,7 @@ def test_a_script_talks_in_whole_lines_and_needs_no_torch_for_it(tmp_path):
 @pytest.fixture(scope="module")
 def trials(torch_python, tmp_path_factory):
     folder = tmp_path_factory.mktemp("trials")
-    shutil.copy(HELPER, folder)
+    (folder / HELPER.name).symlink_to(HELPER)
     script = shutil.copy(Path(__file__).with_name("helper_trials.py"), folder)
     return json.loads(subprocess.check_output([torch_python("1.7.1"), script]))
 

@@ -74,10 +74,12 @@ def make_measurable(python):
         hook.write_text(f"import os; {_START!r} in os.environ and exec({start!r}, {{}})\n")
 
 
-@pytest.fixture(autouse=True)
-def _measure_the_agent(request, monkeypatch):
-    if _FOLDER and request.node.nodeid.startswith(AGENT_TESTS):
-        monkeypatch.setenv(_START, _SETTINGS)
+@pytest.fixture(autouse=True, scope="module")
+def _measure_the_agent(request):
+    with pytest.MonkeyPatch.context() as patch:
+        if _FOLDER and request.node.nodeid.startswith(AGENT_TESTS):
+            patch.setenv(_START, _SETTINGS)
+        yield
 
 
 def pytest_runtest_logreport(report):

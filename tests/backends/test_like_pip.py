@@ -139,6 +139,18 @@ def test_new_releases_are_tried_and_torch_stays(project, indexes):
     assert "keeps the packages of its last resolution" in said
 
 
+def test_latest_outranks_our_pin_in_each_environment_of_one_build(project, indexes):
+    default, _ = indexes
+    default.add_torch("2.2.2", "12.1")
+    default.add("numpy", "2.0.0")
+    entry = TORCH | {"torch": "2.2.2"}
+    latest = [entry | {"name": n, "packages": {"numpy": "latest"}, "env": {"A": n}} for n in "ab"]
+    project.matrix(*latest, entry | {"name": "pinned"})
+    project.call("run", "--gpu", "none", "--jobs", 1, status=0)
+    assert [cell["packages"] for cell in project.cells()] == [{"numpy": "2.0.0"}] * 2 + [{}]
+    assert "numpy<2" in project.call("report", "reports", status=0).stdout
+
+
 def test_a_release_that_does_not_build_is_no_pass(project, indexes):
     default, _ = indexes
     default.add("lib", "1.0")

@@ -8,6 +8,7 @@ import textwrap
 import pytest
 
 from tests.support.fixtures import site_settings
+from tests.support.index import TorchIndex
 
 pytestmark = pytest.mark.real
 
@@ -44,6 +45,32 @@ def make_image(engine, torch_image, tmp_path):
     yield make
     for tag in tags:
         engine.api.remove_image(tag, force=True)
+
+
+def test_what_is_added_fits_its_torch_and_only_that_is_updated(project, stand_in_index, make_image):
+    own = TorchIndex()
+    own.add("torchvision", "0.16.0+cpu", requires=["torch==2.1.0+cpu"])
+    stand_in_index.add("torchvision", "0.16.0", requires=["torch==2.1.0"])
+    stand_in_index.add("models", "1.0", requires=["torchvision", "theirs"])
+    stand_in_index.add("theirs", "2.0")
+    project.variables["MATRIX_TORCH_INDEX"] = own.url
+    theirs = """
+        RUN cd /venv/lib/python3.8/site-packages && mkdir theirs-1.0.dist-info && cd theirs-1* \\
+         && echo uv >INSTALLER && touch RECORD \\
+         && printf 'Metadata-Version: 2.1\\nName: theirs\\nVersion: 1.0\\n' >METADATA
+    """
+    text = IMAGE.replace("a0+32f93b1", "+cpu").replace(
+        "WORKDIR", textwrap.dedent(theirs) + "WORKDIR"
+    )
+    project.matrix({"image": make_image(text), "packages": ["models"]})
+    code = "from importlib.metadata import version as v; print(*map(v, {}))"
+    project.case("versions", code.format(["models", "torchvision", "theirs"]))
+    project.call("run", "--gpu", "none", status=0)
+    assert project.log("versions").startswith("1.0 0.16.0+cpu 1.0")
+    stand_in_index.add("models", "2.0", requires=["torchvision", "theirs"])
+    project.call("run", "--gpu", "none", "--rerun", status=0)
+    assert project.log("versions").startswith("2.0 0.16.0+cpu 1.0")
+    own.close()
 
 
 def test_packages_leave_its_torch_its_user_and_its_entry_point(project, stand_in_index, make_image):

@@ -68,9 +68,19 @@ class Launch:
     @property
     def mounts(self) -> list[Mount]:
         """Return the folders of this machine that a container gets."""
-        shared = () if self.layers.are_copied else (*self.layers.sites, *self.layers.tools)
-        layers = [Mount(folder, str(folder)) for folder in shared]
+        sites = map(Mount, self.layers.sites, self._site_paths())
+        tools = (Mount(folder, str(folder)) for folder in self.layers.tools)
+        layers = [] if self.layers.are_copied else [*sites, *tools]
         return [*self.env.mounts, *layers, *self.copies.mounts]
+
+    def _site_paths(self) -> list[str]:
+        """Return where the agent finds each folder of packages: from its root, or absolute."""
+        sites = self.layers.sites
+        if self.layers.are_copied:
+            return [f"layers/{number}" for number in range(len(sites))]
+        if self.env.kind.is_container:  # The cache may be under /root, which its user cannot enter.
+            return [f"/matrix-layers/{number}" for number in range(len(sites))]
+        return list(map(str, sites))
 
     @cached_property
     def copies(self) -> CopyPlan:
@@ -147,9 +157,8 @@ class Launch:
         files: dict[str, Path | bytes] = {}
         for path, source in layers.generated.items():
             files |= dict.fromkeys(self._staged_names(self._place_of(path)), source)
-        sites = list(map(str, layers.sites))
+        sites = self._site_paths()
         if layers.are_copied:
-            sites = [f"layers/{number}" for number in range(len(sites))]
             for name, site in zip(sites, layers.sites, strict=True):
                 files |= {f"{name}/{path.relative_to(site)}": path for path in site.rglob("*")}
         places = {name: self._place_of(folder) for name, folder in layers.sources.items()}

@@ -94,8 +94,8 @@ def last_request(env: Environment, settings: Settings) -> Request:
     """Return the step of the build that asks for all of the environment's packages."""
     recipe = recipe_for(env, settings)
     steps = [s for s in recipe.steps if not s.replaces and (env.packages.frozen or not s.no_deps)]
-    if env.packages.frozen and env.cudnn:
-        steps.pop()
+    if env.packages.frozen and recipe.torch and env.cudnn:
+        steps.pop()  # The cuDNN that replaces torch's own.
     return steps[-1] if steps else Request(())
 
 

@@ -60,6 +60,11 @@ class Host:
             self._built.add(env)
         return env in self._built
 
+    def update(self, env: Environment, anew: bool, cancel: Cancel) -> list[str]:
+        """Resolve an environment's open versions again if that is due, and return notes."""
+        self._built.discard(env)  # A new release may not build.
+        return self.backends[env.backend].update(env, anew, cancel)
+
     def compile_failure(self, cell: Cell, progress: Progress, cancel: Cancel) -> Outcome | None:
         """Return a cell's outcome if the project does not build in its environment."""
         backend = self.backends[cell.env.backend]

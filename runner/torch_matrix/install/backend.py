@@ -95,22 +95,22 @@ class InstallingBackend(Backend):
         self._facts: dict[str, Facts] = {}
         self._resolutions = Resolutions(settings)
         self._updated: set[Environment] = set()
-        #: Why the packages of today cannot be had, in an environment that was built earlier.
-        self._failed: dict[Environment, MatrixError] = {}
+        #: These go through `build` in this run, even if another has built their base by then.
+        self._to_build: set[Environment] = set()
         self._notes: dict[Environment, str] = {}
 
     def identity(self, env: Environment) -> str:
         """Return a digest that changes with all that is installed; "" until it is."""
         env = env.without_layers  # What those ask for is a part of the environment's own digest.
         found = self._find(env)
-        if env in self._failed or (env.install and not found):
+        if not found and (env.install or env in self._to_build):
             return ""
         found = found or Installed(env)
         built = self.inner.identity(found.base)
         return digest(built, found.digest) if built else ""
 
     def is_built(self, env: Environment) -> bool:
-        if env.layers:
+        if env.layers or env in self._to_build:
             return env in self.installed
         if found := self._find(env):
             return self.inner.is_built(found.base)
@@ -122,7 +122,12 @@ class InstallingBackend(Backend):
         What has changed becomes a layer, so nothing is built again. Return notes for the user.
         """
         self._resolutions.choose(anew)
-        if env in self._updated or not self._has_layers(env) or not self.is_built(env):
+        if env in self._updated or not self._has_layers(env):
+            return []
+        self._updated.add(env)
+        if not self.is_built(env):
+            self._to_build.add(env)
+            self.installed.pop(env, None)
             return []
         record = self._read(env)
         if (
@@ -135,9 +140,10 @@ class InstallingBackend(Backend):
             self.build(env, lambda _: None, cancel)
         except HostError:
             raise
-        except MatrixError as error:
+        except MatrixError:  # Its build meets this again, and the cells say why.
             cancel.check()
-            self._failed[env] = error
+            self._to_build.add(env)
+            self.installed.pop(env, None)
         return [self._notes.pop(env)] if env in self._notes else []
 
     def build(self, env: Environment, report: Report, cancel: Cancel) -> None:
@@ -181,7 +187,7 @@ class InstallingBackend(Backend):
 
     def _build_layers(self, env: Environment, report: Report, cancel: Cancel) -> Installed:
         under = env.without_layers
-        if not self.is_built(under) or self._installed(under).failure or under in self._failed:
+        if not self.is_built(under) or self._installed(under).failure:
             self.build(under, report, cancel)
         found = self._installed(under)
         if found.failure:
@@ -301,7 +307,8 @@ class InstallingBackend(Backend):
 
     def _find(self, env: Environment) -> Installed | None:
         """Return the environment as it was installed, if all that it was made of is the same."""
-        if env not in self.installed and (record := self._read(env)).contents:
+        is_known = env in self.installed or env in self._to_build
+        if not is_known and (record := self._read(env)).contents:
             folders = filter(None, (*record.sites, record.project))
             holds = all(Path(folder).is_dir() for folder in folders)
             holds = holds and record.contents == self.inner.contents(_base_of(env, record))
@@ -389,8 +396,6 @@ class InstallingBackend(Backend):
         self.inner.check()
 
     def _with_layers(self, launch: Launch) -> Launch:
-        if launch.env in self._failed:
-            raise self._failed[launch.env]
         found = self._find(launch.env)
         return replace(launch, env=found.base, layers=found.layers) if found else launch
 

@@ -18,6 +18,7 @@ from torch_matrix.build.downloads import locked
 from torch_matrix.install.graph import PackageGraph, is_part_of_torch, packages_in
 from torch_matrix.install.target import Package, Target
 from torch_matrix.util.files import digest
+from torch_matrix.util.programs import run_program
 from torch_matrix.uv import Request, Sources, Uv
 
 _STAND_IN = "STAND-IN"
@@ -72,6 +73,8 @@ def install_folder(wanted: Wanted, sources: Sources, target: Target, uv: Uv) -> 
         if not hidden:
             return no_packages(cache)
         (folder / HIDES).write_text("\n".join(hidden))
+        if target.env.kind.is_container:  # An image's user is not the one whose umask this is.
+            run_program(["chmod", "-R", "a+rX", folder], "could not share the packages", uv.cancel)
         records = sorted(folder.glob("*.dist-info/RECORD"))  # These have the files' hashes.
         content = [(path.parent.name, _lines_of_files(path)) for path in records]
         named = cache / f"packages-{digest(target.key, content, hidden)}"

@@ -20,7 +20,7 @@ def update_environments(
     def update(pair: tuple[Host, Environment]) -> list[str]:
         host, env = pair
         try:
-            return host.backends[env.backend].update(env, anew, cancel)
+            return host.update(env, anew, cancel)
         except HostError:
             return []  # Running its cells meets this too, and deals with it.
 

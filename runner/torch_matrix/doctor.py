@@ -27,7 +27,7 @@ from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import show_size
 from torch_matrix.util.programs import remedy_for
 from torch_matrix.util.text import one_line
-from torch_matrix.uv import Python, Request, Sources, Uv
+from torch_matrix.uv import PackageRequest, Python, Sources, Uv
 
 _IN_CONTAINER = "GPU in Docker"
 _ENOUGH_DISK = 20 << 30
@@ -117,7 +117,7 @@ def _gpus() -> Iterator[Check | Skipped]:
 def _sources(settings: Settings) -> Iterator[Check]:
     try:
         uv = Uv(settings, Cancel(), asks_again=True)
-        uv.versions(Request(("setuptools",), no_deps=True), Python(), Sources())
+        uv.versions(PackageRequest(("setuptools",), no_deps=True), Python(), Sources())
         yield Check("ok", "package index", "reachable")
     except MatrixError as error:
         yield Check("warning", "package index", f"cannot be reached: {error.message}", error.remedy)

@@ -14,7 +14,7 @@ from torch_matrix.settings import Settings
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import digest, write_atomically
 from torch_matrix.util.versions import package_name
-from torch_matrix.uv import Request, Sources, Uv, is_index_trouble
+from torch_matrix.uv import PackageRequest, Sources, Uv, is_index_trouble
 
 
 def newest_nightly(settings: Settings, note: Callable[[str], None], env: Environment) -> str:
@@ -47,7 +47,7 @@ def _ask_index(env: Environment, uv: Uv) -> str:
     companions = _companions_of(env, uv)
     pages = catalog.link_pages(build, uv.settings.torch_index, companions)
     # uv settles on the packages in this order, so torch follows the newest of the others.
-    request = Request((*companions, f"torch>={build.torch}"), prereleases=NIGHTLY_PACKAGES)
+    request = PackageRequest((*companions, f"torch>={build.torch}"), prereleases=NIGHTLY_PACKAGES)
     version = uv.versions(request, target_python(env), Sources(tuple(pages)))["torch"]
     if ".dev" not in version:
         wanted = " and ".join(["torch", *companions])
@@ -66,5 +66,5 @@ def _companions_of(env: Environment, uv: Uv) -> list[str]:
     if others := tuple(t for t in packages.requirements if package_name(t) not in COMPANIONS):
         with suppress(BuildError):  # The build meets it too, and reports it.
             sources = Sources(packages.links, packages.indexes)
-            names.update(uv.versions(Request(others), target_python(env), sources))
+            names.update(uv.versions(PackageRequest(others), target_python(env), sources))
     return [name for name in COMPANIONS if name in names]

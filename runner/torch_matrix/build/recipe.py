@@ -12,14 +12,14 @@ from torch_matrix.model.environment import Environment
 from torch_matrix.settings import Settings
 from torch_matrix.util.redact import without_credentials
 from torch_matrix.util.versions import numbers, package_name
-from torch_matrix.uv import Request
+from torch_matrix.uv import PackageRequest
 
 NIGHTLY_PACKAGES = ("torch", *COMPANIONS)
 _TORCH_PIN = re.compile(r"(torch|torchvision|torchaudio)==([\d.]+)(?:\+(\w+))?")
 
 
 @dataclass(frozen=True)
-class Step(Request):
+class Step(PackageRequest):
     """One `uv pip install` of a build."""
 
     #: A package of an image to install anew. Where the image lacks it, the step is left out.
@@ -90,13 +90,13 @@ def recipe_for(env: Environment, settings: Settings) -> Recipe:
     )
 
 
-def last_request(env: Environment, settings: Settings) -> Request:
+def last_request(env: Environment, settings: Settings) -> PackageRequest:
     """Return the step of the build that asks for all of the environment's packages."""
     recipe = recipe_for(env, settings)
     steps = [s for s in recipe.steps if not s.replaces and (env.packages.frozen or not s.no_deps)]
     if env.packages.frozen and recipe.torch and env.cudnn:
         steps.pop()  # The cuDNN that replaces torch's own.
-    return steps[-1] if steps else Request(())
+    return steps[-1] if steps else PackageRequest(())
 
 
 def prereleases_of(env: Environment) -> tuple[str, ...]:

@@ -19,7 +19,7 @@ from torch_matrix.install.graph import PackageGraph, is_part_of_torch, packages_
 from torch_matrix.install.target import Package, Target
 from torch_matrix.util.files import digest
 from torch_matrix.util.programs import run_program
-from torch_matrix.uv import Request, Sources, Uv
+from torch_matrix.uv import PackageRequest, Sources, Uv
 
 _STAND_IN = "STAND-IN"
 
@@ -30,7 +30,7 @@ class Wanted:
 
     #: For messages: the package or the project that needs it.
     what: str
-    request: Request
+    request: PackageRequest
     #: What counts as installed.
     present: Mapping[str, Package]
     #: Further packages to hide.

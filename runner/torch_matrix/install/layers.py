@@ -18,7 +18,7 @@ from torch_matrix.install.target import Package, Target
 from torch_matrix.model.build import COMPANIONS
 from torch_matrix.model.environment import Layer
 from torch_matrix.util.versions import package_name
-from torch_matrix.uv import Request
+from torch_matrix.uv import PackageRequest
 
 
 def updates(target: Target, beneath: PackageGraph) -> Wanted:
@@ -52,7 +52,7 @@ def updates(target: Target, beneath: PackageGraph) -> Wanted:
     ]
     if not names and not unmet:
         requirements = []  # There is nothing to ask an index.
-    request = Request(
+    request = PackageRequest(
         tuple(requirements),
         built.no_deps,
         (*held, *env.packages.constraints),
@@ -94,7 +94,7 @@ def for_search(layer: Layer, target: Target, beneath: PackageGraph, project: str
     """Ask for a search's layer. `project` names the user's own package, if it is installed."""
     what = ", ".join(layer.requirements[:3])
     if layer.is_exact:
-        return Wanted(what, Request(layer.requirements, no_deps=True), {}, layer.removed)
+        return Wanted(what, PackageRequest(layer.requirements, no_deps=True), {}, layer.removed)
 
     env = target.env
     own = {project: beneath.packages[project]} if project else {}
@@ -129,7 +129,7 @@ def for_search(layer: Layer, target: Target, beneath: PackageGraph, project: str
     return _wanted(target, what, requirements, held, beneath.packages, own)
 
 
-def may_have_updates(built: Request) -> bool:
+def may_have_updates(built: PackageRequest) -> bool:
     """Return whether a build's request leaves any version open."""
     if built.no_deps:
         return any("==" not in text or "*" in text for text in built.requirements)
@@ -145,7 +145,7 @@ def _wanted(
     own: Mapping[str, Package],
 ) -> Wanted:
     constraints = (*held, *(f"{name}=={package.version}" for name, package in own.items()))
-    request = Request(
+    request = PackageRequest(
         tuple(requirements), constraints=constraints, prereleases=prereleases_of(target.env)
     )
     return Wanted(what, request, {**present, **own})

@@ -20,7 +20,7 @@ from torch_matrix.settings import Settings
 from torch_matrix.spec.fields import requirement
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.versions import minor
-from torch_matrix.uv import Python, Request, Sources, Uv
+from torch_matrix.uv import PackageRequest, Python, Sources, Uv
 from torch_matrix.workspace import Workspace
 
 
@@ -86,7 +86,7 @@ def installable(
     sources = Sources(all_pages(env, settings), env.packages.indexes)
 
     def resolve(requirements: tuple[str, ...]) -> None:
-        request = Request(requirements, no_deps=True, only_wheels=True)
+        request = PackageRequest(requirements, no_deps=True, only_wheels=True)
         Uv(settings, Cancel()).versions(request, Python(version=env.python), sources)
 
     def among(names: list[str]) -> list[str]:

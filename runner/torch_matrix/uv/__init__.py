@@ -3,7 +3,7 @@
 pyproject.toml bounds the releases of uv, and CI tries both ends.
 """
 
-from torch_matrix.uv.commands import Python, Request, Sources, Uv, export_lock, uv_program
+from torch_matrix.uv.commands import PackageRequest, Python, Sources, Uv, export_lock, uv_program
 from torch_matrix.uv.locked import File, Locked
 from torch_matrix.uv.messages import (
     conflict_in,
@@ -15,8 +15,8 @@ from torch_matrix.uv.messages import (
 __all__ = [
     "File",
     "Locked",
+    "PackageRequest",
     "Python",
-    "Request",
     "Sources",
     "Uv",
     "conflict_in",

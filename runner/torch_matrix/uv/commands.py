@@ -16,7 +16,7 @@ from torch_matrix.util.programs import run_program
 from torch_matrix.util.versions import package_name
 from torch_matrix.uv.locked import Locked, read_lock
 
-__all__ = ["Python", "Request", "Sources", "Uv", "export_lock", "uv_program"]
+__all__ = ["PackageRequest", "Python", "Sources", "Uv", "export_lock", "uv_program"]
 
 #: Of uv's variables, those that only say how the network is reached.
 _KEPT = ("UV_NATIVE_TLS", "UV_SYSTEM_CERTS", "UV_INSECURE_HOST", "UV_OFFLINE", "UV_KEYRING")
@@ -42,7 +42,7 @@ class Python:
 
 
 @dataclass(frozen=True)
-class Request:
+class PackageRequest:
     """What to resolve or install."""
 
     requirements: tuple[str, ...]
@@ -85,12 +85,12 @@ class Uv:
         arguments = ["venv", "--no-project", "--python", python, str(prefix)]
         self._run(arguments, "could not make a virtualenv")
 
-    def versions(self, request: Request, python: Python, sources: Sources) -> dict[str, str]:
+    def versions(self, request: PackageRequest, python: Python, sources: Sources) -> dict[str, str]:
         """Return the versions that a request comes to. Unlike `lock`, it hashes no file."""
         lines = self._compile(request, python, sources, "--no-annotate").splitlines()
         return dict(line.split("==") for line in lines if "==" in line and " @ " not in line)
 
-    def lock(self, request: Request, python: Python, sources: Sources) -> list[Locked]:
+    def lock(self, request: PackageRequest, python: Python, sources: Sources) -> list[Locked]:
         """Return the packages that a request comes to, with their files."""
         return read_lock(self._compile(request, python, sources, "--format=pylock.toml"))
 
@@ -100,11 +100,11 @@ class Uv:
         metadata = f'[[dependency-metadata]]\nname="{package_name(pin)}"\nversion="{version}"\n'
         with _file_with(metadata) as config:
             flags = "--format=pylock.toml", f"--config-file={config}"
-            request = Request((pin,), no_deps=True)
+            request = PackageRequest((pin,), no_deps=True)
             return read_lock(self._compile(request, python, sources, *flags))[0]
 
     def install(
-        self, request: Request, python: Python, sources: Sources, folder: Path | None = None
+        self, request: PackageRequest, python: Python, sources: Sources, folder: Path | None = None
     ) -> None:
         """Install into the Python's own environment, or into `folder`."""
         arguments = ["install", "-r", "-", *([f"--target={folder}"] if folder else [])]
@@ -116,13 +116,20 @@ class Uv:
         arguments = ["pip", "install", *flags, f"--target={folder}", str(wheel)]
         self._run(arguments, f"could not install {wheel.name}")
 
-    def _compile(self, request: Request, python: Python, sources: Sources, *flags: str) -> str:
+    def _compile(
+        self, request: PackageRequest, python: Python, sources: Sources, *flags: str
+    ) -> str:
         arguments = ["compile", "-", "--quiet", "--no-header", *flags]
         failure = f"could not resolve {' '.join(request.requirements):.120}"
         return self._pip(arguments, failure, request, python, sources)
 
     def _pip(
-        self, arguments: list[str], failure: str, request: Request, python: Python, sources: Sources
+        self,
+        arguments: list[str],
+        failure: str,
+        request: PackageRequest,
+        python: Python,
+        sources: Sources,
     ) -> str:
         flags = [*_python_flags(python), *_request_flags(request)]
         if self.asks_again and not _is_offline():
@@ -203,7 +210,7 @@ def _python_flags(python: Python) -> list[str]:
     return flags
 
 
-def _request_flags(request: Request) -> list[str]:
+def _request_flags(request: PackageRequest) -> list[str]:
     flags = [f"--prerelease-package={name}=allow" for name in request.prereleases]
     flags += [f"--upgrade-package={name}" for name in request.upgrade]
     if request.no_deps:

@@ -11,18 +11,15 @@ from pathlib import Path
 from torch_matrix.build import conda
 from torch_matrix.errors import InputError
 from torch_matrix.model.environment import Environment
+from torch_matrix.project.listing import is_tool_folder
 from torch_matrix.project.own_output import RUN_FILES, is_report, is_run_folder
 from torch_matrix.settings import Settings
 from torch_matrix.util import shipped_files
 from torch_matrix.util.cancel import Cancel
-from torch_matrix.util.files import digest, file_digest, show_size
+from torch_matrix.util.files import digest, file_stamp, show_size
 
 MOST_FILES = 20_000
 MOST_BYTES = 2 << 30
-#: A larger file is identified by its size and time, not by its content.
-_LARGEST_READ = 8 << 20
-_GENERATED_NAMES = {"__pycache__", "node_modules", ".git"}
-_GENERATED_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
 
 #: Path in the context -> the file, or the empty folder, on this machine.
 Files = dict[str, Path]
@@ -59,11 +56,8 @@ def template_files(env: Environment, dockerfile: str) -> Files:
 
 def context_digest(env: Environment, dockerfile: str) -> str:
     """Return a digest that changes when a file that the template copies does."""
-    contents = {}
-    for name, path in template_files(env, dockerfile).items():
-        status = path.stat()
-        contents[name] = _content_id(path, status.st_size, status.st_mtime_ns)
-    return digest(contents)
+    files = template_files(env, dockerfile)
+    return digest({name: _stamp(path, path.stat().st_ctime_ns) for name, path in files.items()})
 
 
 def folder_digest(folder: Path, dockerfile: Path) -> str:
@@ -74,14 +68,13 @@ def folder_digest(folder: Path, dockerfile: Path) -> str:
     is_ignored = _read_dockerignore(folder, folder / ".dockerignore")
     paths = _walk(folder, [], (lambda _: False) if own_list in lists else is_ignored)
     files = [*lists, *(path for path in paths if path.is_file() and not is_report(path))]
-    return digest([(str(f), (s := f.stat()).st_size, s.st_mtime_ns, s.st_mode) for f in files])
+    return digest([(str(f), (s := f.stat()).st_size, s.st_ctime_ns, s.st_mode) for f in files])
 
 
 @lru_cache(maxsize=4096)
-def _content_id(path: Path, size: int, modified: int) -> str:
-    if path.is_dir():
-        return "folder"
-    return file_digest(path) if size <= _LARGEST_READ else f"{size}:{modified}"
+def _stamp(path: Path, changed: int) -> str:
+    """Stamp a file once for all environments, until it has `changed` again."""
+    return file_stamp(path)
 
 
 def _source_patterns(dockerfile: str) -> Iterator[list[str]]:
@@ -120,14 +113,14 @@ def _walk(path: Path, pattern: list[str], is_ignored: Callable[[Path], bool]) ->
 
 def _is_generated(path: Path) -> bool:
     """Return whether `path` is a cache, an environment, a run's results or a link in a circle."""
-    if path.name in _GENERATED_NAMES:
+    if path.name in ("__pycache__", ".git"):
         return True
     if path.name in RUN_FILES and is_run_folder(os.listdir(path.parent)):
         return True
     if path.is_symlink() and path.parent.resolve().is_relative_to(os.path.realpath(path)):
         return True
     names = os.listdir(path) if path.is_dir() and os.access(path, os.R_OK) else []
-    return is_run_folder(names) or any(name in names for name in _GENERATED_MARKERS)
+    return is_run_folder(names) or is_tool_folder(path.name, names)
 
 
 def _read_dockerignore(folder: Path, file: Path) -> Callable[[Path], bool]:

@@ -15,11 +15,9 @@ from torch_matrix.project.own_output import is_report
 from torch_matrix.project.project import Project
 from torch_matrix.spec.document import toml_tables
 from torch_matrix.util.cancel import Cancel
-from torch_matrix.util.files import digest, file_digest
+from torch_matrix.util.files import digest, file_stamp
 from torch_matrix.util.programs import run_program
 
-#: A larger file is known by its size and time, not by its content.
-_LARGEST_READ = 1 << 20
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx", ".rs", ".f90")
 _HEADERS = (".h", ".hpp", ".cuh", ".pxd")
 _BUILD_FILES = ("__init__.py", "setup.py", "setup.cfg", "pyproject.toml", "MANIFEST.in")
@@ -63,7 +61,7 @@ class Source:
 
     def stamp(self, name: str) -> str:
         if name not in self._stamps:
-            self._stamps[name] = _stamp(self.files[name]) if name in self.files else "absent"
+            self._stamps[name] = file_stamp(self.files[name]) if name in self.files else "absent"
         return self._stamps[name]
 
     def digest_of(self, names: Iterable[str]) -> str:
@@ -136,13 +134,3 @@ def version_from(described: str) -> str:
 
 def _kind(name: str) -> tuple[str, str]:
     return os.path.dirname(name), os.path.splitext(name)[1]
-
-
-def _stamp(path: Path) -> str:
-    try:
-        status = path.stat()
-        if status.st_size > _LARGEST_READ:
-            return f"{status.st_size}:{status.st_mtime_ns}"
-        return file_digest(path)[:16]
-    except OSError:
-        return "absent"

@@ -7,6 +7,8 @@ import shutil
 import threading
 from pathlib import Path, PurePath
 
+_LARGEST_READ = 8 << 20
+
 
 def digest(*parts: object) -> str:
     """Return a short, stable name for JSON data, which may also hold paths."""
@@ -27,6 +29,19 @@ def file_digest(path: Path) -> str:
         while chunk := stream.read(1 << 20):
             sha.update(chunk)
     return sha.hexdigest()
+
+
+def file_stamp(path: Path) -> str:
+    """Return what changes when a build's input does. A large file is not read for it."""
+    try:
+        status = path.stat()
+        if path.is_dir():
+            return "folder"
+        if status.st_size > _LARGEST_READ:  # No program can set the time of a change back.
+            return f"{status.st_size}:{status.st_ctime_ns}"
+        return file_digest(path)
+    except OSError:
+        return "absent"
 
 
 def write_atomically(path: Path, text: str) -> None:

@@ -247,6 +247,14 @@ def test_probes_start_in_the_users_python_whatever_its_path(project, tmp_path):
     assert project.cells()[0]["location"] == "a.py:2" and state(tmp_path / "env") == before
 
 
+def test_the_users_files_in_a_run_folder_are_part_of_the_project(tmp_path):
+    ours = ["run.json", "logs/a.log", "artifacts/a/b", "bisect/run.json", "bisect/logs/a.log"]
+    for name in [*ours, "trace/a/repro.py", "figures/loss.svg"]:
+        (tmp_path / "reports" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "reports" / name).touch()
+    assert list(Project(tmp_path).copy.files) == [f"{tmp_path}/reports/figures/loss.svg"]
+
+
 def test_the_digest_follows_content_and_not_time(tmp_path):
     file = tmp_path / "weights.bin"
     file.write_bytes(bytes(9 << 20))

@@ -185,10 +185,11 @@ class CopyView:
 
     def written(self) -> Dict[str, str]:
         """Return each file that the cell has written, and where that is now."""
-        self._left = _stamps(self.prefix)
+        self._left, beside = _stamps(self.prefix), f"{self.prefix}.writes"
         return {
-            file[len(self.prefix) :]: file
-            for file, stamp in self._left.items()
+            file[len(top) :]: file
+            for top, stamps in ((self.prefix, self._left), (beside, _stamps(beside)))
+            for file, stamp in stamps.items()
             if stamp not in (_FOLDER, _LINK, self._made.get(file))
         }
 
@@ -198,7 +199,8 @@ class CopyView:
 
     def restore(self) -> bool:
         """Remove what `written` found to be new. Return False if the cell changed more."""
-        remove(f"{self.prefix}.writes")
+        for folder in glob.glob(f"{glob.escape(self.prefix)}.writes*"):  # The overlays' folders.
+            remove(folder)
         if any(self._left.get(path) != stamp for path, stamp in self._made.items()):
             return False
         for path in self._left.keys() - self._made.keys():

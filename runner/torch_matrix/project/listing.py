@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from itertools import islice
 
-from torch_matrix.project.own_output import RUN_FILES, is_run_folder
+from torch_matrix.project.own_output import OTHER_OUTPUT, RUN_FILES, is_run_folder
 
 MOST_FILES = 20_000
 MOST_FOLDERS = 5_000
@@ -49,10 +49,11 @@ def list_project(root: str, wanted: Collection[str] = (), whole: bool = False) -
         room = sys.maxsize - 1 if whole else _room(listing, is_wanted)
         entries = _entries(folder, room + 1) if room else []
         names = {entry.name for entry in entries}
-        if is_run_folder(names):
-            if folder != root:
+        if is_run_folder(names):  # The user may have files of their own in it, as reports/figures.
+            ours = RUN_FILES if folder == root else RUN_FILES | OTHER_OUTPUT
+            entries = [entry for entry in entries if entry.name not in ours]
+            if not entries and folder != root:
                 continue
-            entries = [entry for entry in entries if entry.name not in RUN_FILES]
         if not is_wanted and is_tool_folder(os.path.basename(folder), names):
             listing.unlisted[folder] = TOOL_FOLDER
         elif not room or (len(entries) > room and folder != root):

@@ -60,7 +60,7 @@ package_mismatch:
 missing_tool:
   remedy: Install the missing program where the code runs.
 known_bug:
-  remedy: Use a release that has the fix.
+  remedy: Use a release without this bug.
 not_environment:
   remedy: Look at the code and the data at the failing line.
 unknown:

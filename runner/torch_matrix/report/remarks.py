@@ -53,6 +53,7 @@ def say_retry(retry: Retry) -> str:
 
 def _added_pins(run: Run) -> Iterator[Remark]:
     ran = {cell.env: cell for cell in run.cells if cell.status in MEASURED}
+    ran |= {cell.env: cell for cell in run.cells if cell.status == "pass"}
     pins = ((pin, why, cell) for env, cell in ran.items() for pin, why in pins_of(run, env).items())
     for pin, own in grouped(pins, lambda row: row[0]).items():
         where = _environments(cell for *_, cell in own)

@@ -87,7 +87,7 @@ function outcome(cell) {
 
 function aboutFinding(number) {
   const card = byId(`finding-${number}`);
-  const paragraphs = [...card.querySelectorAll(".about p")].map((p) => p.cloneNode(true));
+  const paragraphs = [...card.querySelectorAll(".about p:not(.line)")].map((p) => p.cloneNode(true));
   return part("Finding", element("p", "", card.querySelector("h3").textContent), ...paragraphs);
 }
 

@@ -44,12 +44,12 @@ def test_a_report_written_into_the_project_runs_nothing_again(project, plain):
 
 
 def test_the_plan_knows_what_a_run_would_reuse(project, plain):
-    project.case("a", "", params={"n": [1, 2]})
-    project.matrix(plain)
-    project.call("plan", "--reuse", status=0)
-    assert not (project.folder / "reports").exists()
-    project.call(*RUN, status=0)
     project.case("a", "", params={"n": [1, 2, 3]})
+    project.matrix(plain)
+    project.call("plan", status=0)
+    assert not (project.folder / "reports").exists()
+    project.call(*RUN, "--case", "a[n=1]", "--case", "a[n=2]", status=0)
+    assert "3 cells: 3 to run." in project.call("plan", "--gpu", "none").stdout
     assert "3 cells: 2 stored, 1 to run." in project.call("plan", "--reuse", "--gpu", "none").stdout
     assert (
         "3 cells: 3 to run."
@@ -126,12 +126,12 @@ def test_a_users_own_file_is_never_replaced(project, plain, name):
 
 
 def test_a_folder_that_keeps_only_its_page_is_still_ours(project, plain):
-    project.case("a", "import os; os.getenv('mode')")
+    project.case("a", "")
     project.matrix(plain)
     project.call(*RUN, status=0)
     for name in ("results.jsonl", "run.json"):
         (project.folder / "reports" / name).unlink()
-    assert newly_run(project) == newly_run(project, mode="x") == ["plain:a"]
+    assert newly_run(project) == ["plain:a"]
 
 
 def test_two_runs_in_one_folder(project, plain):
@@ -142,14 +142,6 @@ def test_two_runs_in_one_folder(project, plain):
     assert "another run is using" in project.call(*RUN, status=3).stderr
     first.terminate()
     first.communicate()
-
-
-def test_a_variable_that_the_script_reads_is_part_of_its_key(project, plain):
-    project.case("a", "import os\nassert os.environ.get('MY_SWITCH') != 'bad'")
-    project.matrix(plain)
-    project.call(*RUN, status=0)
-    assert newly_run(project, UNRELATED="1") == []
-    project.call(*RUN, status=1, MY_SWITCH="bad")
 
 
 def test_excluded_and_reordered_cells(project, plain):

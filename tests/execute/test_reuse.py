@@ -1,6 +1,7 @@
 """By default a pass is reused only for a sealed cell, and only while nothing has changed."""
 
 import os
+import shutil
 import signal
 
 import pytest
@@ -80,5 +81,8 @@ def test_an_unexpected_failure_runs_again_unless_a_run_resumes(project, plain, t
     process.send_signal(how)
     process.communicate()
     go.touch()
+    shutil.copytree(project.folder / "reports", tmp_path / "copy")
+    other = project.call(*RUN, "--out", tmp_path / "copy", "--repeat", 1, SEED="2")
+    assert "3 run, 0 reused" in other.stdout
     assert newly_run(project) == {"c_waits"}
     assert newly_run(project, "--reuse") == {"a_fails"}

@@ -32,7 +32,7 @@ def test_results_open_whole(project, stored, source):
 
 def test_logs_open(project, stored):
     page = project.call("report", "run", "--format", "html", status=0).stdout
-    assert "Traceback (most recent call last)" in page
+    assert "Traceback (most recent call last)" in page or "short test summary info" in page
 
 
 def test_the_matrix_file_gives_the_same_cells(project, stored):

@@ -5,7 +5,7 @@ results.jsonl   one line for each finished cell and each distinct stack; appende
 logs/           one file for each cell that printed anything
 artifacts/      one folder for each cell that wrote files
 report.html
-.unfinished     while a run has not reached its end, the time at which it began
+.unfinished     while a run has not reached its end, when it began, and a digest of its variables
 """
 
 import json

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shutil
 import threading
 from collections.abc import Iterator, Mapping
@@ -19,6 +20,17 @@ from torch_matrix.util.files import digest, write_atomically
 
 #: Replaced results are dropped from the journal once they hold this many tests.
 _MAX_REPLACED_TESTS = 20_000
+#: Variables that differ from one terminal or one command to the next.
+_SHELL_NOISE = re.compile(
+    r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|WINDOWID|STY|GPG_TTY|TMPDIR"
+    r"|(SSH|TMUX|TERM|XDG_SESSION|VSCODE)_?\w*"
+)
+
+
+def _variables_digest() -> str:
+    return digest(
+        {name: text for name, text in os.environ.items() if not _SHELL_NOISE.fullmatch(name)}
+    )
 
 
 def now() -> str:
@@ -49,7 +61,7 @@ class Store:
             self._read()
             self._repair()
             if not self.resumed_since:
-                (self.folder / layout.UNFINISHED).write_text(now())
+                (self.folder / layout.UNFINISHED).write_text(f"{now()} {_variables_digest()}")
             on_failure.pop_all()
         return self
 
@@ -83,8 +95,10 @@ class Store:
         layout.read_manifest(self.folder)  # Refuses a folder of a later format.
         self._journal = layout.read_journal(self.folder)
         marker = self.folder / layout.UNFINISHED
-        #: When the run began that this one resumes; "" if the last run reached its end.
-        self.resumed_since = marker.read_text() if marker.is_file() else ""
+        began, _, variables = (marker.read_text() if marker.is_file() else "").partition(" ")
+        #: When the run began that this one resumes; "" if the last run reached its end. A command
+        #: with other variables, as `SEED=2 matrix run`, is another run.
+        self.resumed_since = began if began and variables == _variables_digest() else ""
         #: For each cell, the keys of its results that have kept files.
         self._with_artifacts: dict[object, set[str]] = {}
         for result in self._journal.results:

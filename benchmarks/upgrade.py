@@ -85,7 +85,7 @@ def shell(loop, releases, settings):
 
 def start_anew(python, settings):
     """Remove what earlier turns installed, and make the loops a virtualenv that has torch."""
-    for folder in settings.cache("installs").glob("packages-*/"):
+    for folder in settings.cache("installs").glob("*-site-packages/"):
         if (folder / HIDES).exists() and (folder / "transformers").exists():
             shutil.rmtree(folder)
     shutil.rmtree("reports", ignore_errors=True)

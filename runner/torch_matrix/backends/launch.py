@@ -77,9 +77,9 @@ class Launch:
         """Return where the agent finds each folder of packages: from its root, or absolute."""
         sites = self.layers.sites
         if self.layers.are_copied:
-            return [f"layers/{number}" for number in range(len(sites))]
+            return [f"layers/{number}/site-packages" for number in range(len(sites))]
         if self.env.kind.is_container:  # The cache may be under /root, which its user cannot enter.
-            return [f"/matrix-layers/{number}" for number in range(len(sites))]
+            return [f"/matrix-layers/{number}/site-packages" for number in range(len(sites))]
         return list(map(str, sites))
 
     @cached_property

@@ -77,7 +77,8 @@ def install_folder(wanted: Wanted, sources: Sources, target: Target, uv: Uv) -> 
             run_program(["chmod", "-R", "a+rX", folder], "could not share the packages", uv.cancel)
         records = sorted(folder.glob("*.dist-info/RECORD"))  # These have the files' hashes.
         content = [(path.parent.name, _lines_of_files(path)) for path in records]
-        named = cache / f"packages-{digest(target.key, content, hidden)}"
+        # A path with `site-packages` in it is what tells a library from the user's own code.
+        named = cache / f"{digest(target.key, content, hidden)}-site-packages"
         with locked(named, target.cancel):
             return named if named.exists() else folder.rename(named)
 

@@ -120,7 +120,8 @@ def test_new_releases_are_tried_and_torch_stays(project, indexes):
     built = {path: path.stat().st_mtime_ns for path in cache.glob("environments/*/.matrix-ready")}
     default.add("lib", "2.0")
     default.paths.clear()
-    assert run()[0] == [("1.0", "pass")] * 2 and not default.paths
+    assert run("--reuse")[0] == [("1.0", "pass")] * 2 and not default.paths
+    assert len(project.stored()) == 2  # The run that built them stored them under lasting keys.
 
     assert run("--rerun")[0] == [("1.0", "pass"), ("2.0", "fail")]
     logs = [

@@ -22,7 +22,7 @@ from torch_matrix.report.markdown import LIMIT
 from torch_matrix.report.merge import merge
 from torch_matrix.report.sources import read_compared, read_merged
 from torch_matrix.store.folder import write_run
-from torch_matrix.util.redact import public_arguments
+from torch_matrix.util.redact import public_text
 from torch_matrix.util.text import one_line
 
 TOTALS = "31 tests: 5 pass everywhere, 25 fail somewhere, 1 is not run somewhere."
@@ -159,7 +159,7 @@ def test_a_flaky_test_is_not_fixed_by_one_pass(runs, changes):
 
 def test_the_command_of_a_run_is_repeated_word_for_word_without_its_secrets():
     command = ["pytest", "-k", "it's not slow", "--api-key", "abcd1234efgh5678"]
-    arguments = public_arguments(["--torch", "2.1.2", "--", *command], {})
+    arguments = ["--torch", "2.1.2", "--", *(public_text(word, command) for word in command)]
     run = run_of(suite({"a": "Error"}), matrix_file="", arguments=arguments)
     words = shlex.split(one_line(repeat_command(run, run.cells[0])))
     assert words[words.index("--") + 1 : -1] == command[:-1]

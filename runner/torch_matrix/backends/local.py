@@ -58,8 +58,8 @@ class LocalBackend(Backend):
         return self.prefix(env) / "bin/python"
 
     def identity(self, env: Environment) -> str:
-        variables = merged(self.inherited(env), env.variables)
-        return digest(relevant(variables), self.contents(env), _inherited_state(variables))
+        variables, contents = merged(self.inherited(env), env.variables), self.contents(env)
+        return contents and digest(relevant(variables), contents, _inherited_state(variables))
 
     def contents(self, env: Environment) -> str:
         if isinstance(env.base, Interpreter):

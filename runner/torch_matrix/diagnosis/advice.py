@@ -11,7 +11,7 @@ from torch_matrix.diagnosis.hypotheses import Hypothesis, Versions
 from torch_matrix.diagnosis.known_packages import read_table
 from torch_matrix.diagnosis.text import Line
 from torch_matrix.model.build import COMPANIONS, Build
-from torch_matrix.util.versions import axis_requirement, minor
+from torch_matrix.util.versions import axis_requirement, minor, numbers
 
 #: A sentence in which an error says what to do, less those that torch adds to every error.
 _OWN_ADVICE = re.compile(
@@ -123,7 +123,8 @@ def _torch_command(build: Build, cure: Versions, e: Evidence) -> str:
         return " ".join([install_line(build), *(name for name in COMPANIONS if name in cure)])
     # The default index has only CPU builds for Windows, and to pip 2.5.1+cpu satisfies ==2.5.1.
     tagged = any("+cu" in line.lower for line in e.facts.lines("torch")) and cure
-    if tagged or e.setup.is_on("windows") or e.facts.value("cuda") == "cpu":
+    is_needed = tagged or e.setup.is_on("windows") or e.facts.value("cuda") == "cpu"
+    if is_needed and numbers(build.torch) >= (1, 8, 1):  # Before, no default build had a tag too.
         build = replace(build, default=False)
     hosted = e.setup.is_on("kaggle") or e.setup.is_on("colab")
     names = [name for name in COMPANIONS if hosted or name in cure or e.facts.get(name)]

@@ -16,7 +16,7 @@ from torch_matrix.store.folder import (
 
 RUN_FILES = {MANIFEST, RESULTS, PAGE, LOGS, ARTIFACTS, LOCK, UNFINISHED}
 #: What other commands write into a run folder, besides run folders of their own.
-OTHER_OUTPUT = {"dockerfiles", "slurm", "trace"}
+OTHER_OUTPUT = {"dockerfiles", "trace"}
 #: The format that a report's name stands for.
 REPORT_SUFFIXES = {
     ".json": "json",

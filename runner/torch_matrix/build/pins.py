@@ -81,7 +81,7 @@ def added_pins(env: Environment) -> dict[str, str]:
     ours = [text for text in ours if text in _BOUNDS]
     theirs = tuple(text for text in env.packages.constraints if text not in env.packages.added)
     return {
-        text: f"its torch {_BOUNDS[text][2]}"
+        text: f"torch {build.torch} {_BOUNDS[text][2]}"
         for text in still_needed(env.with_packages(constraints=theirs), ours)
         if text in _BOUNDS and (not env.python or numbers(env.python) >= _BOUNDS[text][1])
     }

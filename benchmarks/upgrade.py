@@ -24,7 +24,7 @@ from uv import find_uv_bin
 from torch_matrix import catalog
 from torch_matrix.agent.layered import HIDES
 from torch_matrix.backends.local import LocalBackend
-from torch_matrix.install.releases import release_files
+from torch_matrix.build.index_pages import release_files
 from torch_matrix.plan.expand import environment_for
 from torch_matrix.settings import load_settings
 from torch_matrix.util.cancel import Cancel

@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from torch_matrix.analysis.error_text import last_exception, last_line, signature
-from torch_matrix.util.escapes import without_escapes
-from torch_matrix.util.text import plain
+from torch_matrix.util.text import plain, without_escapes
 
 codes = st.sampled_from(
     ["\x1b[1;31m", "\x1b[38:5:9m", "\x1b[?25l", "\x1b[2 q", "\x1b(B\x1b[m", "\x1b]0;a title\x07"]

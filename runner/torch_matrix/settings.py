@@ -53,6 +53,11 @@ class Settings:
         urls = (self.index, *self.extra_indexes, *self.find_links)
         return [without_credentials(url) for url in urls if url]
 
+    @property
+    def verify(self) -> str | bool:
+        """Return the `verify` of requests: the site's CA bundle, or True for the usual one."""
+        return str(self.ca_bundle) if self.ca_bundle else True
+
     def cache(self, name: str) -> Path:
         """Return a folder in the cache, tagged so that backups and project copies skip it."""
         folder = self.cache_dir / name

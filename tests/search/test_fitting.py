@@ -3,8 +3,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from torch_matrix.build.index_pages import release_files
 from torch_matrix.install.graph import PackageGraph, moving_together
-from torch_matrix.install.releases import release_files
 from torch_matrix.install.target import Package
 from torch_matrix.model.environment import Environment
 from torch_matrix.search.narrowing import Narrowing

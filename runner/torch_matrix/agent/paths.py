@@ -9,6 +9,7 @@ BYTECODE = "__pycache__"
 
 
 def is_within(path: str, folder: str) -> bool:
+    """Whether `path` is `folder` or lies under it."""
     return (path + "/").startswith(folder.rstrip("/") + "/")
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from torch_matrix.util.escapes import without_escapes
+from torch_matrix.util.text import without_escapes
 from torch_matrix.util.versions import release
 
 LONGEST_MESSAGE = 1000
@@ -144,3 +144,8 @@ def without_release(mark: str, torch: str) -> str:
     if not version or _CODE.fullmatch(mark):
         return mark
     return re.sub(rf"(?<![\d.]){version}(\+\w+)?(?!\.?\d)", "<version>", mark)
+
+
+def reason_in(log: str) -> str:
+    """Return why a process stopped: its last exception, or else its last words."""
+    return last_exception(log) or last_line(log) or "it gave no reason"

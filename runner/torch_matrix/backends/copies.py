@@ -6,11 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from torch_matrix.backends.overlays import outermost
 from torch_matrix.model.environment import Mount
-from torch_matrix.project.listing import is_within
-from torch_matrix.project.project import MOST_BYTES, SECRET, Project, ancestors
+from torch_matrix.project.project import MOST_BYTES, SECRET, Project
 from torch_matrix.util import shipped_files
+from torch_matrix.util.paths import ancestors, is_within, outermost
 
 #: In a container, mounted data has its real path under this folder.
 _DATA = "/matrix-data"
@@ -49,7 +48,7 @@ def plan_for_container(
             plan.files |= {path: Path(path) for path in data}
             data = []
         for path in data:
-            _hold_back(plan, _top_entry(path, project), path, project, mounts)
+            _hold_back(plan, project.top_entry(path), path, project, mounts)
         for path, why in project.copy.left_out.items():
             if why == SECRET:
                 _hold_back(plan, path, path, project, mounts)
@@ -120,7 +119,7 @@ def _mount_data(plan: CopyPlan, project: Project) -> list[str]:
     for path in project.copy.data:
         real = project.copy.real_path(path)
         links = (link for link in ancestors(path)[1:] if link in project.copy.links)
-        source = project.copy.real_path(next(links, _top_entry(path, project)))
+        source = project.copy.real_path(next(links, project.top_entry(path)))
         if not is_within(real, source):  # The file itself is a link that leads elsewhere.
             source, singles = real, singles + 1
             if singles > _MOST_SINGLE_FILES:
@@ -157,10 +156,6 @@ def _in_mounts(path: str, mounts: Sequence[Mount]) -> str:
         if is_within(path, str(mount.source)):
             return mount.target + path.removeprefix(str(mount.source))
     return ""
-
-
-def _top_entry(path: str, project: Project) -> str:
-    return f"{project.root}/{path.removeprefix(f'{project.root}/').partition('/')[0]}"
 
 
 def _copy_git_state(plan: CopyPlan, git: str) -> None:

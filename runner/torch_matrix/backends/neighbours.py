@@ -12,7 +12,7 @@ from pathlib import Path
 
 from torch_matrix.backends.overlays import mount_points
 from torch_matrix.model.case import Case
-from torch_matrix.project.listing import is_within
+from torch_matrix.util.paths import is_within
 
 _UPWARDS = re.compile(r"(?<![\w./])(?:\./)?(?:\.\./)+\w[\w.-]*")
 

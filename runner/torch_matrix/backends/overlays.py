@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -12,9 +12,9 @@ from torch_matrix.agent.paths import remove
 from torch_matrix.backends.cleanup import TempFolder
 from torch_matrix.errors import MatrixError
 from torch_matrix.model.environment import Mount
-from torch_matrix.project.listing import is_within
 from torch_matrix.project.project import Project, repository_around
 from torch_matrix.util import shipped_files
+from torch_matrix.util.paths import is_within, outermost
 
 #: Where links lead to more files of one folder, the folder gets one overlay in place of theirs.
 _MOST_SINGLE_FILES = 20
@@ -68,15 +68,6 @@ def _to_protect(projects: Sequence[Project], mounts: Sequence[Mount]) -> tuple[s
     # A mount does not reach into the mounts within it.
     inner = {point for point in mount_points() if any(is_within(point, top) for top in tops)}
     return tuple(sorted({*tops, *inner}))
-
-
-def outermost(paths: Iterable[str]) -> list[str]:
-    """Return those of the paths that lie within no other."""
-    tops: list[str] = []
-    for path in sorted(paths, key=lambda path: path.split("/")):
-        if not tops or not is_within(path, tops[-1]):
-            tops.append(path)
-    return tops
 
 
 @cache

@@ -52,7 +52,7 @@ def remote_size(download: File, settings: Settings) -> int:
             allow_redirects=True,
             timeout=5,
             auth=_credentials(download.url, settings),
-            verify=str(settings.ca_bundle) if settings.ca_bundle else True,
+            verify=settings.verify,
         )
         return int(response.headers.get("Content-Length", 0)) if response.ok else 0
     except (OSError, ValueError):
@@ -125,7 +125,7 @@ def _transfer(
             stream=True,
             timeout=settings.stall_timeout,
             auth=_credentials(download.url, settings),
-            verify=str(settings.ca_bundle) if settings.ca_bundle else True,
+            verify=settings.verify,
         ) as response,
         partial.open("wb") as stream,
     ):

@@ -14,10 +14,12 @@ from packaging.utils import parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
 from torch_matrix.errors import MatrixError
+from torch_matrix.model.environment import Environment
 from torch_matrix.settings import Settings
 from torch_matrix.util.programs import remedy_for
 from torch_matrix.util.redact import without_credentials
 
+_DEFAULT_INDEX = "https://pypi.org/simple"
 _JSON = "application/vnd.pypi.simple.v1+json"
 
 #: A file as the JSON form of an index describes it.
@@ -45,6 +47,14 @@ class ReleaseFile:
             return SpecifierSet(self.requires_python).contains(python, prereleases=True)
         except InvalidSpecifier:
             return True
+
+
+def release_files(name: str, env: Environment, settings: Settings) -> list[ReleaseFile]:
+    """Return the files of a package, by its canonical name, from all the environment's sources."""
+    indexes = [*settings.extra_indexes, *env.packages.indexes, settings.index or _DEFAULT_INDEX]
+    pages = [f"{index.rstrip('/')}/{name}/" for index in indexes]
+    pages += [*settings.find_links, *env.packages.links]
+    return [file for page in pages for file in read_page(page, settings) if file.package == name]
 
 
 def read_page(page: str, settings: Settings) -> list[ReleaseFile]:
@@ -85,7 +95,7 @@ def _download(page: str, settings: Settings) -> tuple[str, list[_Entry]]:
             page,
             headers={"Accept": f"{_JSON}, text/html;q=0.1"},
             timeout=settings.stall_timeout,
-            verify=str(settings.ca_bundle) if settings.ca_bundle else True,
+            verify=settings.verify,
         )
         # PyTorch's index, like any on S3, answers 403 for a package that it lacks:
         # https://docs.astral.sh/uv/concepts/indexes/#ignoring-error-codes-when-searching-across-indexes

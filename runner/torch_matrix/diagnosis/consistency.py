@@ -14,7 +14,7 @@ from torch_matrix.catalog import sm_name
 from torch_matrix.diagnosis.evidence import Evidence
 from torch_matrix.diagnosis.hypotheses import Hypothesis, Support, Versions
 from torch_matrix.diagnosis.memory import has_ample_shm
-from torch_matrix.diagnosis.signatures import is_within
+from torch_matrix.diagnosis.signatures import is_affected
 from torch_matrix.diagnosis.text import Line
 from torch_matrix.util.versions import axis_requirement, numbers, version_key
 
@@ -141,7 +141,7 @@ def _within_the_table(found: list[Hypothesis], e: Evidence) -> Iterator[Hypothes
     """Drop a bug of some releases where the run has the same error in a release without it."""
     for hypothesis in found:
         affected = hypothesis.affected_torch
-        if not affected or all(is_within(torch, affected) for torch in e.table.same_error):
+        if not affected or all(is_affected(torch, affected) for torch in e.table.same_error):
             yield hypothesis
 
 

@@ -65,10 +65,10 @@ class Signature:
     def affects(self, facts: ReportedFacts) -> bool:
         torch, cuda = facts.value("torch"), facts.value("cuda") or facts.value("system_cuda")
         return (
-            (is_within(torch, self.torch) or (self.any_torch and not torch))
-            and is_within("" if cuda == "cpu" else cuda, self.cuda)
+            (is_affected(torch, self.torch) or (self.any_torch and not torch))
+            and is_affected("" if cuda == "cpu" else cuda, self.cuda)
             and self.arch in ("", facts.value("gpu_arch"))
-            and all(is_within(facts.value(n), b) for n, b in self.stated.items() if facts.get(n))
+            and all(is_affected(facts.value(n), b) for n, b in self.stated.items() if facts.get(n))
         )
 
 
@@ -116,7 +116,8 @@ def _fails_in_full_precision(paste: Paste) -> bool:
     return bool(clauses) and not any(map(says_fixed, clauses))
 
 
-def is_within(version: str, bounds: Sequence[str | None]) -> bool:
+def is_affected(version: str, bounds: Sequence[str | None]) -> bool:
+    """Whether a version lies in `[first affected, first fixed]`, less the fixed one."""
     if not bounds or not version:
         return not bounds
     first, fixed = bounds

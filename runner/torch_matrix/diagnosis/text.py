@@ -13,7 +13,7 @@ from typing import NamedTuple
 from charset_normalizer import from_bytes
 
 from torch_matrix.errors import InputError
-from torch_matrix.util.escapes import without_escapes
+from torch_matrix.util.text import without_escapes
 
 MAX_BYTES = 64 << 20
 #: Longer lines are read in overlapping pieces, which bounds the work of any one pattern.

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Hashable
 
 from torch_matrix.agent.protocol import Ready
-from torch_matrix.analysis.error_text import last_exception, last_line
+from torch_matrix.analysis.error_text import reason_in
 from torch_matrix.backends.base import Backend
 from torch_matrix.backends.launch import Launch
 from torch_matrix.errors import BuildError, MatrixError
@@ -88,8 +88,7 @@ class Session:
     def _start_failure(self, agent: Agent) -> MatrixError:
         env = self.launch.env
         log = Redactor(env.set_variables)(agent.channel.errors())
-        cause = last_exception(log) or last_line(log) or "it gave no reason"
-        message = f"the agent did not start in {env.name}: {cause}"
+        message = f"the agent did not start in {env.name}: {reason_in(log)}"
         if env.is_users_own:
             return BuildError(message, "It needs Python 3.6 or later, and an image needs `sh`.")
         return MatrixError(message)

@@ -2,7 +2,7 @@
 
 import re
 
-from torch_matrix.analysis.error_text import last_exception, last_line
+from torch_matrix.analysis.error_text import reason_in
 from torch_matrix.errors import BuildError, CompileError
 from torch_matrix.util.text import one_line
 
@@ -44,4 +44,4 @@ def failure_of(name: str, log: str, code: int) -> BuildError:
 
 
 def _cause(log: str) -> str:
-    return compiler_error(log) or last_exception(log) or last_line(log) or "it gave no reason"
+    return compiler_error(log) or reason_in(log)

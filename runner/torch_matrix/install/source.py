@@ -12,7 +12,7 @@ from packaging.version import InvalidVersion, Version
 
 from torch_matrix.errors import BuildError, InputError
 from torch_matrix.project.own_output import is_report
-from torch_matrix.project.project import Project
+from torch_matrix.project.project import Project, repository_around
 from torch_matrix.spec.document import toml_tables
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import digest, file_stamp
@@ -33,7 +33,7 @@ class BuildSystem:
 
 
 class Source:
-    """Looks at each file once, so it speaks for the time at which it was made."""
+    """A snapshot of the files that a build may read. Each is stamped once, when first asked for."""
 
     def __init__(self, name: str, root: Path, folder: Path, files: Mapping[str, Path]) -> None:
         """`files` has paths from `root`, which is `folder` or the repository around it."""
@@ -43,8 +43,7 @@ class Source:
     @classmethod
     def of_project(cls, folder: Path) -> "Source":
         """Return a folder of the user's, without what their own builds have left in it."""
-        above = (path for path in (folder, *folder.parents) if path != Path.home())
-        root = next((path for path in above if (path / ".git").exists()), folder)
+        root = repository_around(folder) or folder
         project = Project(root, brought=[str(folder / name) for name in _BUILD_FILES])
         if str(folder) not in project.listing.folders:
             root, project = folder, Project(folder)

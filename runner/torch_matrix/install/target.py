@@ -14,7 +14,7 @@ from packaging.version import InvalidVersion, Version
 
 from torch_matrix import catalog
 from torch_matrix.agent import installing
-from torch_matrix.analysis.error_text import last_exception, last_line
+from torch_matrix.analysis.error_text import reason_in
 from torch_matrix.backends.base import Backend, Channel
 from torch_matrix.backends.launch import Launch, Layers
 from torch_matrix.errors import BuildError, HostError, MatrixError
@@ -147,8 +147,9 @@ class Target:
         self.cancel.check()
         self.backend.check()
         log = Redactor(env.set_variables)(channel.errors())
-        cause = last_exception(log) or last_line(log) or "it gave no reason"
-        raise BuildError(f"Python stopped during the install in {env.name}: {cause}", log=log)
+        raise BuildError(
+            f"Python stopped during the install in {env.name}: {reason_in(log)}", log=log
+        )
 
 
 def start_with_layers(backend: Backend, launch: Launch) -> Channel:

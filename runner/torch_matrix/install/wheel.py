@@ -22,9 +22,9 @@ from torch_matrix.install.folders import make_once
 from torch_matrix.install.source import Source
 from torch_matrix.install.target import Target
 from torch_matrix.model.environment import Environment
-from torch_matrix.util.escapes import without_escapes
 from torch_matrix.util.files import digest
 from torch_matrix.util.redact import Redactor
+from torch_matrix.util.text import without_escapes
 from torch_matrix.util.versions import minor, package_name
 
 _RECORD = "record.json"

@@ -19,7 +19,7 @@ from torch_matrix.util.secret_values import (
     is_secret_value,
     snake_case,
 )
-from torch_matrix.util.unicode import decode
+from torch_matrix.util.text import decode
 
 
 class Clue(NamedTuple):

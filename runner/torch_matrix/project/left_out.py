@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from torch_matrix.project.listing import TOOL_FOLDER, is_within
-from torch_matrix.project.project import SECRET, Project, ancestors
+from torch_matrix.project.listing import TOOL_FOLDER
+from torch_matrix.project.project import SECRET, Project
+from torch_matrix.util.paths import ancestors, is_within
 
 _NOT_MOUNTED = "it is too large to copy, and the engine cannot mount it from this machine"
 _MISSING = re.compile(
@@ -21,7 +22,7 @@ _MODULE = re.compile(r"No module named '(\w+)")
 def notes(project: Project) -> list[str]:
     """Return what the user should know about the project in a container."""
     secrets = [path for path, why in project.copy.left_out.items() if why == SECRET]
-    data = {_top(path, project) for path in project.copy.data}
+    data = {os.path.basename(project.top_entry(path)) for path in project.copy.data}
     found = []
     if secrets:
         names = _some([os.path.relpath(path, project.root) for path in secrets])
@@ -80,10 +81,6 @@ def _how_to_bring(name: str, why: str) -> str:
         f"{name} was held back from the container: {why}. To bring it, list it under `bring` in "
         f"the matrix file{also}."
     )
-
-
-def _top(path: str, project: Project) -> str:
-    return path.removeprefix(f"{project.root}/").partition("/")[0]
 
 
 def _some(names: Sequence[str]) -> str:

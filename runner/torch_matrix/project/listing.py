@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from torch_matrix.project.own_output import OTHER_OUTPUT, RUN_FILES, is_run_folder
+from torch_matrix.util.paths import is_within
 
 MOST_FILES = 20_000
 MOST_FOLDERS = 5_000
@@ -81,11 +82,6 @@ def _room(listing: Listing, is_wanted: bool) -> int:
     room = MOST_FILES - len(listing.files) if len(listing.folders) < MOST_FOLDERS else 0
     # One folder of data must not use up what the others need.
     return max(0, room if is_wanted else room // 2)
-
-
-def is_within(path: str, folder: str) -> bool:
-    """Whether `path` is `folder` or lies under it."""
-    return f"{path}/".startswith(folder.rstrip("/") + "/")
 
 
 def _entries(folder: str, most: int) -> list[os.DirEntry[str]]:

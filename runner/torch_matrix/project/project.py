@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from torch_matrix.project.listing import MOST_FILES, Listing, is_within, list_project
+from torch_matrix.project.listing import MOST_FILES, Listing, list_project
 from torch_matrix.project.own_output import is_report
 from torch_matrix.project.secrets import credential_files
 from torch_matrix.util.files import digest, file_digest
+from torch_matrix.util.paths import ancestors, is_within
 
 #: The most that is copied of a project, besides its Python files and what `bring` names.
 MOST_BYTES = 2 << 30
@@ -82,6 +83,10 @@ class Project:
         """The symbolic links in its `listing` that lead out of it, and where they lead."""
         links = {path: os.path.realpath(path) for path in self.listing.links}
         return {path: to for path, to in links.items() if not is_within(to, str(self.root))}
+
+    def top_entry(self, path: str) -> str:
+        """Return the file or folder directly under `root` that is, or holds, a path."""
+        return f"{self.root}/{path.removeprefix(f'{self.root}/').partition('/')[0]}"
 
     def place_of(self, path: Path) -> Path:
         """Return where a cell sees a path, which may be one in the folder of its `checkout`."""
@@ -187,12 +192,6 @@ def _stamp(path: Path) -> str:
         return "folder" if path.is_dir() else f"{file_digest(path)} {status.st_mode & 0o100}"
     except OSError:
         return "absent"
-
-
-def ancestors(path: str) -> list[str]:
-    """Return an absolute path and the folders above it, but not `/`."""
-    parts = path.split("/")
-    return ["/".join(parts[:count]) for count in range(len(parts), 1, -1)]
 
 
 def repository_around(path: Path) -> Path | None:

@@ -5,7 +5,6 @@ Scalars stay text (`1.10` is never `1.1`); only a case's parameters take YAML 1.
 
 import difflib
 import re
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,12 +13,8 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from torch_matrix.errors import InputError
-from torch_matrix.util.unicode import decode
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
+from torch_matrix.util.text import decode
+from torch_matrix.util.toml import tomllib
 
 LARGEST_FILE = 1 << 20
 LARGEST_LOCK = 64 << 20

@@ -10,7 +10,7 @@ from typing import Any
 
 from torch_matrix.util.redact import Redactor, secrets_in_command, secrets_in_value
 from torch_matrix.util.secret_values import is_random, snake_case
-from torch_matrix.util.unicode import decode
+from torch_matrix.util.text import decode
 
 _DOTENV = re.compile(r"\.env(rc|[._-](?!example|sample|template|dist).*)?|.*\.env")
 _LARGEST_DOTENV = 1 << 20

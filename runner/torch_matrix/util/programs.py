@@ -11,9 +11,8 @@ from pathlib import Path
 
 from torch_matrix.errors import BuildError
 from torch_matrix.util.cancel import Cancel
-from torch_matrix.util.escapes import without_escapes
 from torch_matrix.util.redact import Redactor
-from torch_matrix.util.text import one_line
+from torch_matrix.util.text import one_line, without_escapes
 
 #: Takes a few words on what a build is doing now.
 Report = Callable[[str], None]

@@ -1,7 +1,6 @@
 """Reads the pylock.toml that uv resolves to, and picks the wheel that an installer would."""
 
 import re
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,10 +9,7 @@ from urllib.parse import unquote, urlsplit
 from packaging.tags import Tag
 from packaging.utils import BuildTag, parse_wheel_filename
 
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
+from torch_matrix.util.toml import tomllib
 
 #: The glibc that each of the first names for manylinux stands for, by its minor version.
 _OLD_MANYLINUX = {"manylinux1": 5, "manylinux2010": 12, "manylinux2014": 17}

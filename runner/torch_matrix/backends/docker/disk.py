@@ -1,16 +1,11 @@
 """Measures the disk that an engine keeps its images on."""
 
 import shutil
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from torch_matrix.backends.docker.engine import Engine
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
+from torch_matrix.util.toml import tomllib
 
 _CONTAINERD_SOCKET = "/run/containerd/containerd.sock"
 _CONTAINERD_CONFIG = Path("/etc/containerd/config.toml")

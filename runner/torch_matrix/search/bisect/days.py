@@ -2,10 +2,9 @@
 
 from datetime import date, datetime, timedelta, timezone
 
-from torch_matrix.build.index_pages import ReleaseFile
+from torch_matrix.build.index_pages import ReleaseFile, release_files
 from torch_matrix.errors import InputError
 from torch_matrix.install.graph import is_part_of_torch
-from torch_matrix.install.releases import release_files
 from torch_matrix.model.environment import Environment, Interpreter, Layer
 from torch_matrix.search.bisect.candidates import Candidates
 from torch_matrix.search.bisection import Boundary

@@ -7,9 +7,9 @@ from packaging.utils import InvalidName, canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from torch_matrix.analysis.wording import listed
+from torch_matrix.build.index_pages import release_files
 from torch_matrix.errors import InputError
 from torch_matrix.install.graph import is_part_of_torch
-from torch_matrix.install.releases import release_files
 from torch_matrix.model.environment import Environment, Layer
 from torch_matrix.search.bisect.candidates import Candidates
 from torch_matrix.search.diff.package_probes import installed_in

@@ -7,7 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from torch_matrix.agent.output import Output
-from torch_matrix.agent.series import MOST_LOSSES, MOST_POINTS, series_in
+from torch_matrix.agent.series import MOST_LOSSES, MOST_POINTS, SeriesReader, without_colour
+
+
+def series_in(text, patterns=None):
+    reader = SeriesReader(patterns or {})
+    reader.read(without_colour(text))
+    return reader.series()
 
 
 def numbers(text, **patterns):

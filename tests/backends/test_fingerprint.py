@@ -1,5 +1,6 @@
 """All that an environment is made of counts towards its digests, and its place does not."""
 
+import time
 from dataclasses import fields, replace
 from pathlib import Path
 
@@ -78,3 +79,13 @@ def test_no_field_is_left_untried():
     assert {f.name for f in fields(Packages)} - set(PACKAGES) == {"axes", "added", "apt"}
     others = {"name", "gpus", "from_file", "missing", "base", "packages", "template"}
     assert {f.name for f in fields(Environment)} - set(SETTINGS) == others
+
+
+def test_making_a_copied_file_executable_is_another_image(tmp_path):
+    (tmp_path / "start.sh").write_text("true")
+    (tmp_path / "D.j2").write_text("FROM base\nCOPY start.sh /")
+    env = replace(ENV, template=tmp_path / "D.j2")
+    before = digests(env)["image"]
+    time.sleep(0.02)  # The time of a change has coarse ticks.
+    (tmp_path / "start.sh").chmod(0o755)
+    assert digests(env)["image"] != before

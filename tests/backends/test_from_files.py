@@ -5,13 +5,13 @@ import subprocess
 import sys
 
 import pytest
+from uv import find_uv_bin
 
 import torch_matrix
 from tests.support.index import Index
 from torch_matrix.build.forecast import wheels_to_download
 from torch_matrix.settings import load_settings
 from torch_matrix.util.files import show_size
-from torch_matrix.uv import uv_program
 from torch_matrix.workspace import Workspace
 
 PYTHON = "{}.{}".format(*sys.version_info)
@@ -88,7 +88,7 @@ def test_bisect_changes_only_torch_in_a_uv_lock(project, index):
         requires-python = "=={PYTHON}.*"
         dependencies = ["torch==2.1.0", "lib"]""",
     )
-    lock = [uv_program(), "lock", "--no-cache", f"--python={sys.executable}"]
+    lock = [find_uv_bin(), "lock", "--no-cache", f"--python={sys.executable}"]
     subprocess.run(lock, check=True, capture_output=True)
     code = """
         import lib, torch

@@ -23,7 +23,7 @@ _HERE = os.path.dirname(os.path.abspath(__file__))
 
 
 class RunningCell:
-    """Made and read in the server. `start` forks the process that runs the command."""
+    """The server's handle on one cell. `start` forks the process that runs the command."""
 
     def __init__(self, root: str, request: Request, source: Any, plan: View) -> None:
         """`source` is the agent's `Overlays` or `Copies`."""

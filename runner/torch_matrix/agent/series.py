@@ -58,13 +58,6 @@ _VALIDATION = frozenset({"val", "valid", "validation", "dev", "test", "eval"})
 _KINDS = _VALIDATION | {"train", "training", "avg", "average", "mean", "total", "final"}
 
 
-def series_in(text: str, patterns: Optional[Mapping[str, str]] = None) -> Series:
-    """Return the losses that a log prints, and what `patterns` find in it, by name."""
-    reader = SeriesReader(patterns or {})
-    reader.read(without_colour(text))
-    return reader.series()
-
-
 def without_colour(text: str) -> str:
     return _COLOUR.sub("", text)
 

@@ -149,9 +149,6 @@ class ApptainerBackend(Backend):
         inside = [p for prefix in prefixes for p in image.glob(f"{prefix}lib/python3*/*-packages")]
         return digest([(s.st_size, s.st_mtime_ns) for s in map(os.stat, [image, *sorted(inside)])])
 
-    def notes(self, env: Environment) -> list[str]:
-        return []
-
     def is_built(self, env: Environment) -> bool:
         return self.image(env).exists()
 

@@ -63,6 +63,7 @@ class Backend(Protocol):
 
     def notes(self, env: Environment) -> list[str]:
         """Return what the user should know about how a built environment is started."""
+        return []
 
     def is_built(self, env: Environment) -> bool: ...
 

@@ -68,9 +68,6 @@ class LocalBackend(Backend):
         ready = self.prefix(env) / READY  # A later build may get newer packages.
         return digest(ready, ready.stat().st_mtime_ns) if ready.exists() else ""
 
-    def notes(self, env: Environment) -> list[str]:
-        return []
-
     def is_built(self, env: Environment) -> bool:
         if isinstance(env.base, Interpreter):
             return os.path.isfile(env.interpreter) and os.access(env.interpreter, os.X_OK)

@@ -9,7 +9,7 @@ from functools import partial
 
 from torch_matrix.agent.protocol import Answer, Done, Request
 from torch_matrix.agent.stack import libraries_among
-from torch_matrix.analysis.error_text import last_exception, without_release
+from torch_matrix.analysis.error_text import without_release
 from torch_matrix.backends.launch import Launch
 from torch_matrix.backends.neighbours import neighbours_of
 from torch_matrix.backends.overlays import overlays_for
@@ -27,10 +27,15 @@ from torch_matrix.model.environment import Environment
 from torch_matrix.model.result import FAILING, HINT, MEASURED
 from torch_matrix.plan.conditions import why_skipped
 from torch_matrix.trials.attempt import Attempt, Outcome, outcome_of
-from torch_matrix.trials.causes import signal_name
 from torch_matrix.trials.hints import hint_for
-from torch_matrix.trials.judge import AttemptFacts, judge, with_secrets_hidden
+from torch_matrix.trials.judge import (
+    AttemptFacts,
+    attempt_with_lost_agent,
+    attempt_without_tool,
+    judge,
+)
 from torch_matrix.trials.options import Options, Progress
+from torch_matrix.trials.redaction import with_secrets_hidden
 from torch_matrix.trials.requests import (
     needs_test_runner,
     request_for,
@@ -46,6 +51,8 @@ _MOST_NEIGHBOURS = 3
 
 
 class CellRunner:
+    """Sends each trial to an agent once it has its turn and its GPUs, and has the reply judged."""
+
     def __init__(
         self,
         host: Host,
@@ -82,7 +89,10 @@ class CellRunner:
         self._is_released = False
 
     def run(self, cell: Cell) -> Outcome:
-        """Raise HostError if the host is gone, another MatrixError if the cell cannot start."""
+        """Run a cell as often as its case asks, with the retries of each run.
+
+        Raise HostError if the host is gone, and another MatrixError if the cell cannot start.
+        """
         failure = self._host.compile_failure(cell, self._progress, self._cancel)
         session = self._session()
         if session.lacks_project and not failure:
@@ -116,14 +126,14 @@ class CellRunner:
         case, packages = cell.case, self._session().stack["packages"]
         if case.script is None:
             for tool in set(case.tools) - set(packages):
-                return [_lacks(cell, tool)]
+                return [attempt_without_tool(cell, tool)]
         if case.script is None or case.outline.has_main or not case.outline.has_tests:
             attempts = self._run_trial(cell, request)
             if not needs_test_runner(case, attempts[-1]):
                 return attempts
         if tests := under_test_runner(request, case, packages):
             return self._run_trial(cell, tests)
-        return [_lacks(cell, "pytest")]
+        return [attempt_without_tool(cell, "pytest")]
 
     def _run_trial(self, cell: Cell, request: Request) -> list[Attempt]:
         on_overlay = cell.case not in self._need_copy and bool(self._session().launch.overlays)
@@ -191,8 +201,7 @@ class CellRunner:
 
     @contextmanager
     def _turn(self, trial: Trial, session: Session, alone: bool) -> Iterator[Lease]:
-        case = trial.cell.case
-        count = min(usable_together(self._gpus), max(case.file.needs.gpus, case.file.max_gpus))
+        count = min(usable_together(self._gpus), trial.cell.case.most_gpus)
         most = self._options.jobs
         if most is None and not self._gpus:
             most = self._session().stack.get("cpus")
@@ -242,7 +251,8 @@ class CellRunner:
         except AgentLostError as lost:
             self._cancel.check()
             session.backend.check()
-            return _after_loss(lost, cell.redactor(agent.channel.errors()), session, trial), None
+            log, code = cell.redactor(agent.channel.errors()), lost.code or 0
+            return attempt_with_lost_agent(code, log, session.stack, trial.had_trouble), None
         self._cancel.check()
         return _with_observations(attempt, done, cell, session), done
 
@@ -287,20 +297,6 @@ class CellRunner:
         preload = not self._options.fresh
         launch = Launch(self._env, self._projects, self._gpus, preload, self._python_path, overlays)
         return Session(self._host.backends[self._env.backend], launch)
-
-
-def _lacks(cell: Cell, tool: str) -> Attempt:
-    message = f"{cell.case.name} is run by {tool}, and {cell.env.name} has no {tool}"
-    return Attempt("unavailable", f"{message}\nInstall it, or add it to `packages`.")
-
-
-def _after_loss(lost: AgentLostError, log: str, session: Session, trial: Trial) -> Attempt:
-    """Blame the case only on its second try, alone: a connection may just drop."""
-    if not trial.had_trouble or (lost.code or 0) > 0:
-        return Attempt("error", f"the agent stopped: {last_exception(log)}", log=log)
-    how = f" with {signal_name(-lost.code)}" if lost.code else ""
-    message = f"the case killed the agent{how}"
-    return Attempt("crash", message, message, log=log, stack=session.stack)
 
 
 def _with_observations(attempt: Attempt, done: Done, cell: Cell, session: Session) -> Attempt:

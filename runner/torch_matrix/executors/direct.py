@@ -23,10 +23,10 @@ def cell_runners(
     leased: set[Host] = set()
     with ExitStack() as stack:
         for cell in cells:
-            backend, column, file = cell.env.backend, cell.column, cell.case.file
+            backend, column = cell.env.backend, cell.column
             host = next(h for h in hosts if h.can_reach(backend) and h.serves(backend, column))
             if host not in leased and (gpus := host.gpus_of(column)):
-                count = min(usable_together(gpus), max(file.needs.gpus, file.max_gpus))
+                count = min(usable_together(gpus), cell.case.most_gpus)
                 host.gpus = stack.enter_context(Leases().hold(gpus, count, False, None)).gpus
                 leased.add(host)
             leases = Leases(locks=GpuLocks(is_wanted=False))

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from torch_matrix.errors import BuildError, CancelledError, HostError, MatrixError
+from torch_matrix.errors import CancelledError, HostError, MatrixError
 from torch_matrix.executors.cell_runner import CellRunner
 from torch_matrix.executors.hosts import Host
 from torch_matrix.executors.leases import Leases
@@ -23,6 +23,7 @@ from torch_matrix.model.cell import Cell
 from torch_matrix.model.device import Column
 from torch_matrix.model.environment import Environment
 from torch_matrix.trials.attempt import Outcome
+from torch_matrix.trials.judge import outcome_for_start_failure
 from torch_matrix.trials.options import Options, Progress
 from torch_matrix.trials.requests import runs_tests
 from torch_matrix.util.cancel import Cancel
@@ -64,13 +65,6 @@ def make_environment(
     finally:
         if not cancel.is_set():
             progress.built(name, time.monotonic() - began, trouble)
-
-
-def outcome_for_start_failure(error: MatrixError) -> Outcome:
-    """Return `unavailable` if the environment failed to build, and `error` otherwise."""
-    if isinstance(error, BuildError):
-        return Outcome("unavailable", str(error), log=error.log)
-    return Outcome("error", str(error))
 
 
 class Scheduler:

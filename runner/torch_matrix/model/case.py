@@ -50,6 +50,11 @@ class Case:
     def size(self) -> int:
         return math.prod(map(len, self.file.params.values()))
 
+    @property
+    def most_gpus(self) -> int:
+        """How many GPUs a cell of it gets, where there are so many."""
+        return max(self.file.needs.gpus, self.file.max_gpus)
+
     def combinations(self) -> list[dict[str, Any]]:
         params = self.file.params
         return [dict(zip(params, row, strict=True)) for row in itertools.product(*params.values())]

@@ -11,7 +11,7 @@ from pathlib import Path
 from torch_matrix.project.listing import MOST_FILES, Listing, list_project
 from torch_matrix.project.own_output import is_report
 from torch_matrix.project.secrets import credential_files
-from torch_matrix.util.files import digest, file_digest
+from torch_matrix.util.files import digest, file_stamp
 from torch_matrix.util.paths import ancestors, is_within
 
 #: The most that is copied of a project, besides its Python files and what `bring` names.
@@ -145,7 +145,7 @@ class Project:
         """
         copy = self.listed_copy
         stamps = {
-            path: _stamp(source)
+            path: file_stamp(source, _LARGEST_READ)
             for path, source in copy.files.items()
             if path != self.matrix_file and not is_report(source)
         }
@@ -182,16 +182,6 @@ def _too_much_to_copy(sizes: dict[str, int], root: str) -> dict[str, int]:
 
 def _weight(files: dict[str, int]) -> float:
     return sum(files.values()) / MOST_BYTES + len(files) / MOST_FILES
-
-
-def _stamp(path: Path) -> str:
-    try:
-        status = path.stat()
-        if status.st_size > _LARGEST_READ:  # The kernel sets this time at every write.
-            return f"{status.st_size} {status.st_ino} {status.st_ctime_ns}"
-        return "folder" if path.is_dir() else f"{file_digest(path)} {status.st_mode & 0o100}"
-    except OSError:
-        return "absent"
 
 
 def repository_around(path: Path) -> Path | None:

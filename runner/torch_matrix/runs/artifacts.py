@@ -1,8 +1,7 @@
-"""The files that cells wrote: keeps secrets out of them, and says where they are."""
+"""Says where the files that cells wrote are kept, and which were dropped."""
 
 import os
-from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
+from collections.abc import Collection
 from pathlib import Path
 
 from torch_matrix.agent.protocol import MOST_KEPT_BYTES, MOST_KEPT_FILES
@@ -11,18 +10,7 @@ from torch_matrix.store.folder import ARTIFACTS
 from torch_matrix.util.files import show_size
 from torch_matrix.util.text import counted, one_line
 
-_LARGEST_TEXT = 16 << 20
 _MOST_CELLS, _MOST_NAMES = 10, 3
-
-
-def hide_secrets_in(files: Iterable[str], hide: Callable[[str], str]) -> None:
-    """Rewrite the text files that hold a secret, such as a script's dump of its arguments."""
-    for file in map(Path, files):
-        with suppress(UnicodeDecodeError):
-            text = file.read_bytes().decode() if file.stat().st_size <= _LARGEST_TEXT else ""
-            if "\0" not in text and (hidden := hide(text)) != text:
-                file.unlink()
-                file.write_bytes(hidden.encode())
 
 
 def describe_files(results: Collection[Result]) -> list[str]:

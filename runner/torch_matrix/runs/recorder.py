@@ -25,13 +25,13 @@ from torch_matrix.model.result import (
 )
 from torch_matrix.plan.cells import Plan
 from torch_matrix.plan.conditions import expectation, failed_tests_not_expected
-from torch_matrix.runs.artifacts import hide_secrets_in
 from torch_matrix.runs.reuse import may_stand, project_digest
 from torch_matrix.settings import Settings
 from torch_matrix.store.folder import Manifest, cell_name
 from torch_matrix.store.writer import Store, now
 from torch_matrix.trials.attempt import Outcome, flaky_message, join_runs
 from torch_matrix.trials.options import Options
+from torch_matrix.trials.redaction import hide_secrets_in
 from torch_matrix.util.files import digest
 from torch_matrix.util.versions import minor, release, three_parts
 
@@ -82,10 +82,9 @@ class Recorder:
         where: object = None
         if host is not None:
             gpus = host.gpus_of(cell.column)
-            wanted = max(case.file.needs.gpus, case.file.max_gpus)
             driver = gpus[0].driver if gpus else ""
             how = self.options.fresh, self.options.has_gpu_column, self.options.artifacts or ()
-            where = self._identity(host, env), driver, min(len(gpus), wanted), how
+            where = self._identity(host, env), driver, min(len(gpus), case.most_gpus), how
         what = (
             env.name,
             self.describe(env).digest,

@@ -42,8 +42,7 @@ Step = Callable[[CellRun], None]
 def resolve_open_versions(run: CellRun) -> None:
     """Find out what `latest` and unpinned packages stand for today."""
     envs = (cell.env for cell in run.waiting)
-    for note in update_environments(envs, run.hosts, anew=run.recorder.options.rerun):
-        run.progress.note(note)
+    update_environments(envs, run.hosts, run.progress, anew=run.recorder.options.rerun)
 
 
 def record_what_cannot_run(run: CellRun) -> None:

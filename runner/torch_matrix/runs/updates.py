@@ -6,15 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 from torch_matrix.errors import HostError
 from torch_matrix.executors.hosts import Host
 from torch_matrix.model.environment import Environment
+from torch_matrix.trials.options import Progress
 from torch_matrix.util.cancel import Cancel
 
 _AT_ONCE = 8
 
 
 def update_environments(
-    envs: Iterable[Environment], hosts: Sequence[Host], anew: bool = False
-) -> list[str]:
-    """Resolve them again if that was not done today, or with `anew`. Return notes for the user."""
+    envs: Iterable[Environment], hosts: Sequence[Host], progress: Progress, anew: bool = False
+) -> None:
+    """Resolve them again if that was not done today, or with `anew`."""
     cancel = Cancel()
 
     def update(pair: tuple[Host, Environment]) -> list[str]:
@@ -28,6 +29,8 @@ def update_environments(
     pairs = [(host, env) for host in hosts for env in real if host.can_reach(env.backend)]
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         try:
-            return list(dict.fromkeys(note for notes in pool.map(update, pairs) for note in notes))
+            said = dict.fromkeys(note for notes in pool.map(update, pairs) for note in notes)
         finally:
             cancel.set()  # After Ctrl-C, the pool would otherwise wait for the network.
+    for note in said:
+        progress.note(note)

@@ -64,9 +64,9 @@ class Trials:
     def _in_table(self, cell: Cell) -> Result | None:
         if not self.reuses_table or cell.env.missing:
             return None
-        for note in update_environments([cell.env], self.workspace.hosts, self.options.rerun):
-            self.workspace.progress.note(note)
-        return stored_result(cell, self.workspace.hosts, self.workspace.recorder("", self.options))
+        workspace = self.workspace
+        update_environments([cell.env], workspace.hosts, workspace.progress, self.options.rerun)
+        return stored_result(cell, workspace.hosts, workspace.recorder("", self.options))
 
     def side(self, env: Environment, result: Result) -> Side:
         """Return an environment as it really was in one of its runs."""

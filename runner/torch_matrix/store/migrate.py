@@ -23,16 +23,9 @@ def migrated(document: Document, path: Path) -> Document:
 def _from_format_1(document: Document) -> Document:
     """Format 1 gained keys over time, and format 2 always has them all."""
     if "cell" in document:
-        lists: tuple[str, ...] = (
-            "attempts",
-            "retries",
-            "tests",
-            "artifacts",
-            "dropped_files",
-            "series",
-        )
+        lists = ["attempts", "retries", "tests", "artifacts", "dropped_files", "series"]
         return document | {"cell": {name: [] for name in lists} | document["cell"]}
     if "environments" in document:
-        lists = ("excluded", "shards", "outdated", "arguments")
+        lists = ["excluded", "shards", "outdated", "arguments"]
         return {name: [] for name in lists} | {"catalog": {}} | document
     return document

@@ -1,6 +1,6 @@
-"""From what was seen of a command to an attempt's status. This is the one place that sets it.
+"""Gives an attempt its status: from what was seen of its command, or why that did not run.
 
-The rules are tried in order, and the first that applies gives the verdict.
+In `judge`, the rules are tried in order, and the first that applies gives the verdict.
 """
 
 import math
@@ -14,19 +14,21 @@ from typing import NamedTuple
 from torch_matrix.agent.observation import TestRun
 from torch_matrix.agent.protocol import Done, Ready
 from torch_matrix.agent.series import Series
-from torch_matrix.analysis.error_text import LONGEST_MESSAGE, last_line, signature
+from torch_matrix.analysis.error_text import LONGEST_MESSAGE, last_exception, last_line, signature
+from torch_matrix.errors import BuildError, MatrixError
 from torch_matrix.model.case import Case
 from torch_matrix.model.cell import Cell
 from torch_matrix.model.result import (
     FAILING,
     HINT,
+    Stack,
     Status,
     Test,
     failed_tests,
     test_message,
 )
 from torch_matrix.project import left_out
-from torch_matrix.trials.attempt import Attempt
+from torch_matrix.trials.attempt import Attempt, Outcome
 from torch_matrix.trials.causes import cause_of_failure, signal_name
 from torch_matrix.trials.losses import bad_loss, losses_by_process
 
@@ -59,13 +61,13 @@ class Verdict(NamedTuple):
     location: str = ""
 
 
-def judge(evidence: AttemptFacts) -> Attempt:
+def judge(facts: AttemptFacts) -> Attempt:
     """Return the attempt that a command's end stands for."""
-    done, case = evidence.done, evidence.cell.case
-    tests = tuple(_test(run, evidence) for run in done.seen.tests or ())
-    verdict = _not_started(done, case) or _as_it_ended(evidence, tests)
+    done, case = facts.done, facts.cell.case
+    tests = tuple(_test(run, facts) for run in done.seen.tests or ())
+    verdict = _not_started(done, case) or _as_it_ended(facts, tests)
     for check in (_full_disk, _lacked_a_file, _other_torch, _off_the_cpu, _off_the_gpu):
-        if overruled := check(evidence, verdict):
+        if overruled := check(facts, verdict):
             verdict = overruled
             break
     series, is_failing = _series(done, case), verdict.status in FAILING
@@ -89,6 +91,28 @@ def judge(evidence: AttemptFacts) -> Attempt:
     )
 
 
+def outcome_for_start_failure(error: MatrixError) -> Outcome:
+    """Return `unavailable` if the environment failed to build, and `error` otherwise."""
+    if isinstance(error, BuildError):
+        return Outcome("unavailable", str(error), log=error.log)
+    return Outcome("error", str(error))
+
+
+def attempt_without_tool(cell: Cell, tool: str) -> Attempt:
+    """Return the attempt of a cell whose environment lacks what runs it, such as pytest."""
+    message = f"{cell.case.name} is run by {tool}, and {cell.env.name} has no {tool}"
+    return Attempt("unavailable", f"{message}\nInstall it, or add it to `packages`.")
+
+
+def attempt_with_lost_agent(code: int, log: str, stack: Stack, is_second_try: bool) -> Attempt:
+    """Blame the case only on its second try, alone: a connection may just drop."""
+    if not is_second_try or code > 0:
+        return Attempt("error", f"the agent stopped: {last_exception(log)}", log=log)
+    how = f" with {signal_name(-code)}" if code else ""
+    message = f"the case killed the agent{how}"
+    return Attempt("crash", message, message, log=log, stack=stack)
+
+
 def _not_started(done: Done, case: Case) -> Verdict | None:
     if done.setup_error:
         return Verdict("error", f"could not prepare the cell: {done.setup_error}")
@@ -101,8 +125,8 @@ def _not_started(done: Done, case: Case) -> Verdict | None:
     return Verdict("unavailable", f"the command {program!r} is not found\n{remedy}")
 
 
-def _as_it_ended(evidence: AttemptFacts, tests: tuple[Test, ...]) -> Verdict:
-    done, case = evidence.done, evidence.cell.case
+def _as_it_ended(facts: AttemptFacts, tests: tuple[Test, ...]) -> Verdict:
+    done, case = facts.done, facts.cell.case
     loss = bad_loss(done) if case.file.check_loss else None
     if loss and (done.timed_out or done.code == 0) and done.notes.wrong is None:
         remedy = "If that is as it should be, set `check_loss: false` in its case."
@@ -112,7 +136,7 @@ def _as_it_ended(evidence: AttemptFacts, tests: tuple[Test, ...]) -> Verdict:
     if done.notes.wrong is not None:
         return Verdict("wrong", done.notes.wrong)
     if done.code:
-        return _failed(evidence, tests)
+        return _failed(facts, tests)
     return _succeeded(done, tests)
 
 
@@ -146,8 +170,8 @@ def _succeeded(done: Done, tests: tuple[Test, ...]) -> Verdict:
     return Verdict("pass")
 
 
-def _failed(evidence: AttemptFacts, tests: tuple[Test, ...]) -> Verdict:
-    done, case = evidence.done, evidence.cell.case
+def _failed(facts: AttemptFacts, tests: tuple[Test, ...]) -> Verdict:
+    done, case = facts.done, facts.cell.case
     if failed := sorted(failed_tests(tests), key=lambda test: test["status"] != "crash"):
         message = test_message(failed[0])[: LONGEST_MESSAGE - 100]
         count = f"\n{HINT}{len(failed)} of {len(tests)} tests fail." if failed[1:] else ""
@@ -162,7 +186,7 @@ def _failed(evidence: AttemptFacts, tests: tuple[Test, ...]) -> Verdict:
             return Verdict("fail", "no test was collected")
     cause = cause_of_failure(done, case.script.name if case.script else "\0")
     message = cause.message[: LONGEST_MESSAGE - 100]
-    if cause.error and cause.error.refused_gpu and _may_skip_for_gpu(evidence, message):
+    if cause.error and cause.error.refused_gpu and _may_skip_for_gpu(facts, message):
         return Verdict("skipped", _NEEDS_GPU + message)
     where = f"\n{HINT}The first to fail was rank {cause.rank}." if cause.rank else ""
     location = cause.error.location if cause.error else ""
@@ -171,16 +195,16 @@ def _failed(evidence: AttemptFacts, tests: tuple[Test, ...]) -> Verdict:
     )
 
 
-def _may_skip_for_gpu(evidence: AttemptFacts, error: str) -> bool:
+def _may_skip_for_gpu(facts: AttemptFacts, error: str) -> bool:
     """Whether torch's refusal to start CUDA makes a skip. A case may expect it as a failure."""
-    expected = (item.signature for item in evidence.cell.case.file.expect)
-    return not evidence.cell.column.is_gpu and not any(text and text in error for text in expected)
+    expected = (item.signature for item in facts.cell.case.file.expect)
+    return not facts.cell.column.is_gpu and not any(text and text in error for text in expected)
 
 
-def _test(run: TestRun, evidence: AttemptFacts) -> Test:
+def _test(run: TestRun, facts: AttemptFacts) -> Test:
     """With no GPU in the run, a test that asks for one fails, as it does under pytest."""
     test: Test = {"id": run.id, "status": run.status, "message": run.message[:LONGEST_MESSAGE]}  # type: ignore[typeddict-item]
-    if run.refused_gpu and evidence.has_gpu_column and _may_skip_for_gpu(evidence, run.message):
+    if run.refused_gpu and facts.has_gpu_column and _may_skip_for_gpu(facts, run.message):
         return test | {"status": "skipped", "message": _NEEDS_GPU + test["message"]}
     if run.location:
         test["location"] = run.location
@@ -189,21 +213,21 @@ def _test(run: TestRun, evidence: AttemptFacts) -> Test:
     return test
 
 
-def _full_disk(evidence: AttemptFacts, verdict: Verdict) -> Verdict | None:
+def _full_disk(facts: AttemptFacts, verdict: Verdict) -> Verdict | None:
     """Go by the disk itself. A script may have freed some of it on its way out."""
-    done = evidence.done
+    done = facts.done
     says_so = _NO_SPACE.search(verdict.message) and not _SHARED_MEMORY.search(done.log[-20_000:])
     if done.code and not done.timed_out and done.least_free_bytes < (1 << (30 if says_so else 20)):
         return Verdict("error", "the disk that holds the cell's files is full")
     return None
 
 
-def _lacked_a_file(evidence: AttemptFacts, verdict: Verdict) -> Verdict | None:
+def _lacked_a_file(facts: AttemptFacts, verdict: Verdict) -> Verdict | None:
     """A cell that read a stand-in, or could not change mounted data, did not run as it should."""
-    done, projects = evidence.done, evidence.cell.case.projects
+    done, projects = facts.done, facts.cell.case.projects
     has_failed = verdict.status in FAILING
     why = left_out.why_needed(done.held_back, has_failed, projects)
-    if not why and has_failed and evidence.cell.env.kind.is_container:
+    if not why and has_failed and facts.cell.env.kind.is_container:
         why = left_out.why_unwritable(verdict.message, projects)
     if not why:
         return None
@@ -211,55 +235,35 @@ def _lacked_a_file(evidence: AttemptFacts, verdict: Verdict) -> Verdict | None:
     return Verdict("unavailable", f"{why}\n{HINT}Without that, it ended so: {ending}")
 
 
-def _other_torch(evidence: AttemptFacts, verdict: Verdict) -> Verdict | None:
-    others = set(evidence.done.seen.torch_files) - set(evidence.ready.torch_files)
-    if not others or "torch" not in evidence.ready.stack:
+def _other_torch(facts: AttemptFacts, verdict: Verdict) -> Verdict | None:
+    others = set(facts.done.seen.torch_files) - set(facts.ready.torch_files)
+    if not others or "torch" not in facts.ready.stack:
         return None
     folder = min(others).rpartition("/torch/")[0]
-    message = f"the command loaded the torch in {folder}, and not that of {evidence.cell.env.name}"
+    message = f"the command loaded the torch in {folder}, and not that of {facts.cell.env.name}"
     return Verdict("unavailable", f"{message}\nLet it start plain `python`, from PATH.")
 
 
-def _off_the_cpu(evidence: AttemptFacts, verdict: Verdict) -> Verdict | None:
+def _off_the_cpu(facts: AttemptFacts, verdict: Verdict) -> Verdict | None:
     has_run = verdict.status == "pass" or verdict.status in FAILING
-    if has_run and evidence.done.seen.used_gpu and not evidence.cell.column.is_gpu:
+    if has_run and facts.done.seen.used_gpu and not facts.cell.column.is_gpu:
         return Verdict("skipped", "the script took a GPU for itself, so this is no CPU run")
     return None
 
 
-def _off_the_gpu(evidence: AttemptFacts, verdict: Verdict) -> Verdict | None:
+def _off_the_gpu(facts: AttemptFacts, verdict: Verdict) -> Verdict | None:
     """A pass in a GPU's column means that the GPU was used."""
-    is_proven = verdict.status == "pass" and evidence.done.seen.used_gpu
-    if not evidence.cell.column.is_gpu or is_proven:
+    is_proven = verdict.status == "pass" and facts.done.seen.used_gpu
+    if not facts.cell.column.is_gpu or is_proven:
         return None
-    if problem := evidence.driver_problem():
+    if problem := facts.driver_problem():
         return Verdict("error", f"the GPU was lost during the run: {problem}")
     if verdict.status != "pass":
         return None
-    if problem := evidence.ready.torch_problem:
+    if problem := facts.ready.torch_problem:
         return Verdict("unavailable", f"torch cannot use this GPU, so nothing ran on it: {problem}")
     advice = "It ended well, on the CPU. Does it need a flag or a setting to choose CUDA?"
     return Verdict("skipped", f"it never used the GPU\n{HINT}{advice}")
-
-
-def with_secrets_hidden(done: Done, hide: Callable[[str], str]) -> Done:
-    """Hide secrets in every text of a reply. This must come before any of them is cut."""
-    notes, seen = done.notes, done.seen
-    notes = notes._replace(
-        wrong=notes.wrong and hide(notes.wrong),
-        skip=notes.skip and hide(notes.skip),
-        stage=notes.stage and hide(notes.stage),
-        values={hide(name): number for name, number in notes.values.items()},
-        series={hide(name): points for name, points in notes.series.items()},
-        bad_losses=[loss._replace(name=hide(loss.name)) for loss in notes.bad_losses],
-    )
-    tests = seen.tests and [
-        test._replace(id=hide(test.id), message=hide(test.message), retried=hide(test.retried))
-        for test in seen.tests
-    ]
-    errors = [error._replace(text=hide(error.text)) for error in seen.errors]
-    seen = seen._replace(errors=errors, tests=tests, exit_text=hide(seen.exit_text))
-    return done._replace(log=hide(done.log), notes=notes, seen=seen)
 
 
 def _first_names(names: list[str]) -> tuple[str, ...]:

@@ -75,17 +75,8 @@ def under_test_runner(request: Request, case: Case, packages: Collection[str]) -
         command = ["python", "-m", "pytest", script, *arguments]
     elif case.outline.imports_runner and not case.outline.needs_pytest:
         folder, name = os.path.split(script)
-        command = [
-            "python",
-            "-m",
-            "unittest",
-            "discover",
-            "-s",
-            folder or ".",
-            "-p",
-            name,
-            *arguments,
-        ]
+        discover = ["discover", "-s", folder or ".", "-p", name]
+        command = ["python", "-m", "unittest", *discover, *arguments]
     else:
         return None
     return request._replace(command=command)

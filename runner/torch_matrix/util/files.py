@@ -31,15 +31,15 @@ def file_digest(path: Path) -> str:
     return sha.hexdigest()
 
 
-def file_stamp(path: Path) -> str:
-    """Return what changes when a build's input does. A large file is not read for it."""
+def file_stamp(path: Path, largest_read: int = _LARGEST_READ) -> str:
+    """Return a text that changes with a file's content, and with whether it can be run."""
     try:
         status = path.stat()
         if path.is_dir():
             return "folder"
-        if status.st_size > _LARGEST_READ:  # No program can set the time of a change back.
-            return f"{status.st_size}:{status.st_ctime_ns}"
-        return file_digest(path)
+        if status.st_size > largest_read:  # No program can set the time of a change back.
+            return f"{status.st_size}:{status.st_ino}:{status.st_ctime_ns}"
+        return file_digest(path) + ("+x" if status.st_mode & 0o100 else "")
     except OSError:
         return "absent"
 

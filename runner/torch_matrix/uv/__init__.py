@@ -3,7 +3,7 @@
 pyproject.toml bounds the releases of uv, and CI tries both ends.
 """
 
-from torch_matrix.uv.commands import PackageRequest, Python, Sources, Uv, export_lock, uv_program
+from torch_matrix.uv.commands import PackageRequest, Python, Sources, Uv, export_lock
 from torch_matrix.uv.locked import File, Locked
 from torch_matrix.uv.messages import (
     conflict_in,
@@ -24,5 +24,4 @@ __all__ = [
     "failed_build_in",
     "is_about_the_platform",
     "is_index_trouble",
-    "uv_program",
 ]

@@ -8,15 +8,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from uv import find_uv_bin as uv_program
+from uv import find_uv_bin
 
 from torch_matrix.settings import Settings
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.programs import run_program
 from torch_matrix.util.versions import package_name
 from torch_matrix.uv.locked import Locked, read_lock
-
-__all__ = ["PackageRequest", "Python", "Sources", "Uv", "export_lock", "uv_program"]
 
 #: Of uv's variables, those that only say how the network is reached.
 _KEPT = ("UV_NATIVE_TLS", "UV_SYSTEM_CERTS", "UV_INSECURE_HOST", "UV_OFFLINE", "UV_KEYRING")
@@ -177,12 +175,12 @@ class Uv:
                 "UV_HTTP_TIMEOUT": str(min(settings.stall_timeout, 15)),
             }
         variables = _inherited() | {name: value for name, value in ours.items() if value}
-        return run_program([uv_program(), *arguments], failure, self.cancel, variables, stdin)
+        return run_program([find_uv_bin(), *arguments], failure, self.cancel, variables, stdin)
 
 
 def export_lock(project: Path, extras: Sequence[str], groups: Sequence[str]) -> str:
     """Return a project's uv.lock as a pylock.toml, less the project itself."""
-    command = [uv_program(), "export", f"--directory={project}", f"--python={sys.executable}"]
+    command = [find_uv_bin(), "export", f"--directory={project}", f"--python={sys.executable}"]
     command += ["--frozen", "--offline", "--no-cache", "--quiet"]
     command += ["--format=pylock.toml", "--no-emit-project"]
     command += [*(f"--extra={name}" for name in extras), *(f"--group={name}" for name in groups)]

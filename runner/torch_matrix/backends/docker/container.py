@@ -194,12 +194,10 @@ class Container:
             self._cleanup.cancel()
 
 
-def output_of(
-    engine: Engine, config: dict[str, Any], files: Mapping[str, Path | bytes] | None = None
-) -> str:
+def output_of(engine: Engine, config: dict[str, Any]) -> str:
     """Run a container and return its output, or "" if the engine refuses to start it."""
     try:
-        with closing(Container(engine, config, files or {}).start()) as container:
+        with closing(Container(engine, config, {}).start()) as container:
             return b"\n".join(container.lines()).decode(errors="replace")
     except HostError:
         raise

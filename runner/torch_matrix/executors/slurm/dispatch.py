@@ -15,11 +15,7 @@ from pathlib import Path
 from torch_matrix.analysis.error_text import last_exception
 from torch_matrix.errors import InputError, MatrixError
 from torch_matrix.executors.base import Order
-from torch_matrix.executors.scheduler import (
-    BUILDS_AT_ONCE,
-    make_environment,
-    outcome_for_start_failure,
-)
+from torch_matrix.executors.scheduler import BUILDS_AT_ONCE, make_environment
 from torch_matrix.executors.slurm import commands
 from torch_matrix.executors.slurm.cluster import request_for, sbatch_parameters
 from torch_matrix.executors.slurm.folder import JobFolder
@@ -30,6 +26,7 @@ from torch_matrix.model.result import RETRIED
 from torch_matrix.settings import Settings
 from torch_matrix.spec.matrix_file import Slurm
 from torch_matrix.trials.attempt import Outcome
+from torch_matrix.trials.judge import outcome_for_start_failure
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import digest
 

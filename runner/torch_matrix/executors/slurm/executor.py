@@ -6,6 +6,7 @@ from torch_matrix.catalog import Catalog
 from torch_matrix.executors.base import Order
 from torch_matrix.executors.hosts import Host, Site
 from torch_matrix.executors.slurm.cluster import cluster_host
+from torch_matrix.executors.slurm.dispatch import Dispatcher
 from torch_matrix.spec.matrix_file import Spec
 
 
@@ -19,7 +20,5 @@ class SlurmExecutor:
         return [cluster_host(self._spec, catalog, self.site, backends)]
 
     def run(self, order: Order) -> None:
-        from torch_matrix.executors.slurm.dispatch import Dispatcher  # Planning needs no submitit.
-
         assert self._spec.file.slurm is not None
         Dispatcher(self._spec.file.slurm, self.site.settings, order).run(order.cells)

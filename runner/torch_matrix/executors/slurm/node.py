@@ -14,7 +14,7 @@ from torch_matrix.backends.hardware import local_gpus, usable_cpus
 from torch_matrix.backends.local import LocalBackend
 from torch_matrix.errors import MatrixError
 from torch_matrix.executors.hosts import Host
-from torch_matrix.executors.scheduler import Scheduler, outcome_for_start_failure
+from torch_matrix.executors.scheduler import Scheduler
 from torch_matrix.executors.sessions import Sessions
 from torch_matrix.executors.slurm.folder import JobFolder
 from torch_matrix.install.backend import Installed
@@ -23,6 +23,7 @@ from torch_matrix.model.device import Column, Gpu
 from torch_matrix.plan.exclude import gpu_is
 from torch_matrix.settings import Settings
 from torch_matrix.trials.attempt import Outcome
+from torch_matrix.trials.judge import outcome_for_start_failure
 from torch_matrix.trials.options import Options, Progress
 
 #: Seconds that an outcome is held back. Slurm signals a job's processes in no set order, so a

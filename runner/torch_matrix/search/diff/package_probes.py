@@ -14,8 +14,7 @@ def installed_in(workspace: Workspace, env: Environment) -> PackageGraph:
     """Return an environment's packages with their requirements. It is built if need be."""
     hosts = [host for host in workspace.hosts if host.can_reach(env.backend)]
     host = next((host for host in hosts if host.has_built(env)), hosts[0])
-    for note in update_environments([env], [host]):
-        workspace.progress.note(note)
+    update_environments([env], [host], workspace.progress)
     make_environment(host, env, env.name, workspace.progress, Cancel())
     return host.backends[env.backend].packages(env, Cancel())
 

@@ -16,6 +16,8 @@ from torch_matrix.search.subjects import Subject
 from torch_matrix.util.redact import without_credentials
 from torch_matrix.util.text import counted, one_line
 
+#: Of each kind of difference, so many cells get a sentence.
+_MOST_SAID = 3
 _NAMES = {"cuda": "CUDA", "python": "Python", "shm_size": "/dev/shm", "network": "the network"}
 
 
@@ -101,9 +103,9 @@ def _flaky(diff: Diff, subjects: list[Subject], alone: bool) -> str:
     return f"{flaky} on both sides."
 
 
-def _other_numbers(diff: Diff, most: int = 3) -> list[str]:
+def _other_numbers(diff: Diff) -> list[str]:
     sentences = []
-    for subject, (name, *_) in list(diff.drifting.items())[:most]:
+    for subject, (name, *_) in list(diff.drifting.items())[:_MOST_SAID]:
         a, b = (
             f"{show_number(next(iter(runs.values(name)), None))} in {side.env.name}"
             for runs, side in zip(diff.pairs[subject], diff.sides, strict=True)
@@ -112,18 +114,18 @@ def _other_numbers(diff: Diff, most: int = 3) -> list[str]:
     return sentences
 
 
-def _other_times(diff: Diff, most: int = 3) -> list[str]:
+def _other_times(diff: Diff) -> list[str]:
     return [
         f"{subject.title} takes {ratio} as long in {more} as in {less}."
-        for subject, ratio, more, less in _larger_first(diff, "seconds")[:most]
+        for subject, ratio, more, less in _larger_first(diff, "seconds")[:_MOST_SAID]
     ]
 
 
-def _other_memory(diff: Diff, most: int = 3) -> list[str]:
+def _other_memory(diff: Diff) -> list[str]:
     return [
         f"{subject.title} takes {ratio} as much {words} in {more} as in {less}."
         for measure, words in (("peak_memory", "memory"), ("peak_gpu_memory", "GPU memory"))
-        for subject, ratio, more, less in _larger_first(diff, measure)[:most]
+        for subject, ratio, more, less in _larger_first(diff, measure)[:_MOST_SAID]
     ]
 
 
@@ -238,7 +240,7 @@ def _runs(diff: Diff) -> str:
     return f"at least {fewest}" if len(counts) > 1 else fewest
 
 
-def _flaky_on_one_side(diff: Diff, most: int = 3) -> list[str]:
+def _flaky_on_one_side(diff: Diff) -> list[str]:
     sentences = []
     for subject in diff.flaky_on_one_side:
         pair = diff.pairs[subject]
@@ -248,9 +250,9 @@ def _flaky_on_one_side(diff: Diff, most: int = 3) -> list[str]:
             f"{_failed(pair[here])} runs there, and {_failed(pair[there])} in "
             f"{diff.sides[there].env.name}."
         )
-    if rest := len(sentences[most:]):
+    if rest := len(sentences[_MOST_SAID:]):
         verb = "is" if rest == 1 else "are"
-        sentences[most:] = [f"{counted(rest, 'more cell')} {verb} flaky on one side only."]
+        sentences[_MOST_SAID:] = [f"{counted(rest, 'more cell')} {verb} flaky on one side only."]
     if sentences and not diff.explanations:
         sentences.append("No steady case differs, so no cause was looked for.")
     return sentences

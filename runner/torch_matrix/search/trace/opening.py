@@ -22,8 +22,7 @@ def open_sides(
     workspace: Workspace, envs: list[Environment], subjects: list[Subject]
 ) -> Iterator[list[TracedSide]]:
     """Yield a side for each environment, for the one of the subjects that is worth tracing."""
-    for note in update_environments(envs, workspace.hosts):
-        workspace.progress.note(note)
+    update_environments(envs, workspace.hosts, workspace.progress)
     cells, plain = _first_of_interest(workspace, envs, subjects)
     with workspace.cell_runners(cells) as runners, ExitStack() as stack:
         names = _names(envs, plain)

@@ -29,7 +29,7 @@ MODELS = {
         (16, 128, 512),
     ),
 }
-TURNS, STEPS = 41, 20
+TURNS, STEPS = 61, 16
 
 
 def seconds_for_steps(model, optimizer, batch):

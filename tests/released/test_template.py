@@ -48,7 +48,7 @@ def test_it_builds_and_only_a_copied_file_makes_a_new_image(project, engine, sta
         project.write("unused.txt", "edited")
         project.call("run", "--gpu", "none", status=0)
         assert images() == first
-        assert [cell["case"] for cell in project.stored()] == ["copied", "another"]
+        assert sorted(project.by_case()) == ["another", "copied"]
 
         project.write("beside.txt", "second version")
         project.call("run", "--gpu", "none", status=0)

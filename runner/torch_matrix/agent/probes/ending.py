@@ -39,7 +39,8 @@ def _exit_called(status: "Any" = None) -> None:
 
 def _at_exit() -> None:
     error = getattr(sys, "last_value", None)
-    if isinstance(error, BaseException):
+    # Python dies of SIGINT after a KeyboardInterrupt, unless an import at exit evaluates a string.
+    if isinstance(error, BaseException) and not isinstance(error, KeyboardInterrupt):
         top = error.__traceback__
         _report(error, ends_process=top is None or top.tb_frame.f_code.co_name in _OUTERMOST)
     libraries = loaded.mapped_code(os.getpid())

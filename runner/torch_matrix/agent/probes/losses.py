@@ -61,7 +61,8 @@ def _see(torch: "Any", outputs: "Any", is_scaled: bool) -> None:
     if tests.are_running():  # A test may make a NaN on purpose.
         return
     try:
-        if _watcher is None or _watcher.pid != os.getpid():
+        # A fork starts its own count. None can use a GPU that its parent has used.
+        if _watcher is None or (not _watcher.held and _watcher.pid != os.getpid()):
             _watcher = _Watcher(torch)
         _watcher.see(outputs, is_scaled)
     except Exception:
@@ -86,7 +87,7 @@ class _Watcher:
         self._modes = getattr(torch._C, "_len_torch_dispatch_stack", int)
         self._is_capturing = getattr(torch._C, "_cuda_isCurrentStreamCapturing", bool)
         #: Losses on a GPU: those that wait there, and copies on their way, each with its event.
-        self._held: List[Tuple[Any, Details]] = []
+        self.held: List[Tuple[Any, Details]] = []
         self._sent: List[Tuple[Any, Any, List[Details]]] = []
         self._fetch_at = 0.0
         self._weight: Callable[[], Any] = lambda: None
@@ -100,7 +101,7 @@ class _Watcher:
 
         def memory_stats(device: "Any") -> "Any":
             try:
-                if self._held and self.pid == os.getpid() and not self._is_capturing():
+                if self.held and self.pid == os.getpid() and not self._is_capturing():
                     self.fetch()
             except Exception:
                 pass  # The GPU has had a fault, which the script will meet by itself.
@@ -122,8 +123,8 @@ class _Watcher:
         if not outputs[0].is_cuda:
             self._add(self._base.item(self._as_number(outputs)), details)
         elif not self._is_capturing():
-            self._held.append((self._as_number(outputs), details))
-            is_due = len(self._held) >= _BATCH or time.monotonic() >= self._fetch_at
+            self.held.append((self._as_number(outputs), details))
+            is_due = len(self.held) >= _BATCH or time.monotonic() >= self._fetch_at
             if is_due or self._history.steps < 8:  # A short run may end with no chance to report.
                 self.fetch()
 
@@ -131,8 +132,8 @@ class _Watcher:
         """Return a plain tensor of no dimensions: the sum of these, without their history."""
         torch, base, total = self._torch, self._base, None
         for output in outputs:
-            # A view holds all of its base, and compiled code may use its outputs' memory again.
-            is_own = output._base is None and not hasattr(output.grad_fn, "_forward_cls")
+            # A view holds all of its base, and CUDA graphs use their outputs' memory again.
+            is_own = output._base is None and "torch._inductor.cudagraph_trees" not in sys.modules
             if type(output) is not torch.Tensor:
                 local = getattr(output, "_local_tensor", output)  # A DTensor's own part.
                 output = torch.Tensor._make_subclass(torch.Tensor, local)
@@ -144,7 +145,7 @@ class _Watcher:
 
     def fetch(self, wait: bool = False) -> None:
         """Ask the GPU for the losses that it holds, and take those that it has delivered."""
-        held, self._held, self._fetch_at = self._held, [], time.monotonic() + _SECONDS
+        held, self.held, self._fetch_at = self.held, [], time.monotonic() + _SECONDS
         are_alike = len({(loss.dtype, loss.device) for loss, _ in held}) == 1
         for batch in [held] if are_alike else [[one] for one in held]:
             losses, cuda = self._stack([loss for loss, _ in batch]), self._torch.cuda

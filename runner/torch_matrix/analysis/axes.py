@@ -121,9 +121,8 @@ def _pinned(pin: str) -> str:
 
 
 def _flat_settings(run: Run, env: str) -> dict[str, str]:
-    settings: dict[str, Any] = run.environments[env].settings if env in run.environments else {}
     flat: dict[str, str] = {}
-    for name, value in _without_package_axes(settings).items():
+    for name, value in _without_package_axes(run.settings_of(env)).items():
         if isinstance(value, dict):
             flat |= {str(k): "(unset or secret)" if v is None else str(v) for k, v in value.items()}
         elif name not in _NOT_FACTORS:

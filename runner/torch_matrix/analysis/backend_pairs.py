@@ -72,7 +72,7 @@ def twins(run: Run) -> list[list[str]]:
             samples[cell.env] = cell
     groups: dict[str, list[str]] = {}
     for env, cell in samples.items():
-        settings = run.environments[env].settings if env in run.environments else {}
+        settings = run.settings_of(env)
         key = {"torch": release(cell.torch), "cuda": cell.cuda, "python": minor(cell.python)}
         key |= {name: value for name, value in settings.items() if name not in _IGNORED}
         groups.setdefault(json.dumps(key, sort_keys=True, default=str), []).append(env)

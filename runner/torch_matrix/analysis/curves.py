@@ -9,6 +9,7 @@ from torch_matrix.agent.series import Point
 from torch_matrix.analysis.endings import is_close, numbers_apart
 from torch_matrix.analysis.groups import grouped
 from torch_matrix.analysis.repeats import MAX_CASES
+from torch_matrix.model.device import with_gpu
 from torch_matrix.model.result import Result
 from torch_matrix.util.text import counted
 
@@ -44,12 +45,12 @@ class Drift:
     @property
     def sentence(self) -> str:
         a, b = self.cells
-        where = "" if a.gpu == "cpu" else f" on {a.gpu}"
+        title = with_gpu(a.label, a.gpu)
         ours, theirs = (show_number(number) for _, number in self.points)
         which = "the last" if self.is_last else f"number {self.points[0][0] + 1:,}"
         more = " by more than between repeats" if self.runs > 1 else ""
         return (
-            f"The {self.name} of {a.label}{where} differs between environments{more}: "
+            f"The {self.name} of {title} differs between environments{more}: "
             f"{which} is {ours} in {a.env}, and {theirs} in {b.env}."
         )
 

@@ -12,7 +12,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from torch_matrix.analysis.error_text import signature
-from torch_matrix.model.result import FAILING, Result, Status, Test
+from torch_matrix.model.result import FAILING, Result, Status, Test, failed_tests
 
 #: How unittest names a failure outside any test: `setUpClass (module.Class)`.
 _FIXTURE = re.compile(r"setUp(?:Class|Module) \((.+)\)")
@@ -52,7 +52,7 @@ class Suite:
         self.failures: dict[str, TestOutcome] = {}
         self.messages: dict[str, str] = {}
         self._locations: dict[str, str] = {}
-        failed = [test for test in cell.tests if test["status"] in FAILING]
+        failed = failed_tests(cell.tests)
         for test in failed:
             self._add_failure(test, is_alone=len(failed) == 1)
         # A run that timed out may not have reached a test.

@@ -72,9 +72,8 @@ def _one_per_env(cells: list[Result]) -> Iterable[Result]:
 
 
 def _asked(env: str, run: Run) -> dict[str, str]:
-    settings = run.environments[env].settings if env in run.environments else {}
     asked: dict[str, str] = {}
-    for text in settings.get("packages", ()):
+    for text in run.settings_of(env).get("packages", ()):
         try:
             wanted = Requirement(text)
         except InvalidRequirement:  # A stored report may hold anything.

@@ -24,7 +24,7 @@ from torch_matrix.search.diff.diff import run_diff
 from torch_matrix.search.subjects import choose_cases, subjects_of
 from torch_matrix.search.timer import check_can_time
 from torch_matrix.search.trials import Trials
-from torch_matrix.search.twin import current_interpreter, twin_backend
+from torch_matrix.search.twin import current_interpreter
 from torch_matrix.spec.environment_file import is_environment_file
 from torch_matrix.spec.flags import spec_for
 from torch_matrix.trials.options import Options, Progress
@@ -89,7 +89,7 @@ def diff(
             if is_one_file:
                 b = workspace.environment(environments[0])
         cases = choose_cases(workspace, as_list(case))
-        backends = {a.backend, b.backend if b else twin_backend(workspace)}
+        backends = {a.backend, b.backend if b else spec.container_backend}
         subjects = subjects_of(workspace, cases, backends, gpu)
         if time:
             check_can_time(workspace)

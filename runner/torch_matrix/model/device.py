@@ -51,3 +51,8 @@ class Column:
 
 
 CPU = Column("cpu")
+
+
+def with_gpu(name: str, gpu: str) -> str:
+    """Return `lstm on V100`, and for the CPU just `lstm`."""
+    return name if gpu == "cpu" else f"{name} on {gpu}"

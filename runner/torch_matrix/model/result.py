@@ -205,6 +205,9 @@ class Run:
     #: What stood for a matrix file, or was put on top of it: `--torch 2.6.0 -- pytest tests`.
     arguments: list[str] = field(default_factory=list)
 
+    def settings_of(self, env: str) -> dict[str, Any]:
+        return self.environments[env].settings if env in self.environments else {}
+
 
 def status_of(attempts: Sequence[Status]) -> Status:
     """Return a cell's status from those of its attempts. Nothing outweighs a failure."""

@@ -7,6 +7,7 @@ from itertools import groupby
 
 from torch_matrix.agent.series import Point
 from torch_matrix.analysis.groups import grouped
+from torch_matrix.model.device import with_gpu
 from torch_matrix.model.result import Result
 from torch_matrix.report.summary import Summary
 from torch_matrix.util.text import one_line
@@ -99,6 +100,6 @@ def plots_of(summary: Summary) -> list[str]:
         cells = [cell for cell, _ in groups[key]]
         if len(cells) > MOST_CURVES:  # Else the order, and so each colour, is that of other plots.
             cells = [*differing.get(key, ()), *cells]
-        title = f"{name} of {label}" + ("" if gpu == "cpu" else f" on {gpu}")
+        title = f"{name} of {with_gpu(label, gpu)}"
         plots.append(draw_curves(title, {cell.env: cell.series[0][name] for cell in cells}))
     return plots

@@ -8,6 +8,7 @@ from torch_matrix.analysis.groups import grouped
 from torch_matrix.analysis.repeats import MAX_CHANCE, Counts, chance_of_split
 from torch_matrix.analysis.suites import Suite, TestOutcome
 from torch_matrix.analysis.wording import some
+from torch_matrix.model.device import with_gpu
 from torch_matrix.model.result import Result
 from torch_matrix.report.scrub import are_one_signature
 
@@ -41,7 +42,7 @@ class ChangedTest:
 
     @property
     def detail(self) -> str:
-        places = (c.env if c.gpu == "cpu" else f"{c.env} on {c.gpu}" for c in self.cells)
+        places = (with_gpu(cell.env, cell.gpu) for cell in self.cells)
         return f"{self.id} in {some(list(dict.fromkeys(places)), 2)}"
 
 

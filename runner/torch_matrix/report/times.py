@@ -7,6 +7,7 @@ from statistics import median
 from torch_matrix.analysis.groups import grouped
 from torch_matrix.analysis.ratios import LEAST_GAPS, Ratio, difference
 from torch_matrix.analysis.wording import listed
+from torch_matrix.model.device import with_gpu
 from torch_matrix.model.result import Result
 from torch_matrix.util.files import show_size
 from torch_matrix.util.text import one_line
@@ -38,8 +39,7 @@ class TimeTable:
     @property
     def title(self) -> str:
         first = self.cells[0]
-        where = "" if first.gpu == "cpu" else f" on {first.gpu}"
-        return f"{first.label}{where}, {len(first.timing['seconds'])} turns"
+        return f"{with_gpu(first.label, first.gpu)}, {len(first.timing['seconds'])} turns"
 
     @property
     def _own_times(self) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 from torch_matrix.errors import InputError
 from torch_matrix.model.case import Case
 from torch_matrix.model.cell import Cell
-from torch_matrix.model.device import Column
+from torch_matrix.model.device import Column, with_gpu
 from torch_matrix.model.environment import Environment
 from torch_matrix.plan.cells import select_cases
 from torch_matrix.spec.case_paths import locate_case
@@ -36,7 +36,7 @@ class Subject:
 
     @property
     def title(self) -> str:
-        return f"{self.label} on {self.column.name}" if self.column.is_gpu else self.label
+        return with_gpu(self.label, self.column.name)
 
 
 def subjects_of(

@@ -59,11 +59,6 @@ def same_build(side: Side, backend: str, python: str, catalog: Catalog) -> Envir
     raise BuildError(f"no published build matches torch {version}: {found.missing}")
 
 
-def twin_backend(workspace: Workspace) -> str:
-    """Return the container that the user's Python is compared with."""
-    return workspace.spec.container_backend
-
-
 def twin_of(side: Side, backend: str, workspace: Workspace) -> Environment:
     """Return an environment with a side's torch, and those of its packages that the index has."""
     twin = same_build(side, backend, minor(side.stack["python"]), workspace.catalog)

@@ -1,10 +1,9 @@
 """case.yaml."""
 
 import re
-from functools import cache
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, TypeAdapter
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from torch_matrix.spec import fields as f
 from torch_matrix.spec.arguments import as_words
@@ -111,15 +110,5 @@ class InlineCase(CaseFile):
     name: f.Name = ""
 
 
-@cache
-def _adapter(is_mapping: bool) -> TypeAdapter[Any]:
-    return TypeAdapter(InlineCase if is_mapping else f.Text)
-
-
-def _path_or_case(value: Any) -> Any:
-    # Not a union, whose errors would speak of both forms at once.
-    return _adapter(isinstance(value, dict)).validate_python(value)
-
-
 #: An item of `cases`: a path or glob, or a case itself.
-CaseEntry = Annotated[str | InlineCase, PlainValidator(_path_or_case)]
+CaseEntry = Annotated[str | InlineCase, f.mapping_or(InlineCase, f.Text)]

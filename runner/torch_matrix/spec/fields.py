@@ -6,11 +6,20 @@ ValueError with the error on the first line and the remedy on the second.
 
 import re
 from collections.abc import Callable
+from functools import cache
 from typing import Annotated, Any, Literal, TypeVar
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainValidator,
+    TypeAdapter,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 from torch_matrix import catalog
@@ -172,6 +181,12 @@ def _image(text: str) -> str:
         return text
     remedy = "Write it like registry/name:tag, or for Apptainer file.sif or ./folder."
     return _matching(IMAGE_NAME, "an image's name", remedy)(text.removeprefix("docker://"))
+
+
+def mapping_or(mapping: Any, other: Any) -> PlainValidator:
+    """Check a mapping as one type and all else as another. A union's errors would name both."""
+    adapter = cache(lambda is_mapping: TypeAdapter(mapping if is_mapping else other))
+    return PlainValidator(lambda value: adapter(isinstance(value, dict)).validate_python(value))
 
 
 def _checked(pattern: str | re.Pattern[str], what: str, remedy: str) -> AfterValidator:

@@ -1,12 +1,11 @@
 """The keys that say what to install beside torch: `packages` and `apt`."""
 
 import re
-from functools import cache
-from typing import Annotated, Any
+from typing import Annotated
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
-from pydantic import AfterValidator, PlainValidator, TypeAdapter
+from pydantic import AfterValidator
 
 from torch_matrix.spec import fields as f
 from torch_matrix.spec.fields import Many
@@ -43,16 +42,6 @@ PackageAxes = dict[
 ]
 
 
-@cache
-def _adapter(is_mapping: bool) -> TypeAdapter[Any]:
-    return TypeAdapter(PackageAxes if is_mapping else Many[f.Package])
-
-
-def _list_or_axes(value: Any) -> Any:
-    # Not a union, whose errors would speak of both forms at once.
-    return _adapter(isinstance(value, dict)).validate_python(value)
-
-
 def _apt_package(text: str) -> str:
     if not re.fullmatch(r"[a-z0-9][a-z0-9.+:=~-]{1,200}", text):
         raise ValueError(f"{text!r:.80} is not a Debian package\nWrite it like ffmpeg or libgl1.")
@@ -60,5 +49,5 @@ def _apt_package(text: str) -> str:
 
 
 #: A list of requirements for every environment, or a mapping with an axis for each package.
-Packages = Annotated[list[str] | dict[str, list[str]], PlainValidator(_list_or_axes)]
+Packages = Annotated[list[str] | dict[str, list[str]], f.mapping_or(PackageAxes, Many[f.Package])]
 AptPackage = Annotated[str, AfterValidator(_apt_package)]

@@ -28,7 +28,7 @@ settings = ProbeSettings()
 
 
 class Event:
-    #: The sender's process id. It is filled in as the event is read.
+    #: The sender's process id. It is filled in as the event is sent.
     pid = 0
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from torch_matrix.analysis.suites import Suite
 from torch_matrix.errors import InputError
-from torch_matrix.model.result import FAILING, MEASURED, Result
+from torch_matrix.model.result import FAILING, MEASURED, Result, failed_tests
 from torch_matrix.plan.conditions import is_test_named
 from torch_matrix.spec.document import suggest
 
@@ -22,7 +22,7 @@ def find_test(pattern: str, good: Result, bad: Result) -> str:
 def changed_tests(good: Result, bad: Result) -> list[str]:
     """Return the tests that pass in one result and fail in the other."""
     passing = [test["id"] for test in good.tests if test["status"] == "pass"]
-    failing = {test["id"] for test in bad.tests if test["status"] in FAILING}
+    failing = {test["id"] for test in failed_tests(bad.tests)}
     return [name for name in passing if name in failing or name.partition("::")[0] in failing]
 
 

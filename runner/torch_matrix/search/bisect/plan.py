@@ -61,20 +61,20 @@ class BisectFlags:
         return self.package.lower() in ("", "torch") and not self.git and not self.date
 
 
-def run_bisect(trials: Trials, question: BisectFlags) -> Bisection:
+def run_bisect(trials: Trials, flags: BisectFlags) -> Bisection:
     workspace = trials.workspace
-    chosen = choose_cases(workspace, [question.case] if question.case else [])
+    chosen = choose_cases(workspace, [flags.case] if flags.case else [])
     if len(names := dict.fromkeys(case.name for case, _ in chosen)) > 1:
         remedy = f"Name one: {', '.join(names)}."
-        raise InputError(f"{question.case!r} matches {len(names)} cases", remedy)
-    case = with_pattern(chosen[0][0], question.value)
-    with _candidates(workspace, question, case) as candidates:
-        trials.reuses_table = question.moves_torch
+        raise InputError(f"{flags.case!r} matches {len(names)} cases", remedy)
+    case = with_pattern(chosen[0][0], flags.value)
+    with _candidates(workspace, flags, case) as candidates:
+        trials.reuses_table = flags.moves_torch
         cases = [(case, params) for _, params in chosen]
-        subjects = subjects_of(workspace, cases, {candidates.backend}, question.gpu)
-        found = _search(trials, question, candidates, subjects)
+        subjects = subjects_of(workspace, cases, {candidates.backend}, flags.gpu)
+        found = _search(trials, flags, candidates, subjects)
         while found.boundary and (finer := found.candidates.within(found.boundary)):
-            same_test = replace(question, test=found.test)
+            same_test = replace(flags, test=found.test)
             try:
                 inner = _search(trials, same_test, finer, [found.subject])
             except InputError:  # The branch by itself does not show the change.
@@ -90,15 +90,15 @@ def run_bisect(trials: Trials, question: BisectFlags) -> Bisection:
 
 
 @contextmanager
-def _candidates(workspace: Workspace, question: BisectFlags, case: Case) -> Iterator[Candidates]:
-    good, bad = question.good, question.bad
-    if question.moves_torch:
-        yield Releases(workspace, good, bad, question.where)
+def _candidates(workspace: Workspace, flags: BisectFlags, case: Case) -> Iterator[Candidates]:
+    good, bad = flags.good, flags.bad
+    if flags.moves_torch:
+        yield Releases(workspace, good, bad, flags.where)
         return
-    base = fixed_environment(workspace, question.where)
-    if question.package:
-        yield PackageReleases(workspace, question.package, good, bad, base)
-    elif question.date:
+    base = fixed_environment(workspace, flags.where)
+    if flags.package:
+        yield PackageReleases(workspace, flags.package, good, bad, base)
+    elif flags.date:
         yield Days(workspace, good, bad, base)
     else:
         repository = Repository(workspace.spec.folder)
@@ -113,9 +113,9 @@ def _candidates(workspace: Workspace, question: BisectFlags, case: Case) -> Iter
 
 
 def _search(
-    trials: Trials, question: BisectFlags, candidates: Candidates, subjects: Sequence[Subject]
+    trials: Trials, flags: BisectFlags, candidates: Candidates, subjects: Sequence[Subject]
 ) -> Bisection:
-    found = _follow(trials, question, candidates, subjects)
+    found = _follow(trials, flags, candidates, subjects)
     oracle, cell_of = found.oracle, partial(candidates.cell, found.subject)
     prefetch = Prefetch(trials.workspace, candidates)
     try:
@@ -135,33 +135,33 @@ def _search(
 
 
 def _follow(
-    trials: Trials, question: BisectFlags, candidates: Candidates, subjects: Sequence[Subject]
+    trials: Trials, flags: BisectFlags, candidates: Candidates, subjects: Sequence[Subject]
 ) -> Bisection:
-    sampler, value = trials.sampler(), question.value.partition("=")[0]
+    sampler, value = trials.sampler(), flags.value.partition("=")[0]
     if trials.options.repeat == 1:
         sampler.seconds_left = 0
-    if question.slower:
+    if flags.slower:
         check_can_time(trials.workspace)
     follow = Follow(sampler, candidates, subjects)
-    if question.slower:
-        return follow.time(trials, question.slower, value)
-    return follow.value(value) if value else follow.failure(question.test)
+    if flags.slower:
+        return follow.time(trials, flags.slower, value)
+    return follow.value(value) if value else follow.failure(flags.test)
 
 
 def command_to_repeat(
     workspace: Workspace,
-    question: BisectFlags,
+    flags: BisectFlags,
     options: Options,
     found: Bisection,
     file: Path | None,
 ) -> str:
     """Return the command that runs the two deciding candidates again."""
-    subject, candidates, where = found.subject, found.candidates, question.where
-    names_backend = question.moves_torch or where.torch
-    flags = {
-        "--package": "" if question.moves_torch else candidates.package,
-        "--git": question.git,
-        "--date": question.date,
+    subject, candidates, where = found.subject, found.candidates, flags.where
+    names_backend = flags.moves_torch or where.torch
+    values = {
+        "--package": "" if flags.moves_torch else candidates.package,
+        "--git": flags.git,
+        "--date": flags.date,
         "--good": found.boundary.good if found.boundary else candidates.names[0],
         "--bad": found.boundary.bad if found.boundary else candidates.names[-1],
         "--env": where.env,
@@ -171,17 +171,17 @@ def command_to_repeat(
         "--cuda": candidates.cuda if isinstance(candidates, Releases) else where.cuda,
         "--python": where.python,
         "--test": found.test,
-        "--value": question.value,
-        "--slower": question.slower and f"{min(question.slower, _least_factor(found)):g}",
+        "--value": flags.value,
+        "--slower": flags.slower and f"{min(flags.slower, _least_factor(found)):g}",
         "-f": file,
         "--repeat": options.repeat,
         "--isolation": "fresh" if options.fresh else None,
     }
-    case = question.case
+    case = flags.case
     if case and not case.endswith("]"):
         case += subject.label.removeprefix(subject.case.name)
     words = [case] if case else []
-    for flag, value in flags.items():
+    for flag, value in values.items():
         if value:
             words += [flag] if value is True else [flag, str(value)]
     given = list(workspace.spec.arguments)

@@ -74,9 +74,14 @@ class CellRuns:
         return show_statuses(result.status for result in self.results)
 
 
+def is_compared(a: CellRuns, b: CellRuns) -> bool:
+    """Return whether every run of both sides was measured."""
+    return not a.trouble and not b.trouble
+
+
 def are_suites(a: CellRuns, b: CellRuns) -> bool:
     """Return whether every run of both sides was measured, and ran tests."""
-    return not a.trouble and not b.trouble and all(r.tests for r in a.results + b.results)
+    return is_compared(a, b) and all(r.tests for r in a.results + b.results)
 
 
 def paired(a: CellRuns, b: CellRuns) -> tuple[CellRuns, CellRuns]:
@@ -104,7 +109,7 @@ def _apart(a: CellRuns, b: CellRuns, name: str) -> bool:
 
 def differ(a: CellRuns, b: CellRuns) -> bool:
     """Return whether two sides end differently. A flaky or unmeasured side never does."""
-    if a.trouble or b.trouble or a.flaky or b.flaky:
+    if not is_compared(a, b) or a.flaky or b.flaky:
         return False
     return a.endings.isdisjoint(b.endings) or bool(values_apart(a, b))
 

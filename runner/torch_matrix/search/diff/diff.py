@@ -10,21 +10,14 @@ from torch_matrix.errors import InputError, MatrixError
 from torch_matrix.model.environment import Environment
 from torch_matrix.model.result import MEASURED, RETRIED, Result
 from torch_matrix.search.diff.causes import CauseSearch, Explanation
-from torch_matrix.search.diff.cell_runs import are_suites, differ, values_apart
+from torch_matrix.search.diff.cell_runs import are_suites, differ, is_compared, values_apart
 from torch_matrix.search.diff.printed import Printed
-from torch_matrix.search.diff.sampling import (
-    FIRST_RUNS,
-    Pair,
-    is_compared,
-    is_confirmed,
-    printed,
-    sample,
-)
+from torch_matrix.search.diff.sampling import FIRST_RUNS, Pair, is_confirmed, printed, sample
 from torch_matrix.search.diff.suite_runs import passing_on_one_side
 from torch_matrix.search.diff.times import Times, time_sides
 from torch_matrix.search.subjects import Subject
 from torch_matrix.search.trials import Trials
-from torch_matrix.search.twin import twin_backend, twin_of
+from torch_matrix.search.twin import twin_of
 
 
 @dataclass
@@ -177,7 +170,7 @@ def _twin(trials: Trials, env: Environment, results: list[Result]) -> Environmen
     side = trials.side(env, _one_that_ran(results))
     if not side.torch:
         raise no_torch
-    return twin_of(side, twin_backend(trials.workspace), trials.workspace)
+    return twin_of(side, trials.workspace.spec.container_backend, trials.workspace)
 
 
 def _compared(pairs: dict[Subject, Pair]) -> list[Subject]:

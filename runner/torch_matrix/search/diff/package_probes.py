@@ -6,6 +6,7 @@ from torch_matrix.executors.scheduler import make_environment
 from torch_matrix.install.graph import PackageGraph, is_part_of_torch, moving_together
 from torch_matrix.model.environment import Environment, Layer
 from torch_matrix.runs.updates import update_environments
+from torch_matrix.search.twin import pins
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.workspace import Workspace
 
@@ -43,9 +44,7 @@ class PackageProbes:
         """Return these packages, and all that must move with them."""
         return moving_together(names, *self._graphs)
 
-    def pins(self, names: Collection[str]) -> tuple[str, ...]:
-        return tuple(f"{name}=={self.theirs[name]}" for name in names if name in self.theirs)
-
     def layer(self, names: Collection[str]) -> Layer:
         removed = tuple(sorted(name for name in names if name not in self.theirs))
-        return Layer(self.pins(sorted(names)), is_exact=True, removed=removed)
+        wanted = {name: self.theirs[name] for name in names if name in self.theirs}
+        return Layer(pins(wanted), is_exact=True, removed=removed)

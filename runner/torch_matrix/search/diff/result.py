@@ -6,8 +6,15 @@ from statistics import median
 
 from torch_matrix.analysis.differences import Difference
 from torch_matrix.analysis.ratios import LEAST_GAPS, Ratio
+from torch_matrix.model.device import with_gpu
 from torch_matrix.search.diff import verdict
-from torch_matrix.search.diff.cell_runs import CellRuns, are_suites, differ, values_apart
+from torch_matrix.search.diff.cell_runs import (
+    CellRuns,
+    are_suites,
+    differ,
+    is_compared,
+    values_apart,
+)
 from torch_matrix.search.diff.diff import Diff
 from torch_matrix.search.diff.printed import Printed
 from torch_matrix.search.diff.suite_runs import flaky_tests, tests_apart
@@ -171,7 +178,7 @@ def of(diff: Diff) -> DiffResult:
 
 def _comparison(a: CellRuns, b: CellRuns, printed: Printed) -> str:
     """Return how the outcomes compare; "" if they are the same."""
-    if a.trouble or b.trouble:
+    if not is_compared(a, b):
         return "not_compared"
     if a.flaky or b.flaky:
         return "flaky"
@@ -222,8 +229,8 @@ def _cell_lines(result: DiffResult) -> list[str]:
     if len(cells) > MOST_SHOWN:
         cells = [cell for cell in cells if cell.comparison != "same"]
     for cell in cells:
-        where = "" if cell.gpu == "cpu" else f" on {cell.gpu}"
-        lines.append(one_line(f"{cell.case}{where}: {cell.comparison.replace('_', ' ')}"))
+        title = with_gpu(cell.case, cell.gpu)
+        lines.append(one_line(f"{title}: {cell.comparison.replace('_', ' ')}"))
         for name, outcome in zip(result.environments, cell.outcomes, strict=True):
             values = (f"{n}={outcome.values.get(n, 'none')}" for n in cell.values_apart)
             said = ", ".join(values) or outcome.message.partition("\n")[0]

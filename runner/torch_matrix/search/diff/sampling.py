@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 from torch_matrix.analysis.repeats import MAX_CHANCE, MAX_RUNS, Counts, chance_of_split
 from torch_matrix.model.cell import Cell
-from torch_matrix.search.diff.cell_runs import CellRuns, differ, paired
+from torch_matrix.search.diff.cell_runs import CellRuns, differ, is_compared, paired
 from torch_matrix.search.diff.printed import Printed, compare_printed
 from torch_matrix.search.diff.suite_runs import flaky_tests
 from torch_matrix.search.subjects import Subject
@@ -59,10 +59,6 @@ def sample(
     if repeat >= MAX_RUNS:  # A lower --repeat asks for few runs.
         sampler.repeat(lambda: more(_BATCH, is_undecided))
     return pairs
-
-
-def is_compared(a: CellRuns, b: CellRuns) -> bool:
-    return not a.trouble and not b.trouble
 
 
 def printed(a: CellRuns, b: CellRuns) -> Printed:

@@ -8,10 +8,9 @@ from torch_matrix.analysis.ratios import Ratio, what_is_timed
 from torch_matrix.analysis.traceable import is_traceable
 from torch_matrix.analysis.wording import listed, some
 from torch_matrix.search.diff.causes import Explanation
-from torch_matrix.search.diff.cell_runs import CellRuns, differ
+from torch_matrix.search.diff.cell_runs import CellRuns, differ, is_compared
 from torch_matrix.search.diff.diff import Diff
 from torch_matrix.search.diff.moves import THREAD_VARIABLES, Change, entries
-from torch_matrix.search.diff.sampling import is_compared
 from torch_matrix.search.subjects import Subject
 from torch_matrix.util.redact import without_credentials
 from torch_matrix.util.text import counted, one_line

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from torch_matrix.search.trace.compare import Digest, is_finite, is_floating, numbers
-from torch_matrix.search.trace.symptoms import Symptom, Trial
+from torch_matrix.search.trace.symptoms import ReplayTrial, Symptom
 
 MOST_SECONDS = 20
 #: A tensor with so few elements is written into the reproducer.
@@ -44,7 +44,7 @@ class _Shrinker:
         self._fill: dict[str, str] = {}
         self._deadline = time.monotonic() + MOST_SECONDS
 
-    def _accept(self, variation: Trial) -> bool:
+    def _accept(self, variation: ReplayTrial) -> bool:
         found = self.symptom.again(variation) if time.monotonic() < self._deadline else None
         if found:
             self.symptom = found
@@ -88,7 +88,7 @@ class _Shrinker:
             groups += [[axis] for axis in axes]
             yield from ((group, size) for group in dict.fromkeys(map(tuple, groups)))
 
-    def _cut(self, axes: tuple[Axis, ...], start: int, length: int) -> Trial:
+    def _cut(self, axes: tuple[Axis, ...], start: int, length: int) -> ReplayTrial:
         crop = {name: [list(part) for part in parts] for name, parts in self._crop.items()}
         for name, dim in axes:
             crop[name][dim] = [crop[name][dim][0] + start, length]

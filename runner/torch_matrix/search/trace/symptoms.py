@@ -14,7 +14,7 @@ from torch_matrix.search.trace.messages import RecordedCall
 from torch_matrix.search.trace.side import Replayed, TracedSide
 from torch_matrix.search.trace.watched import any_on_gpu
 
-Trial = dict[str, Any]
+ReplayTrial = dict[str, Any]
 #: A result is off only if it is so many times further out than rounding its inputs puts it.
 _MARGIN = 30
 
@@ -30,7 +30,7 @@ class Reference:
     def name(self) -> str:
         return "the CPU" if self.is_cpu else self.side.name
 
-    def replay(self, call: RecordedCall, trial: Trial) -> Replayed:
+    def replay(self, call: RecordedCall, trial: ReplayTrial) -> Replayed:
         trial = {key: value for key, value in trial.items() if key != "change"}
         return self.side.replay(call, trial | {"cpu": True, "wide": True} if self.is_cpu else trial)
 
@@ -42,7 +42,7 @@ class Symptom:
     kind: Literal["differs", "raises", "crash", "nan", "slower"]
     side: TracedSide
     call: RecordedCall
-    trial: Trial
+    trial: ReplayTrial
     reference: Reference | None = None
     gap: Gap | None = None
     error: str = ""
@@ -52,7 +52,7 @@ class Symptom:
     #: For `differs`: the name of the side that agrees with float64, if only one does.
     right_side: str = ""
 
-    def again(self, variation: Trial) -> "Symptom | None":
+    def again(self, variation: ReplayTrial) -> "Symptom | None":
         """Return the symptom that a variation shows, if it is this same one."""
         trial = self.trial | variation
         if self.kind == "differs":
@@ -83,7 +83,7 @@ class Symptom:
         trial = self.trial | {"inputs": names, "most": most}
         return dict(self.side.replay(self.call, trial)["inputs"])
 
-    def is_gone(self, variation: Trial) -> bool:
+    def is_gone(self, variation: ReplayTrial) -> bool:
         """Return whether a variation runs to its end, with nothing wrong."""
         trial = self.trial | variation
         ours = self.side.replay(self.call, trial)
@@ -109,7 +109,7 @@ def _bad_result(replayed: Replayed) -> str:
     return str([*with_nan, *bad, ""][0])
 
 
-def fault(side: TracedSide, call: RecordedCall, trial: Trial) -> Symptom | None:
+def fault(side: TracedSide, call: RecordedCall, trial: ReplayTrial) -> Symptom | None:
     """Replay a call, and return how it raises, dies or stops being finite, if it does."""
     replayed = side.replay(call, trial)
     if "error" in replayed:
@@ -129,7 +129,7 @@ def difference(
     side: TracedSide,
     reference: Reference,
     call: RecordedCall,
-    trial: Trial,
+    trial: ReplayTrial,
     like: Gap | None = None,
 ) -> Symptom | None:
     """Replay a call on both sides, and return how it really differs, if it does.
@@ -165,7 +165,7 @@ def _judge(
     side: TracedSide,
     reference: Reference,
     call: RecordedCall,
-    trial: Trial,
+    trial: ReplayTrial,
     gap: Gap,
     ours: Replayed,
     theirs: Replayed,
@@ -193,7 +193,7 @@ def _judge(
 def _exceeds_noise(
     reference: Reference,
     call: RecordedCall,
-    trial: Trial,
+    trial: ReplayTrial,
     gap: Gap,
     ours: Replayed,
     exact: Replayed,

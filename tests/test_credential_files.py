@@ -8,7 +8,7 @@ import time
 import pytest
 
 from tests.support.credentials import samples
-from torch_matrix.project.secrets import credential_files
+from torch_matrix.project.credential_files import credential_files
 
 KEY = "api_key = Zk29xLq07mWb41RtYc83\n"
 

@@ -23,9 +23,9 @@ from torch_matrix.executors.full_gpus import describe_full
 from torch_matrix.model.environment import Environment, Image
 from torch_matrix.model.platform import ARM, X86, this_platform
 from torch_matrix.settings import Settings
+from torch_matrix.util.build_logs import remedy_for
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import show_size
-from torch_matrix.util.programs import remedy_for
 from torch_matrix.util.text import one_line
 from torch_matrix.uv import PackageRequest, Python, Sources, Uv
 

@@ -12,8 +12,8 @@ from torch_matrix.build.nightly import newest_nightly
 from torch_matrix.errors import InputError, MatrixError
 from torch_matrix.executors.base import Order, executor_for
 from torch_matrix.executors.cell_runner import CellRunner
-from torch_matrix.executors.direct import cell_runners
 from torch_matrix.executors.hosts import Host, gpus_by_backend, hosts_for_search
+from torch_matrix.executors.leased_runners import cell_runners
 from torch_matrix.executors.sessions import Sessions
 from torch_matrix.model.case import Case
 from torch_matrix.model.cell import Cell
@@ -22,10 +22,10 @@ from torch_matrix.model.environment import Environment, Interpreter
 from torch_matrix.model.result import Run
 from torch_matrix.plan.cells import NO_CASES, Plan, Selection, make_plan, select_environments
 from torch_matrix.plan.columns import GpuChoice
+from torch_matrix.plan.entry_options import package_levels, with_options
 from torch_matrix.plan.exclude import globbed
 from torch_matrix.plan.expand import expand, expand_file
 from torch_matrix.plan.fit_packages import with_packages
-from torch_matrix.plan.options import package_levels, with_options
 from torch_matrix.plan.shards import Shard
 from torch_matrix.report.merge import merge
 from torch_matrix.runs.before_building import drop_conflicts

@@ -13,8 +13,8 @@ from torch_matrix.build.wheels import gather_wheels
 from torch_matrix.errors import BuildError
 from torch_matrix.model.environment import Environment, Image, Packages
 from torch_matrix.settings import Settings, load_settings
+from torch_matrix.util.build_logs import build_failure
 from torch_matrix.util.cancel import Cancel
-from torch_matrix.util.programs import build_failure
 from torch_matrix.uv import File, Python
 
 

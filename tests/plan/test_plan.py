@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.planning import expanded, gpu, planned
 from torch_matrix.errors import InputError
-from torch_matrix.plan.conditions import in_range
+from torch_matrix.plan.case_rules import in_range
 
 MIXED = [gpu(0), gpu(1), gpu(2, "NVIDIA GeForce RTX 3080", "8.6")]
 

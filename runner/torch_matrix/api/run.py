@@ -14,7 +14,7 @@ from torch_matrix.api.arguments import (
     is_fresh,
 )
 from torch_matrix.api.results import Results
-from torch_matrix.plan.programs import check_programs
+from torch_matrix.plan.missing_programs import check_programs
 from torch_matrix.runs.steps import CELL_STEPS, Step
 from torch_matrix.search.confirm import confirm_findings
 from torch_matrix.search.timed_run import time_cells

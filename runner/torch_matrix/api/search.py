@@ -17,7 +17,7 @@ from torch_matrix.api.arguments import (
 )
 from torch_matrix.errors import InputError
 from torch_matrix.search.bisect import result as bisect_result
-from torch_matrix.search.bisect.plan import BisectFlags, command_to_repeat, run_bisect
+from torch_matrix.search.bisect.bisect import BisectFlags, command_to_repeat, run_bisect
 from torch_matrix.search.bisect.releases import Where
 from torch_matrix.search.diff import result as diff_result
 from torch_matrix.search.diff.diff import run_diff

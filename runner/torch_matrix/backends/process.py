@@ -32,6 +32,8 @@ def merged(inherited: Mapping[str, str], changes: Mapping[str, str | None]) -> d
 
 
 class ProcessChannel:
+    """The `Channel` to an agent that is a process of this machine."""
+
     def __init__(
         self, command: Sequence[str], variables: Mapping[str, str], root: TempFolder
     ) -> None:

@@ -11,10 +11,10 @@ from filelock import FileLock, Timeout
 
 from torch_matrix.errors import BuildError
 from torch_matrix.settings import Settings
+from torch_matrix.util.build_logs import remedy_for
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import digest
 from torch_matrix.util.logs import logger
-from torch_matrix.util.programs import remedy_for
 from torch_matrix.util.redact import without_credentials
 from torch_matrix.uv import File
 

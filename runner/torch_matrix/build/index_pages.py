@@ -16,7 +16,7 @@ from packaging.version import Version
 from torch_matrix.errors import MatrixError
 from torch_matrix.model.environment import Environment
 from torch_matrix.settings import Settings
-from torch_matrix.util.programs import remedy_for
+from torch_matrix.util.build_logs import remedy_for
 from torch_matrix.util.redact import without_credentials
 
 _DEFAULT_INDEX = "https://pypi.org/simple"

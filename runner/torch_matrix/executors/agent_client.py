@@ -18,6 +18,8 @@ SLACK = 30.0
 
 
 class AgentLostError(Exception):
+    """The agent died, or did not answer in time."""
+
     def __init__(self, code: int | None) -> None:
         #: The server's return code, where its guardian lived to tell it.
         self.code = code

@@ -30,6 +30,8 @@ class Order:
 
 
 class Executor(Protocol):
+    """Finds hosts, and runs the cells of an `Order` on them."""
+
     site: Site
     #: Says how cells wait, as `through Slurm`, if they do so in a queue and then run on whichever
     #: node is free. They cannot then be repeated cheaply, timed, or talked to. Else it is "".

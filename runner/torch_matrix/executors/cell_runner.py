@@ -10,8 +10,8 @@ from functools import partial
 from torch_matrix.agent.protocol import Answer, Done, Request
 from torch_matrix.agent.stack import libraries_among
 from torch_matrix.analysis.error_text import without_release
+from torch_matrix.backends.beside_project import neighbours_of
 from torch_matrix.backends.launch import Launch
-from torch_matrix.backends.neighbours import neighbours_of
 from torch_matrix.backends.overlays import overlays_for
 from torch_matrix.errors import BuildError
 from torch_matrix.executors.agent_client import Agent, AgentLostError
@@ -25,7 +25,7 @@ from torch_matrix.model.cell import Cell
 from torch_matrix.model.device import Column, Gpu, usable_together
 from torch_matrix.model.environment import Environment
 from torch_matrix.model.result import FAILING, HINT, MEASURED
-from torch_matrix.plan.conditions import why_skipped
+from torch_matrix.plan.case_rules import why_skipped
 from torch_matrix.trials.attempt import Attempt, Outcome, outcome_of
 from torch_matrix.trials.hints import hint_for
 from torch_matrix.trials.judge import (
@@ -43,7 +43,7 @@ from torch_matrix.trials.requests import (
     under_test_runner,
 )
 from torch_matrix.trials.retries import Trial, run_with_retries
-from torch_matrix.trials.suites import run_past_crashes
+from torch_matrix.trials.suite_parts import run_past_crashes
 from torch_matrix.util.cancel import Cancel
 
 #: So many of the cells that ran beside a failure are run again, to see if they bring it back.

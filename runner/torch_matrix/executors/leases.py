@@ -15,6 +15,8 @@ _RETRY = 0.02
 
 @dataclass(eq=False)
 class Lease:
+    """One cell's request for `count` GPUs out of `choices`, and what it was given."""
+
     choices: Sequence[Gpu]
     count: int
     alone: bool
@@ -30,6 +32,8 @@ class Lease:
 
 
 class Leases:
+    """Hands out turns and GPUs to the cells of one host."""
+
     def __init__(self, per_gpu: int = 1, locks: GpuLocks | None = None) -> None:
         self._per_gpu = per_gpu
         self._locks = locks or GpuLocks()

@@ -24,10 +24,10 @@ from torch_matrix.model.environment import (
     Published,
 )
 from torch_matrix.model.platform import X86, in_container
+from torch_matrix.plan.entry_options import base_kind, package_levels, with_options
 from torch_matrix.plan.exclude import excludes_environment
 from torch_matrix.plan.fit_packages import Level, with_packages, without_packages
 from torch_matrix.plan.from_file import UnusableTorchError, completed_row, torch_note, with_file
-from torch_matrix.plan.options import base_kind, package_levels, with_options
 from torch_matrix.spec.document import Document, KeyPath
 from torch_matrix.spec.environment_file import is_dockerfile, read_environment_file, split_extras
 from torch_matrix.spec.matrix_file import Entry, Spec
@@ -52,6 +52,8 @@ FindNightly = Callable[[Environment], str]
 
 @dataclass
 class Expansion:
+    """The environments that a matrix file stands for."""
+
     environments: list[Environment] = field(default_factory=list)
     #: A combination that does not exist -> why.
     dropped: dict[str, str] = field(default_factory=dict)

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from torch_matrix.project.credential_files import credential_files
 from torch_matrix.project.listing import MOST_FILES, Listing, list_project
 from torch_matrix.project.own_output import is_report
-from torch_matrix.project.secrets import credential_files
 from torch_matrix.util.files import digest, file_stamp
 from torch_matrix.util.paths import ancestors, is_within
 
@@ -63,6 +63,8 @@ class Checkout:
 
 @dataclass(eq=False)
 class Project:
+    """A folder of the user's. Its files are listed and sorted once, when first asked for."""
+
     root: Path
     #: Paths that the matrix file asks for under `bring`.
     brought: Collection[str] = ()

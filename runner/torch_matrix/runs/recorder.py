@@ -23,8 +23,8 @@ from torch_matrix.model.result import (
     status_of,
     test_message,
 )
+from torch_matrix.plan.case_rules import expectation, failed_tests_not_expected
 from torch_matrix.plan.cells import Plan
-from torch_matrix.plan.conditions import expectation, failed_tests_not_expected
 from torch_matrix.runs.reuse import may_stand, project_digest
 from torch_matrix.settings import Settings
 from torch_matrix.store.folder import Manifest, cell_name

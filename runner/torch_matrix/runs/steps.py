@@ -9,7 +9,7 @@ from torch_matrix.executors.base import Executor, Order
 from torch_matrix.executors.hosts import Host
 from torch_matrix.model.cell import Cell
 from torch_matrix.model.result import MEASURED, Result
-from torch_matrix.plan.conditions import why_skipped
+from torch_matrix.plan.case_rules import why_skipped
 from torch_matrix.runs.before_building import notes_on_builds
 from torch_matrix.runs.recorder import Recorder
 from torch_matrix.runs.tally import Tally

@@ -8,7 +8,7 @@ from torch_matrix.analysis.suites import Suite
 from torch_matrix.model.cell import Cell
 from torch_matrix.model.result import MEASURED, Result, failed_tests
 from torch_matrix.trials.attempt import Outcome, Tests, join_runs
-from torch_matrix.trials.suites import errors_of, ids_other_than
+from torch_matrix.trials.suite_parts import errors_of, ids_other_than
 
 #: A suite that takes no longer than this is repeated whole.
 QUICK_SECONDS = 2.0

@@ -29,7 +29,7 @@ from torch_matrix.model.result import (
 )
 from torch_matrix.project import left_out
 from torch_matrix.trials.attempt import Attempt, Outcome
-from torch_matrix.trials.causes import cause_of_failure, signal_name
+from torch_matrix.trials.failure_cause import cause_of_failure, signal_name
 from torch_matrix.trials.losses import bad_loss, losses_by_process
 
 _NO_SPACE = re.compile(r"No space left on device|Disk quota exceeded|file write failed")
@@ -54,6 +54,8 @@ class AttemptFacts:
 
 
 class Verdict(NamedTuple):
+    """The status that a rule gives an attempt, and why."""
+
     status: Status
     message: str = ""
     #: Default: that of the message.

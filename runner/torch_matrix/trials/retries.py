@@ -13,7 +13,7 @@ from torch_matrix.agent.protocol import Request
 from torch_matrix.model.cell import Cell
 from torch_matrix.model.result import FAILING, HINT, MEASURED, RETRIED, failed_tests
 from torch_matrix.trials.attempt import Attempt
-from torch_matrix.trials.suites import errors_of, only_the_failures
+from torch_matrix.trials.suite_parts import errors_of, only_the_failures
 
 NEIGHBOUR = "another cell ran beside it"
 OUR_TROUBLE = "matrix could not run it"

@@ -6,12 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 from torch_matrix.backends.base import Backend, Channel, ImageDisk
-from torch_matrix.backends.docker import entry_point, gpus, terminal
+from torch_matrix.backends.docker import entry_point, gpus
 from torch_matrix.backends.docker.container import ROOT, Container, bind_mount
 from torch_matrix.backends.docker.disk import free_for_images, room_for_images
 from torch_matrix.backends.docker.engine import Engine
 from torch_matrix.backends.docker.images import Images
 from torch_matrix.backends.docker.limits import shm_size, ulimits
+from torch_matrix.backends.docker.shell_session import ShellSession, is_terminal
 from torch_matrix.backends.docker.unstarted import remove_abandoned
 from torch_matrix.backends.launch import Launch
 from torch_matrix.errors import HostError, MatrixError
@@ -91,8 +92,8 @@ class DockerBackend(Backend):
         return self._run(replace(launch, may_mount_data=False), agent_command(launch))
 
     def shell(self, launch: Launch, command: Sequence[str]) -> int:
-        session, words = terminal.ShellSession(self.engine), [*command] or ["sh", "-c", SHELL]
-        container = self._run(launch, words, terminal.is_terminal(), session.before_start)
+        session, words = ShellSession(self.engine), [*command] or ["sh", "-c", SHELL]
+        container = self._run(launch, words, is_terminal(), session.before_start)
         try:
             return session.interact(container)
         finally:

@@ -17,8 +17,8 @@ from typing import TYPE_CHECKING, Any
 from torch_matrix.backends.docker import podman
 from torch_matrix.backends.docker.ssh import Ssh
 from torch_matrix.errors import HostError, MatrixError
+from torch_matrix.util.build_logs import remedy_for
 from torch_matrix.util.logs import logger
-from torch_matrix.util.programs import remedy_for
 from torch_matrix.util.redact import without_credentials
 from torch_matrix.util.versions import numbers
 

@@ -24,9 +24,10 @@ from torch_matrix.build.wheels import gather_wheels
 from torch_matrix.errors import BuildError, HostError, MatrixError
 from torch_matrix.model.environment import Environment, Published
 from torch_matrix.settings import Settings
+from torch_matrix.util.build_logs import step_failure
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import digest
-from torch_matrix.util.programs import Report, step_failure
+from torch_matrix.util.programs import Report
 from torch_matrix.util.redact import has_credentials, without_credentials
 from torch_matrix.uv import Python
 
@@ -35,6 +36,8 @@ Context = Mapping[str, Path | bytes]
 
 
 class Images:
+    """Names, pulls and builds the environments' images on one engine."""
+
     def __init__(self, engine: Engine, settings: Settings) -> None:
         self.engine, self.settings = engine, settings
         self._own_image = cache(partial(OwnImage, engine=engine, settings=settings))

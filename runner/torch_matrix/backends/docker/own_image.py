@@ -11,9 +11,10 @@ from torch_matrix.build.downloads import locked
 from torch_matrix.errors import BuildError
 from torch_matrix.model.environment import FromFile
 from torch_matrix.settings import Settings
+from torch_matrix.util.build_logs import step_failure
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import digest
-from torch_matrix.util.programs import Report, run_program, step_failure
+from torch_matrix.util.programs import Report, run_program
 
 _BUILD_VARIABLES = {
     "BUILDKIT_PROGRESS": "plain",

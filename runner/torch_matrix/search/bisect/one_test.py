@@ -5,7 +5,7 @@ from dataclasses import replace
 from torch_matrix.analysis.suites import Suite
 from torch_matrix.errors import InputError
 from torch_matrix.model.result import FAILING, MEASURED, Result, failed_tests
-from torch_matrix.plan.conditions import is_test_named
+from torch_matrix.plan.case_rules import is_test_named
 from torch_matrix.spec.document import suggest
 
 

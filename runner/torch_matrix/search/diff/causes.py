@@ -16,8 +16,8 @@ from torch_matrix.model.result import MEASURED, Result
 from torch_matrix.search.diff import moves
 from torch_matrix.search.diff.cell_runs import CellRuns
 from torch_matrix.search.diff.moves import Change
+from torch_matrix.search.diff.outcome_oracle import OutcomeOracle
 from torch_matrix.search.diff.package_probes import PackageProbes
-from torch_matrix.search.diff.probes import OutcomeOracle
 from torch_matrix.search.narrowing import Narrowing
 from torch_matrix.search.oracle import NoVerdictError, Oracle, TimeOracle, Verdict, halfway
 from torch_matrix.search.subjects import Subject

@@ -14,7 +14,7 @@ from torch_matrix.model.result import MEASURED
 from torch_matrix.search.trace.messages import RecordedCall, TracerMessage
 from torch_matrix.search.trace.watched import Watched
 from torch_matrix.trials.attempt import Outcome
-from torch_matrix.trials.causes import signal_name
+from torch_matrix.trials.failure_cause import signal_name
 from torch_matrix.util.text import one_line
 
 #: What `agent/tracing/replay.py` answers. An error's `stage` may also be `crash`.

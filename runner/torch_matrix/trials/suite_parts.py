@@ -6,7 +6,7 @@ from torch_matrix.agent.protocol import Answer, Done, Request
 from torch_matrix.analysis.suites import signature_of_test
 from torch_matrix.model.result import Test, failed_tests
 from torch_matrix.trials.attempt import Attempt, Tests
-from torch_matrix.trials.causes import signal_name
+from torch_matrix.trials.failure_cause import signal_name
 
 #: After so many tests have killed the process, the rest are left unrun.
 MOST_RESTARTS = 50

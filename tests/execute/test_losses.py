@@ -65,7 +65,30 @@ def test_what_is_a_fault_and_what_is_not(project, torch_python):
         "def step(w): (w * float('nan')).sum().backward()\n"
         "torch.compile(step, backend='eager')(torch.ones(2, requires_grad=True))"
     )
+    two_models = """
+a, b = (torch.ones(1, requires_grad=True) for _ in "ab")
+first, second = (torch.optim.SGD([weight], 0.1) for weight in (a, b))
+for x in 1.0, float("nan"):
+    a.sum().backward(); first.step()
+    (b * x).sum().backward(); second.step()
+a.sum().backward()
+"""
+    accumulates = """
+w = torch.ones(1, requires_grad=True)
+optimizer = torch.optim.SGD([w], 0.1)
+for x in 1.0, 1.0, float("nan"), 1.0: (w * x).sum().backward()
+optimizer.step()
+"""
+    masked = "y = torch.ones(2, requires_grad=True) - torch.tensor([0, 1e99]); y.backward(y.exp())"
     scripts = {
+        "two_models": (two_models, ("wrong", "the loss is nan in step 4")),
+        "accumulates": (accumulates, NAN_IN_3),
+        "masked": (masked, PASS),
+        "skips_the_last_too": ("train([3, 8], guard=True)", PASS),
+        "evaluation": (
+            "train(); print('Test set: Average loss: nan'); print('loss 0.1')",
+            ("wrong", "the last printed average loss is nan"),
+        ),
         "healthy": ("train()", PASS),
         "first_of_two": ("train([3]); train()", NAN_IN_3),
         "skips_by_itself": ("train([3, 4], guard=True)", PASS),

@@ -24,10 +24,8 @@ class BadLoss(NamedTuple):
     #: How many times in a row it was printed so, and whether it was finite before.
     times: int
     was_finite: bool
-
-    @property
-    def is_validation(self) -> bool:
-        return not _VALIDATION.isdisjoint(_words_in(self.name))
+    #: Its name, or its line, says so.
+    is_validation: bool
 
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
@@ -52,27 +50,37 @@ _DIGITS_ALIKE = str.maketrans("123456789", "000000000")
 _NOT_A_LOSS = re.compile(
     r"(?<![a-z])(best|min|minimum|lowest|prev|previous|scale|scaler|weight|no|not|if)(?![a-z])"
 )
+#: The last of these before a loss's number tells which data it is of.
+_PHASE = re.compile(r"train(ing)?|(?P<held_out>val|valid\w*|dev|test(ing)?|eval\w*)")
 _DURATION = re.compile(r"(?<![a-z])(time|seconds|secs?|ms)$")
 #: Words that tell one loss from another: `train loss`, `Loss (val)`.
-_VALIDATION = frozenset({"val", "valid", "validation", "dev", "test", "eval"})
-_KINDS = _VALIDATION | {"train", "training", "avg", "average", "mean", "total", "final"}
+_KINDS = frozenset(
+    "train training val valid validation dev test eval avg average mean total final".split()  # noqa: SIM905
+)
 
 
 def without_colour(text: str) -> str:
     return _COLOUR.sub("", text)
 
 
-def losses_on(line: str) -> Dict[str, Tuple[str, str]]:
-    """Return each loss on a line by its name: its text, and any other word right before it."""
+class _Printed(NamedTuple):
+    text: str
+    #: The word right before its name, unless that is a part of the name.
+    word: str
+    is_validation: bool
+
+
+def losses_on(line: str) -> Dict[str, _Printed]:
+    """Return each loss on a line, by its name."""
     return {
-        kind + line[name]: (line[value], word)
-        for kind, word, name, value in _places(line.translate(_DIGITS_ALIKE))
+        kind + line[name]: _Printed(line[value], word, is_validation)
+        for kind, name, value, word, is_validation in _places(line.translate(_DIGITS_ALIKE))
         if not _DENIED.match(line, value.stop)
     }
 
 
 @lru_cache(maxsize=512)
-def _places(shape: str) -> List[Tuple[str, str, slice, slice]]:
+def _places(shape: str) -> List[Tuple[str, slice, slice, str, bool]]:
     """Find each loss's name and number. A log has many lines, and few shapes of line."""
     places = []
     for match in _LOSS.finditer(shape):
@@ -82,7 +90,10 @@ def _places(shape: str) -> List[Tuple[str, str, slice, slice]]:
         words = [*before, (match.group("note") or "").lower()]
         kind = "".join(f"{word} " for word in words if word in _KINDS)
         other = "".join(word for word in before[-1:] if word not in _KINDS)
-        places.append((kind, other, slice(*match.span("name")), slice(*match.span("value"))))
+        leading = _words_in(shape[max(match.start() - 100, 0) : match.start("value")])
+        phases = [phase["held_out"] for phase in map(_PHASE.fullmatch, leading) if phase]
+        spans = slice(*match.span("name")), slice(*match.span("value"))
+        places.append((kind, spans[0], spans[1], other, bool(phases and phases[-1])))
     return places
 
 
@@ -142,8 +153,8 @@ class SeriesReader:
         self._patterns = {name: re.compile(pattern) for name, pattern in patterns.items()}
         self._curves = {name: _Curve() for name in patterns}
         #: By name: each loss that is not finite now, with the word that stood before it.
-        self._bad: Dict[str, Tuple[BadLoss, str]] = {}
-        self._were_finite: Set[str] = set()
+        self._bad: Dict[Tuple[str, bool], Tuple[BadLoss, str]] = {}
+        self._were_finite: Set[Tuple[str, bool]] = set()
 
     def read(self, lines: str) -> None:
         if not self._patterns and "loss" not in lines.lower():
@@ -157,30 +168,31 @@ class SeriesReader:
             if "loss" in line.lower():
                 self._take_losses(losses_on(line), is_redraw)
 
-    def _take_losses(self, losses: Dict[str, Tuple[str, str]], is_redraw: bool) -> None:
-        for name, (text, word) in losses.items():
+    def _take_losses(self, losses: Dict[str, _Printed], is_redraw: bool) -> None:
+        for name, printed in losses.items():
             if name not in self._curves and len(self._curves) < len(self._patterns) + MOST_LOSSES:
                 self._curves[name] = _Curve()
             if name in self._curves and name not in self._patterns:
-                self._curves[name].add(text, is_redraw)
-            self._note(name, text.lower(), word)
+                self._curves[name].add(printed.text, is_redraw)
+            self._note(name, printed)
 
-    def _note(self, name: str, text: str, word: str) -> None:
+    def _note(self, name: str, printed: _Printed) -> None:
         """Keep the losses whose last value is not finite. An `aux loss` mends no `loss`."""
-        earlier, its_word = self._bad.get(name, (None, ""))
+        key, text, word = (name, printed.is_validation), printed.text.lower(), printed.word
+        earlier, its_word = self._bad.get(key, (None, ""))
         if "n" not in text:
             if len(self._were_finite) < _MOST_NAMES:
-                self._were_finite.add(name)
+                self._were_finite.add(key)
             if word in ("", its_word):
-                self._bad.pop(name, None)
+                self._bad.pop(key, None)
             return
         # Limits and records start at infinity, under any name: `max_loss`, `last_loss`.
         words = [word, *_words_in(name)]
         is_plain = all(len(w) < 2 or w in _KINDS or w.startswith("loss") for w in words)
-        was_finite = name in self._were_finite
+        was_finite = key in self._were_finite
         if ("nan" in text or is_plain or was_finite) and (earlier or len(self._bad) < _MOST_NAMES):
             times = earlier.times + 1 if earlier else 1
-            self._bad[name] = BadLoss(name, text, times, was_finite), word
+            self._bad[key] = BadLoss(name, text, times, was_finite, printed.is_validation), word
 
     def bad_losses(self) -> List[BadLoss]:
         return [loss for loss, _ in self._bad.values()]

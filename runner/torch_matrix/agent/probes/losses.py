@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 #: Losses stay on their GPU until there are so many, or for so many seconds. A copy takes 70 µs.
 _BATCH, _SECONDS = 64, 0.2
+#: A bad gradient that has not reached the weights after so many backward passes was thrown away.
+_LONGEST_ACCUMULATION = 256
 
 _watcher: "Optional[_Watcher]" = None
 
@@ -72,8 +74,9 @@ def _see(torch: "Any", outputs: "Any", is_scaled: bool) -> None:
 def finish() -> None:
     """Report the losses that are still on their way."""
     if _watcher is not None and _watcher.pid == os.getpid():
-        try:  # noqa: SIM105
+        try:
             _watcher.fetch(wait=True)
+            _watcher.check_weights()
         except Exception:
             pass  # The GPU has had a fault.
         _watcher.report()
@@ -93,6 +96,9 @@ class _Watcher:
         self._weight: Callable[[], Any] = lambda: None
         self._scaler_saw_it, self._line = False, _calling_line()
         self._reported: Any = None
+        #: After a bad loss: every optimizer's weights, and the backward passes since.
+        self._suspects: List[Any] = []
+        self._since_bad = 0
         if hasattr(torch._C, "_cuda_memoryStats"):
             self._let_go_before(torch._C._cuda_memoryStats)
 
@@ -115,6 +121,10 @@ class _Watcher:
         seen_already, self._scaler_saw_it = self._scaler_saw_it, is_scaled
         if seen_already and not is_scaled:
             return
+        if self._suspects and not (outputs[0].is_cuda and self._is_capturing()):
+            self._since_bad += 1
+            if not self._since_bad & (self._since_bad - 1):  # After 1, 2, 4, ... passes.
+                self.check_weights()
         weight = self._weight()
         if weight is None:
             self._weight = _a_weight_behind(outputs[0])
@@ -140,6 +150,8 @@ class _Watcher:
             part = base.detach(output)
             if base.dim(part) or not is_own:
                 part = base.sum(part, dtype=torch.float64)
+            if base.numel(output) > 1:  # It is no loss, and may be masked with -inf.
+                part = base.clamp(part, -1e300, 1e300)
             total = part if total is None else base.add(total, part)
         return total
 
@@ -162,9 +174,31 @@ class _Watcher:
     def _add(self, loss: float, details: "Details") -> None:
         history = self._history
         history.add(loss, *details)
+        if loss - loss != 0 and not details[0] and not history.is_settled:
+            self._suspects, self._since_bad = self._suspects or self._all_weights(), 0
         steps = history.steps
         is_due = steps <= 2 * MOST_KEPT and not steps & (steps - 1)
         if is_due or self._reported != (history.fault, history.skipped or history.is_skipping):
+            self.report()
+
+    def _all_weights(self) -> "List[Any]":
+        import gc
+
+        kind = self._torch.optim.Optimizer
+        optimizers = [thing for thing in gc.get_objects() if issubclass(type(thing), kind)]
+        groups = [group for one in optimizers for group in vars(one).get("param_groups", ())]
+        weights = [self._weight(), *(weight for group in groups for weight in group["params"])]
+        return [w for w in weights if type(w) in (self._torch.Tensor, self._torch.nn.Parameter)]
+
+    def check_weights(self) -> None:
+        """See whether a bad loss has reached any weight. Only this waits for the GPU."""
+        base, suspects = self._base, self._suspects
+        if self._since_bad >= _LONGEST_ACCUMULATION or self._history.is_settled:
+            self._suspects = []
+        # NaN stays in a product with 0, and an infinity becomes one.
+        sums = (base.item(base.sum(base.mul(base.detach(weight), 0))) for weight in suspects)
+        if not self._history.is_settled and any(total != 0 for total in sums):
+            self._history.weights_are_bad()
             self.report()
 
     def report(self) -> None:

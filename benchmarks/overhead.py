@@ -70,9 +70,9 @@ def main():
         for cells in (1000, 10_000):
             seconds, peak = matrix(*prepare(torch, "local", cells), watch=True)
             print(f"{cells:,} cells: {seconds:.1f} s, runner's peak {peak:.0f} MB", flush=True)
-        print(
-            f"nothing changed, 1,000 cells, local: {median(*prepare(torch, 'local', 1000)):.2f} s"
-        )
+        run = (*prepare(torch, "local", 1000), "--reuse")
+        matrix(*run)
+        print(f"nothing changed, 1,000 cells, local, with --reuse: {median(*run):.2f} s")
 
         run = prepare(torch, "docker", 1000)
         matrix(*run)

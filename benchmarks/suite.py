@@ -96,10 +96,10 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         tox, matrix = tox_timer(Path(folder), options), matrix_timer(Path(folder), options)
         print(f"from cold: matrix {matrix():.1f} s, tox {tox():.1f} s", flush=True)
-        rounds = [(matrix("--rerun"), tox(), matrix()) for _ in range(options.rounds)]
+        rounds = [(matrix("--rerun"), tox(), matrix("--reuse")) for _ in range(options.rounds)]
     built, by_tox, unchanged = (statistics.median(times) for times in zip(*rounds, strict=True))
     print(f"built: matrix {built:.1f} s, tox {by_tox:.1f} s")
-    print(f"nothing changed: matrix {unchanged:.1f} s, tox {by_tox:.1f} s")
+    print(f"nothing changed: matrix --reuse {unchanged:.1f} s, tox {by_tox:.1f} s")
 
 
 if __name__ == "__main__":

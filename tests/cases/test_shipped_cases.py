@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.upstream_races import OLD_TORCH_HANGS_AT_EXIT
 from torch_matrix.agent.startup import may_fork
 from torch_matrix.spec.cases import load_cases
 
@@ -37,6 +38,8 @@ def run(torch_python, tmp_path):
         if params is not None:
             shutil.copy(HELPER, tmp_path)
             env |= {"MATRIX_DEVICE": "cpu", "MATRIX_PARAMS": json.dumps(params)}
+        (tmp_path / "sitecustomize.py").write_text(OLD_TORCH_HANGS_AT_EXIT)
+        env["PYTHONPATH"] = str(tmp_path)
         command = [torch_python(release), "repro.py"]
         return subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
 

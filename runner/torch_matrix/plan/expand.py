@@ -221,10 +221,7 @@ def _with_package_axes(env: Environment, row: dict[str, str]) -> Environment:
 
 
 def _note_ignored_options(entry: Entry, backend: str, notes: dict[str, None]) -> None:
-    kind = backend_kind(backend)
-    if not kind.is_container and (entry.shm_size or entry.memory or entry.mounts):
-        notes[f"`shm_size`, `memory` and `mounts` do nothing on the {backend} backend."] = None
-    elif not kind.sets_limits and (entry.shm_size or entry.memory):
+    if not backend_kind(backend).sets_limits and (entry.shm_size or entry.memory):
         notes[f"`shm_size` and `memory` do nothing on the {backend} backend."] = None
 
 

@@ -45,6 +45,10 @@ from torch_matrix.trials.options import Options, Progress
 from torch_matrix.util.logs import log_commands
 from torch_matrix.util.versions import package_name
 
+_RESUMING = (
+    "Resuming an interrupted run. If data outside the project has changed since, give --rerun."
+)
+
 
 class Workspace:
     """Plans and runs cells. Until it is closed, its agents stay warm and its folders locked."""
@@ -166,6 +170,8 @@ class Workspace:
         recorder.store.begin(recorder.manifest(plan, file, arguments))
         for note in (*recorder.store.warnings, *plan.notes, *plan.notes_on_dropped()):
             self.progress.note(note)
+        if recorder.store.resumed_since and not options.rerun:
+            self.progress.note(_RESUMING)
         run = CellRun(plan.cells, self.hosts, recorder, self.progress, self.executor)
         try:
             for step in steps:

@@ -50,3 +50,14 @@ def test_a_mistyped_line_is_not_echoed_with_its_secret(project):
     for words in (["plan", f"HF_TOKEN={VARIABLE}"], ["run", "--torch", "2.6", "--", "bash", LINE]):
         error = project.call(*words, status=2).stderr
         assert "HF_TOKEN=***" in error and VARIABLE not in error
+
+
+def test_a_dotenv_above_or_deep_in_the_project_and_a_login(project, plain):
+    project.write(".env", f"SERVICE_KEY={DOTENV}\n")
+    project.write("ci/conf/local/.env", f"OTHER_KEY={HYDRA}\n")
+    command = f"sh -c 'cat ../.env conf/local/.env; echo $0 $1' --user ann:{PASSWORD}"
+    project.write("ci/matrix.yaml", {"include": [plain], "cases": [{"run": command}]})
+    project.call("run", "-f", "ci/matrix.yaml", "--gpu", "none", status=0)
+    stored = [path for path in (project.folder / "ci/reports").rglob("*") if path.is_file()]
+    text = "".join(path.read_text() for path in stored)
+    assert "OTHER_KEY=***" in text and not [s for s in (DOTENV, HYDRA, PASSWORD) if s in text]

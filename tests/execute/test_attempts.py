@@ -25,7 +25,8 @@ class Scripted:
     def attempt(self, trial):
         return self.left.pop(0)
 
-    attempt_beside_neighbours = attempt
+    def attempt_beside_neighbours(self, trial):
+        return self.left.pop(0)
 
 
 @pytest.mark.parametrize(
@@ -33,8 +34,10 @@ class Scripted:
     [
         ([FAILS], "fail", 1, []),
         ([CROWDED, FAILS], "fail", 2, []),
-        ([CROWDED, PASSES, PASSES], "flaky", 3, []),
-        ([CROWDED, PASSES, FAILS], "pass", 1, [NEIGHBOUR] * 2),
+        ([CROWDED, PASSES, [PASSES, PASSES]], "flaky", 3, []),
+        ([CROWDED, PASSES, [FAILS], FAILS], "flaky", 4, []),
+        ([CROWDED, PASSES, [PASSES, FAILS], PASSES], "pass", 2, [NEIGHBOUR]),
+        ([CROWDED, PASSES, [FAILS], PASSES], "pass", 2, [NEIGHBOUR] * 2),
         ([CROWDED, Attempt("error"), Attempt("error")], "fail", 1, ["matrix could not run it"]),
         ([Attempt("error"), PASSES], "pass", 1, ["matrix could not run it"]),
         ([Attempt("fail", "KeyError: 'MASTER_PORT'"), PASSES], "pass", 1, ["no MASTER_PORT"]),

@@ -83,6 +83,7 @@ optimizer.step()
     scripts = {
         "two_models": (two_models, ("wrong", "the loss is nan in step 4")),
         "accumulates": (accumulates, NAN_IN_3),
+        "goes_on": (accumulates + "(w * w).sum().backward()", NAN_IN_3),
         "masked": (masked, PASS),
         "skips_the_last_too": ("train([3, 8], guard=True)", PASS),
         "evaluation": (

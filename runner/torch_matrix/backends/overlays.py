@@ -43,7 +43,7 @@ def warning_without_guards(mounts: Sequence[Mount]) -> str:
         if not mount.writable and os.access(mount.source, os.W_OK):
             raise MatrixError(
                 f"{mount.source} is a read-only mount, and this machine gives a local cell no "
-                "mount namespace in which to keep it so",
+                "mount namespace in which to keep it so.",
                 "Use a container, give `mounts` only to containers, or add `:rw` to it.",
             )
     return _UNPROTECTED

@@ -82,9 +82,9 @@ class CellRunner:
         self._looked_at: set[Gpu] = set()
         #: By whether its cells see the project through an overlay, where one can be had.
         self._sessions: dict[bool, Session] = {}
-        #: The cases whose cells were seen to get in the way of others, and to need a copy.
+        #: The cases that were seen to get in the way of others, and the cells that need a copy.
         self._run_alone = {case for case in cases if case.file.exclusive}
-        self._need_copy: set[Case] = set()
+        self._need_copy: set[str] = set()
         self._neighbours: dict[Cell, list[tuple[CellRunner, Trial]]] = {}
         self._is_released = False
 
@@ -136,11 +136,11 @@ class CellRunner:
         return [attempt_without_tool(cell, "pytest")]
 
     def _run_trial(self, cell: Cell, request: Request) -> list[Attempt]:
-        on_overlay = cell.case not in self._need_copy and bool(self._session().launch.overlays)
+        on_overlay = cell.label not in self._need_copy and bool(self._session().launch.overlays)
         trial = Trial(cell, request, not self._may_share(cell.case), on_overlay)
         attempts, trial = run_with_retries(trial, self)
         if on_overlay and not trial.on_overlay:
-            self._need_copy.add(cell.case)
+            self._need_copy.add(cell.label)
         return attempts
 
     def _may_share(self, case: Case) -> bool:
@@ -175,26 +175,29 @@ class CellRunner:
             self._neighbours[trial.cell] = lease.neighbours[:_MOST_NEIGHBOURS]
         return replace(attempt, ran_beside_others=bool(lease.neighbours))
 
-    def attempt_beside_neighbours(self, trial: Trial) -> Attempt:
-        """Run a trial together with the cells that ran beside its last failure."""
+    def attempt_beside_neighbours(self, trial: Trial) -> list[Attempt]:
+        """Run a trial with the cells that ran beside its last failure. Its attempt comes first."""
         session, neighbours = self._session_for(trial), self._neighbours.pop(trial.cell)
         trial = trial.asking(may_pause=False)
         with self._turn(trial, session, alone=True) as lease, ThreadPoolExecutor() as pool:
             for runner, other in neighbours:
                 runner._session_for(other).agent(self._progress, self._cancel)
-            for runner, other in neighbours:
-                pool.submit(runner._run_as_neighbour, other, lease)
-            return self._run_once(trial, session, lease.gpus)[0]
+            others = [pool.submit(runner._as_neighbour, t, lease) for runner, t in neighbours]
+            own, done = self._run_once(trial, session, lease.gpus)
+            session.files_changed |= bool(done and done.left_changed)
+            return [own, *(attempt for other in others for attempt in other.result())]
 
-    def _run_as_neighbour(self, trial: Trial, lease: Lease) -> None:
-        """Run a trial again for another's sake, on that one's GPUs if they are of its kind."""
+    def _as_neighbour(self, trial: Trial, lease: Lease) -> list[Attempt]:
+        """Run a trial again for another's sake, unless that one's GPUs are not of its kind."""
         session = self._session_for(trial)
         gpus = [gpu for gpu in lease.gpus if gpu in self._gpus]
         try:
-            if gpus or not self._gpus:
-                request = trial.request._replace(may_pause=False, keep=None)
-                _, done = self._run_once(replace(trial, request=request), session, gpus)
-                session.files_changed |= bool(done and done.left_changed)
+            if self._gpus and not gpus:
+                return []
+            attempt, done = self._run_once(trial.asking(may_pause=False), session, gpus)
+            attempt.discard_artifacts()
+            session.files_changed |= bool(done and done.left_changed)
+            return [attempt]
         finally:
             if self._is_released:
                 self.release()

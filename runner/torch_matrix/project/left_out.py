@@ -28,7 +28,7 @@ def notes(project: Project) -> list[str]:
         names = _some([os.path.relpath(path, project.root) for path in secrets])
         found.append(f"Held back from containers, as credentials: {names}. See `bring`.")
     if data:
-        found.append(f"Mounted read-only, as too much to copy: data in {_some(sorted(data))}.")
+        found.append(f"Mounted read-only, being too much to copy: {_some(sorted(data))}.")
     return found
 
 

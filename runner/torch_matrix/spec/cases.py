@@ -124,11 +124,7 @@ class _Loader:
             python_path = [place for place in (roots[0], roots[0] / "src") if place.is_dir()]
         # Left out, so that one more value of a parameter reruns no other combination.
         unread = {"params", "description", "source", "repeat"}
-        folders = {folder, home, script.parent if script else folder}
-        above = {p for f in folders for p in f.parents if p.is_relative_to(roots[-1])}
-        secrets = secrets_in_case(command, file.params).union(
-            *map(self._secrets_in_dotenv, {*roots, *folders, *above})
-        )
+        secrets = secrets_in_case(command, file.params).union(*map(self._secrets_in_dotenv, roots))
         hide = Redactor(spec.variables if spec else {}, secrets)
         return Case(
             name=name or _name_of(command, hide),

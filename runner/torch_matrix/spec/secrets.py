@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from torch_matrix.project.listing import list_project
 from torch_matrix.util.redact import Redactor, secrets_in_command, secrets_in_value
 from torch_matrix.util.secret_values import is_random, snake_case
 from torch_matrix.util.text import decode
@@ -36,9 +37,14 @@ def secrets_in_case(command: Sequence[str], params: Parameters) -> set[str]:
 
 
 def secrets_in_dotenv(folder: Path) -> set[str]:
-    """Return the secrets in a folder's `.env`, `.env.local`, `prod.env` and the like."""
+    """Return the secrets in `.env`, `.env.local`, `prod.env` and the like.
+
+    They are looked for anywhere in a project's folder, and above it, where `load_dotenv` looks.
+    """
+    within = (Path(file) for file in list_project(str(folder)).files if ".env" in file)
+    above = (path for parent in folder.parents for path in parent.glob(".env*"))
     found: set[str] = set()
-    for path in folder.glob("*.env*"):
+    for path in {*within, *above}:
         with suppress(OSError):  # Then the case cannot read it either.
             is_small = path.is_file() and path.stat().st_size <= _LARGEST_DOTENV
             if is_small and _DOTENV.fullmatch(path.name):

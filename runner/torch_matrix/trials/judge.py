@@ -165,6 +165,8 @@ def _succeeded(done: Done, tests: tuple[Test, ...]) -> Verdict:
     if failed := failed_tests(tests):
         first = test_message(failed[0])
         return Verdict("pass", f"exit status 0, with {len(failed)} failing test(s): {first}")
+    if done.seen.trainings:  # It did more than run tests.
+        return Verdict("pass")
     if tests and all(test["status"] == "skipped" for test in tests):
         return Verdict("skipped", f"every test was skipped: {tests[0]['message']}")
     if done.seen.test_runner == "unittest" and not tests:
@@ -234,7 +236,7 @@ def _lacked_a_file(facts: AttemptFacts, verdict: Verdict) -> Verdict | None:
     if not why:
         return None
     ending = verdict.message.partition("\n")[0] or verdict.status
-    return Verdict("unavailable", f"{why}\n{HINT}Without that, it ended so: {ending}")
+    return Verdict("unavailable", f"{why}\nAs it was, it ended with: {ending}")
 
 
 def _other_torch(facts: AttemptFacts, verdict: Verdict) -> Verdict | None:

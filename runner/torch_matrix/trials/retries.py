@@ -40,8 +40,8 @@ class TrialRunner(Protocol):
     def attempt(self, trial: Trial) -> Attempt:
         """Run a trial once."""
 
-    def attempt_beside_neighbours(self, trial: Trial) -> Attempt:
-        """Run a trial together with the cells that ran beside its last failure."""
+    def attempt_beside_neighbours(self, trial: Trial) -> list[Attempt]:
+        """Run a trial with the cells that ran beside its last failure. Its attempt comes first."""
 
 
 @dataclass(frozen=True)
@@ -132,13 +132,27 @@ def _weigh(
         return [before]
     if excuse != NEIGHBOUR:
         return [before]
-    # A flaky case also passes its second try. Neighbours are to blame if they bring it back.
-    crowded = runner.attempt_beside_neighbours(trial)
-    if gone & _failures(crowded):
-        return [replace(before, excuse=NEIGHBOUR), replace(crowded, excuse=NEIGHBOUR)]
-    advice = "Other cells ran beside it, and did not bring this back. --jobs 1 rules them out."
-    before = replace(before, message=f"{before.message}\n{HINT}{advice}")
-    return [before, crowded] if crowded.status in MEASURED else [before]
+    return _try_the_neighbours(before, gone, trial, runner)
+
+
+def _try_the_neighbours(
+    before: Attempt, gone: set[str], trial: Trial, runner: TrialRunner
+) -> list[Attempt]:
+    """A flaky case passes its second try too. So the failure must come and go with neighbours.
+
+    Which of the cells loses a race is chance, so the same failure in a neighbour will do.
+    """
+    crowd = runner.attempt_beside_neighbours(trial)
+    own = [attempt for attempt in crowd[:1] if attempt.status in MEASURED]
+    is_back = any(a.signature == before.signature and gone & _failures(a) for a in crowd[1:])
+    if not is_back and not gone & _failures(crowd[0]):
+        advice = "Other cells ran beside it, and did not bring this back. --jobs 1 rules them out."
+        return [replace(before, message=f"{before.message}\n{HINT}{advice}"), *own]
+    alone = runner.attempt(trial)
+    if gone & _failures(alone) or alone.status not in MEASURED:
+        return [before, *own, alone]
+    crowded = [attempt for attempt in (before, *own) if attempt.status in FAILING]
+    return [*(replace(attempt, excuse=NEIGHBOUR) for attempt in crowded), alone]
 
 
 def _failures(attempt: Attempt) -> set[str]:

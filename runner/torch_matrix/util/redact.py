@@ -49,7 +49,8 @@ _ASSIGNMENT = re.compile(r"[-+]{0,2}([\w.-]+)=(.*)", re.DOTALL)
 _LITERAL = re.compile(r"""(?<![\w.-])([\w.-]+)['"]?\]? ?[=:] ?(?=(['"])(.{1,4096}?)\2)""")
 AFTER_A_PHRASE = re.compile(
     r"""(?:(?i:authorization: ?\w+|bearer|api-key:|-token:) |wandb login (?:--\S+ )*"""
-    r"""|curl .{0,200}?(?:-u|--user) [^\s:]+:)([^\s'"$;&-][^\s'";&]{3,})"""
+    r"""|(?:curl .{0,200}?-u |--(?:user|login|auth|creds?|credentials)[ =])[^\s:]+:(?!\d{1,5}\b))"""
+    r"""([^\s'"$;&-][^\s'";&]{3,})"""
 )
 
 

@@ -54,6 +54,11 @@ class LossHistory:
         self._fault = self._fault or self._last_bad
 
     @property
+    def is_bad(self) -> bool:
+        """Whether the last loss was NaN or infinite."""
+        return self._start is not None
+
+    @property
     def is_settled(self) -> bool:
         """Whether there is a fault that nothing later can excuse."""
         return self._fault is not None

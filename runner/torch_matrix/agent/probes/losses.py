@@ -173,6 +173,8 @@ class _Watcher:
 
     def _add(self, loss: float, details: "Details") -> None:
         history = self._history
+        if loss - loss != 0 and self._suspects and not history.is_bad:
+            self.check_weights()  # The last bad loss may be the cause of this one.
         history.add(loss, *details)
         if loss - loss != 0 and not details[0] and not history.is_settled:
             self._suspects, self._since_bad = self._suspects or self._all_weights(), 0

@@ -16,7 +16,7 @@ def train(bad=(), steps=8, dtype=torch.float32, scaler=None):
         scaler.step(optimizer) if scaler else optimizer.step()
         scaler and scaler.update()
 """
-IDLE, PASS = ("skipped", "it never used the GPU"), ("pass", "")
+IDLE, PASS = ("skipped", "it never used the GPU."), ("pass", "")
 NEVER_WAITS = """
 weight = torch.ones(2, requires_grad=True, device="cuda")
 weight.sum().backward()

@@ -97,7 +97,7 @@ def test_a_faulty_ssh_address_is_bad_input(project, url):
     project.case("passes", "pass")
     project.matrix(ENV, hosts=[url])
     errors = project.call("run", status=2).stderr
-    assert "ssh://[USER@]HOST[:PORT]" in errors and "secret" not in errors
+    assert "[USER@]HOST[:PORT]" in errors and "secret" not in errors
 
 
 def _cell_is_running(engine):

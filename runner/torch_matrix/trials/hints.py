@@ -16,7 +16,9 @@ _NOT_FOR_CONTAINERS = ("CUDA_VISIBLE_DEVICES", "CUDA_HOME", "LD_LIBRARY_PATH", "
 def hint_for(message: str, done: Done, cell: Cell) -> str:
     """Return a line to add to a failure's message, or ""."""
     ending = done.seen.errors[-1].text if done.seen.errors else ""
-    error = "\n".join([message, *ending.splitlines()[2:]])  # With the line that raised it.
+    # With the line that raised it, and without the files of any traceback: those were there.
+    lines = [*message.splitlines(), *ending.splitlines()[2:]]
+    error = "\n".join(line for line in lines if not line.startswith('  File "'))
     if hint := left_out.hint(error, cell.case.folder, cell.case.projects):
         return f"\n{HINT}{hint}"
     if name := _variable_left_out(error, cell.env):

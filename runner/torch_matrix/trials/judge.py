@@ -266,8 +266,8 @@ def _off_the_gpu(facts: AttemptFacts, verdict: Verdict) -> Verdict | None:
         return None
     if problem := facts.ready.torch_problem:
         return Verdict("unavailable", f"torch cannot use this GPU, so nothing ran on it: {problem}")
-    advice = "It ended well, on the CPU. Does it need a flag or a setting to choose CUDA?"
-    return Verdict("skipped", f"it never used the GPU\n{HINT}{advice}")
+    advice = "It may need a flag or a setting to choose CUDA."
+    return Verdict("skipped", f"it never used the GPU.\n{advice}")
 
 
 def _first_names(names: list[str]) -> tuple[str, ...]:

@@ -24,7 +24,8 @@ def bad_loss(done: Done) -> LossFault | None:
         (step, value, location), rank = min(faults)
         where = f" of rank {rank}" if rank else ""
         message = f"the loss is {value} in step {step}{where}"
-        return LossFault(message, "the loss is not finite", location)
+        script = location.rpartition(":")[0] or "the training"  # Another's NaN is another finding.
+        return LossFault(message, f"the loss of {script} is not finite", location)
     if done.seen.tests is not None:  # A test may print a NaN on purpose.
         return None
     for loss in done.notes.bad_losses:

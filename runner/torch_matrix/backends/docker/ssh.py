@@ -31,7 +31,9 @@ _OPTIONS = {
 
 class Ssh:
     def __init__(self, url: str) -> None:
-        bad_url = InputError("an ssh host is written ssh://[USER@]HOST[:PORT], with no password")
+        bad_url = InputError(
+            "an ssh host is written as ssh:// and [USER@]HOST[:PORT], with no password"
+        )
         try:
             parts = urlsplit(url)
             port = parts.port

@@ -17,9 +17,8 @@ from torch_matrix.uv import File
 
 #: Lets a CUDA build be installed where there is no GPU, as on a login node or in an image build.
 ANY_DRIVER = "99"
-_CHANNEL = "https://conda.anaconda.org/conda-forge"
 #: For each platform, a build of micromamba on conda-forge and its SHA-256. Finding the newest
-#: would take the channel's whole index, and a solver's library to read it.
+#: would take the channel's whole index.
 _MICROMAMBA = {
     "linux-64": ("2.9.0-0", "8761c382127e6363bd9e0a2451aa3ef90d071a79133f736e2f759a3bf13040dd"),
     "linux-aarch64": (
@@ -66,9 +65,12 @@ def micromamba_file(settings: Settings, target: str) -> File:
     if target not in _MICROMAMBA:
         raise BuildError(f"no micromamba is known for {target}", "Put one on PATH.")
     build, sha256 = _MICROMAMBA[target]
-    channel = settings.channel("conda-forge") if settings.conda_mirror else _CHANNEL
-    if "://" not in channel:
+    from rattler import Channel  # It knows where a channel's name leads.
+
+    channel = settings.channel("conda-forge")
+    if settings.conda_mirror and "://" not in channel:
         channel = Path(channel).absolute().as_uri()
+    channel = Channel(channel).base_url.rstrip("/")
     return File(f"{channel}/{target}/micromamba-{build}.tar.bz2", sha256)
 
 

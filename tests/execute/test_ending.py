@@ -54,13 +54,13 @@ def test_ending_a_run_at_any_moment(project, torch_env, request, tmp_path):
     project.matrix(torch_env, env={"MATRIX_TEST_MARK": str(tmp_path)})
     chance, pids = random.Random(0), []
     for how in (signal.SIGKILL, signal.SIGINT) * 3:
-        process = project.start(*RUN)
+        process = project.start(*RUN, "--reuse")  # One of them may get to its end.
         time.sleep(chance.uniform(0.4, 2.5))
         process.send_signal(how)
-        assert "/runner/torch_matrix/execute/" not in process.communicate(timeout=60)[1]
+        assert "/torch_matrix/executors/" not in process.communicate(timeout=60)[1]
         pids.append(process.pid)
     project.call(*RUN, "--rerun", "--case", "a[n=0]", status=0)
-    project.call(*RUN, status=0)
+    project.call(*RUN, "--reuse", status=0)
     assert [cell["status"] for cell in project.stored()] in (["pass"] * 30, ["pass"] * 31)
     wait_until(lambda: not processes_marked(str(tmp_path)), 10)
     assert [c for pid in pids for c in containers_of(request, torch_env, pid)] == []

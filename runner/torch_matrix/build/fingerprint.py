@@ -10,7 +10,7 @@ from torch_matrix.settings import Settings
 from torch_matrix.util.files import digest, file_digest
 
 #: The fields that say where an environment stands in the matrix, and nothing of what it is.
-_PLACE = ("name", "from_file", "gpus")
+_PLACE = ("name", "identity", "from_file", "gpus")
 
 
 def local_fingerprint(env: Environment, settings: Settings) -> str:

@@ -163,6 +163,8 @@ class Environment:
 
     # Its place in the matrix.
     from_file: FromFile | None = None
+    #: As `EnvironmentInfo.identity`.
+    identity: str = ""
     #: The GPUs that it is meant for; empty for all.
     gpus: tuple[str, ...] = ()
     #: Why it does not exist, where it does not.

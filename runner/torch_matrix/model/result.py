@@ -185,6 +185,9 @@ class EnvironmentInfo:
     dockerfile: str = ""
     #: The requirements that matrix added by itself, each with its reason.
     added_pins: dict[str, str] = field(default_factory=dict)
+    #: Its name, with what was asked for in braces wherever matrix chose the version:
+    #: `torch{latest}-{}-py{}-local`. It stays the same when a new release changes the name.
+    identity: str = ""
 
 
 @dataclass
@@ -204,6 +207,8 @@ class Run:
     catalog: dict[str, str] = field(default_factory=dict)
     #: What stood for a matrix file, or was put on top of it: `--torch 2.6.0 -- pytest tests`.
     arguments: list[str] = field(default_factory=list)
+    #: The project's commit, with `-dirty` if it had changes. Merged runs may have several.
+    commits: list[str] = field(default_factory=list)
 
     def settings_of(self, env: str) -> dict[str, Any]:
         return self.environments[env].settings if env in self.environments else {}

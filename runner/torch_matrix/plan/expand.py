@@ -94,7 +94,8 @@ def expand(
         rows = [dict(zip(axes, row, strict=True)) for row in itertools.product(*axes.values())]
         for row in rows:
             env = make(row)
-            env = replace(env, name=_name(env, entry, axes, _is_nightly(row)))
+            name_with = partial(_name, env, entry, axes, _is_nightly(row))
+            env = replace(env, name=name_with(), identity=name_with(_open_parts(spec, entry, row)))
             if excludes_environment(spec.file.exclude, env):
                 continue
             # One that was asked for alone stays in the table, as `unavailable`.
@@ -353,10 +354,35 @@ def _release_exists(env: Environment, catalog: Catalog) -> bool:
     return not env.torch or catalog.for_machine(X86).find_build(env.torch) is not None
 
 
+def _open_parts(spec: Spec, entry: Entry, row: Row) -> dict[str, str]:
+    """Return the parts of an environment's identity that stand for versions which can move."""
+    written = {"torch": entry.torch, "python": entry.python}
+    for name, values in (spec.file.package_axes | entry.package_axes | spec.varied).items():
+        written[_PACKAGE + name] = values
+    parts = {} if row["cuda"] or "+" in row["torch"] else {"cuda": "{}"}
+    for axis, value in row.items():
+        prefix = "py" if axis == "python" else axis.removeprefix(_PACKAGE)
+        if axis in written and value and value not in written[axis]:  # It is one of a range.
+            ranges = [text for text in written[axis] if text.startswith(("<", ">", "~", "!"))]
+            parts[axis] = f"{prefix}{{{','.join(ranges)}}}"
+        elif axis == "python" and not numbers(value):
+            parts[axis] = f"{prefix}{{{value}}}"
+        elif axis == "torch" and len(numbers(value)) < 3 and not _is_nightly(row):
+            parts[axis] = f"{prefix}{{{value}}}"  # `latest`, `lowest`, or a series such as 2.4.
+    return parts
+
+
 def _name(
-    env: Environment, entry: Entry, axes: dict[str, list[str]], is_nightly: bool = False
+    env: Environment,
+    entry: Entry,
+    axes: dict[str, list[str]],
+    is_nightly: bool = False,
+    instead: dict[str, str] | None = None,
 ) -> str:
-    """Name an environment. A nightly's name stays the same from day to day."""
+    """Name an environment, with the parts in `instead` in place of its own.
+
+    A nightly's name stays the same from day to day.
+    """
     build = env.build
     torch = "torch-nightly" if is_nightly else f"torch{env.torch}"
     packages = {
@@ -373,6 +399,7 @@ def _name(
         "python": f"py{env.python}" if env.python else "",
         "backend": env.backend,
     }
+    parts |= {axis: part for axis, part in (instead or {}).items() if parts.get(axis)}
     if entry.name:
         varying = (part for axis, part in parts.items() if part and len(axes[axis]) > 1)
         return "-".join([entry.name, *varying])
@@ -408,6 +435,8 @@ def _add(
         env = replace(env, name=f"{env.name}-{traits(env)[:6]}")
     if duplicate := named.get(env.name):
         gpus = dict.fromkeys(duplicate.gpus + env.gpus) if duplicate.gpus and env.gpus else ()
-        env = replace(duplicate, gpus=tuple(gpus))
+        # Where `latest` is also listed by its number, it has to be found again once it moves.
+        identity = env.identity if "{latest" in env.identity else duplicate.identity
+        env = replace(duplicate, gpus=tuple(gpus), identity=identity)
     named[env.name] = env
     return env.name

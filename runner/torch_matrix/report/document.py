@@ -31,6 +31,7 @@ def render(summary: Summary) -> str:
         "format_version": REPORT_VERSION,
         "matrix_file": run.matrix_file,
         "arguments": run.arguments,
+        "commits": run.commits,
         "warnings": run.warnings,
         "findings": [_finding(summary, finding) for finding in summary.findings],
         "backends": None,

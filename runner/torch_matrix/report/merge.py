@@ -42,6 +42,7 @@ def origin(run: Run, env: str) -> Definition:
 def merge(runs: Sequence[Run]) -> Run:
     """Join runs. Of two results for one cell, a measured one wins, and then the newer."""
     merged = Run(matrix_file=runs[0].matrix_file, arguments=runs[0].arguments)
+    merged.commits = list(dict.fromkeys(commit for run in runs for commit in run.commits))
     if any(run.catalog for run in runs):
         from torch_matrix.catalog.tables import join_tables
 
@@ -113,6 +114,7 @@ def _add_environments(merged: Run, known: dict[str, _Loaded], run: Run) -> dict[
                 info.settings,
                 info.dockerfile,
                 info.added_pins,
+                info.identity,
                 original,
                 file,
                 arguments,

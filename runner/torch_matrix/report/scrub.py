@@ -85,6 +85,7 @@ class Scrubber:
             self.data(run.warnings),
             catalog=self.data(run.catalog),
             arguments=self.data(run.arguments),
+            commits=run.commits,
         )
 
     def _cell(self, cell: Result, published: dict[str, str]) -> Result:

@@ -102,6 +102,7 @@ def _read_report(path: Path) -> Run:
         stacks: dict[str, Stack] = {}
         matrix_file: str = "matrix.yaml"
         arguments: list[str] = []
+        commits: list[str] = []
         warnings: list[str] = []
 
     try:
@@ -128,4 +129,5 @@ def _read_report(path: Path) -> Run:
         raise InputError(f"cannot read {path}: {error.strerror}", _REMEDY) from None
     environments = {info.name: info for info in stored.environments}
     run = Run(stored.cells, dict(environments), stored.stacks, stored.matrix_file, stored.warnings)
-    return replace(run, catalog=document.get("catalog", {}), arguments=stored.arguments)
+    catalog = document.get("catalog", {})
+    return replace(run, catalog=catalog, arguments=stored.arguments, commits=stored.commits)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 
 from torch_matrix import catalog as rules
 from torch_matrix.analysis.error_text import signature
@@ -25,6 +26,7 @@ from torch_matrix.model.result import (
 )
 from torch_matrix.plan.case_rules import expectation, failed_tests_not_expected
 from torch_matrix.plan.cells import Plan
+from torch_matrix.project.commit import commit_of
 from torch_matrix.runs.reuse import may_stand, project_digest
 from torch_matrix.settings import Settings
 from torch_matrix.store.folder import Manifest, cell_name
@@ -54,7 +56,13 @@ class Recorder:
         dockerfile = render_dockerfile(env, self.settings)
         content = environment_fingerprint(env, self.settings, dockerfile)
         return EnvironmentInfo(
-            env.name, env.backend, content, env.settings(), dockerfile, added_pins(env)
+            env.name,
+            env.backend,
+            content,
+            env.settings(),
+            dockerfile,
+            added_pins(env),
+            env.identity,
         )
 
     def manifest(self, plan: Plan, matrix_file: str, arguments: list[str]) -> Manifest:
@@ -74,6 +82,7 @@ class Recorder:
             sorted(outdated),
             self.catalog.own_tables,
             arguments,
+            [commit] if (commit := commit_of(Path(matrix_file).parent)) else [],
         )
 
     def key(self, cell: Cell, host: Host | None, detail: str = "") -> str:

@@ -58,6 +58,7 @@ class Manifest:
     catalog: dict[str, str] = field(default_factory=dict)
     #: The flags that stood for a matrix file or changed it, then `--` and the command.
     arguments: list[str] = field(default_factory=list)
+    commits: list[str] = field(default_factory=list)
 
     def current(self, results: Iterable[Result]) -> list[Result]:
         """Return the latest result of each cell that this matrix has, in the matrix's order."""
@@ -177,6 +178,7 @@ def read_manifest(folder: Path) -> Manifest | None:
             document["outdated"],
             document["catalog"],
             document["arguments"],
+            document.get("commits", []),
         )
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return None
@@ -195,6 +197,7 @@ def assemble(manifest: Manifest, journal: Journal) -> Run:
         manifest.shards,
         manifest.catalog,
         manifest.arguments,
+        manifest.commits,
     )
 
 
@@ -226,7 +229,7 @@ def write_run(folder: Path, run: Run) -> None:
 
 
 def _manifest_of(run: Run) -> Manifest:
-    manifest = Manifest(run.matrix_file, arguments=run.arguments)
+    manifest = Manifest(run.matrix_file, arguments=run.arguments, commits=run.commits)
     digests: dict[str, str] = {}
     labels: dict[str, dict[str, None]] = {}
     for cell in run.cells:

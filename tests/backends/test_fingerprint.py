@@ -77,7 +77,7 @@ def test_a_name_and_a_checkouts_place_do_not_count():
 
 def test_no_field_is_left_untried():
     assert {f.name for f in fields(Packages)} - set(PACKAGES) == {"axes", "added", "apt"}
-    others = {"name", "gpus", "from_file", "missing", "base", "packages", "template"}
+    others = {"name", "identity", "gpus", "from_file", "missing", "base", "packages", "template"}
     assert {f.name for f in fields(Environment)} - set(SETTINGS) == others
 
 

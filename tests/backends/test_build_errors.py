@@ -9,7 +9,7 @@ from tests.support.index import Index
 from torch_matrix.backends.docker.images import Images
 from torch_matrix.build.conda import micromamba
 from torch_matrix.build.downloads import fetch
-from torch_matrix.build.wheels import gather_wheels
+from torch_matrix.build.wheels import Downloader, gather_wheels
 from torch_matrix.errors import BuildError
 from torch_matrix.model.environment import Environment, Image, Packages
 from torch_matrix.settings import Settings, load_settings
@@ -30,7 +30,7 @@ def resolve_error(index, tmp_path, *packages):
     env = Environment("e", "docker", Image("own"), Packages(packages))
     settings = Settings(tmp_path / "cache", index=index.url)
     with pytest.raises(BuildError) as caught:
-        gather_wheels(env, Python(), settings, lambda _: None, Cancel())
+        gather_wheels(Downloader(env, Python(), settings, Cancel()))
     return caught.value
 
 

@@ -6,6 +6,7 @@ import resource
 import shutil
 import subprocess
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from pathlib import Path
 
 from torch_matrix.agent.variables import relevant
@@ -19,7 +20,8 @@ from torch_matrix.build.fingerprint import local_fingerprint
 from torch_matrix.build.interpreter import installed_digest
 from torch_matrix.build.recipe import recipe_for
 from torch_matrix.build.unhashed import all_pages
-from torch_matrix.build.wheels import gather_wheels
+from torch_matrix.build.unpacked import link_files
+from torch_matrix.build.wheels import Downloader, gather_wheels
 from torch_matrix.errors import BuildError
 from torch_matrix.model.environment import Environment, Interpreter
 from torch_matrix.settings import Settings
@@ -45,8 +47,9 @@ _LIMITS = ("AS", "CPU", "DATA", "FSIZE", "MEMLOCK", "NOFILE", "NPROC", "STACK")
 class LocalBackend(Backend):
     """Runs agents as plain processes of this machine, with no isolation."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, settings: Settings, keeps_wheels: bool = False) -> None:
+        """`keeps_wheels` is for a run that also builds images, which need the wheels whole."""
+        self.settings, self._keeps_wheels = settings, keeps_wheels
 
     def prefix(self, env: Environment) -> Path:
         key = local_fingerprint(env, self.settings)
@@ -102,17 +105,20 @@ class LocalBackend(Backend):
 
     def _install_packages(self, env: Environment, report: Report, cancel: Cancel) -> None:
         python, packages = Python(str(self.python(env))), env.packages
-        if env.conda:  # Resolving alone would not see what conda installed, and would fetch torch.
-            sources = Sources(all_pages(env, self.settings), packages.indexes)
-        else:
-            wheels = gather_wheels(env, python, self.settings, report, cancel)
-            folders = tuple(path.parent.as_uri() for path in wheels.paths)
-            sources = Sources((*folders, *packages.links), packages.indexes)
-            if wheels.complete:
-                sources = Sources(folders, no_index=True)
-        report("installing")
-        for step in recipe_for(env, self.settings).steps:
-            Uv(self.settings, cancel).install(step, python, sources)
+        downloader = Downloader(env, python, self.settings, cancel, report, self._keeps_wheels)
+        with closing(downloader):
+            if env.conda:  # Resolving would not see what conda installed, and would fetch torch.
+                sources = Sources(all_pages(env, self.settings), packages.indexes)
+            else:
+                wheels = gather_wheels(downloader)
+                folders = tuple(path.parent.as_uri() for path in wheels.paths)
+                sources = Sources((*folders, *packages.links), packages.indexes)
+                if wheels.complete:
+                    sources = Sources(folders, no_index=True)
+            report("installing")
+            for step in recipe_for(env, self.settings).steps:
+                Uv(self.settings, cancel).install(step, python, sources)
+                link_files(self.prefix(env), self.settings)
 
     def _base_python(self, version: str, report: Report, cancel: Cancel) -> str:
         """Return a Python of this version: the machine's own, else conda-forge's."""

@@ -3,15 +3,17 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from multiprocessing.pool import ThreadPool
 from typing import TypeVar
 
-from torch_matrix.build.downloads import cache_path, remote_size
+from torch_matrix.build.downloads import remote_size
 from torch_matrix.build.fingerprint import local_fingerprint
 from torch_matrix.build.recipe import Step, recipe_for
 from torch_matrix.build.unhashed import wheels_without_hashes
-from torch_matrix.build.wheels import downloads_of, resolve, uses_wheel_cache
+from torch_matrix.build.unpacked import cached_wheel
+from torch_matrix.build.wheels import Downloader, downloads_of, resolve, uses_wheel_cache
 from torch_matrix.errors import BuildError, CancelledError
 from torch_matrix.model.environment import Environment
 from torch_matrix.model.platform import X86
@@ -19,7 +21,14 @@ from torch_matrix.settings import Settings
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import digest, write_atomically
 from torch_matrix.util.versions import axis_requirement, minor, numbers
-from torch_matrix.uv import File, Python, conflict_in, is_about_the_platform, is_index_trouble
+from torch_matrix.uv import (
+    File,
+    Locked,
+    Python,
+    conflict_in,
+    is_about_the_platform,
+    is_index_trouble,
+)
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -67,7 +76,7 @@ def _conflict(env: Environment, settings: Settings, cancel: Cancel) -> str:
     """Return uv's reason why the requirements contradict each other, or ""."""
     try:
         for step in recipe_for(env, settings).later:
-            resolve(env, step, target_python(env), settings, cancel)
+            _resolve(env, step, settings, cancel)
     except BuildError as error:
         why = "" if is_index_trouble(error) else conflict_in(error)
         if why and not _has_typo(env, settings, cancel):
@@ -75,11 +84,16 @@ def _conflict(env: Environment, settings: Settings, cancel: Cancel) -> str:
     return ""
 
 
+def _resolve(env: Environment, step: Step, settings: Settings, cancel: Cancel) -> list[Locked]:
+    with closing(Downloader(env, target_python(env), settings, cancel)) as downloader:
+        return resolve(step, downloader)
+
+
 def _has_typo(env: Environment, settings: Settings, cancel: Cancel) -> bool:
     """Return whether an axis has a version that was never published, which is to be shown."""
     pins = tuple(axis_requirement(name, version) for name, version in env.package_axes.items())
     try:
-        resolve(env, Step(pins, no_deps=True), target_python(env), settings, cancel)
+        _resolve(env, Step(pins, no_deps=True), settings, cancel)
     except BuildError as error:
         return not is_about_the_platform(error)
     return False
@@ -92,15 +106,18 @@ def wheels_to_download(envs: Sequence[Environment], settings: Settings) -> Forec
 
     def wheels(env: Environment) -> list[File]:
         found = wheels_without_hashes(env, settings)
-        if not all(cache_path(download, settings).exists() for download in found):
+        if lacking := missing(found, env):
             unresolved.append(env)  # What they need is known only once they are here.
-            return found
+            return lacking
         try:
             for step in recipe_for(env, settings).steps:
-                found += downloads_of(resolve(env, step, target_python(env), settings, cancel))
+                found += downloads_of(_resolve(env, step, settings, cancel))
         except BuildError:  # The build meets it too, and reports it.
             unresolved.append(env)
-        return found
+        return missing(found, env)
+
+    def missing(found: list[File], env: Environment) -> list[File]:
+        return [download for download in found if not cached_wheel(download, env, settings)]
 
     def with_size(download: File) -> File:
         cancel.check()
@@ -111,8 +128,7 @@ def wheels_to_download(envs: Sequence[Environment], settings: Settings) -> Forec
     try:
         lists = _in_parallel(wheels, [env for env in envs if uses_wheel_cache(env)], cancel)
         every = dict.fromkeys(download for found in lists for download in found)
-        missing = [download for download in every if not cache_path(download, settings).exists()]
-        sized = _in_parallel(with_size, missing, cancel)
+        sized = _in_parallel(with_size, list(every), cancel)
     except CancelledError:
         return None
     finally:

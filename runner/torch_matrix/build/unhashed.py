@@ -13,9 +13,9 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 
 from torch_matrix import catalog
-from torch_matrix.build.downloads import cache_path
 from torch_matrix.build.index_pages import ReleaseFile, read_page
 from torch_matrix.build.recipe import recipe_for
+from torch_matrix.build.unpacked import cached_wheel
 from torch_matrix.errors import MatrixError
 from torch_matrix.model.build import COMPANIONS, Build
 from torch_matrix.model.environment import Environment
@@ -38,7 +38,7 @@ def wheels_without_hashes(env: Environment, settings: Settings) -> list[File]:
     found = _pinned(files, (t for step in steps for t in (*step.requirements, *step.constraints)))
     if "torch" not in found:
         return []
-    if (torch := cache_path(found["torch"], settings)).exists():
+    if torch := cached_wheel(found["torch"], env, settings):
         found |= _pinned(files, _requirements_of(torch))
     return list(found.values())
 
@@ -114,7 +114,7 @@ def _pinned(files: Sequence[ReleaseFile], requirements: Iterable[str]) -> dict[s
 
 
 def _requirements_of(wheel: Path) -> list[str]:
-    with suppress(zipfile.BadZipFile), zipfile.ZipFile(wheel) as archive:
+    with suppress(zipfile.BadZipFile, FileNotFoundError), zipfile.ZipFile(wheel) as archive:
         for name in archive.namelist():
             if name.endswith(".dist-info/METADATA"):
                 return message_from_bytes(archive.read(name)).get_all("Requires-Dist", [])

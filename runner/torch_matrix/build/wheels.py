@@ -1,15 +1,17 @@
 """Resolves a recipe with uv, and brings its wheels into the cache."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
-from torch_matrix.build.downloads import fetch
+from torch_matrix.build.downloads import cache_path, fetch
 from torch_matrix.build.recipe import Step, link_pages, recipe_for
 from torch_matrix.build.unhashed import with_local_wheels
+from torch_matrix.build.unpacked import fetch_unpacked, stub_path
+from torch_matrix.cache.holds import Hold
+from torch_matrix.cache.removal import remove_unless_held
 from torch_matrix.errors import BuildError
 from torch_matrix.model.build import COMPANIONS
 from torch_matrix.model.environment import Environment
@@ -35,21 +37,71 @@ def uses_wheel_cache(env: Environment) -> bool:
     return is_wheel and not env.is_users_own and not env.conda
 
 
-def gather_wheels(
-    env: Environment, python: Python, settings: Settings, report: Report, cancel: Cancel
-) -> Wheels:
+class Downloader:
+    """Brings the wheels of one environment into the cache, and holds them there until closed."""
+
+    def __init__(
+        self,
+        env: Environment,
+        python: Python,
+        settings: Settings,
+        cancel: Cancel,
+        report: Report = lambda _: None,
+        keeps_wheels: bool = False,
+    ) -> None:
+        """Without `keeps_wheels`, a wheel is removed once it is unpacked."""
+        self.env, self.python, self.settings = env, python, settings
+        self.cancel, self.report, self._keeps_wheels = cancel, report, keeps_wheels
+        self._hold = Hold(settings)
+
+    def close(self) -> None:
+        self._hold.release()
+
+    def fetch_all(self, wanted: Sequence[File]) -> list[Path]:
+        """Return the files to install: wheels for an image, and else mostly stubs."""
+        downloads = dict.fromkeys(wanted, 0)
+        total = sum(download.size for download in downloads)
+
+        def fetch_wheel(download: File) -> Path:
+            def on_progress(size: int) -> None:
+                downloads[download] = size
+                done = sum(downloads.values())
+                of_total = f" of {show_size(total)}" if total >= done else ""
+                self.report(f"downloading wheels\t{show_size(done)}{of_total}")
+
+            path = self._fetch(download, on_progress)
+            downloads[download] = download.size
+            return path
+
+        # Unlike an executor's, these threads do not hold up Ctrl-C while stuck on the network.
+        with ThreadPool(_DOWNLOADS_AT_ONCE) as pool:
+            return list(pool.imap(fetch_wheel, list(downloads)))
+
+    def _fetch(self, download: File, on_progress: Callable[[int], None]) -> Path:
+        settings, wheel = self.settings, cache_path(download, self.settings)
+        if self.env.kind.is_container or download.on_disk:
+            self._hold.use(wheel)
+            return fetch(download, settings, self.cancel, on_progress)
+        with Hold(settings) as unpacking:
+            unpacking.keep(wheel, stub_path(download, settings))
+            path = fetch_unpacked(download, self.python, Uv(settings, self.cancel), on_progress)
+            self._hold.use(path)
+        if path != wheel and not self._keeps_wheels and wheel.exists():
+            remove_unless_held(f"wheels/{wheel.parent.name}", wheel.parent, settings)
+        return path
+
+
+def gather_wheels(downloader: Downloader) -> Wheels:
     """Resolve every step of the recipe, and download the wheels."""
-    report("resolving packages")
-    packages = [
-        package
-        for step in recipe_for(env, settings).steps
-        for package in resolve(env, step, python, settings, cancel, report)
-    ]
+    env = downloader.env
+    downloader.report("resolving packages")
+    steps = recipe_for(env, downloader.settings).steps
+    packages = [package for step in steps for package in resolve(step, downloader)]
     _refuse_other_variants(env, packages)
     paths = [
         package.wheel.on_disk for package in packages if package.wheel and package.wheel.on_disk
     ]
-    paths += _fetch_all(downloads_of(packages), settings, report, cancel)
+    paths += downloader.fetch_all(downloads_of(packages))
     return Wheels(paths, complete=all(package.wheel for package in packages))
 
 
@@ -66,45 +118,18 @@ def _refuse_other_variants(env: Environment, packages: Sequence[Locked]) -> None
             )
 
 
-def _fetch_all(
-    wanted: Sequence[File], settings: Settings, report: Report, cancel: Cancel
-) -> list[Path]:
-    downloads = dict.fromkeys(wanted, 0)
-    total = sum(download.size for download in downloads)
-
-    def fetch_wheel(download: File) -> Path:
-        def on_progress(size: int) -> None:
-            downloads[download] = size
-            done = sum(downloads.values())
-            of_total = f" of {show_size(total)}" if total >= done else ""
-            report(f"downloading wheels\t{show_size(done)}{of_total}")
-
-        path = fetch(download, settings, cancel, on_progress)
-        downloads[download] = download.size
-        return path
-
-    # Unlike an executor's, these threads do not hold up Ctrl-C while one is stuck on the network.
-    with ThreadPool(_DOWNLOADS_AT_ONCE) as pool:
-        return list(pool.imap(fetch_wheel, list(downloads)))
-
-
 def downloads_of(packages: Sequence[Locked]) -> list[File]:
     """Return the wheels of resolved packages, less those that are files of this machine."""
     return [package.wheel for package in packages if package.wheel and not package.wheel.on_disk]
 
 
-def resolve(
-    env: Environment,
-    step: Step,
-    python: Python,
-    settings: Settings,
-    cancel: Cancel,
-    report: Report = lambda _: None,
-) -> list[Locked]:
+def resolve(step: Step, downloader: Downloader) -> list[Locked]:
     """Return the packages that a step comes to."""
+    env, settings = downloader.env, downloader.settings
 
     def attempt(links: Sequence[str]) -> list[Locked]:
-        return Uv(settings, cancel).lock(step, python, Sources(tuple(links), env.packages.indexes))
+        sources = Sources(tuple(links), env.packages.indexes)
+        return Uv(settings, downloader.cancel).lock(step, downloader.python, sources)
 
     has_own_pages = len(link_pages(env, settings.torch_index)) > len(env.packages.links)
     if settings.indexes and has_own_pages:
@@ -113,5 +138,4 @@ def resolve(
             found = attempt(env.packages.links)
             if any(package.name == "torch" for package in found):
                 return found
-    fetch_all = partial(_fetch_all, settings=settings, report=report, cancel=cancel)
-    return attempt(with_local_wheels(env, settings, fetch_all))
+    return attempt(with_local_wheels(env, settings, downloader.fetch_all))

@@ -114,8 +114,11 @@ class Site:
 
     def own_backends(self, backends: Collection[str]) -> dict[str, Backend]:
         """Return those of the backends that need no engine."""
-        kinds = {"local": LocalBackend, "apptainer": ApptainerBackend}
-        return {name: kind(self.settings) for name, kind in kinds.items() if name in backends}
+        own = {
+            "local": LocalBackend(self.settings, keeps_wheels=set(backends) != {"local"}),
+            "apptainer": ApptainerBackend(self.settings),
+        }
+        return {name: backend for name, backend in own.items() if name in backends}
 
     def hosts(self, backends: Collection[str]) -> list[Host]:
         here = Host(HERE, usable_cpus(), local_gpus()).add(

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
+from torch_matrix.cache.holds import Hold
 from torch_matrix.settings import Settings
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.programs import run_program
@@ -110,9 +111,11 @@ class Uv:
 
     def unpack(self, wheel: Path, python: Python, folder: Path) -> None:
         """Install one wheel into a folder, and keep no copy of it."""
-        flags = ["--no-deps", "--no-index", "--no-cache", *_python_flags(python)]
-        arguments = ["pip", "install", *flags, f"--target={folder}", str(wheel)]
-        self._run(arguments, f"could not install {wheel.name}")
+        # With its cache on the same disk, uv links the files where it would copy them.
+        with tempfile.TemporaryDirectory(dir=folder.parent) as cache:
+            flags = ["--no-deps", "--no-index", f"--cache-dir={cache}", *_python_flags(python)]
+            arguments = ["pip", "install", *flags, f"--target={folder}", str(wheel)]
+            self._run(arguments, f"could not install {wheel.name}")
 
     def _compile(
         self, request: PackageRequest, python: Python, sources: Sources, *flags: str
@@ -161,7 +164,6 @@ class Uv:
     ) -> str:
         settings = self.settings
         ours = {
-            "UV_CACHE_DIR": str(settings.cache("uv")),
             "UV_HTTP_TIMEOUT": str(settings.stall_timeout),
             "UV_NO_CONFIG": "1",
             "UV_PYTHON_DOWNLOADS": "never",
@@ -175,7 +177,9 @@ class Uv:
                 "UV_HTTP_TIMEOUT": str(min(settings.stall_timeout, 15)),
             }
         variables = _inherited() | {name: value for name, value in ours.items() if value}
-        return run_program([find_uv_bin(), *arguments], failure, self.cancel, variables, stdin)
+        with Hold(settings, "uv"):
+            variables["UV_CACHE_DIR"] = str(settings.cache("uv"))
+            return run_program([find_uv_bin(), *arguments], failure, self.cancel, variables, stdin)
 
 
 def export_lock(project: Path, extras: Sequence[str], groups: Sequence[str]) -> str:

@@ -20,7 +20,7 @@ from torch_matrix.build.downloads import locked
 from torch_matrix.build.fingerprint import image_fingerprint
 from torch_matrix.build.recipe import recipe_for
 from torch_matrix.build.unhashed import all_pages
-from torch_matrix.build.wheels import gather_wheels
+from torch_matrix.build.wheels import Downloader, gather_wheels
 from torch_matrix.errors import BuildError, HostError, MatrixError
 from torch_matrix.model.environment import Environment, Published
 from torch_matrix.settings import Settings
@@ -84,9 +84,10 @@ class Images:
                 build(tag, arguments=self._arguments(env))
             return
         index = wheel_index.WheelIndex(self.engine, interpreter, self.settings)
-        with closing(index), cancel.calling(index.close):
-            python = Python.on_linux(env.python, index.machine, index.glibc)
-            wheels = gather_wheels(env, python, self.settings, report, cancel)
+        python = Python.on_linux(env.python, index.machine, index.glibc)
+        downloader = Downloader(env, python, self.settings, cancel, report)
+        with closing(downloader), closing(index), cancel.calling(index.close):
+            wheels = gather_wheels(downloader)
             index.serve(wheels.paths)
             arguments = {"UV_INDEX": " ".join([wheel_index.URL, *env.packages.indexes])}
             pages = "" if wheels.complete else ",".join(env.packages.links)

@@ -197,7 +197,11 @@ class InstallingBackend(Backend):
         for layer in env.layers:
             beneath = visible_packages(target.facts, sites)
             wanted = layers.for_search(layer, target, beneath, found.project)
-            sites = [add_packages_once(wanted, target), *sites]
+            if layer.is_whole and not layer.before:  # What it leaves open is the newest of today.
+                resolve = partial(add_packages, wanted, target)
+                sites = [self._resolutions.daily(wanted.key(target), resolve, cancel)[0], *sites]
+            else:
+                sites = [add_packages_once(wanted, target), *sites]
         return replace(found, layers=replace(found.layers, sites=sites))
 
     def packages(self, env: Environment, cancel: Cancel) -> PackageGraph:

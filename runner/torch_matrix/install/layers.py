@@ -39,7 +39,7 @@ def updates(target: Target, beneath: PackageGraph) -> Wanted:
     names = {name for name in names if beneath.packages[name].is_ours or name in env.package_axes}
     names -= {name for name in beneath.reachable(["torch"]) if is_part_of_torch(name)}
     names -= {*COMPANIONS, *map(package_name, env.packages.locked)}
-    names -= {need.name for need in asked if re.fullmatch(r"==[^*,]+", str(need.specifier))}
+    names -= {need.name for need in asked if _is_exact(need)}
 
     held = [pin for pin in _torch_pins(target, beneath) if package_name(pin) not in names]
     if not built.no_deps:
@@ -101,10 +101,16 @@ def for_search(layer: Layer, target: Target, beneath: PackageGraph, project: str
     requirements = list(layer.requirements)
     held = _torch_pins(target, beneath)
     held += [f"{need.name}{need.specifier}" for need in _needs_of_torch(beneath) if need.specifier]
-    if layer.before:
+    if layer.is_whole:
         extras = ",".join(env.install.extras) if env.install else ""
         requirements += [*env.packages.urls, *(f"{name}[{extras}]" for name in own)]
-        present = {n: p for n, p in beneath.packages.items() if is_part_of_torch(n)}
+        # A torchvision or torchaudio that is asked for exactly replaces the one that fits torch.
+        exact = [need for need in beneath.applying(layer.requirements) if _is_exact(need)]
+        replaced = {need.name for need in exact if not beneath.meets(need)} & set(COMPANIONS)
+        held = [text for text in held if package_name(text) not in replaced]
+        present = {
+            n: p for n, p in beneath.packages.items() if is_part_of_torch(n) and n not in replaced
+        }
         kept = beneath.reachable(present) | own.keys()
         held += env.packages.constraints
         wanted = _wanted(target, "the project", requirements, held, present, own)
@@ -134,6 +140,10 @@ def may_have_updates(built: PackageRequest) -> bool:
     if built.no_deps:
         return any("==" not in text or "*" in text for text in built.requirements)
     return bool(built.requirements)
+
+
+def _is_exact(need: Requirement) -> bool:
+    return bool(re.fullmatch(r"==[^*,]+", str(need.specifier)))
 
 
 def _wanted(

@@ -127,7 +127,9 @@ class Layer:
     #: Nothing is resolved: just these pins are installed, and `removed` is taken away.
     is_exact: bool = False
     removed: tuple[str, ...] = ()
-    #: A time. All but torch is resolved anew, from what had been uploaded before it.
+    #: All but torch is resolved anew, and the project's and torch's own bounds hold.
+    is_whole: bool = False
+    #: A time. A whole layer takes only what had been uploaded before it.
     before: str = ""
 
     def describe(self) -> list[str]:

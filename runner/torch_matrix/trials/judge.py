@@ -186,6 +186,8 @@ def _failed(facts: AttemptFacts, tests: tuple[Test, ...]) -> Verdict:
     if done.seen.tests is not None and done.code == 5:  # The status of pytest and unittest alike.
         if tests and all(test["status"] == "skipped" for test in tests):
             return Verdict("skipped", f"every test was skipped: {tests[0]['message']}")
+        if not tests and facts.cell.skip_tests:
+            return Verdict("skipped", "no other test was collected")
         if not tests:
             return Verdict("fail", "no test was collected")
     cause = cause_of_failure(done, case.script.name if case.script else "\0")

@@ -10,6 +10,8 @@ from torch_matrix.uv.messages import (
     failed_build_in,
     is_about_the_platform,
     is_index_trouble,
+    lacks_wheels,
+    names_python,
 )
 
 __all__ = [
@@ -24,4 +26,6 @@ __all__ = [
     "failed_build_in",
     "is_about_the_platform",
     "is_index_trouble",
+    "lacks_wheels",
+    "names_python",
 ]

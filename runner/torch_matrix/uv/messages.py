@@ -46,5 +46,15 @@ def is_about_the_platform(error: BuildError) -> bool:
     return bool(re.search(r"Python|wheels", _flat(error)))
 
 
+def lacks_wheels(conflict: str) -> bool:
+    """Return whether a conflict comes of missing wheels, which a build from source might avoid."""
+    return "wheels" in conflict
+
+
+def names_python(conflict: str) -> bool:
+    """Return whether a conflict might not exist on another Python."""
+    return bool(re.search(r"\bPython\b", conflict))
+
+
 def _flat(error: BuildError) -> str:
     return " ".join(error.log.split())

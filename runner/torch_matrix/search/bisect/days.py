@@ -57,7 +57,7 @@ class Days(Candidates):
 
     def _make_environment(self, name: str) -> Environment:
         midnight = f"{date.fromisoformat(name) + timedelta(1)}T00:00:00Z"
-        layer = Layer(self._requirements, before=midnight)
+        layer = Layer(self._requirements, is_whole=True, before=midnight)
         return self._base.with_layer(f"as-of-{name}", layer)
 
     def title(self, text: str) -> str:

@@ -36,7 +36,7 @@ from torch_matrix.util.files import digest, write_atomically
 from torch_matrix.util.programs import Report
 from torch_matrix.util.text import one_line
 from torch_matrix.util.versions import package_name
-from torch_matrix.uv import Uv, failed_build_in
+from torch_matrix.uv import Python, Uv, failed_build_in
 
 _NEEDS_TORCH = re.compile(r"torch(?![\w.-])")
 
@@ -209,6 +209,14 @@ class InstallingBackend(Backend):
         found = self._installed(env)
         target = self._target(found.base, lambda _: None, cancel)
         return visible_packages(target.facts, found.layers.sites)
+
+    def resolves_for(self, env: Environment, cancel: Cancel) -> Python:
+        """Return the Python for which the packages of a built environment are chosen."""
+        return self._target(self.base(env), lambda _: None, cancel).python
+
+    def project_of(self, env: Environment) -> str:
+        """Return the name of the user's own package in a built environment, or ""."""
+        return self._installed(env).project
 
     def _target(self, base: Environment, report: Report, cancel: Cancel) -> Target:
         """Return a built environment to install on. It is asked about itself once in a run."""

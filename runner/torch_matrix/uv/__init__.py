@@ -10,8 +10,10 @@ from torch_matrix.uv.messages import (
     failed_build_in,
     is_about_the_platform,
     is_index_trouble,
+    is_out_of_reach,
     lacks_wheels,
     names_python,
+    too_new_in,
 )
 
 __all__ = [
@@ -26,6 +28,8 @@ __all__ = [
     "failed_build_in",
     "is_about_the_platform",
     "is_index_trouble",
+    "is_out_of_reach",
     "lacks_wheels",
     "names_python",
+    "too_new_in",
 ]

@@ -54,7 +54,11 @@ class PackageRequest:
     upgrade: tuple[str, ...] = ()
     #: A time. Only what had been uploaded before it counts.
     before: str = ""
+    #: Packages to which `before` does not apply.
+    undated: tuple[str, ...] = ()
     only_wheels: bool = False
+    #: Pins that are resolved as if they required nothing, so that uv does not build them.
+    unbuilt: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -95,12 +99,18 @@ class Uv:
 
     def locate(self, pin: str, python: Python, sources: Sources) -> Locked:
         """Find `name==version` or `name @ URL`. uv is given its metadata, so it builds nothing."""
-        version = "0" if " @ " in pin else pin.partition("==")[2]
-        metadata = f'[[dependency-metadata]]\nname="{package_name(pin)}"\nversion="{version}"\n'
-        with _file_with(metadata) as config:
-            flags = "--format=pylock.toml", f"--config-file={config}"
-            request = PackageRequest((pin,), no_deps=True)
-            return read_lock(self._compile(request, python, sources, *flags))[0]
+        return self.lock(PackageRequest((pin,), no_deps=True, unbuilt=(pin,)), python, sources)[0]
+
+    def dependents(
+        self, request: PackageRequest, python: Python, sources: Sources
+    ) -> dict[str, list[str]]:
+        """Return each package that a request comes to, with the others that require it."""
+        lines = self._compile(request, python, sources, "--annotation-style=line").splitlines()
+        found = (line.partition("  # via ") for line in lines if line[:1].isalnum())
+        return {
+            package_name(pin): [name for name in via.split(", ") if name[:1].isalnum()]
+            for pin, _, via in found
+        }
 
     def install(
         self, request: PackageRequest, python: Python, sources: Sources, folder: Path | None = None
@@ -122,7 +132,9 @@ class Uv:
     ) -> str:
         arguments = ["compile", "-", "--quiet", "--no-header", *flags]
         failure = f"could not resolve {' '.join(request.requirements):.120}"
-        return self._pip(arguments, failure, request, python, sources)
+        with _file_with("".join(map(_empty_metadata, request.unbuilt))) as config:
+            arguments += [f"--config-file={config}"] if request.unbuilt else []
+            return self._pip(arguments, failure, request, python, sources)
 
     def _pip(
         self,
@@ -219,9 +231,15 @@ def _request_flags(request: PackageRequest) -> list[str]:
         flags.append("--no-deps")
     if request.before:
         flags.append(f"--exclude-newer={request.before}")
+        flags += [f"--exclude-newer-package={name}=false" for name in request.undated]
     if request.only_wheels:
         flags.append("--only-binary=:all:")
     return flags
+
+
+def _empty_metadata(pin: str) -> str:
+    version = "0" if " @ " in pin else pin.partition("==")[2]
+    return f'[[dependency-metadata]]\nname="{package_name(pin)}"\nversion="{version}"\n'
 
 
 @contextmanager

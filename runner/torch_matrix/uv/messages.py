@@ -41,6 +41,16 @@ def is_index_trouble(error: BuildError) -> bool:
     return bool(_INDEX_TROUBLE.search(_flat(error)))
 
 
+def is_out_of_reach(error: BuildError) -> bool:
+    """Return whether a download failed, which says nothing about the package."""
+    return bool(re.search(r"Failed to (fetch|download `)|network was disabled", _flat(error)))
+
+
+def too_new_in(error: BuildError) -> list[str]:
+    """Return the packages that lack a fitting release only because of a request's `before`."""
+    return re.findall(r"`([\w.-]+)` was filtered by `exclude-newer", _flat(error))
+
+
 def is_about_the_platform(error: BuildError) -> bool:
     """Return whether a version exists, though not for this Python or this system."""
     return bool(re.search(r"Python|wheels", _flat(error)))

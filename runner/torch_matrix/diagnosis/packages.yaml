@@ -3,6 +3,10 @@
 
 torch:
   added:
+    '1.6': [cuda.amp, optim.swa_utils]
+    '1.7': [nn.SiLU, nn.functional.silu, maximum, minimum, clip, nanquantile]
+    '1.8': [fx, nan_to_num, tile]
+    '1.9': [inference_mode, nn.Mish, special]
     '1.10': [autocast, concat]
     '1.12': [amp, backends.mps, sparse_csc]
     '2.0': [func, _dynamo, set_default_device, compile, mps, nn.functional.scaled_dot_product_attention, optim.lr_scheduler.LRScheduler]
@@ -16,7 +20,9 @@ torch:
     '2.8': [float4_e2m1fn_x2, fx.experimental.symbolic_shapes.guard_or_true]
     '2.10': [nn.functional.ScalingType, nn.functional.scaled_mm, nn.functional.grouped_mm]
   removed:
-    '2.0': [_six]
+    '1.8': [rfft, irfft, ifft]
+    '1.9': [_six.container_abcs, _six.int_classes, autograd.gradcheck.zero_gradients]
+    '2.0': [_six, _six.string_classes, _six.inf]
     '2.4': [distributed.elastic.agent.server.api.log, distributed.elastic.agent.server.api._get_socket_with_port]
   instead: {ScalingType: 'Update torch. If torchao imports it, an older torchao or none will do too.'}
 
@@ -24,7 +30,12 @@ torch:
 torchvision:
   compiled: true
   imports: [pillow]
+  added:
+    '0.9': [transforms.InterpolationMode]
   removed:
+    '0.9': [ops._new_empty_tensor, ops.misc._output_size]
+    '0.11': [models.utils]
+    '0.15': [models.resnet.model_urls, models.vgg.model_urls]
     '0.17': [transforms.functional_tensor]
     '0.26': [io.read_video, io.write_video, io.VideoReader]
   instead: {functional_tensor: Change that import to torchvision.transforms.functional.}
@@ -157,7 +168,7 @@ numpy:
   added:
     '1.25': [dtypes, exceptions]
   removed:
-    '1.24': [float, int, object]
+    '1.24': [float, int, object, str, complex]
     '2.0': [NaN, Inf, float_, unicode_, product, cumproduct, alltrue]
 setuptools:
   modules: [pkg_resources]
@@ -166,6 +177,35 @@ setuptools:
 accelerate:
   added:
     '0.32': [utils.memory.clear_device_cache]
+scipy:
+  removed:
+    '1.3': [misc.imread, misc.imsave, misc.imresize, misc.imrotate, misc.toimage, misc.bytescale, misc.comb, misc.logsumexp, ndimage.imread]
+    '1.13': [signal.hann, signal.kaiser, linalg.triu]
+pillow:
+  modules: [pil]
+  added:
+    '9.1': [Image.Resampling]
+  removed:
+    '10.0': [Image.ANTIALIAS, Image.LINEAR, Image.CUBIC]
+scikit-learn:
+  modules: [sklearn]
+  removed:
+    '0.20': [cross_validation, grid_search]
+    '0.23': [externals.joblib, externals.six, utils.linear_assignment_]
+scikit-image:
+  modules: [skimage]
+  removed:
+    '0.18': [measure.compare_ssim, measure.compare_psnr, measure.compare_mse]
+    '0.19': [draw.circle, measure.marching_cubes_lewiner]
+librosa:
+  removed:
+    '0.8': [output]
+numba:
+  removed:
+    '0.49': [decorators]
+tensorflow:
+  removed:
+    '2.0': [contrib, Session, placeholder, flags, app, gfile, logging, Summary, summary.FileWriter]
 ctranslate2: {}
 deepspeed: {}
 diffusers: {}

@@ -310,7 +310,7 @@ def _with_observations(attempt: Attempt, done: Done, cell: Cell, session: Sessio
     if done.seen.tf32:
         stack["tf32"] = done.seen.tf32
     message = attempt.message
-    if attempt.status == "fail" and cell.env.kind.is_container:
-        message += hint_for(message, done, cell)
+    if attempt.status == "fail":
+        message += hint_for(message, done, cell, stack)
     mark = without_release(attempt.signature, stack.get("torch", ""))
     return replace(attempt, message=message, signature=mark, stack=stack)

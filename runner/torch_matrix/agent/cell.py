@@ -16,6 +16,7 @@ from .editable import VIEW_VARIABLE
 from .observation import Observation, Observer
 from .output import Output
 from .protocol import KEPT, Done, Request, View
+from .step_limit import StepLimit
 
 #: Seconds between SIGTERM at the deadline and SIGKILL.
 GRACE = 2.0
@@ -39,6 +40,9 @@ class RunningCell:
         self._oom_kills = processes.oom_kills()
         self._code, self._peak_memory, self.ended_at = 0, 0, 0.0
         self._timed_out = False
+        #: Set once a process has reached the step limit; and the status with which it was ended.
+        self._step_limit: Optional[StepLimit] = None
+        self._stopped_with: Optional[int] = None
         #: When it was paused; None while it runs.
         self.paused_at: Optional[float] = None
         self.questions: Optional[channel.Questions] = None
@@ -105,7 +109,13 @@ class RunningCell:
         if request.free_port and "MASTER_PORT" not in os.environ:
             os.environ["MASTER_PORT"] = _free_port()
         projects = [view + project for project in request.projects]
-        self._observer.prepare(view + request.folder, projects, request.skip_tests)
+        self._observer.prepare(
+            view + request.folder,
+            projects,
+            request.skip_tests,
+            steps=request.steps,
+            cuda_on_cpu=request.cuda_on_cpu,
+        )
 
     def _run_command(self, can_fork: bool) -> None:
         command = commands.with_runner(self._command())
@@ -166,7 +176,14 @@ class RunningCell:
         family = [self.pid, *processes.descendants(self.pid)[:64]]
         self._observer.look_at(family, has_gpu=bool(self.request.gpus))
         self._note_free_space()
-        if now >= self._deadline:
+        if self._observer.has_reached_limit and self._stopped_with is None and not self._timed_out:
+            self._step_limit = self._step_limit or StepLimit()
+            self._stopped_with = self._step_limit.exit_status(
+                self._observer.events_so_far(), family
+            )
+        if self._stopped_with is not None:
+            processes.kill(self.pid)
+        elif now >= self._deadline:
             if self._timed_out:
                 processes.kill(self.pid)
             else:
@@ -195,6 +212,9 @@ class RunningCell:
     def end(self, code: int, peak_memory: int) -> None:
         """Note that the cell's own process is over, and kill the rest of its group."""
         self._code, self._peak_memory, self.ended_at = code, peak_memory, time.monotonic()
+        if self._step_limit and self._stopped_with is not None and code == -signal.SIGKILL:
+            self._code = self._stopped_with
+            self._peak_memory = max(peak_memory, self._step_limit.peak_memory)
         processes.signal_group(self.pid, signal.SIGKILL)
 
     def finish(self) -> Done:
@@ -230,6 +250,7 @@ class RunningCell:
             left_changed=self._views.changed,
             kept=kept,
             dropped=dropped,
+            stopped=self._stopped_with is not None,
         )
 
     def _save(self, name: str, value: Any) -> None:

@@ -4,6 +4,7 @@ import marshal
 import os
 import shutil
 import sysconfig
+import time
 from contextlib import suppress
 from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Set
 
@@ -53,6 +54,24 @@ class Training(NamedTuple):
     skipped: int
 
 
+class Steps(NamedTuple):
+    """How far the training of one process got, as `events.Stepped` describes it."""
+
+    rank: str
+    steps: int
+    step_seconds: float
+    #: From its last step to the end of the command.
+    idle_seconds: float
+    #: The losses of its first backward passes, and the last loss.
+    losses: List[float]
+    last_loss: Optional[float]
+    passes: List[int]
+    has_ended: bool
+    #: It reached the step limit, and what `events.ReachedLimit` says.
+    is_held: bool
+    has_nan_weight: bool
+
+
 class Observation(NamedTuple):
     """What all the processes of a cell did."""
 
@@ -74,12 +93,18 @@ class Observation(NamedTuple):
     used_gpu: bool
     #: The most bytes that torch had allocated in one process, summed over the GPUs.
     peak_gpu_memory: int
+    #: In the order of their first steps.
+    steps: Sequence[Steps] = ()
 
 
 def from_json(values: List[Any]) -> Observation:
-    errors, runs, trainings, *rest = values
-    runs = runs and [TestRun(*run) for run in runs]
-    return Observation([Error(*e) for e in errors], runs, [Training(*t) for t in trainings], *rest)
+    seen: Any = Observation(*values)
+    return Observation(*values)._replace(
+        errors=[Error(*error) for error in seen.errors],
+        tests=seen.tests and [TestRun(*run) for run in seen.tests],
+        trainings=[Training(*training) for training in seen.trainings],
+        steps=[Steps(*steps) for steps in seen.steps],
+    )
 
 
 def path_hook_file() -> str:
@@ -109,12 +134,17 @@ class Observer:
         self._with_torch: Set[int] = set()
         self._on_gpu: Set[int] = set()
 
-    def prepare(self, folder: str, projects: List[str], skip_tests: Sequence[str]) -> None:
-        """Make every Python start the probes, from this process on. It is the cell's own."""
+    def prepare(
+        self, folder: str, projects: List[str], skip_tests: Sequence[str], **more: Any
+    ) -> None:
+        """Make every Python start the probes, from this process on. It is the cell's own.
+
+        The arguments are the fields of `events.ProbeSettings`.
+        """
         os.mkdir(self._folder)
         bootstrap = os.path.join(_HERE, "probes", "bootstrap.py")
         shutil.copyfile(bootstrap, os.path.join(self._folder, "sitecustomize.py"))
-        settings = {"folder": folder, "projects": projects, "skip_tests": list(skip_tests)}
+        settings = {"folder": folder, "projects": projects, "skip_tests": list(skip_tests), **more}
         for name, content in (
             ("agent-root", os.fsencode(os.path.dirname(_HERE))),
             (events.SETTINGS_FILE, marshal.dumps(dict(settings, events_file=self._events_file), 2)),
@@ -139,8 +169,15 @@ class Observer:
             if any(line.endswith(b"/dev/nvidia-uvm") for line in lines):
                 self._on_gpu.add(pid)
 
+    @property
+    def has_reached_limit(self) -> bool:
+        return os.path.exists(os.path.join(self._folder, events.LIMIT_FILE))
+
+    def events_so_far(self) -> List[events.Event]:
+        return list(_read_events(self._events_file))
+
     def result(self, own_pid: int) -> Observation:
-        found = list(self._events())
+        found = self.events_so_far()
         ends = [event for event in found if isinstance(event, events.Ended)]
         own_end = next((end for end in ends if end.pid == own_pid), None)
         exits = [e.text for e in found if isinstance(e, events.ExitCalled) and e.pid == own_pid]
@@ -167,15 +204,36 @@ class Observer:
             torch_files=sorted(torch_files.union(loaded.torch_libraries(libraries)) - {""}),
             used_gpu=any(use.used for use in gpu_use.values()),
             peak_gpu_memory=max((use.peak_memory for use in gpu_use.values()), default=0),
+            steps=list(self._steps(found, losses)),
         )
 
-    def _events(self) -> Iterator[events.Event]:
-        with suppress(OSError, EOFError, ValueError), open(self._events_file, "rb") as stream:
-            while True:
-                kind, fields = marshal.load(stream)
-                event = object.__new__(getattr(events, kind))
-                vars(event).update(fields)
-                yield event
+    def _steps(self, found: List[events.Event], losses: Dict[int, Any]) -> Iterator[Steps]:
+        ended = {event.pid for event in found if isinstance(event, events.Ended)}
+        held = {e.pid: e.has_nan_weight for e in found if isinstance(e, events.ReachedLimit)}
+        for pid, first in {e.pid: e for e in found if isinstance(e, events.Stepped)}.items():
+            file = os.path.join(self._folder, f"{events.LATEST_FILE}{pid}")
+            last: Any = next(_read_events(file), first)
+            yield Steps(
+                rank=last.rank,
+                steps=last.steps,
+                step_seconds=last.seconds,
+                idle_seconds=time.monotonic() - last.time,
+                losses=losses[pid].first if pid in losses else [],
+                last_loss=last.loss,
+                passes=last.passes,
+                has_ended=pid in ended,
+                is_held=pid in held,
+                has_nan_weight=held.get(pid, False),
+            )
+
+
+def _read_events(file: str) -> Iterator[events.Event]:
+    with suppress(OSError, EOFError, ValueError), open(file, "rb") as stream:
+        while True:
+            kind, fields = marshal.load(stream)
+            event = object.__new__(getattr(events, kind))
+            vars(event).update(fields)
+            yield event
 
 
 def _test_runs(found: List[events.Event]) -> List[TestRun]:

@@ -8,7 +8,7 @@ import signal
 import sys
 import time
 from contextlib import suppress
-from typing import Any, Callable, Dict, List
+from typing import Any, Callable, Dict, List, Optional
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
@@ -43,6 +43,23 @@ def _stat_field(pid: int, number: int) -> int:
 
 def start_time(pid: int) -> int:
     return _stat_field(pid, 22)
+
+
+def parent_of(pid: int) -> int:
+    """Return -1 if the process is gone."""
+    return _stat_field(pid, 4)
+
+
+def uncollected_code(pid: int) -> Optional[int]:
+    """Return the exit status of a process that is over, and that its parent has not waited for."""
+    fields = read(f"/proc/{pid}/stat").rpartition(")")[2].split()
+    return return_code(int(fields[-1])) if fields[:1] == ["Z"] else None
+
+
+def peak_bytes_now(pid: int) -> int:
+    """Return the peak of resident memory of a process that still runs."""
+    rest = read(f"/proc/{pid}/status").partition("VmHWM:")[2]
+    return int(rest.split()[0]) * 1024 if rest else 0
 
 
 def children() -> List[int]:

@@ -89,6 +89,10 @@ class Request(NamedTuple):
     job: str = ""
     #: Texts by file name. If there are any, the first is run as a script in place of `command`.
     files: Sequence[Sequence[str]] = ()
+    #: End the command once its training has taken so many steps; 0 for no limit.
+    steps: int = 0
+    #: Send its CUDA calls to the CPU.
+    cuda_on_cpu: bool = False
     id: int = 0
 
 
@@ -194,6 +198,8 @@ class Done(NamedTuple):
     kept: Dict[str, str]
     #: The names of those past the limit, the largest first.
     dropped: List[str]
+    #: The agent ended it at its step limit. `code` is then 0, or that of a process that had failed.
+    stopped: bool = False
 
 
 class Fetched(NamedTuple):

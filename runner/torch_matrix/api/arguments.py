@@ -51,6 +51,8 @@ def as_flags(
     python: Values = None,
     backend: Values = None,
     vary: Axes = None,
+    steps: int | None = None,
+    cuda_on_cpu: bool = False,
 ) -> "Flags":
     """Gather the keywords that stand for keys of a matrix file."""
     from torch_matrix.spec.flags import Flags  # It loads pydantic, which `check` does not wait for.
@@ -72,4 +74,6 @@ def as_flags(
         requirements=as_list(requirements),
         install=install,
         timeout=str(timeout),
+        steps=steps,
+        cuda_on_cpu=cuda_on_cpu,
     )

@@ -38,6 +38,8 @@ def run(
     requirements: Paths = None,
     install: str = "",
     timeout: str | float = "",
+    steps: int | None = None,
+    cuda_on_cpu: bool = False,
     out: PathText | None = None,
     gpu: str = "all",
     env: str | Iterable[str] | None = None,
@@ -62,17 +64,28 @@ def run(
     fresh, kept = is_fresh(isolation), tuple(as_list(artifacts))
     options = Options(jobs, repeat, rerun, fresh, share_gpu, reuse=reuse, artifacts=kept)
     flags = as_flags(
-        command, with_, requirements, install, timeout, torch, cuda, python, backend, vary
+        command,
+        with_,
+        requirements,
+        install,
+        timeout,
+        torch,
+        cuda,
+        python,
+        backend,
+        vary,
+        steps=steps,
+        cuda_on_cpu=cuda_on_cpu,
     )
     with Workspace(spec_for(as_path(file), flags), as_path(out), progress) as workspace:
-        steps: list[Step] = [
+        stages: list[Step] = [
             *CELL_STEPS,
             lambda run: confirm_findings(workspace, options, run.tally),
         ]
         if time:
             check_can_time(workspace)
-            steps.append(lambda run: time_cells(workspace, options, run.tally))
+            stages.append(lambda run: time_cells(workspace, options, run.tally))
         plan = workspace.plan(gpu, as_list(env), as_list(case), shard)
         check_programs(plan.cells)
-        table, tally = workspace.run(plan, options, steps)
+        table, tally = workspace.run(plan, options, stages)
     return Results(table, tally, workspace.out / PAGE)

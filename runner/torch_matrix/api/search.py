@@ -44,6 +44,8 @@ def diff(
     requirements: Paths = None,
     install: str = "",
     timeout: str | float = "",
+    steps: int | None = None,
+    cuda_on_cpu: bool = False,
     file: PathText | None = None,
     out: PathText | None = None,
     gpu: str = "all",
@@ -71,7 +73,18 @@ def diff(
     Options(repeat=repeat)  # Refuses a number that is out of range.
     versions = os.fspath(python) if torch else ""
     flags = as_flags(
-        command, with_, requirements, install, timeout, torch, cuda, versions, backend, vary
+        command,
+        with_,
+        requirements,
+        install,
+        timeout,
+        torch,
+        cuda,
+        versions,
+        backend,
+        vary,
+        steps=steps,
+        cuda_on_cpu=cuda_on_cpu,
     )
     spec = spec_for(as_path(file), flags, needs_environments=False)
     with Workspace(spec, as_path(out), progress) as workspace:
@@ -120,6 +133,8 @@ def bisect(
     requirements: Paths = None,
     install: str = "",
     timeout: str | float = "",
+    steps: int | None = None,
+    cuda_on_cpu: bool = False,
     backend: str = "",
     gpu: str = "all",
     cuda: str = "",
@@ -139,7 +154,9 @@ def bisect(
     """
     name = os.fspath(case)
     options = Options(repeat=repeat, rerun=rerun, reuse=reuse, fresh=is_fresh(isolation))
-    flags = as_flags(command, with_, requirements, install, timeout)
+    flags = as_flags(
+        command, with_, requirements, install, timeout, steps=steps, cuda_on_cpu=cuda_on_cpu
+    )
     if bool(name) == bool(flags.command):
         raise InputError("a bisect takes one case", "Name it, or end the line with `-- COMMAND`.")
     where = Where(env, torch, backend, cuda, python)

@@ -34,6 +34,8 @@ def trace(
     requirements: Paths = None,
     install: str = "",
     timeout: str | float = "",
+    steps: int | None = None,
+    cuda_on_cpu: bool = False,
     file: PathText | None = None,
     out: PathText | None = None,
     gpu: str = "all",
@@ -46,7 +48,18 @@ def trace(
     """
     versions = os.fspath(python) if torch else ""
     flags = as_flags(
-        command, with_, requirements, install, timeout, torch, cuda, versions, backend, vary
+        command,
+        with_,
+        requirements,
+        install,
+        timeout,
+        torch,
+        cuda,
+        versions,
+        backend,
+        vary,
+        steps=steps,
+        cuda_on_cpu=cuda_on_cpu,
     )
     spec = spec_for(as_path(file), flags, needs_environments=False)
     with Workspace(spec, as_path(out), progress) as workspace:

@@ -57,6 +57,8 @@ def bisect(
     requirements: shared.Requirements = None,
     install: shared.Install = "",
     timeout: shared.Timeout = "",
+    steps: shared.Steps = None,
+    cuda_on_cpu: shared.CudaOnCpu = False,
     out: shared.Out = None,
     repeat: Annotated[
         int | None, typer.Option(min=1, max=1000, help="Run the case this often on each one.")
@@ -97,6 +99,8 @@ def bisect(
                 requirements=requirements,
                 install=install,
                 timeout=timeout,
+                steps=steps,
+                cuda_on_cpu=cuda_on_cpu,
                 out=out,
                 repeat=repeat,
                 rerun=rerun,

@@ -30,6 +30,8 @@ def diff(
     requirements: shared.Requirements = None,
     install: shared.Install = "",
     timeout: shared.Timeout = "",
+    steps: shared.Steps = None,
+    cuda_on_cpu: shared.CudaOnCpu = False,
     out: shared.Out = None,
     gpu: shared.Gpus = "all",
     case: Annotated[
@@ -72,6 +74,8 @@ def diff(
                 requirements=requirements,
                 install=install,
                 timeout=timeout,
+                steps=steps,
+                cuda_on_cpu=cuda_on_cpu,
                 out=out,
                 gpu=gpu,
                 case=case,

@@ -93,3 +93,10 @@ Install = Annotated[
     ),
 ]
 Timeout = Annotated[str, typer.Option(metavar="TIME", help="For each cell, as 90 or 30m.")]
+Steps = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="End a training after N steps of its optimizer, as a pass."),
+]
+CudaOnCpu = Annotated[
+    bool, typer.Option("--cuda-on-cpu", help="In the CPU column, send CUDA calls to the CPU.")
+]

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import itertools
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from torch_matrix.model.result import case_label
+from torch_matrix.util.files import digest
 
 if TYPE_CHECKING:  # The packages that read these from disk also define them.
     from torch_matrix.project.project import Project
@@ -54,6 +55,15 @@ class Case:
     def most_gpus(self) -> int:
         """How many GPUs a cell of it gets, where there are so many."""
         return max(self.file.needs.gpus, self.file.max_gpus)
+
+    def with_options(self, steps: int | None = None, cuda_on_cpu: bool = False) -> Case:
+        """Return the case under `--steps` and `--cuda-on-cpu`, which outrank its own keys."""
+        changes = {"steps": steps, "cuda_on_cpu": cuda_on_cpu}
+        changes = {key: v for key, v in changes.items() if v and v != getattr(self.file, key)}
+        if not changes:
+            return self
+        file = self.file.model_copy(update=changes)
+        return replace(self, file=file, digest=digest(self.digest, changes))
 
     def combinations(self) -> list[dict[str, Any]]:
         params = self.file.params

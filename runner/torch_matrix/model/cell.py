@@ -42,6 +42,11 @@ class Cell:
         return self.case.label(self.params)
 
     @property
+    def cuda_on_cpu(self) -> bool:
+        """Whether its CUDA calls go to the CPU. A GPU's column is never affected."""
+        return self.case.file.cuda_on_cpu and not self.column.is_gpu
+
+    @property
     def redactor(self) -> Redactor:
         """Hides the secrets of its case and its environment. All that it outputs goes through."""
         return _redactor(self.env, self.case)

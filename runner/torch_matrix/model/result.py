@@ -78,6 +78,20 @@ class Retry:
     cause: str
 
 
+@dataclass(frozen=True)
+class Training:
+    """How far a cell's training got. Of several ranks, the one that is behind speaks."""
+
+    steps: int
+    #: The step limit ended the command, so whatever would have followed did not run.
+    stopped: bool = False
+    #: The mean time of a step after the first ones; 0 if there were too few.
+    step_seconds: float = 0.0
+    #: Under a step limit: the loss of each step, within the first 1,000 backward passes. It is the
+    #: mean where a step has several, and None for NaN and infinity.
+    losses: tuple[float | None, ...] = ()
+
+
 @dataclass(frozen=True, slots=True)
 class Result:
     """Records how one cell ended."""
@@ -142,6 +156,10 @@ class Result:
     timed: str = ""
     #: A digest of the content of the project when the cell ran.
     inputs: str = ""
+    #: None if no optimizer took a step, tests aside.
+    training: Training | None = None
+    #: Its CUDA calls went to the CPU, so it says nothing about a GPU.
+    cuda_on_cpu: bool = False
     #: The run folder that this was read from. Not stored.
     folder: Path | None = field(default=None, compare=False)
 
@@ -154,6 +172,11 @@ class Result:
     def label(self) -> str:
         """Return the case with its parameters, as `--case` selects it: `lstm[length=65536]`."""
         return case_label(self.case, self.params)
+
+    @property
+    def was_stopped(self) -> bool:
+        """Whether a step limit ended its command."""
+        return self.training is not None and self.training.stopped
 
     @property
     def as_expected(self) -> bool:

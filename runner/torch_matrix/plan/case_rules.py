@@ -7,7 +7,15 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from torch_matrix.model.cell import Cell
-from torch_matrix.model.result import MEASURED, Expectation, Result, Test, failed_tests, show_scalar
+from torch_matrix.model.result import (
+    HINT,
+    MEASURED,
+    Expectation,
+    Result,
+    Test,
+    failed_tests,
+    show_scalar,
+)
 from torch_matrix.plan.exclude import globbed, gpu_is
 from torch_matrix.spec.case_file import Condition, ExpectedFailure
 
@@ -34,9 +42,11 @@ def why_skipped(
 ) -> str:
     """Return why the case is skipped, or "" if it applies or that is not known yet."""
     needs = cell.case.file.needs
-    if needs.gpus and not cell.column.is_gpu:
-        return "needs a GPU" if needs.gpus == 1 else f"needs {needs.gpus} GPUs"
-    if needs.gpus > gpus:
+    if needs.gpus > 1 and not cell.column.is_gpu:
+        return f"needs {needs.gpus} GPUs"
+    if needs.gpus and not cell.column.is_gpu and not cell.cuda_on_cpu:
+        return "needs a GPU"
+    if needs.gpus > gpus and cell.column.is_gpu:
         return f"needs {needs.gpus} GPUs of one kind; there {'is' if gpus == 1 else 'are'} {gpus}"
     if cell.column.is_gpu and cuda == "cpu":
         return "this is a CPU build of torch"
@@ -49,12 +59,19 @@ def why_skipped(
     return ""
 
 
+def advice_on_cuda(cell: Cell) -> str:
+    """Return the line to add where a cell of the CPU column asked for CUDA, and was skipped."""
+    if cell.cuda_on_cpu:
+        return f"\n{HINT}--cuda-on-cpu cannot stand in for this."
+    return f"\n{HINT}To run it on the CPU, give --cuda-on-cpu."
+
+
 def expectation(expected: list[ExpectedFailure], result: Result) -> Expectation:
     applicable = [failure for failure in expected if _holds(failure.when, result)]
     if not applicable or result.status not in MEASURED:
         return ""
-    if result.status == "pass":
-        return "fixed"
+    if result.status == "pass":  # The failure may need a real GPU, or a later step.
+        return "" if result.cuda_on_cpu or result.was_stopped else "fixed"
     if failed_tests(result.tests) and result.status in ("fail", "crash", "flaky"):
         return (
             "broken_otherwise" if failed_tests_not_expected(applicable, result) else "still_broken"

@@ -83,6 +83,7 @@ def _cell(run: Run, cell: Result) -> dict[str, Any]:
     record["params"] = {name: finite(value) for name, value in cell.params.items()}
     record["values"] = {name: finite(value) for name, value in cell.values.items()}
     record["retries"] = list(map(vars, cell.retries))
+    record["training"] = cell.training and vars(cell.training)
     record["command"] = repeat_command(run, cell)
     return record
 

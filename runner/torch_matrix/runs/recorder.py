@@ -221,6 +221,8 @@ class Recorder:
             peak_memory=outcome.peak_memory,
             peak_gpu_memory=outcome.peak_gpu_memory,
             forked=outcome.forked,
+            training=outcome.training,
+            cuda_on_cpu=outcome.cuda_on_cpu,
             attempts=outcome.attempts,
             retries=outcome.retries,
             location=outcome.location,

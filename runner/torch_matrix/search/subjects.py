@@ -72,6 +72,7 @@ def _cases_named(workspace: Workspace, text: str) -> list[Chosen]:
         if not_in_file and not Path(name).exists():
             raise not_in_file from None
         raise
+    case = case.with_options(workspace.spec.steps, workspace.spec.cuda_on_cpu)
     return _selected([case], [f"{case.name}[{params}"] if bracket else [])
 
 

@@ -9,6 +9,8 @@ from torch_matrix.spec import fields as f
 from torch_matrix.spec.arguments import as_words
 from torch_matrix.spec.fields import Many, Section
 
+MOST_STEPS = 1_000_000_000
+
 
 def _least(value: Any) -> Any:
     return f">={value}" if isinstance(value, str) and value[:1].isdigit() else value
@@ -87,6 +89,10 @@ class CaseFile(Section):
     params: dict[f.Text, Annotated[Many[Any], AfterValidator(_distinct)]] = {}
     timeout: f.Seconds | None = None
     repeat: int = Field(default=1, ge=1, le=1000)
+    #: End its training after so many steps of its optimizer.
+    steps: int | None = Field(default=None, ge=1, le=MOST_STEPS, strict=True)
+    #: In the CPU column, send its CUDA calls to the CPU.
+    cuda_on_cpu: bool = False
     exclusive: bool = False
     #: Whether a loss that is NaN or infinite makes the cell `wrong`.
     check_loss: bool = True

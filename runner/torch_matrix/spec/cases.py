@@ -47,7 +47,7 @@ def find_cases(spec: Spec) -> list[Case]:
             if any(case.name == cases[-1].name for case in cases[:-1]):
                 message = f"two cases are {cases[-1].name!r}"
                 raise spec.document.error(("cases", index), message, "Give each a `name`.")
-    return cases
+    return [case.with_options(spec.steps, spec.cuda_on_cpu) for case in cases]
 
 
 def load_cases(paths: list[Path], spec: Spec | None = None) -> list[Case]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from torch_matrix.errors import InputError
+from torch_matrix.spec.case_file import MOST_STEPS
 from torch_matrix.spec.commands import split_variables
 from torch_matrix.spec.document import Document, KeyPath
 from torch_matrix.spec.environment_file import split_extras
@@ -42,6 +43,15 @@ class Flags:
     timeout: str = ""
     #: Files of requirements, as paths from the current folder.
     requirements: Sequence[str] = ()
+    #: These outrank the keys of every case.
+    steps: int | None = None
+    cuda_on_cpu: bool = False
+
+    def __post_init__(self) -> None:
+        steps = self.steps
+        if steps is not None and (type(steps) is not int or not 1 <= steps <= MOST_STEPS):
+            remedy = f"Give a number from 1 to {MOST_STEPS:,}."
+            raise InputError(f"--steps cannot be {steps!r}", remedy)
 
     def words(self) -> list[str]:
         """Return the command line that says the same."""
@@ -51,7 +61,9 @@ class Flags:
         pairs += [("-r", file) for file in self.requirements]
         pairs += [("--vary", axis) for axis in self.vary]
         pairs += [("--install", self.install), ("--timeout", self.timeout)]
+        pairs += [("--steps", str(self.steps or ""))]
         words = [word for pair in pairs if pair[1] for word in pair]
+        words += ["--cuda-on-cpu"] if self.cuda_on_cpu else []
         return [*words, "--", *self.command] if self.command else words
 
 
@@ -110,6 +122,8 @@ def spec_for(
         file=base.file.model_copy(update=keys),
         document=base.document if file else command_line,
         arguments=_public_words(flags, base),
+        steps=flags.steps,
+        cuda_on_cpu=flags.cuda_on_cpu,
     )
     return with_overrides(spec, given, sets_install=bool(flags.install))
 

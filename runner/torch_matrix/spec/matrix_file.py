@@ -147,6 +147,9 @@ class Spec:
     has_new_axes: bool = False
     #: What the user should know about the effect of the flags.
     notes: tuple[str, ...] = ()
+    #: `--steps` and `--cuda-on-cpu`, for every case.
+    steps: int | None = None
+    cuda_on_cpu: bool = False
 
     @property
     def entries(self) -> list[tuple[KeyPath, Entry]]:

@@ -23,6 +23,7 @@ from torch_matrix.model.result import (
     Retry,
     Run,
     Stack,
+    Training,
 )
 from torch_matrix.store.migrate import migrated
 from torch_matrix.util.files import write_atomically
@@ -101,6 +102,7 @@ def cell_name(result: Result) -> str:
 def result_line(result: Result) -> str:
     cell = {name: getattr(result, name) for name in _STORED}
     cell["retries"] = list(map(asdict, result.retries))
+    cell["training"] = result.training and asdict(result.training)
     return json.dumps({"format_version": FORMAT_VERSION, "cell": cell}) + "\n"
 
 
@@ -157,6 +159,8 @@ def _result(cell: dict[str, Any], folder: Path) -> Result:
     for name in ("attempts", "tests", "artifacts", "dropped_files"):
         known[name] = tuple(known[name])
     known["retries"] = tuple(Retry(**retry) for retry in known["retries"])
+    if training := known.get("training"):
+        known["training"] = Training(**training | {"losses": tuple(training["losses"])})
     known["series"] = tuple(
         {name: list(map(tuple, points)) for name, points in run.items()} for run in known["series"]
     )

@@ -14,6 +14,7 @@ from torch_matrix.model.result import (
     Stack,
     Status,
     Test,
+    Training,
     show_statuses,
     status_of,
 )
@@ -40,6 +41,8 @@ class Attempt:
     series: tuple[Series, ...] = ()
     #: The first losses that it backpropagated, by rank; outside a launcher the rank is "".
     backward_losses: dict[str, list[float]] = field(default_factory=dict)
+    training: Training | None = None
+    cuda_on_cpu: bool = False
     peak_memory: int = 0
     peak_gpu_memory: int = 0
     forked: bool = False

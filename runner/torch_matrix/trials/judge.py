@@ -27,10 +27,12 @@ from torch_matrix.model.result import (
     failed_tests,
     test_message,
 )
+from torch_matrix.plan.case_rules import advice_on_cuda
 from torch_matrix.project import left_out
 from torch_matrix.trials.attempt import Attempt, Outcome
 from torch_matrix.trials.failure_cause import cause_of_failure, signal_name
 from torch_matrix.trials.losses import bad_loss, losses_by_process
+from torch_matrix.trials.steps import note_on_pass, note_on_timeout, training_of
 
 _NO_SPACE = re.compile(r"No space left on device|Disk quota exceeded|file write failed")
 #: A small /dev/shm is the environment's own fault, and a finding.
@@ -86,6 +88,8 @@ def judge(facts: AttemptFacts) -> Attempt:
         dropped_files=_first_names(done.dropped),
         series=(series,) if series else (),
         backward_losses=losses_by_process(done),
+        training=training_of(done, case.file.steps or 0),
+        cuda_on_cpu=facts.cell.cuda_on_cpu,
         peak_memory=done.peak_memory,
         peak_gpu_memory=done.seen.peak_gpu_memory,
         forked=done.forked,
@@ -133,21 +137,24 @@ def _as_it_ended(facts: AttemptFacts, tests: tuple[Test, ...]) -> Verdict:
     if loss and (done.timed_out or done.code == 0) and done.notes.wrong is None:
         remedy = "If that is as it should be, set `check_loss: false` in its case."
         return Verdict("wrong", f"{loss.message}\n{HINT}{remedy}", loss.signature, loss.location)
-    if killed := _killed(done, tests, case.timeout):
+    if killed := _killed(done, tests, case):
         return killed
     if done.notes.wrong is not None:
         return Verdict("wrong", done.notes.wrong)
-    if done.code:
+    # A command that was stopped has no exit status that could outrank its tests.
+    if done.code or (done.stopped and failed_tests(tests)):
         return _failed(facts, tests)
-    return _succeeded(done, tests)
+    verdict = _succeeded(done, tests)
+    return verdict._replace(message=verdict.message or note_on_pass(done, case.file.steps or 0))
 
 
-def _killed(done: Done, tests: tuple[Test, ...], timeout: float) -> Verdict | None:
+def _killed(done: Done, tests: tuple[Test, ...], case: Case) -> Verdict | None:
     deaths = [test["id"] for test in tests if test["status"] in ("crash", "timeout")]
     stage = deaths[-1] if deaths else done.notes.stage
     during = "" if stage is None else f" during: {stage}"
     if done.timed_out:
-        message = f"no end after {timeout:g} s{during}"
+        message = f"no end after {case.timeout:g} s{during}"
+        message += note_on_timeout(done, case.file.steps or 0)
         return Verdict("timeout", message, signature(f"timeout{during}"))
     if done.code == -signal.SIGKILL and done.out_of_memory:
         return Verdict("crash", f"killed for memory (SIGKILL){during}", "killed for memory")
@@ -165,7 +172,7 @@ def _succeeded(done: Done, tests: tuple[Test, ...]) -> Verdict:
     if failed := failed_tests(tests):
         first = test_message(failed[0])
         return Verdict("pass", f"exit status 0, with {len(failed)} failing test(s): {first}")
-    if done.seen.trainings:  # It did more than run tests.
+    if done.seen.trainings or done.seen.steps:  # It did more than run tests.
         return Verdict("pass")
     if tests and all(test["status"] == "skipped" for test in tests):
         return Verdict("skipped", f"every test was skipped: {tests[0]['message']}")
@@ -182,7 +189,8 @@ def _failed(facts: AttemptFacts, tests: tuple[Test, ...]) -> Verdict:
         status: Status = "crash" if failed[0]["status"] == "crash" else "fail"
         return Verdict(status, message + count, signature(message), failed[0].get("location", ""))
     if refused := [test for test in tests if test["message"].startswith(_NEEDS_GPU)]:
-        return Verdict("skipped", f"{refused[0]['message']}\n{HINT}In {refused[0]['id']}.")
+        where = f"\n{HINT}In {refused[0]['id']}."
+        return Verdict("skipped", refused[0]["message"] + where + advice_on_cuda(facts.cell))
     if done.seen.tests is not None and done.code == 5:  # The status of pytest and unittest alike.
         if tests and all(test["status"] == "skipped" for test in tests):
             return Verdict("skipped", f"every test was skipped: {tests[0]['message']}")
@@ -193,7 +201,7 @@ def _failed(facts: AttemptFacts, tests: tuple[Test, ...]) -> Verdict:
     cause = cause_of_failure(done, case.script.name if case.script else "\0")
     message = cause.message[: LONGEST_MESSAGE - 100]
     if cause.error and cause.error.refused_gpu and _may_skip_for_gpu(facts, message):
-        return Verdict("skipped", _NEEDS_GPU + message)
+        return Verdict("skipped", _NEEDS_GPU + message + advice_on_cuda(facts.cell))
     where = f"\n{HINT}The first to fail was rank {cause.rank}." if cause.rank else ""
     location = cause.error.location if cause.error else ""
     return Verdict(

@@ -3,6 +3,7 @@
 What it backpropagated decides. Printed numbers decide only for what had no backward pass.
 """
 
+from bisect import bisect_left
 from typing import NamedTuple
 
 from torch_matrix.agent.protocol import Done
@@ -22,10 +23,15 @@ def bad_loss(done: Done) -> LossFault | None:
     faults = [(training.fault, training.rank) for training in done.seen.trainings if training.fault]
     if faults:
         (step, value, location), rank = min(faults)
-        where = f" of rank {rank}" if rank else ""
+        step, where = _step_of_pass(step, rank, done), f" of rank {rank}" if rank else ""
         message = f"the loss is {value} in step {step}{where}"
         script = location.rpartition(":")[0] or "the training"  # Another's NaN is another finding.
         return LossFault(message, f"the loss of {script} is not finite", location)
+    for process in done.seen.steps:
+        if process.has_nan_weight:
+            where = f" of rank {process.rank}" if process.rank else ""
+            message = f"a weight is nan after step {process.steps}{where}"
+            return LossFault(message, "a weight is not finite")
     if done.seen.tests is not None:  # A test may print a NaN on purpose.
         return None
     for loss in done.notes.bad_losses:
@@ -33,6 +39,12 @@ def bad_loss(done: Done) -> LossFault | None:
             message = f"the last printed {loss.name} is {loss.value}"
             return LossFault(message, "the last printed loss is not finite")
     return None
+
+
+def _step_of_pass(number: int, rank: str, done: Done) -> int:
+    """Return the step to which a backward pass belongs, as a step limit counts them."""
+    passes = next((process.passes for process in done.seen.steps if process.rank == rank), [])
+    return bisect_left(passes, number) + 1 if passes and number <= passes[-1] + 1 else number
 
 
 def losses_by_process(done: Done) -> dict[str, list[float]]:

@@ -35,6 +35,8 @@ def request_for(cell: Cell, options: Options) -> Request:
         helper=case.uses_helper,
         skip_tests=cell.skip_tests,
         patterns=case.file.values,
+        steps=case.file.steps or 0,
+        cuda_on_cpu=cell.cuda_on_cpu,
     )
     if cell.tracing is None:
         return request

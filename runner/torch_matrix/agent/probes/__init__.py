@@ -5,6 +5,8 @@
     ending.py      the error that ends the process, and what it had loaded by then
     gpu.py         whether it used a GPU
     losses.py      the losses that it backpropagates
+    steps.py       the steps of its optimizers, and the step limit
+    cuda_on_cpu.py sends its CUDA calls to the CPU, if its cell asks for that
     tests.py       the outcome of each pytest or unittest test
 
 The process must look untouched to its script, which may have a `random.py` of its own. So these
@@ -13,7 +15,7 @@ files import only what is built into Python, and name their types in strings.
 
 import os
 
-from . import ending, events, gpu, imports, losses, tests
+from . import ending, events, gpu, imports, losses, steps, tests
 
 _has_started = False
 
@@ -27,6 +29,11 @@ def start() -> None:
     ending.watch()
     imports.after_import("torch", gpu.watch)
     imports.after_import("torch", losses.watch)
+    imports.after_import("torch", steps.watch)
+    if events.settings.cuda_on_cpu:
+        from . import cuda_on_cpu
+
+        imports.after_import("torch", cuda_on_cpu.watch)
     imports.after_import("_pytest.config", tests.watch_pytest)
     imports.after_import("unittest", tests.watch_unittest)
     if "MATRIX_TRACE" in os.environ:

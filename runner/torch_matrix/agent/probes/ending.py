@@ -8,11 +8,13 @@ from . import events, gpu, loaded, losses
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Dict, List, Tuple
+    from typing import Any, Callable, Dict, List, Tuple
 
 #: The functions at which a traceback starts if nothing caught its exception.
 _OUTERMOST = ("<module>", "_run_module_as_main")
 _path_at_start: "List[str]" = []
+#: What else must report before the process is gone: at its exit, or at the step limit.
+before_end: "List[Callable[[], None]]" = []
 
 
 def watch() -> None:
@@ -43,6 +45,13 @@ def _at_exit() -> None:
     if isinstance(error, BaseException) and not isinstance(error, KeyboardInterrupt):
         top = error.__traceback__
         _report(error, ends_process=top is None or top.tb_frame.f_code.co_name in _OUTERMOST)
+    report_end()
+
+
+def report_end() -> None:
+    """Report all that is known of a process that will do no more work."""
+    while before_end:
+        before_end.pop()()
     libraries = loaded.mapped_code(os.getpid())
     losses.finish()
     gpu.finish(libraries)

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 #: Names the cell's folder for the probes, which holds these two files.
 VARIABLE = "MATRIX_PROBES"
 SETTINGS_FILE, EVENTS_FILE = "settings", "events"
+#: Also in that folder: each process's last `Stepped`, under this name and its id, and a
+#: file that appears once any process has sent `ReachedLimit`.
+LATEST_FILE, LIMIT_FILE = "latest-", "at-limit"
 
 
 class ProbeSettings:
@@ -22,6 +25,9 @@ class ProbeSettings:
     #: The folders of the user's code, and the one from which their lines are named.
     projects: "List[str]" = []  # noqa: RUF012
     folder = events_file = ""
+    #: The step limit; 0 for none.
+    steps = 0
+    cuda_on_cpu = False
 
 
 settings = ProbeSettings()
@@ -41,7 +47,7 @@ class Raised(Event):
         #: torch raised it since it could not start CUDA.
         self.refused_gpu = refused_gpu
         self.ends_process = ends_process
-        self.rank = os.environ.get("RANK", os.environ.get("LOCAL_RANK", ""))
+        self.rank = _rank()
 
 
 class ExitCalled(Event):
@@ -64,7 +70,7 @@ class Ended(Event):
 
 class TorchImported(Event):
     def __init__(self, file: str) -> None:
-        self.file = file
+        self.file, self.rank = file, _rank()
 
 
 class GpuUse(Event):
@@ -85,7 +91,29 @@ class Losses(Event):
         self.fault = fault
         #: How many losses were not finite, and did no harm since their steps were skipped.
         self.skipped = skipped
-        self.rank = os.environ.get("RANK", os.environ.get("LOCAL_RANK", ""))
+        self.rank = _rank()
+
+
+class Stepped(Event):
+    """How far the process's training has got. Its last one stands."""
+
+    def __init__(
+        self, steps: int, time: float, seconds: float, loss: "Optional[float]", passes: "List[int]"
+    ) -> None:
+        #: The count, the monotonic clock at the last step, and the mean time of one after warm-up.
+        self.steps, self.time, self.seconds = steps, time, seconds
+        #: The last loss that is known.
+        self.loss = loss
+        #: Under a limit: for each of the first steps, the backward passes made by its end.
+        self.passes = passes
+        self.rank = _rank()
+
+
+class ReachedLimit(Event):
+    """The process has taken its steps, and waits to be ended."""
+
+    def __init__(self, has_nan_weight: bool) -> None:
+        self.has_nan_weight = has_nan_weight
 
 
 class TestsStarted(Event):
@@ -103,6 +131,10 @@ class TestChanged(Event):
         self.location, self.refused_gpu = location, refused_gpu
 
 
+def _rank() -> str:
+    return os.environ.get("RANK", os.environ.get("LOCAL_RANK", ""))
+
+
 def connect() -> bool:
     """Read the cell's settings. Return False if this process is in no cell."""
     try:
@@ -118,10 +150,29 @@ _SYSTEM = (os.getpid, os.open, os.write, os.close)
 
 
 def send(event: Event) -> None:
+    _write(event, settings.events_file, os.O_APPEND)
+
+
+def overwrite(event: Event) -> None:
+    """Send an event in place of the process's last such one: a training may take millions."""
+    _write(event, _beside_events(f"{LATEST_FILE}{_SYSTEM[0]()}"), os.O_CREAT)
+
+
+def announce(event: ReachedLimit) -> None:
+    """Send an event that the agent must see while the command runs."""
+    send(event)
+    _write(event, _beside_events(LIMIT_FILE), os.O_CREAT)
+
+
+def _beside_events(name: str) -> str:
+    return settings.events_file[: -len(EVENTS_FILE)] + name
+
+
+def _write(event: Event, file: str, flag: int) -> None:
     getpid, open_file, write, close = _SYSTEM
     record: Any = (type(event).__name__, dict(vars(event), pid=getpid()))
     try:
-        descriptor = open_file(settings.events_file, os.O_WRONLY | os.O_APPEND)
+        descriptor = open_file(file, os.O_WRONLY | flag, 0o644)
         try:
             write(descriptor, marshal.dumps(record, 2))  # Every Python reads version 2.
         finally:

@@ -82,6 +82,40 @@ def finish() -> None:
         _watcher.report()
 
 
+def passes() -> int:
+    """Return how many backward passes this process has made."""
+    return _watcher.passes if _watcher is not None else 0
+
+
+def latest() -> "Optional[float]":
+    """Return the last loss that is known. One on a GPU is known a little later."""
+    return _watcher.latest if _watcher is not None else None
+
+
+def optimizers() -> "List[Any]":
+    import gc
+
+    kind = sys.modules["torch"].optim.Optimizer
+    return [thing for thing in gc.get_objects() if issubclass(type(thing), kind)]
+
+
+def has_nan_weight() -> bool:
+    """Whether a weight that is being trained is NaN. No later loss will show it at the limit."""
+    plain = sys.modules["torch"].Tensor.__mro__[1]
+    trained = (w for w in _weights() if w.is_leaf and w.grad is not None and not w.is_sparse)
+    try:
+        return any(plain.item(plain.any(plain.ne(weight, weight))) for weight in trained)
+    except Exception:
+        return False  # Such as a tensor that holds no data.
+
+
+def _weights() -> "List[Any]":
+    torch: Any = sys.modules["torch"]
+    groups = [group for one in optimizers() for group in vars(one).get("param_groups", ())]
+    weights = (weight for group in groups for weight in group["params"])
+    return [weight for weight in weights if type(weight) in (torch.Tensor, torch.nn.Parameter)]
+
+
 class _Watcher:
     def __init__(self, torch: "Any") -> None:
         self.pid, self._torch, self._history = os.getpid(), torch, LossHistory()
@@ -92,7 +126,8 @@ class _Watcher:
         #: Losses on a GPU: those that wait there, and copies on their way, each with its event.
         self.held: List[Tuple[Any, Details]] = []
         self._sent: List[Tuple[Any, Any, List[Details]]] = []
-        self._fetch_at = 0.0
+        self._fetch_at, self.passes = 0.0, 0
+        self.latest: Optional[float] = None
         self._weight: Callable[[], Any] = lambda: None
         self._scaler_saw_it, self._line = False, _calling_line()
         self._reported: Any = None
@@ -132,8 +167,10 @@ class _Watcher:
         details = is_scaled, getattr(weight, "_version", -1), self._line
         if not outputs[0].is_cuda:
             self._add(self._base.item(self._as_number(outputs)), details)
+            self.passes += 1
         elif not self._is_capturing():
             self.held.append((self._as_number(outputs), details))
+            self.passes += 1
             is_due = len(self.held) >= _BATCH or time.monotonic() >= self._fetch_at
             if is_due or self._history.steps < 8:  # A short run may end with no chance to report.
                 self.fetch()
@@ -172,7 +209,7 @@ class _Watcher:
                 self._add(loss, all_details[number])
 
     def _add(self, loss: float, details: "Details") -> None:
-        history = self._history
+        history, self.latest = self._history, loss
         if loss - loss != 0 and self._suspects and not history.is_bad:
             self.check_weights()  # The last bad loss may be the cause of this one.
         history.add(loss, *details)
@@ -184,12 +221,7 @@ class _Watcher:
             self.report()
 
     def _all_weights(self) -> "List[Any]":
-        import gc
-
-        kind = self._torch.optim.Optimizer
-        optimizers = [thing for thing in gc.get_objects() if issubclass(type(thing), kind)]
-        groups = [group for one in optimizers for group in vars(one).get("param_groups", ())]
-        weights = [self._weight(), *(weight for group in groups for weight in group["params"])]
+        weights = [self._weight(), *_weights()]
         return [w for w in weights if type(w) in (self._torch.Tensor, self._torch.nn.Parameter)]
 
     def check_weights(self) -> None:

@@ -1,12 +1,12 @@
 """Starts the watcher that the runner's job asks for."""
 
-import atexit
 import os
 import random
 import sys
 
 import torch
 
+from ..probes import ending
 from . import (
     changes,
     faults,
@@ -43,7 +43,7 @@ def begin() -> None:
         patch_modules.install()
         patch_training.install()
         patch_compilers.install()
-        atexit.register(chosen.finish)
+        ending.before_end.append(chosen.finish)
 
 
 def _seed(number: int) -> None:

@@ -5,6 +5,7 @@ from typing import Any, Callable, Dict, Iterator
 
 import torch
 
+from ..probes import steps
 from . import calls, patches
 from .patch_modules import remember_construction
 from .patches import method, patch, watched
@@ -65,7 +66,7 @@ def _patch_step(kind: Any) -> None:
         watched(calls.StepCall("step", function, (optimizer,), kwargs))
         return loss
 
-    kind.step, kind._is_watched = step, True
+    kind.step, kind._is_watched = steps.counted(step), True  # The limit must not cut it short.
 
 
 def _step_seen_into(function: Any, optimizer: Any, args: Any, kwargs: Dict[str, Any]) -> Any:

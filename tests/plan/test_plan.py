@@ -12,6 +12,25 @@ def columns(plan, env=0):
     return [cell.column.name + "?" * (not cell.column.present) for cell in cells]
 
 
+@pytest.mark.parametrize("asked", ["latest", "'2.99'", "latest, '2.99.0'"])
+def test_an_environment_keeps_its_identity_when_a_release_has_another_cuda_and_python(
+    tmp_path, asked
+):
+    rows, found = "torch,variant,default,sass,pythons\n", []
+    for row in ("2.99.0,cu128,yes,9.0,3.11\n", "2.99.1,cu130,yes,9.0,3.13\n"):
+        rows += row
+        folder = tmp_path / str(len(found))
+        (folder / "rows").mkdir(parents=True)
+        (folder / "rows/wheels.csv").write_text(rows)
+        text = f"catalog: rows\nmatrix: {{torch: [{asked}]}}"
+        found.append(expanded(folder, text).environments[0])
+    assert [env.name for env in found] == [
+        "torch2.99.0-cu128-py3.11-docker",
+        "torch2.99.1-cu130-py3.13-docker",
+    ]
+    assert found[0].identity == found[1].identity
+
+
 def test_combinations_that_do_not_exist_are_dropped_with_the_reason(tmp_path):
     found = expanded(tmp_path, "matrix: {torch: [1.7.1, 2.1.2], cuda: [10.2, 12.1], python: 3.10}")
     assert [env.name for env in found.environments] == ["torch2.1.2-cu121-py3.10-docker"]

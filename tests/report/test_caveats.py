@@ -33,7 +33,7 @@ def results(extra=""):
     return Results(run)
 
 
-@pytest.mark.parametrize("format", [*FORMATS, "terminal", "notebook"])
+@pytest.mark.parametrize("format", ["json", "md", "html", "csv", "junit", "terminal", "notebook"])
 def test_every_format_has_them(format):
     shown = {"terminal": str, "notebook": Results._repr_html_}
     text = shown[format](results()) if format in shown else results().report(format)

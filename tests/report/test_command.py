@@ -43,6 +43,19 @@ def test_a_stored_report_stands_in_for_its_folders(matrix, tmp_path):
     assert "no change, in 1 cell" in matrix("server", "--against", "out/all.json").stdout
 
 
+def test_the_exit_status_is_that_of_run_only_on_request(matrix):
+    assert matrix("server", "--exit-code").returncode == 1
+    assert matrix("server", "--exit-code", "--against", "server").returncode == 0
+
+
+def test_a_readme_gets_the_picture(matrix, tmp_path):
+    readme = tmp_path / "README.md"
+    readme.write_text("<!-- matrix:start -->\n<!-- matrix:end -->\n")
+    assert matrix("laptop", "-o", "docs/my table.svg", "--update", "README.md").stdout == ""
+    assert "](docs/my%20table.svg)" in readme.read_text()
+    assert "✓ pass" in (tmp_path / "docs/my table.svg").read_text()
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -51,6 +64,8 @@ def test_a_stored_report_stands_in_for_its_folders(matrix, tmp_path):
         (["laptop/results.jsonl"], "not a JSON report"),
         (["laptop", "--format", "pdf"], "Choose from json"),
         (["laptop", "--output", "a.pdf"], "Add --format"),
+        (["laptop", "--against", "server"], "nothing in common"),
+        (["laptop", "--output", "a.md", "--update", "a.md"], "would replace all"),
         (["laptop", "--output", "server"], "is a folder"),
         (["laptop", "--output", "laptop/run.json/a.md"], "cannot write"),
     ],

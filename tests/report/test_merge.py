@@ -103,5 +103,7 @@ def test_only_cells_that_were_measured_can_have_changed():
         ("a", "newly_broken"),
         ("b", "newly_fixed"),
         ("c", "no_longer_measured"),
+        ("d", "newly_broken"),
         ("f", "fails_differently"),
+        ("new", "newly_broken"),
     ]

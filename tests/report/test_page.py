@@ -125,6 +125,34 @@ def test_a_large_run_is_drawn_in_parts_until_every_cell_shows(show):
     expect(page.locator("#more")).to_be_hidden()
 
 
+@pytest.mark.parametrize("theme", ["light", "dark"])
+def test_the_picture_is_legible(browser, tmp_path, theme):
+    """No text leaves its box, and each has the contrast that WCAG asks for."""
+    (tmp_path / "a.svg").write_text(render(wide_run(), "svg"), encoding="utf-8")
+    page = browser.new_page(color_scheme=theme)
+    page.goto((tmp_path / "a.svg").as_uri())
+    texts = page.evaluate("""() => [...document.querySelectorAll("text")].map((text) => {
+        const box = text.parentNode.querySelector("rect"), paper = document.querySelector(".paper");
+        const [inner, outer] = [text.getBBox(), box.getBBox()];
+        const fills = [text, box, paper].map((element) => getComputedStyle(element).fill);
+        return [inner.x >= outer.x && inner.x + inner.width <= outer.x + outer.width, ...fills];
+    })""")
+    page.close()
+    assert len(texts) > 50
+    for fits, ink, box, paper in texts:
+        darker, lighter = sorted(map(luminance, (ink, paper if box == "none" else box)))
+        assert fits and (lighter + 0.05) / (darker + 0.05) >= 4.5
+        assert (luminance(paper) > 0.5) == (theme == "light")
+
+
+def luminance(color):
+    parts = (int(part) / 255 for part in color[4:-1].split(","))
+    linear = (
+        part / 12.92 if part <= 0.04045 else ((part + 0.055) / 1.055) ** 2.4 for part in parts
+    )
+    return sum(weight * part for weight, part in zip((0.2126, 0.7152, 0.0722), linear, strict=True))
+
+
 def test_changes_can_be_filtered(show):
     page = show(run_of(cell("fail"), cell(case="rnn")), run_of(cell(), cell(case="rnn")))
     page.select_option("#status", "Changed")

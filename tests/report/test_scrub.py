@@ -60,7 +60,7 @@ def test_no_format_names_the_user(format, tmp_path, monkeypatch):
         warnings=[path],
     )
     text = render(run, format, against=run_of(cell(env="e", params={"data": path})))
-    assert "jdoe" not in text and "/project" in text
+    assert "jdoe" not in text and ("/project" in text or format in ("svg", "badge"))
 
 
 def test_parameters_that_differ_only_by_user_stay_two_cells():

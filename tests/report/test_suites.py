@@ -25,7 +25,7 @@ from torch_matrix.store.folder import write_run
 from torch_matrix.util.redact import public_text
 from torch_matrix.util.text import one_line
 
-TOTALS = "31 tests: 5 pass everywhere, 25 fail somewhere, 1 is not run somewhere."
+TOTALS = "31 tests: 5 pass everywhere, 25 fail somewhere, 1 is skipped everywhere."
 
 
 def test_the_terminal_counts_tests_and_lists_the_first_that_fail():
@@ -33,7 +33,7 @@ def test_the_terminal_counts_tests_and_lists_the_first_that_fail():
     rows = [line.split() for line in text.splitlines()]
     assert ["b", "torch2.2.2-numpy2.1.3", "5", "25", "1"] in rows
     assert ["t.py::array[0]", "✓", "✗", "✓", "✓"] in rows
-    assert "... and 11 more tests in the HTML report." in text
+    assert "... and 10 more tests in the HTML report." in text
     assert TOTALS in text
     assert max(map(len, text.splitlines())) <= 80
 

@@ -18,7 +18,9 @@ def gpu(index, name="Tesla V100-PCIE-32GB", arch="7.0"):
 def expanded(folder, text):
     path = folder / "matrix.yaml"
     path.write_bytes(text if isinstance(text, bytes) else text.encode())
-    return expand(read_spec(path), catalog.load(), lambda: "docker")
+    spec = read_spec(path)
+    rows = spec.path(spec.file.catalog) if spec.file.catalog else None
+    return expand(spec, catalog.load(rows), lambda: "docker")
 
 
 def planned(folder, text, gpus=(), choice="all", **selection):

@@ -13,6 +13,7 @@ from torch_matrix.api.arguments import (
     as_path,
     is_fresh,
 )
+from torch_matrix.api.baseline import Baseline
 from torch_matrix.api.results import Results
 from torch_matrix.plan.missing_programs import check_programs
 from torch_matrix.runs.steps import CELL_STEPS, Step
@@ -53,12 +54,14 @@ def run(
     share_gpu: int = 1,
     time: bool = False,
     artifacts: str | Iterable[str] | None = None,
+    against: Paths = None,
     progress: Progress | None = None,
 ) -> Results:
     """Build the environments of a matrix file, run its cases in them, and return the results.
 
     The keywords are the flags of `matrix run`; `command` is what follows its `--`, and `with_` is
     `--with`. A cell that fails raises nothing: look at `Results.cells` or `Results.exit_status`.
+    With `against`, an earlier run, see `Results.verdict`.
     `progress` is told of builds and cells as they end.
     """
     fresh, kept = is_fresh(isolation), tuple(as_list(artifacts))
@@ -82,10 +85,18 @@ def run(
             *CELL_STEPS,
             lambda run: confirm_findings(workspace, options, run.tally),
         ]
+        baseline = Baseline(paths, workspace.out) if (paths := as_list(against)) else None
+        if baseline:  # Its repeats decide the exit status, so they come before the others.
+            wanted = baseline.repeats_needed
+            stages.insert(-1, lambda run: confirm_findings(workspace, options, run.tally, wanted))
         if time:
             check_can_time(workspace)
             stages.append(lambda run: time_cells(workspace, options, run.tally))
         plan = workspace.plan(gpu, as_list(env), as_list(case), shard)
         check_programs(plan.cells)
+        if baseline:
+            baseline.check(plan)
         table, tally = workspace.run(plan, options, stages)
+        if baseline:
+            return baseline.judge(table, plan, tally, workspace.out / PAGE)
     return Results(table, tally, workspace.out / PAGE)

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+import torch_matrix
 from torch_matrix.cli import options as shared
 from torch_matrix.errors import InputError
 
@@ -17,7 +18,7 @@ def report(
     format: Annotated[
         str | None,
         typer.Option(
-            metavar="json|md|html|csv|junit",
+            metavar="json|md|html|csv|junit|svg|badge",
             help="Default: by the suffix of --output, else a table for the terminal.",
         ),
     ] = None,
@@ -32,12 +33,22 @@ def report(
             help="An earlier run: show what is newly broken or fixed. Repeat it to merge several.",
         ),
     ] = None,
+    exit_code: Annotated[
+        bool, typer.Option("--exit-code", help="Exit as `matrix run` would with these results.")
+    ] = False,
+    update: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Put the table of what is supported between the lines <!-- matrix:start --> and "
+            "<!-- matrix:end --> of a Markdown file.",
+        ),
+    ] = None,
     verbose: shared.Verbose = False,
 ) -> None:
     """Show, merge, compare or export the results of runs."""
     from torch_matrix.project.own_output import REPORT_SUFFIXES
-    from torch_matrix.report import render
-    from torch_matrix.report.sources import read_compared
+    from torch_matrix.util.text import one_line
 
     if output and output.is_dir():
         raise InputError(f"{output} is a folder", "Give --output the name of a file.")
@@ -48,19 +59,20 @@ def report(
                 f"the name {output} does not tell the format",
                 f"Add --format, or end the name in one of {', '.join(REPORT_SUFFIXES)}.",
             )
-    run, earlier = read_compared(runs, against or ())
-    if format is None:
-        from rich.console import Console
-
-        from torch_matrix.report.terminal import print_run
-
-        print_run(run, Console(), earlier)
-        return
-    _write(render(run, format, earlier), output)
-    from torch_matrix.util.text import one_line
-
-    for warning in run.warnings:
-        print(f"matrix: warning: {one_line(warning)}", file=sys.stderr)
+    if output and update and output.resolve() == update.resolve():
+        raise InputError(f"--output would replace all of {update}", "Give only --update.")
+    results = torch_matrix.load(*runs, against=against)
+    if format is not None:
+        _write(results.report(format), output)
+    if update:
+        results.update(update, picture=output if format == "svg" else None)
+    if format is None and not update:
+        results.show()
+    else:
+        for warning in results.warnings:
+            print(f"matrix: warning: {one_line(warning)}", file=sys.stderr)
+    if exit_code:
+        raise typer.Exit(results.exit_status)
 
 
 def _write(text: str, output: Path | None) -> None:

@@ -48,6 +48,12 @@ def run(
         list[str] | None,
         typer.Option(metavar="GLOB", help="Keep these written files at any size. May be repeated."),
     ] = None,
+    against: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="BASE", help="An earlier run or its JSON: fail only for what is newly broken."
+        ),
+    ] = None,
     as_json: shared.Json = False,
     verbose: shared.Verbose = False,
 ) -> None:
@@ -86,6 +92,7 @@ def run(
                 share_gpu=share_gpu,
                 time=time,
                 artifacts=artifacts,
+                against=against,
                 progress=progress,
             )
     except KeyboardInterrupt:
@@ -96,5 +103,7 @@ def run(
     elif results.cells:
         results.show()
     ending = ["", *results.file_notes, f"{results.summary} Report: {results.page}"]
+    if results.verdict:  # The log of a CI job is read from its end.
+        ending.append(results.verdict.headline)
     print("\n".join(ending), file=sys.stderr if as_json else sys.stdout)
     raise typer.Exit(results.exit_status)

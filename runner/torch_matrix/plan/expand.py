@@ -399,7 +399,9 @@ def _name(
         "python": f"py{env.python}" if env.python else "",
         "backend": env.backend,
     }
-    parts |= {axis: part for axis, part in (instead or {}).items() if parts.get(axis)}
+    # A release that the catalogue lacks has no CUDA in its name until the catalogue gains it.
+    shown = {"cuda", *(axis for axis, part in parts.items() if part)}
+    parts |= {axis: part for axis, part in (instead or {}).items() if axis in shown}
     if entry.name:
         varying = (part for axis, part in parts.items() if part and len(axes[axis]) > 1)
         return "-".join([entry.name, *varying])

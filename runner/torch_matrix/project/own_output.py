@@ -26,9 +26,11 @@ REPORT_SUFFIXES = {
     ".htm": "html",
     ".csv": "csv",
     ".xml": "junit",
+    ".svg": "svg",
 }
 _REPORT_STARTS = {
-    "json": rb'\{\s*"format_version": \d+,\s*"matrix_file"',
+    "json": rb'\{\s*"format_version": \d+,\s*"matrix_file"|\{"schemaVersion": 1, "label": "torch"',
+    "svg": rb"<svg [^>]*>\s*<title>PyTorch compatibility",
     "md": rb"## PyTorch compatibility\n\n",
     "html": rb"<!doctype html>.*<title>PyTorch compatibility",
     "csv": rb"env,torch,cuda,cudnn,python,backend,gpu,",

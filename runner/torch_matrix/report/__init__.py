@@ -6,7 +6,15 @@ from torch_matrix.errors import InputError
 from torch_matrix.model.result import Run
 
 #: Each format, and the module whose `render(summary)` writes it.
-FORMATS = {"json": "document", "md": "markdown", "html": "html", "csv": "flat", "junit": "junit"}
+FORMATS = {
+    "json": "document",
+    "md": "markdown",
+    "html": "html",
+    "csv": "flat",
+    "junit": "junit",
+    "svg": "support.picture",
+    "badge": "support.badge",
+}
 
 
 def render(run: Run, format: str, against: Run | None = None) -> str:

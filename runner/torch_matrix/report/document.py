@@ -16,6 +16,7 @@ from torch_matrix.report.commands import repeat_command
 from torch_matrix.report.merge import origin
 from torch_matrix.report.summary import Summary
 from torch_matrix.report.times import TimeTable
+from torch_matrix.report.verdict import Breakage
 
 #: Raised only if a key changes its meaning or goes. A run folder has a version of its own.
 REPORT_VERSION = 1
@@ -49,13 +50,19 @@ def render(summary: Summary) -> str:
                 [summary.position(c) for c in pair] for pair in summary.backends.differences
             ],
         }
-    if summary.comparison:
+    if summary.comparison and summary.verdict:
+        document["verdict"] = {
+            "sentence": summary.verdict.headline,
+            "exit_status": summary.verdict.exit_status,
+            "broken": [_breakage(summary, one) for one in summary.verdict.broken],
+            "untested": summary.verdict.untested,
+        }
         document["changes"] = {
             "compared": summary.comparison.compared,
             "absent": summary.comparison.absent,
         } | {
             kind: [
-                {"cell": summary.position(change.after), "was": change.before.status}
+                {"cell": summary.position(change.after), "was": change.was}
                 for change in summary.comparison.of_kind(kind)
             ]
             for kind in TITLES
@@ -76,6 +83,10 @@ def _member(name: str, value: Any) -> str:
     if isinstance(value, list) and value:
         return f' "{name}": [\n  ' + ",\n  ".join(map(json.dumps, value)) + "\n ]"
     return f' "{name}": {json.dumps(value)}'
+
+
+def _breakage(summary: Summary, one: Breakage) -> dict[str, Any]:
+    return vars(one) | {"cells": [summary.position(cell) for cell in one.cells]}
 
 
 def _cell(run: Run, cell: Result) -> dict[str, Any]:

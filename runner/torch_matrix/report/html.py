@@ -39,9 +39,9 @@ _STACK_FIRST = ("torch", "cuda", "cudnn", "arch_list", "gpu", "driver", "python"
 _Value = TypeVar("_Value", bound=Hashable)
 
 
-def write_html(run: Run, path: Path) -> None:
+def write_html(run: Run, path: Path, earlier: Run | None = None) -> None:
     """Write a run's page, with the answers of any traces in the folder that it goes into."""
-    summary = summarize_for_publishing(run, None, with_logs=True)
+    summary = summarize_for_publishing(run, earlier, with_logs=True)
     write_atomically(path, render(summary, traces_in(path.parent)))
 
 
@@ -115,7 +115,7 @@ def _data(summary: Summary) -> dict[str, Any]:
         for cell in finding.places:
             findings_of.setdefault(summary.position(cell), []).append(number)
     changes = summary.comparison.changes if summary.comparison else []
-    change_of = {id(c.after): f"{TITLES[c.kind]}: was {c.before.status}" for c in changes}
+    change_of = {id(c.after): f"{TITLES[c.kind]}: was {c.was or 'not measured'}" for c in changes}
     labels, texts, stacks = _Pool[tuple[str, str]](), _Pool({"": 0}), _Pool[str]()
     cells = [
         # data.js names these fields.

@@ -11,10 +11,11 @@ from torch_matrix.report.commands import repeat_command
 from torch_matrix.report.grid import entry_for
 from torch_matrix.report.marks import EXPECTATIONS, MARKS, MAX_REASON, prediction_of
 from torch_matrix.report.remarks import Remark
-from torch_matrix.report.suite_changes import SUITE_TITLES
+from torch_matrix.report.suite_changes import SUITE_TITLES, WORSE
 from torch_matrix.report.suite_grid import SuiteGrid, SuiteRow
 from torch_matrix.report.summary import Summary, size_of
 from torch_matrix.report.times import LEGEND, TimeTable
+from torch_matrix.report.verdict import Verdict
 from torch_matrix.util.text import counted, one_line
 
 #: GitHub's limit is in characters. Counting bytes is safe however those are counted.
@@ -31,7 +32,10 @@ _LINKED = re.compile(r"(@(?=\w)|#(?=\d)|:(?=//|[\w+-]+:)|\bwww(?=\.))")
 
 def render(summary: Summary) -> str:
     """Return the report. Each part has a share of the limit, so the tables always fit."""
-    parts = ["## PyTorch compatibility\n", f"{escape(summary.totals)}\n"]
+    parts = ["## PyTorch compatibility\n"]
+    if summary.verdict:
+        parts += _verdict(summary.verdict)
+    parts.append(f"{escape(summary.totals)}\n")
     if summary.comparison:
         parts += _changes(summary.comparison)
     parts.append("### Findings\n")
@@ -96,13 +100,21 @@ def _within(blocks: Iterable[str], total: int, room: int, noun: str, joint: str 
     return joint.join(kept)
 
 
+def _verdict(verdict: Verdict) -> list[str]:
+    lines = [f"- {escape(one.sentence)}\n  - {_code(one.error)}\n" for one in verdict.broken]
+    lines += [f"- {escape(reason)}\n" for reason in verdict.untested]
+    return [f"**{verdict.headline}**\n", _within(lines, len(lines), 6_000, "item")]
+
+
 def _changes(comparison: Comparison) -> Iterator[str]:
     yield f"### Changes\n\n{comparison.sentence}\n"
     for kind, title in TITLES.items():
         if changes := comparison.of_kind(kind):
             lines = (f"- {escape(change.detail)}\n" for change in changes)
-            yield f"**{title}**\n\n{_within(lines, len(changes), 3_000, 'cell')}"
+            yield f"**{title}**\n\n{_within(lines, len(changes), 2_000, 'cell')}"
     for test_kind, tests in comparison.changed_tests.items():
+        if test_kind in WORSE:  # The verdict has listed them.
+            continue
         lines = (f"- {escape(test.detail)}\n" for test in tests)
         yield f"**{SUITE_TITLES[test_kind]} tests**\n\n{_within(lines, len(tests), 1_200, 'test')}"
 

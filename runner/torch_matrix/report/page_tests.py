@@ -49,7 +49,8 @@ def pack_tests(summary: Summary, texts: Mapping[str, int]) -> dict[str, Any] | N
     for number, row in enumerate(grid.rows):
         codes = "".join([_CODES[test["status"]] if test else " " for test in row.tests])
         rows.append([plain(row.name), texts[row.label], codes])
-        if number < len(grid.uneven) or any("retried" in test for test in row.tests if test):
+        has_notes = number < len(grid.uneven) + grid.never_run
+        if has_notes or any("retried" in test for test in row.tests if test):
             rows[-1].append(_notes_of(row, summary, notes))
     positions = {(row.label, row.id): number for number, row in enumerate(grid.rows)}
     return {

@@ -86,6 +86,7 @@ class Scrubber:
             catalog=self.data(run.catalog),
             arguments=self.data(run.arguments),
             commits=run.commits,
+            shards=run.shards,
         )
 
     def _cell(self, cell: Result, published: dict[str, str]) -> Result:

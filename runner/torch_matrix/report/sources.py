@@ -17,6 +17,10 @@ from torch_matrix.store.folder import read_run
 _REMEDY = "Name a folder of `matrix run --out`, or a file of `matrix report --format json`."
 
 
+#: A run, and whether it is a folder. One that is a report has been scrubbed.
+Source = tuple[bool, Run]
+
+
 def read_merged(paths: Sequence[Path]) -> Run:
     return read_compared(paths, ())[0]
 
@@ -25,12 +29,23 @@ def read_compared(paths: Sequence[Path], against: Sequence[Path]) -> tuple[Run, 
     """Return the merge of `paths`, and that of `against` if there are any."""
     if not paths:
         raise InputError("no run was named", _REMEDY)
-    sources = [(path.is_dir(), read_source(path)) for path in (*paths, *against)]
-    runs = [run for _, run in sources]
-    folders = [run for is_folder, run in sources if is_folder]
-    if 0 < len(folders) < len(runs):
-        runs = [run if is_folder else _unscrubbed(run, folders) for is_folder, run in sources]
-    return _merged(runs[: len(paths)]), _merged(runs[len(paths) :]) if against else None
+    later, earlier = read_sources(paths), read_sources(against)
+    folders = [run for is_folder, run in (*later, *earlier) if is_folder]
+    return merge_beside(later, folders), merge_beside(earlier, folders) if earlier else None
+
+
+def read_sources(paths: Sequence[Path]) -> list[Source]:
+    return [(path.is_dir(), read_source(path)) for path in paths]
+
+
+def merge_beside(sources: Sequence[Source], folders: Sequence[Run]) -> Run:
+    """Merge sources, so that their text can be compared with that of these run folders."""
+    return _merged(
+        [
+            run if is_folder or not folders else _unscrubbed(run, folders)
+            for is_folder, run in sources
+        ]
+    )
 
 
 def _unscrubbed(report: Run, folders: Sequence[Run]) -> Run:

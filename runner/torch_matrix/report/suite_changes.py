@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from torch_matrix.analysis.error_text import without_release
 from torch_matrix.analysis.groups import grouped
 from torch_matrix.analysis.repeats import MAX_CHANCE, Counts, chance_of_split
 from torch_matrix.analysis.suites import Suite, TestOutcome
@@ -20,6 +21,8 @@ SUITE_TITLES: dict[SuiteKind, str] = {
     "gone": "Gone",
     "new": "New",
 }
+#: The changes that keep a run from passing.
+WORSE: tuple[SuiteKind, ...] = ("newly_failing", "fails_differently")
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,24 +49,37 @@ class ChangedTest:
         return f"{self.id} in {some(list(dict.fromkeys(places)), 2)}"
 
 
-def compare_tests(before: Suite, after: Suite) -> Iterator[SuiteChange]:
-    """Yield the changes between two measurements of one cell."""
+def compare_tests(before: Suite | None, after: Suite) -> Iterator[SuiteChange]:
+    """Yield the changes between two measurements of a cell. Of a new cell, only its failures."""
+    if before is None:
+        yield from (SuiteChange("newly_failing", name, None, after.cell) for name in after.failures)
+        return
     old, new = before.statuses, after.statuses
     suspects = {name: None for name, _ in new.items() - old.items()} | after.failures
     names = [name for name in new if name in suspects] + [name for name in old if name not in new]
     for name in names:
         if kind := _kind(name, before, after):
-            yield SuiteChange(kind, name, old.get(name), after.cell)
+            outcome = before.outcome(name)
+            yield SuiteChange(kind, name, outcome.status if outcome else old.get(name), after.cell)
+
+
+def is_same_error(signatures: tuple[str, str], old: Result, new: Result) -> bool:
+    """Return whether two cells' signatures are of one error, though it names their releases."""
+    before, now = signatures
+    return are_one_signature(before, now) or are_one_signature(
+        without_release(before, old.torch), without_release(now, new.torch)
+    )
 
 
 def _kind(name: str, before: Suite, after: Suite) -> SuiteKind | None:
     old, new = before.outcome(name), after.outcome(name)
     if new and new.failed:
-        if old and old.failed:
-            return None if are_one_signature(old.signature, new.signature) else "fails_differently"
-        # An earlier cell that failed with no record of its tests may have failed in this one.
-        is_unknown = not before.cell.tests and before.cell.status != "pass"
-        return "new" if is_unknown else "newly_failing"
+        if not old or not old.failed:
+            return "newly_failing"
+        if not is_same_error((old.signature, new.signature), before.cell, after.cell):
+            return "fails_differently"
+        has_stopped_passing = old.status == "flaky" and new.status != "flaky"
+        return "newly_failing" if has_stopped_passing else None
     if old and new:
         return "fixed" if _is_fixed(old, new) else None
     if old:  # It is absent or skipped now, which is no fix.

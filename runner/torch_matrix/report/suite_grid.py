@@ -53,8 +53,9 @@ class SuiteGrid:
         self.columns = sorted(columns.values(), key=lambda c: (order[c.env], c.gpu != "cpu", c.gpu))
         ranked = sorted(((self._rank(row), row) for row in self._rows()), key=lambda pair: pair[0])
         self.rows = [row for _, row in ranked]
-        #: The rows that are not a pass in every column; they come first.
-        self.uneven = [row for rank, row in ranked if rank[0] < _PASSES]
+        #: The rows that fail somewhere, or pass in some columns only; they come first.
+        self.uneven = [row for rank, row in ranked if rank[0] < _NEVER_RUNS]
+        self.never_run = sum(rank[0] == _NEVER_RUNS for rank, _ in ranked)
         self.failing = sum(rank[0] <= _KNOWN for rank, _ in ranked)
 
     def _rows(self) -> list[SuiteRow]:
@@ -106,9 +107,14 @@ class SuiteGrid:
     def totals(self) -> str:
         """Return a line such as `120 tests: 96 pass everywhere, 24 fail somewhere.`"""
         counts = [
-            (len(self.rows) - len(self.uneven), "passes everywhere", "pass everywhere"),
+            (
+                len(self.rows) - len(self.uneven) - self.never_run,
+                "passes everywhere",
+                "pass everywhere",
+            ),
             (self.failing, "fails somewhere", "fail somewhere"),
             (len(self.uneven) - self.failing, "is not run somewhere", "are not run somewhere"),
+            (self.never_run, "is skipped everywhere", "are skipped everywhere"),
         ]
         parts = [f"{n:,} {one if n == 1 else many}" for n, one, many in counts if n]
         return f"{counted(len(self.rows), 'test')}: {', '.join(parts)}."

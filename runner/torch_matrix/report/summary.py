@@ -26,6 +26,7 @@ from torch_matrix.report.remarks import Remark, caveats, troubles
 from torch_matrix.report.scrub import Scrubber
 from torch_matrix.report.suite_grid import SuiteColumn, SuiteGrid
 from torch_matrix.report.times import TimeTable, time_tables
+from torch_matrix.report.verdict import Verdict, verdict_on
 from torch_matrix.util.text import counted
 from torch_matrix.util.versions import release
 
@@ -110,6 +111,10 @@ class Summary:
     @cached_property
     def comparison(self) -> Comparison | None:
         return compare(self.run, self.earlier) if self.earlier else None
+
+    @cached_property
+    def verdict(self) -> Verdict | None:
+        return verdict_on(self.run, self.comparison) if self.comparison else None
 
     @cached_property
     def environments(self) -> dict[str, Result]:

@@ -17,10 +17,11 @@ from torch_matrix.report.commands import repeat_command
 from torch_matrix.report.grid import GpuColumn, entry_for
 from torch_matrix.report.logs import log_path
 from torch_matrix.report.marks import EXPECTATIONS, MARKS, MAX_REASON, prediction_of
-from torch_matrix.report.suite_changes import SUITE_TITLES
+from torch_matrix.report.suite_changes import SUITE_TITLES, WORSE
 from torch_matrix.report.suite_grid import SuiteRow
 from torch_matrix.report.summary import Summary, size_of
 from torch_matrix.report.times import LEGEND
+from torch_matrix.report.verdict import Verdict
 from torch_matrix.util.text import counted, one_line
 
 MAX_FINDINGS = 8
@@ -63,7 +64,8 @@ class _Printer:
 
     def print(self) -> None:
         summary = self.summary
-        if summary.comparison:
+        if summary.verdict and summary.comparison:
+            self._verdict(summary.verdict)
             self._changes(summary.comparison)
         for finding in summary.findings[:MAX_FINDINGS]:
             self._finding(finding)
@@ -121,6 +123,17 @@ class _Printer:
         if number > 0:
             self._line(f"... and {counted(number, f'more {noun}')} in the HTML report.", "dim")
 
+    def _verdict(self, verdict: Verdict) -> None:
+        self._line(verdict.headline, "bold red" if verdict.exit_status else "bold green")
+        for one in verdict.broken[:MAX_TESTS]:
+            self._line(one.sentence, indent=2)
+            self._line(one.error, "red", indent=4)
+        self._more(len(verdict.broken) - MAX_TESTS, "failure")
+        for reason in verdict.untested[:MAX_LISTED]:
+            self._line(reason, "yellow", indent=2)
+        self._more(len(verdict.untested) - MAX_LISTED, "cell")
+        self.console.print()
+
     def _changes(self, comparison: Comparison) -> None:
         self._line(comparison.sentence, "bold")
         for kind, title in TITLES.items():
@@ -130,6 +143,8 @@ class _Printer:
                     self._line(change.detail, indent=2)
                 self._more(len(changes) - MAX_LISTED, "cell")
         for test_kind, tests in comparison.changed_tests.items():
+            if test_kind in WORSE:  # The verdict has listed them.
+                continue
             is_good = test_kind in ("fixed", "new")
             self._line(f"{SUITE_TITLES[test_kind]} tests:", "green" if is_good else "red")
             for test in tests[:MAX_LISTED]:

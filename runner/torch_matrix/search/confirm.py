@@ -1,13 +1,13 @@
 """Repeats the cells that decide a finding, so that chance is not named as a cause."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from torch_matrix.analysis.chance import repeats_needed
+from torch_matrix.analysis.chance import Repeat, repeats_needed
 from torch_matrix.analysis.repeats import MAX_RUNS
 from torch_matrix.model.cell import Cell
-from torch_matrix.model.result import FAILING, Result
+from torch_matrix.model.result import FAILING, Result, Run
 from torch_matrix.runs.tally import Tally
 from torch_matrix.search.partial_runs import PartialRuns, partial_runs
 from torch_matrix.search.sampler import BUDGET, Sampler
@@ -24,7 +24,13 @@ _MOST_PARTIAL_SECONDS = BUDGET / 2 / _RUNS_NEEDED
 _MOST_SLOW_TESTS = 2
 
 
-def confirm_findings(workspace: Workspace, options: Options, tally: Tally) -> None:
+#: Given the table, returns the cells that should each run once more.
+Wanted = Callable[[Run], list[Repeat]]
+
+
+def confirm_findings(
+    workspace: Workspace, options: Options, tally: Tally, wanted: Wanted = repeats_needed
+) -> None:
     """Run deciding cells again until chance is ruled out or shown, and update their results.
 
     Findings that there is no time for say that their cells ran once.
@@ -32,14 +38,17 @@ def confirm_findings(workspace: Workspace, options: Options, tally: Tally) -> No
     if options.repeat is not None or workspace.executor.queue:
         return
     if any(result.status in FAILING or result.series for result in tally.results.values()):
-        repeats = _Repeats(workspace, options, tally)
+        repeats = _Repeats(workspace, options, tally, wanted)
         repeats.sampler.repeat(repeats.choose)
 
 
 class _Repeats:
     """Chooses the repeats that there is time for, and adds their outcomes to the table."""
 
-    def __init__(self, workspace: Workspace, options: Options, tally: Tally) -> None:
+    def __init__(
+        self, workspace: Workspace, options: Options, tally: Tally, wanted: Wanted
+    ) -> None:
+        self._wanted = wanted
         self._workspace, self._options, self._results = workspace, options, tally.results
         self._recorder = workspace.recorder("", options)
         self._cells = {result.place: cell for cell, result in tally.results.items()}
@@ -56,7 +65,7 @@ class _Repeats:
 
     def choose(self) -> dict[Cell, int]:
         run, room, chosen = self._recorder.store.run(), self.sampler.seconds_left, []
-        for result, tests in repeats_needed(run):
+        for result, tests in self._wanted(run):
             if not (cell := self._cells.get(result.place)):
                 continue
             part = self._partial_runs(cell, tests - self._slow_tests[cell.case.name], run.cells)

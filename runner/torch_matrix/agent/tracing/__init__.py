@@ -3,6 +3,7 @@
     patch*.py     put wrappers around torch's functions, methods, modules and optimizers
     watcher.py    knows where each call comes from, and reports steps and results
       recorder.py   sends calls that are unlike those before them
+      neighbours.py sends the calls around one that does not fail alone
       faults.py     finds the call that raises, dies or makes a NaN
       changes.py    swaps in another environment's results, or applies a workaround
       timing.py     times each call

@@ -67,7 +67,7 @@ class Swapper(Watcher):
                 tensor.data.copy_(results[name])
 
         def gradients_for(given: Any) -> List[Any]:
-            packed = [tensors.pack(gradient.contiguous(), MOST_BYTES) for gradient in given]
+            packed = [tensors.pack(gradient, MOST_BYTES) for gradient in given]
             extra = [dict(one, name=f"g{n}", grad=False) for n, one in enumerate(packed)]
             whole = dict(described, tensors=described["tensors"] + extra)
             found = (self.send(swap=whole, place=None) or {}).get("results", {})

@@ -2,13 +2,14 @@
 
 import bisect
 import functools
-from typing import Any, Dict
+from contextlib import suppress
+from typing import Any, Callable, Dict
 
 import torch
 
 from . import settings, tensors
 from .calls import Call, HiddenCall, ModuleCall, OptimizerCall, ReadCall
-from .describe import MOST_BYTES, describe
+from .describe import MOST_BYTES, MOST_FLOATS, describe
 from .watcher import CallSite, Watcher, hook
 
 MOST_KINDS = 64
@@ -50,10 +51,29 @@ def _kind_of_tensor(tensor: Any) -> Any:
     return kind, tuple(map(_class_of, tensors.span(tensor)))
 
 
+def _on_gradients(call: Call, result: Any, take: Callable[[int, Any], None]) -> None:
+    """Have `take` called with the number of each of a call's results, and its gradient."""
+
+    def take_if_plain(number: int, gradient: Any) -> None:
+        with suppress(RuntimeError):  # A gradient under vmap has no values to send.
+            if tensors.is_plain(gradient):
+                take(number, gradient)
+
+    outputs = [tensor for tensor in call.outputs(result) if tensor.requires_grad]
+    for number, tensor in enumerate(outputs):
+        if tensor.grad_fn is not None:
+            tensor.register_hook(hook(functools.partial(take_if_plain, number)))
+
+
+def _packed_gradient(number: int, gradient: Any, most: int) -> Dict[str, Any]:
+    return dict(tensors.pack(gradient, most), name=f"g{number}", grad=False)
+
+
 class CallRecorder(Watcher):
     """Sends a site's calls number 1, 8, 64 and so on, and each that has a new kind of input.
 
-    In the steps under the job's `every_call`, it sends them all.
+    In the steps under the job's `every_call`, it sends them all. A gradient that reaches such a
+    call is sent too if its strides are not the standard ones, which a made-up one would have.
     """
 
     def __init__(self, job: Dict[str, Any]) -> None:
@@ -61,15 +81,23 @@ class CallRecorder(Watcher):
         self._has_room = True
 
     def handle(self, call: Call, site: CallSite) -> Any:
-        is_random = call.kwargs.get("generator") is not None
+        is_random, place = call.kwargs.get("generator") is not None, None
         if self._has_room and not is_random and not isinstance(call, (ReadCall, HiddenCall)):
             try:
                 if self._is_wanted(call, site):
                     described = describe(call, is_whole=False)[0]
-                    self._has_room = self.send(call=described, place=self.place(call, site))
+                    place = self.place(call, site)
+                    self._has_room = self.send(call=described, place=place)
             except Exception:  # Such as an argument from NumPy, or a sparse tensor.
                 self.tell_once("skipped", site.name)
-        return call.run()
+        result = call.run()
+        if place is not None:
+            _on_gradients(call, result, functools.partial(self._send_odd_gradient, place))
+        return result
+
+    def _send_odd_gradient(self, place: Dict[str, Any], number: int, gradient: Any) -> None:
+        if not tensors.has_standard_strides(gradient):
+            self.send(gradient=_packed_gradient(number, gradient, MOST_FLOATS), place=place)
 
     def _is_wanted(self, call: Call, site: CallSite) -> bool:
         if "every_call" in self.job:
@@ -108,12 +136,8 @@ class Capture(Watcher):
             described = None
         self.send(captured=described)
         result = call.run()
-        outputs = [tensor for tensor in call.outputs(result) if tensor.requires_grad]
-        for number, tensor in enumerate(outputs):
-            tensor.register_hook(hook(functools.partial(self._send_gradient, number)))
+        _on_gradients(call, result, self._send_gradient)
         return result
 
     def _send_gradient(self, number: int, gradient: Any) -> None:
-        if tensors.is_plain(gradient):
-            packed = tensors.pack(gradient.contiguous(), MOST_BYTES // 4)
-            self.send(gradient=dict(packed, name=f"g{number}", grad=False))
+        self.send(gradient=_packed_gradient(number, gradient, MOST_BYTES // 4))

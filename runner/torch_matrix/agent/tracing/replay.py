@@ -4,6 +4,7 @@ A trial is a dict. It has a `call`, unless that is the last trial's, and may hav
 
     crop       by tensor: a start and a length for each dimension
     fill       by tensor: `randn`, `rand`, `ones` or `zeros` for its values; `own` for a module's
+    standard   the names of tensors that get standard strides in place of their own
     backward   the gradients to start from: `ones`, `wave` or `real`
     wide, cpu  compute in float64; compute on the CPU
     jitter     move each input by about this fraction of itself
@@ -147,7 +148,7 @@ class _Replay:
                 state.append(packed)
                 continue
             values = self._values_of(packed, number)
-            stride = text.strides_for(values.shape, packed["shape"], packed["stride"])
+            stride = self._strides(packed, values.shape)
             tensor = tensors.laid_out(values, stride, self._dtype(packed), self._place(packed))
             tensor.requires_grad_(packed["grad"] and self._call["grad"])
             self._names[packed["name"]] = tensor
@@ -165,8 +166,16 @@ class _Replay:
             tensor = self._inputs[packed["name"]] = own[packed["name"][2:]]
             if self._trial.get("fill", {}).get(packed["name"]) != "own":
                 tensor.data.copy_(self._values_of(packed, number))
+            stride = self._strides(packed, tensor.shape)
+            if list(tensor.stride()) != stride:
+                tensor.data = tensors.laid_out(tensor.data, stride, tensor.dtype, tensor.device)
             if tensor.is_leaf and tensor.dtype.is_floating_point:
                 tensor.requires_grad_(packed["grad"])
+
+    def _strides(self, packed: Dict[str, Any], shape: List[int]) -> List[int]:
+        if packed["name"] in self._trial.get("standard", ()):
+            return text.standard_strides(shape)
+        return text.strides_for(shape, packed["shape"], packed["stride"])
 
     def _values_of(self, packed: Dict[str, Any], number: int) -> Any:
         name = packed["name"]

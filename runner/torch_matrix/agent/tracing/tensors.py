@@ -7,6 +7,8 @@ from typing import Any, Dict, List, Sequence, Tuple
 
 import torch
 
+from .text import standard_strides
+
 #: A prime, so that a sample which is repeated to fill a tensor does not line up with its rows.
 SAMPLE = 16_381
 
@@ -37,6 +39,10 @@ def wait_for_gpu() -> None:
     """Wait until the GPU has done its queued work, if this process uses one."""
     if torch.cuda._initialized and not torch.cuda._is_in_bad_fork():
         torch.cuda.synchronize()
+
+
+def has_standard_strides(tensor: Any) -> bool:
+    return list(tensor.stride()) == standard_strides(tensor.shape)
 
 
 def is_complex(tensor: Any) -> bool:

@@ -74,3 +74,12 @@ def strides_for(shape: Sequence[int], old_shape: Sequence[int], old: Sequence[in
             if old_shape[dim] > 1:
                 old_step = old[dim] * old_shape[dim]
     return strides
+
+
+def standard_strides(shape: Sequence[int]) -> List[int]:
+    """Return the strides of a new tensor. Kernels choose their way by those of size 1 too."""
+    strides, step = [], 1
+    for size in reversed(shape):
+        strides.append(step)
+        step *= max(size, 1)
+    return strides[::-1]

@@ -20,7 +20,7 @@ def checked(lines: list[str], symptom: Symptom, is_reversed: bool, limit: float)
             f"assert seconds < {limit:.2g}, seconds  # The limit is for one machine.",
         ]
     if symptom.kind == "nan":
-        test = f"torch.isfinite({_source_of(symptom.label)}).all()"
+        test = f"torch.isfinite({source_of(symptom.label)}).all()"
         if is_reversed:
             return [*lines, f'assert not {test}, "{symptom.label} is finite"']
         return [*lines, f'assert {test}, "{symptom.label} is not finite"']
@@ -35,7 +35,7 @@ def checked(lines: list[str], symptom: Symptom, is_reversed: bool, limit: float)
 def _comparison(symptom: Symptom, is_reversed: bool) -> list[str]:
     gap = (symptom.again({}) or symptom).gap  # Its index is now one into the whole result.
     assert gap is not None
-    result, expected = _source_of(gap.label), gap.ours if is_reversed else gap.theirs
+    result, expected = source_of(gap.label), gap.ours if is_reversed else gap.theirs
     if gap.kind in ("shape", "dtype"):
         return [f"assert {result}.{gap.kind} == {expected}, {result}.{gap.kind}"]
     if expected is None:
@@ -60,7 +60,7 @@ def _comparison(symptom: Symptom, is_reversed: bool) -> list[str]:
     ]
 
 
-def _source_of(label: str) -> str:
+def source_of(label: str) -> str:
     """Return the source of a result. A numbered part of a module is no attribute."""
     parts = [f"[{part}]" if part.isdigit() else f".{part}" for part in label.split(".")]
     return "".join(parts)[1:]

@@ -86,10 +86,11 @@ class CallSearch:
             is_on_gpu = any_on_gpu(call.tensors)
             if place.site in self._tried or (self.reference.is_cpu and not is_on_gpu):
                 continue
-            if symptom := symptoms.difference(
-                self.side, self.reference, call, {"backward": "wave"}
-            ):
-                yield place, symptom
+            for backward in ("wave", "real") if call.has_gradients else ("wave",):
+                trial = {"backward": backward}
+                if symptom := symptoms.difference(self.side, self.reference, call, trial):
+                    yield place, symptom
+                    break
 
     def _confirm(self, place: Place, symptom: Symptom) -> Culprit | None:
         swap = _Swap(self.side, self.reference, place, symptom)
@@ -175,7 +176,9 @@ class _Swap:
         """A call with no place is the backward pass of an earlier one."""
         symptom = self._symptom
         if place and symptom and symptom.gap and self.first is None:
-            if place.phase == "optimizer":  # A few of its weights are enough to show.
+            if (
+                place.phase == "optimizer" or symptom.trial.get("backward") == "real"
+            ):  # A few of its weights are enough to show.
                 self.first = self._place, symptom
             elif found := replace(symptom, call=call).again({}):
                 self.first = place, found
@@ -199,9 +202,8 @@ def symptom_at_fault(
     """
     first = None
     for place in filter(None, (fault.place, fault.turned)):
-        call = faults.capture(side, place)
-        symptom = call and faults.replay_fault(side, fault, call)
+        symptom = faults.symptom_of(side, replace(fault, place=place))
         first = first or symptom
         if symptom and (found := replace(symptom, reference=reference).again({})):
             return replace(fault, place=place), found
-    return fault, first or None
+    return fault, first

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from torch_matrix.search.trace import symptoms
-from torch_matrix.search.trace.messages import Place, RecordedCall, TracerMessage
+from torch_matrix.search.trace import neighbours, symptoms
+from torch_matrix.search.trace.messages import Neighbour, Place, RecordedCall, TracerMessage
 from torch_matrix.search.trace.side import STOP, TracedSide
 from torch_matrix.search.trace.symptoms import Symptom
 from torch_matrix.search.trace.watched import Watched
@@ -122,9 +122,8 @@ def capture(side: TracedSide, place: Place) -> RecordedCall | None:
         if message.has("captured"):
             call = message.captured
             return None if call and place.phase == "backward" and call.grad else STOP
-        if call and (gradient := message.gradient):
-            is_known = any(tensor.name == gradient.name for tensor in call.tensors)
-            call.tensors += [] if is_known else [gradient]
+        if call and message.gradient:
+            call.add_gradient(message.gradient)
         return STOP if call and watched.steps > place.step else None
 
     side.watch("capture", listen, place=place.model_dump())
@@ -133,8 +132,7 @@ def capture(side: TracedSide, place: Place) -> RecordedCall | None:
 
 def replay_fault(side: TracedSide, fault: Fault, call: RecordedCall) -> Symptom | None:
     """Return what the call shows when it runs alone, if that is the fault that the script met."""
-    has_gradients = any(tensor.name.startswith("g") for tensor in call.tensors)
-    backward = "real" if has_gradients else "wave"
+    backward = "real" if call.has_gradients else "wave"
     trial = {"backward": backward if fault.place.phase == "backward" else None}
     symptom = symptoms.fault(side, call, trial)
     if symptom is None or symptom.kind != fault.kind:
@@ -142,3 +140,42 @@ def replay_fault(side: TracedSide, fault: Fault, call: RecordedCall) -> Symptom 
     if fault.kind == "raises" and symptom.error.partition(":")[0] != fault.error.partition(":")[0]:
         return None
     return symptom
+
+
+def symptom_of(side: TracedSide, fault: Fault) -> Symptom | None:
+    """Return how the call of a fault goes wrong alone, or else with the fewest of its neighbours."""
+    call = capture(side, fault.place)
+    symptom = call and replay_fault(side, fault, call)
+    if symptom or call is None or fault.kind == "nan":
+        return symptom or None
+    return _symptom_with_neighbours(side, fault)
+
+
+def _symptom_with_neighbours(side: TracedSide, fault: Fault) -> Symptom | None:
+    calls: dict[int, Neighbour] = {}
+
+    def listen(message: TracerMessage, watched: Watched) -> object:
+        calls.update((call.order, call) for call in message.neighbours)
+        return STOP if watched.steps > fault.place.step else None
+
+    side.watch("neighbours", listen, place=fault.place.model_dump())
+    target = next((call for call in calls.values() if call.place.is_same_call(fault.place)), None)
+    if target is None:
+        return None
+
+    def symptom_with(others: list[Neighbour]) -> Symptom | None:
+        found = replay_fault(side, fault, neighbours.joined(target, others))
+        # Any of several calls may raise, so the words must be those of the script's error.
+        is_same = found and (fault.kind == "crash" or symptoms.is_alike(found.error, fault.error))
+        return found if is_same else None
+
+    near = neighbours.nearest(target, list(calls.values()))
+    for count in range(1, len(near) + 1):
+        kept = near[:count]
+        if symptom := symptom_with(kept):
+            for call in reversed(near[: count - 1]):
+                fewer = [other for other in kept if other is not call]
+                if smaller := symptom_with(fewer):
+                    kept, symptom = fewer, smaller
+            return symptom
+    return None

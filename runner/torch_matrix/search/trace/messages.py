@@ -1,5 +1,6 @@
 """What the tracer in `agent/tracing` tells the runner."""
 
+from pathlib import PurePath
 from typing import Literal
 
 from pydantic import BaseModel
@@ -41,6 +42,17 @@ class RecordedCall(BaseModel):
     switches: dict[str, str]
     #: Keyword arguments that would flip a flag which the call leaves at its default.
     options: list[str]
+    #: The other calls that `body` makes, where one call does not go wrong without them.
+    neighbours: list[str] = []
+
+    @property
+    def has_gradients(self) -> bool:
+        return any(tensor.name.startswith("g") for tensor in self.tensors)
+
+    def add_gradient(self, gradient: Packed) -> None:
+        """Keep the first gradient that reaches each result."""
+        if all(tensor.name != gradient.name for tensor in self.tensors):
+            self.tensors.append(gradient)
 
 
 class Place(BaseModel):
@@ -59,6 +71,26 @@ class Place(BaseModel):
     site: str
     #: Which of the site's calls it is, from 1.
     number: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.name} at {PurePath(self.file).name}:{self.line}"
+
+    def is_same_call(self, other: "Place") -> bool:
+        return (self.site, self.number, self.process) == (other.site, other.number, other.process)
+
+
+class Neighbour(BaseModel):
+    """One of the calls around another. Each tensor has a number, by which the calls are linked."""
+
+    order: int
+    place: Place
+    call: RecordedCall
+    is_in_place: bool
+    #: By the name of each input, and by the source of each result.
+    reads: dict[str, int]
+    writes: dict[str, int] = {}
+    #: The inputs that no differentiable call made.
+    leaves: list[str]
 
 
 class NanOrigin(BaseModel):
@@ -89,6 +121,7 @@ class TracerMessage(BaseModel):
     #: The call that was asked for, or None if it has no source; later, the gradients that it gets.
     captured: RecordedCall | None = None
     gradient: Packed | None = None
+    neighbours: list[Neighbour] = []
     #: The call that is running; None once it has returned.
     entered: Place | None = None
     #: Where the NaN comes from that `reaches` a result in the step.

@@ -8,7 +8,7 @@ from typing import Any
 
 from torch_matrix.agent.tracing import text
 from torch_matrix.search.trace import compare
-from torch_matrix.search.trace.checks import checked, literal, rounded
+from torch_matrix.search.trace.checks import checked, literal, rounded, source_of
 from torch_matrix.search.trace.messages import Packed
 from torch_matrix.search.trace.shrink import MOST_INLINE
 from torch_matrix.search.trace.side import TracedSide
@@ -85,11 +85,7 @@ class _ScriptWriter:
         self._trial: dict[str, Any] = symptom.trial | {"most": MOST_NUMBERS}
         self._fill: dict[str, str] = self._trial.get("fill", {})
         self._data: dict[str, Any] = {}
-        self._tensors = [
-            tensor
-            for tensor in self._call.tensors
-            if self._trial.get("backward") == "real" or not tensor.name.startswith("g")
-        ]
+        self._tensors = symptom.used_tensors
 
     def write(self) -> Reproducer:
         kept = [tensor for tensor in self._tensors if tensor.name not in self._fill]
@@ -129,8 +125,7 @@ class _ScriptWriter:
         return lines
 
     def _shape(self, tensor: Packed) -> list[int]:
-        crop = self._trial.get("crop", {}).get(tensor.name)
-        return list(tensor.shape) if crop is None else [length for _, length in crop]
+        return self._symptom.layout(tensor)[0]
 
     def _values(self, tensor: Packed, inputs: dict[str, Any]) -> str:
         """Return the source of a tensor's values, on the CPU."""
@@ -151,11 +146,10 @@ class _ScriptWriter:
         return f"torch.view_as_complex({made})" if is_complex else made
 
     def _tensor_line(self, tensor: Packed, inputs: dict[str, Any]) -> str:
-        shape, source = self._shape(tensor), self._values(tensor, inputs)
-        stride = text.strides_for(shape, tensor.shape, tensor.stride)
+        (shape, stride), source = self._symptom.layout(tensor), self._values(tensor, inputs)
         device = ', device="cuda"' if tensor.device == "cuda" else ""
         kept = [1 if step == 0 else size for size, step in zip(shape, stride, strict=True)]
-        if is_contiguous(shape, stride):
+        if stride == text.standard_strides(shape):
             source += ".cuda()" if device else ""
         else:
             if kept != shape:
@@ -172,15 +166,31 @@ class _ScriptWriter:
         line = f"m = {self._call.module}"
         if state and (state[0].device, state[0].dtype) != ("cpu", "torch.float32"):
             line += f'.to("{state[0].device}", {state[0].dtype})'
+        lines = [line, *self._layout_lines(state)]
         kept = [tensor for tensor in state if tensor.name not in self._fill]
         if not kept:
-            return [line]
+            return lines
         self._data["m"] = {t.name[2:]: list(compare.numbers(inputs[t.name])) for t in kept}
         return [
-            line,
+            *lines,
             "for name, value in m.state_dict().items():",
             '    value.copy_(torch.tensor(data["m"][name], dtype=torch.float64).view(value.shape))',
         ]
+
+    def _layout_lines(self, state: list[Packed]) -> list[str]:
+        """Return the lines that give a module's tensors their strides."""
+        odd = [tensor for tensor in state if tensor.name in self._symptom.oddly_laid_out]
+        images = [tensor for tensor in state if len(tensor.shape) == 4]
+        if odd and odd == images and all(map(_is_channels_last, images)):
+            return ["m.to(memory_format=torch.channels_last)"]
+        lines = []
+        for tensor in odd:
+            data = f"{source_of(tensor.name)}.data"
+            lines.append(
+                f"{data} = torch.empty_strided({tensor.shape}, {tensor.stride}, "
+                f'dtype={tensor.dtype}, device="{tensor.device}").copy_({data})'
+            )
+        return lines
 
     def _call_lines(self) -> list[str]:
         call = self._call
@@ -195,6 +205,11 @@ class _ScriptWriter:
         if is_on_gpu and self._symptom.kind in ("raises", "crash", "slower"):
             lines.append("torch.cuda.synchronize()")
         return lines
+
+
+def _is_channels_last(tensor: Packed) -> bool:
+    _, channels, height, width = tensor.shape
+    return tensor.stride == [height * width * channels, 1, width * channels, channels]
 
 
 def is_contiguous(shape: Sequence[int], stride: Sequence[int]) -> bool:

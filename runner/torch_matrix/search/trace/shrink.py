@@ -32,6 +32,7 @@ def shrink(symptom: Symptom) -> tuple[Symptom, SizeLimit | None]:
     shrinker.halve()
     if shrinker.drop_values():
         shrinker.halve()
+    shrinker.simplify_layouts()
     boundary = shrinker.find_boundary()
     return shrinker.symptom, boundary
 
@@ -60,6 +61,12 @@ class _Shrinker:
                 break
         if self.symptom.trial.get("backward") != "real":
             self._tensors = {n: t for n, t in self._tensors.items() if not n.startswith("g")}
+
+    def simplify_layouts(self) -> None:
+        """Give standard strides to each tensor whose own do not matter."""
+        self._deadline = max(self._deadline, time.monotonic() + MOST_SECONDS / 4)
+        for name in self.symptom.oddly_laid_out:
+            self._accept({"standard": [*self.symptom.trial.get("standard", ()), name]})
 
     def halve(self) -> None:
         """Cut dimensions until none can be cut."""

@@ -7,10 +7,11 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from torch_matrix.agent.tracing.text import standard_strides, strides_for
 from torch_matrix.analysis.error_text import signature
 from torch_matrix.search.trace import compare
 from torch_matrix.search.trace.compare import Gap
-from torch_matrix.search.trace.messages import RecordedCall
+from torch_matrix.search.trace.messages import Packed, RecordedCall
 from torch_matrix.search.trace.side import Replayed, TracedSide
 from torch_matrix.search.trace.watched import any_on_gpu
 
@@ -62,7 +63,7 @@ class Symptom:
             found = fault(self.side, self.call, trial)
         if found is None or (found.kind, found.label) != (self.kind, self.label):
             return None
-        if _mark(found.error) != _mark(self.error) or found.is_in_float64 != self.is_in_float64:
+        if not is_alike(found.error, self.error) or found.is_in_float64 != self.is_in_float64:
             return None
         other = self.reference if self.kind != "differs" else None
         if other is not None and not _is_clean(other.replay(self.call, trial), self.kind):
@@ -76,12 +77,32 @@ class Symptom:
         error = Reference(self.side, is_cpu=True).replay(self.call, self.trial).get("error", "")
         if "device-side assert" in self.error:  # The GPU's way to refuse an index or a range.
             return bool(error) and "implemented" not in error.lower()
-        return _mark(error) == _mark(self.error)
+        return is_alike(error, self.error)
 
     def inputs(self, names: list[str], most: int = 100_000) -> dict[str, compare.Digest]:
         """Return the values of some inputs as they are in this trial, without running the call."""
         trial = self.trial | {"inputs": names, "most": most}
         return dict(self.side.replay(self.call, trial)["inputs"])
+
+    def layout(self, tensor: Packed) -> tuple[list[int], list[int]]:
+        """Return the shape and the strides that one of the call's tensors has in this trial."""
+        crop = self.trial.get("crop", {}).get(tensor.name)
+        shape = list(tensor.shape) if crop is None else [length for _, length in crop]
+        if tensor.name in self.trial.get("standard", ()):
+            return shape, standard_strides(shape)
+        return shape, strides_for(shape, tensor.shape, tensor.stride)
+
+    @property
+    def used_tensors(self) -> list[Packed]:
+        """Return the call's tensors, less the recorded gradients if this trial has others."""
+        is_real = self.trial.get("backward") == "real"
+        return [tensor for tensor in self.call.tensors if is_real or tensor.name[0] != "g"]
+
+    @property
+    def oddly_laid_out(self) -> list[str]:
+        """Return the names of the tensors that have other than standard strides in this trial."""
+        layouts = {tensor.name: self.layout(tensor) for tensor in self.used_tensors}
+        return [name for name, (shape, own) in layouts.items() if own != standard_strides(shape)]
 
     def is_gone(self, variation: ReplayTrial) -> bool:
         """Return whether a variation runs to its end, with nothing wrong."""
@@ -95,6 +116,11 @@ class Symptom:
 
 def _is_clean(replayed: Replayed, kind: str) -> bool:
     return "error" not in replayed and (kind != "nan" or not _bad_result(replayed))
+
+
+def is_alike(error: str, other: str) -> bool:
+    """Return whether two errors have the same words, whatever their numbers."""
+    return _mark(error) == _mark(other)
 
 
 def _mark(error: str) -> str:

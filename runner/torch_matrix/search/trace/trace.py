@@ -64,10 +64,8 @@ class Trace:
         is_on_gpu = side.cell.column.is_gpu
         ours = self._watch(side, "record" if is_on_gpu else "watch")
         if fault := faults.locate(side, ours):
-            call = faults.capture(side, fault.place) if fault.can_be_replayed else None
-            self._report_fault(
-                side, ours, fault, (call and faults.replay_fault(side, fault, call)) or None
-            )
+            symptom = faults.symptom_of(side, fault) if fault.can_be_replayed else None
+            self._report_fault(side, ours, fault, symptom)
             return
         search = CallSearch(side, ours, Reference(side, is_cpu=True), None)
         found = search.run()
@@ -121,7 +119,7 @@ class Trace:
                 self.result.sentences.append(f"Besides, {streams}.")
             return
         if found:
-            self.result.notes.append(f"{wording.short(found.place)} differs, but is not the cause.")
+            self.result.notes.append(f"{found.place} differs, but is not the cause.")
         if fault:
             self._report_fault(side, ours, fault, symptom and replace(symptom, reference=None))
             self.result.sentences.append(wording.about_other_side(side, other, is_shared, streams))
@@ -169,7 +167,7 @@ class Trace:
             return
         if symptom is None:
             self.result.notes.append(
-                "No reproducer: the call does not go wrong, or cannot run, alone."
+                "No reproducer: the call does not go wrong, or cannot run, outside the script."
             )
         else:
             is_own = symptom.is_scripts_own()
@@ -188,6 +186,7 @@ class Trace:
             self.reproducer = make_reproducer(small, sides)
         except NoReproducerError as error:
             self.result.notes.append(f"No reproducer: {error}.")
+        self.result.sentences += wording.about_conditions(small)
         if boundary:
             self.result.boundary = asdict(boundary)
             self.result.sentences.append(

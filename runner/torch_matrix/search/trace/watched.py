@@ -7,7 +7,13 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from torch_matrix.model.result import FAILING
-from torch_matrix.search.trace.messages import Place, RecordedCall, TensorOutline, TracerMessage
+from torch_matrix.search.trace.messages import (
+    Packed,
+    Place,
+    RecordedCall,
+    TensorOutline,
+    TracerMessage,
+)
 from torch_matrix.trials.attempt import Outcome
 
 #: Each result's name, with its step and its number each time that it was seen.
@@ -56,7 +62,16 @@ class Watched:
         if message.place and message.call and self.has_room:
             self.calls.append((message.place, message.call))
             self.recorded_bytes += size
+        if message.place and message.gradient:
+            self._add_gradient(message.place, message.gradient)
+            self.recorded_bytes += size
         return self.has_room
+
+    def _add_gradient(self, place: Place, gradient: Packed) -> None:
+        for recorded, call in reversed(self.calls):
+            if recorded.is_same_call(place):
+                call.add_gradient(gradient)
+                return
 
     @property
     def has_room(self) -> bool:

@@ -33,10 +33,6 @@ def traced_call(place: Place, case: Case) -> TracedCall:
     return TracedCall(file=str(path), code=code, **shown)
 
 
-def short(place: Place) -> str:
-    return f"{place.name} at {Path(place.file).name}:{place.line}"
-
-
 def _shown(value: object) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
@@ -88,6 +84,17 @@ def about_symptom(symptom: Symptom) -> list[str]:
     return lines
 
 
+def about_conditions(symptom: Symptom) -> list[str]:
+    """Say what else a shrunk call needs in order to go wrong."""
+    lines, odd = [], symptom.oddly_laid_out
+    if symptom.call.neighbours:
+        lines.append(f"It goes wrong only together with {', '.join(symptom.call.neighbours)}.")
+    if odd and symptom.is_gone({"standard": [tensor.name for tensor in symptom.call.tensors]}):
+        names = dict.fromkeys("the incoming gradient" if n[0] == "g" else n for n in odd)
+        lines.append(f"The memory layout of {' and '.join(names)} decides: a standard one passes.")
+    return lines
+
+
 def about_substitution(found: Culprit, ours: Watched, theirs: Watched | None) -> str:
     assert found.symptom.reference is not None
     side, reference, swapped = found.symptom.side.name, found.symptom.reference.name, found.swapped
@@ -127,7 +134,7 @@ def about_fault(fault: Fault, symptom: Symptom | None) -> list[str]:
     else:
         lines = [f"It makes the NaN or infinity that {reaches}."]
     if fault.turned:
-        lines.append(f"Its infinity becomes NaN in {short(fault.turned)}.")
+        lines.append(f"Its infinity becomes NaN in {fault.turned}.")
     if symptom is not None and symptom.is_in_float64 is False:
         lines.append("For the same inputs, the CPU gives finite numbers in float64.")
     return lines
@@ -149,7 +156,7 @@ def about_others(search: CallSearch) -> list[str]:
         ("with an effect that could not be measured", search.unconfirmed),
     ]
     return [
-        f"These differ, {effect}: {', '.join(map(short, places[:5]))}."
+        f"These differ, {effect}: {', '.join(map(str, places[:5]))}."
         for effect, places in kinds
         if places
     ]

@@ -63,6 +63,8 @@ def find_workaround(
 
     Without a symptom, which is how the call goes wrong alone, only the script can tell.
     """
+    if symptom and symptom.call.neighbours:
+        symptom = None
     trials = (
         (candidate, scope)
         for candidate in _candidates(side, place, symptom)

@@ -79,3 +79,22 @@ def test_a_result_that_is_off_the_cpus_is_named(project, env):
     answer = trace(project, env, code)
     assert (answer["call"]["name"], answer["substitution"]) == ("erf", "changes")
     assert answer["reproducer"] and answer["workaround"]["description"] == "Compute in float64"
+
+
+def test_an_overflow_under_autocast_gets_its_line_in_float32(project, env):
+    code = """\
+        import torch
+        weight = torch.ones(8, 8, device="cuda", requires_grad=True)
+        for size in (1.0, 100.0):
+            with torch.autocast("cuda", dtype=torch.float16):
+                h = torch.full((2, 8), size, device="cuda") @ weight
+                energy = h * h
+                loss = (energy / (energy + 1)).mean()
+            loss.backward()
+    """
+    answer = trace(project, env, code)
+    assert (answer["call"]["name"], answer["call"]["line"], answer["issue"]) == ("mul", 6, None)
+    assert answer["workaround"]["lines"] == [
+        'with torch.autocast("cuda", enabled=False):',
+        "    energy = h.float() * h.float()",
+    ]

@@ -1,6 +1,7 @@
 """`matrix trace` on real releases of torch."""
 
 import json
+import re
 import subprocess
 import textwrap
 from pathlib import Path
@@ -193,6 +194,7 @@ def test_a_fault_in_one_environment(
     found = call_of(project, answer)
     assert found[:2] == (name, phase) and found[2].endswith("# here")
     assert words in " ".join(answer["sentences"])
+    assert answer["is_scripts_own"] == (answer["issue"] is None) == (case != "empty_bucket")
     assert status_of(project, answer, torch_python(release)) != 0
 
 
@@ -214,7 +216,10 @@ def test_a_fault_in_one_environment(
 )
 def test_an_error_that_no_computation_raises_is_read_from_the_traceback(project, trace, line, name):
     setup = "model, x = nn.Linear(4, 4), torch.ones(4) / 2\ndef own(x): return x.missing"
-    answer = trace(training("model(x).sum()", setup, steps=2) + line, CURRENT_TORCH)
+    script = training("model(x).sum()", setup, steps=2)
+    if "optimizer" not in line:  # Making one takes this torch seconds.
+        script = re.sub(r".*optimizer.*\n", "", script)
+    answer = trace(script + line, CURRENT_TORCH)
     if name is None:
         assert (answer["verdict"], answer["call"]) == ("unexplained", None)
     else:
@@ -242,6 +247,80 @@ def test_higher_precision_is_found_as_a_workaround(project, trace):
     answer = trace(training(loss), "1.7.1")
     assert call_of(project, answer)[0] == "norm"
     assert answer["workaround"]["description"] == "Compute in float64"
+
+
+@pytest.mark.real
+@pytest.mark.parametrize(("scope", "after"), [("line", "y"), ("module", "y @ torch.eye(4)")])
+def test_an_overflow_of_float16_is_cured_by_a_line_or_a_module_in_float32(trace, scope, after):
+    script = f"""
+        import torch
+        class Energy(torch.nn.Linear):
+            def forward(self, x):
+                h = super().forward(x)
+                y = (h *
+                     h)
+                return ({after}).log()
+        torch.manual_seed(0)
+        model = Energy(4, 4)
+        for size in (1, 3000):
+            with torch.autocast("cpu", dtype=torch.float16):
+                loss = model(torch.full((2, 4), float(size))).mean()
+            loss.backward()
+    """
+    answer = trace(textwrap.dedent(script), CURRENT_TORCH)
+    assert (answer["call"]["name"], answer["issue"]) == ("mul", None)
+    assert "float16 ends at 65504" in " ".join(answer["sentences"])
+    assert answer["workaround"]["scope"] == scope
+    opening, *lines = answer["workaround"]["lines"]
+    assert opening == 'with torch.autocast("cpu", enabled=False):'
+    assert scope == "module" or lines == ["    y = (h.float() *", "         h.float())"]
+
+
+#: Gives an environment a fault in backward that depends on two layouts, as releases have had.
+PICKY_CONVOLUTION = """
+import torch
+def forward(self, x, plain=torch.nn.Conv2d.forward):
+    out = plain(self, x)
+    def check(grad):
+        if self.weight.stride(1) == 1 and grad.stride(3) > grad.stride(2):
+            raise RuntimeError("formats differ")
+    out.register_hook(check)
+    return out.clone()
+torch.nn.Conv2d.forward = forward
+"""
+
+
+@pytest.mark.real
+def test_a_reproducer_keeps_the_layouts_of_weights_and_gradients(
+    project, trace, torch_python, tmp_path
+):
+    (tmp_path / "sitecustomize.py").write_text(PICKY_CONVOLUTION)
+    picky = {"interpreter": torch_python("1.7.1"), "env": {"PYTHONPATH": str(tmp_path)}}
+    setup = "model = nn.Conv2d(2, 3, 3).to(memory_format=torch.channels_last)"
+    loss = "(model(torch.randn(2, 2, 8, 8)).transpose(2, 3).contiguous() * 2).sum()"
+    answer = trace(training(loss, setup), picky)
+    assert call_of(project, answer)[:2] == ("Conv2d", "backward") and answer["issue"]
+    assert "layout of m.weight and the incoming gradient decides" in " ".join(answer["sentences"])
+    assert "torch.channels_last" in (project.folder / answer["reproducer"]).read_text()
+    assert "contiguous_format" in answer["workaround"]["lines"][0]
+
+
+@pytest.mark.real
+def test_a_call_that_does_not_fail_alone_takes_in_its_neighbours(project, trace, torch_python):
+    setup = """
+        model = nn.Sequential(nn.Linear(4, 4), nn.Sigmoid(), nn.ReLU(inplace=True), nn.Tanh())
+    """
+    answer = trace(training("model(torch.ones(4)).sum()", setup), "1.7.1")
+    script = (project.folder / answer["reproducer"]).read_text()
+    assert re.findall(r"nn\.(\w+)\(", script) == ["ModuleList", "Sigmoid", "ReLU"]
+    assert status_of(project, answer, torch_python("1.7.1")) == 1 and answer["issue"] is None
+
+
+@pytest.mark.real
+def test_the_remedy_that_an_error_names_is_tried(trace):
+    answer = trace("import torch\ntorch.ones(3, 2).t().view(-1)\ntorch.missing\n", "1.7.1")
+    assert (answer["workaround"]["lines"], answer["issue"]) == (["x0.reshape(-1)"], None)
+    assert answer["workaround"]["next_error"].startswith("train.py:3: AttributeError")
 
 
 @pytest.mark.real

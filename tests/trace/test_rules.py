@@ -8,10 +8,11 @@ from base64 import b64encode
 
 import pytest
 
-from torch_matrix.agent.tracing.text import strides_for, with_keyword
+from torch_matrix.agent.tracing.text import renamed, strides_for, with_keyword
 from torch_matrix.search.trace.baseline import may_end_alike
 from torch_matrix.search.trace.compare import gap_between, gaps_beyond_rounding
 from torch_matrix.search.trace.messages import Place, RecordedCall, TracerMessage
+from torch_matrix.search.trace.remedies import asked_for, known_remedy
 from torch_matrix.search.trace.reproducer import is_contiguous
 from torch_matrix.search.trace.watched import (
     MOST_RECORDED_BYTES,
@@ -131,3 +132,28 @@ def test_a_keyword_is_added_to_the_last_call():
 def test_a_kernels_fault_is_one_ending_whichever_call_reports_it(watched, is_alike):
     plain = "CUDA error: CUBLAS_STATUS_INTERNAL_ERROR when calling `cublasSgemm`"
     assert may_end_alike(*(Outcome("fail", error, error) for error in (plain, watched))) == is_alike
+
+
+@pytest.mark.parametrize(
+    ("error", "changes"),
+    [
+        ("view size is not compatible. Use .reshape(...) instead.", [{"rename": "reshape"}]),
+        ("Please pass `enforce_sorted=False` to it", [{"keyword": "enforce_sorted=False"}]),
+        ("Re-run `torch.load` with `weights_only=False`", []),
+        ("Specify retain_graph=True when calling backward", []),
+        ("size mismatch", []),
+    ],
+)
+def test_what_an_error_asks_for(error, changes):
+    assert asked_for(error) == changes
+
+
+def test_another_method_takes_the_place_of_a_method_or_an_operator():
+    assert renamed("out = x0.view(2, -1)", "reshape") == "out = x0.reshape(2, -1)"
+    assert renamed("out = x0 / x1", "floor_divide") == "out = x0.floor_divide(x1)"
+
+
+def test_diagnose_gives_a_remedy_only_for_an_error_that_it_knows():
+    refused = Outcome("fail", "_pickle.UnpicklingError: Weights only load failed.")
+    assert "For a file that you trust" in known_remedy(refused, "2.6.0")
+    assert known_remedy(Outcome("fail", "KeyError: 'label'"), "2.6.0") == ""

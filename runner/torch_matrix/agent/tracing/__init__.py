@@ -5,7 +5,8 @@
       recorder.py   sends calls that are unlike those before them
       neighbours.py sends the calls around one that does not fail alone
       faults.py     finds the call that raises, dies or makes a NaN
-      changes.py    swaps in another environment's results, or applies a workaround
+      substitution.py  swaps in another environment's results
+      changes.py    applies a workaround
       timing.py     times each call
     uncaught.py   reads from a traceback which use of torch raised, where no wrapper saw it
     describe.py   writes a call as source and raw bytes, which any release can run

@@ -17,6 +17,7 @@ from . import (
     patch_training,
     patches,
     recorder,
+    substitution,
     timing,
     watcher,
 )
@@ -27,8 +28,9 @@ _WATCHERS = {
     "capture": recorder.Capture,
     "neighbours": neighbours.NeighbourCapture,
     "locate": faults.Locator,
-    "swap": changes.Swapper,
+    "swap": substitution.Swapper,
     "change": changes.Changer,
+    "widen": changes.Widener,
     "time": timing.CallTimer,
 }
 

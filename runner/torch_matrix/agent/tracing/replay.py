@@ -8,7 +8,7 @@ A trial is a dict. It has a `call`, unless that is the last trial's, and may hav
     backward   the gradients to start from: `ones`, `wave` or `real`
     wide, cpu  compute in float64; compute on the CPU
     jitter     move each input by about this fraction of itself
-    change     a workaround: `switches`, `convert` or `keyword`
+    change     a workaround, as `changes.py` describes it
     most       results with more elements are summarised
     whole      return results as tensors, with `noise` added and in the `dtypes` given
     inputs     the names of inputs whose values to return, in place of running the call
@@ -24,7 +24,7 @@ from typing import Any, Dict, List, Optional
 import torch
 
 from . import link, settings, tensors, text
-from .changes import converted, restored
+from .changes import converted, format_gradients, format_weights, restored
 from .describe import MOST_BYTES
 
 #: A call that takes longer counts as one that killed the process.
@@ -156,6 +156,7 @@ class _Replay:
                 self._inputs[packed["name"]] = tensor
         if self._call["module"]:
             self._make_module(state)
+            format_weights(self._names["m"], self._change)
 
     def _make_module(self, state: List[Dict[str, Any]]) -> None:
         module = self._names["m"] = eval(self._call["module"], self._names)
@@ -207,8 +208,10 @@ class _Replay:
         if self._change.get("keyword"):
             last = max(n for n, line in enumerate(body) if line.endswith(")"))
             body[last] = text.with_keyword(body[last], self._change["keyword"])
+        if "rename" in self._change:
+            body[-1] = text.renamed(body[-1], self._change["rename"])
         autocast = self._call["autocast"]
-        if self._trial.get("wide") or self._trial.get("cpu") or method not in (None, "contiguous"):
+        if self._trial.get("wide") or self._trial.get("cpu") or method in text.RESTORED:
             autocast = []
         plain = {name: x for name, x in self._inputs.items() if name.startswith("x")}
         if method:
@@ -216,6 +219,7 @@ class _Replay:
         exec("\n".join(text.within_modes(body, self._call["grad"], autocast)), self._names)
         if method and plain:
             self._names["out"] = restored(self._names["out"], plain["x0"], method)
+        format_gradients(self._names["out"], self._change)
         tensors.wait_for_gpu()
         return self._names["out"]
 
@@ -235,7 +239,10 @@ class _Replay:
         if result.is_sparse:
             result = result.to_dense()
         if not self._trial.get("whole"):
-            return tensors.digest(result, self._trial.get("most", _MOST))
+            digest = tensors.digest(result, self._trial.get("most", _MOST))
+            if self._trial.get("wide") and result.numel():
+                digest["largest"] = max(map(abs, tensors.span(result)))
+            return digest
         dtype: Optional[str] = self._trial.get("dtypes", {}).get(label)
         result = _moved(result.detach(), self._trial.get("noise", 0))
         packed = tensors.pack(

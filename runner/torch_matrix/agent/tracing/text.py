@@ -1,5 +1,6 @@
 """Source that both the replay and a reproducer are made of. The runner imports this too."""
 
+import re
 from typing import List, Sequence
 
 #: How each switch is read, and how it is set if not by assignment.
@@ -22,6 +23,20 @@ SWITCHES = {
     "torch.backends.mha.get_fastpath_enabled()": "torch.backends.mha.set_fastpath_enabled({})",
     "torch.backends.mkldnn.enabled": "",
 }
+#: What a workaround may append to each input of a call.
+CONVERSIONS = {
+    "contiguous": ".contiguous()",
+    "standard": ".clone(memory_format=torch.contiguous_format)",
+    "channels_last": ".contiguous(memory_format=torch.channels_last)",
+    "clone": ".clone()",
+    "detach": ".detach()",
+    "fetch": ".detach().cpu()",
+    "float": ".float()",
+    "double": ".double()",
+    "cpu": ".cpu()",
+}
+#: After these, the result gets this property of the first input back. They run outside autocast.
+RESTORED = {"float": "dtype", "double": "dtype", "cpu": "device"}
 
 
 def switch_line(name: str, value: str) -> str:
@@ -60,6 +75,13 @@ def with_keyword(line: str, keyword: str) -> str:
     return f"{line[:-1]}{'' if line.endswith('()') else ', '}{keyword})"
 
 
+def renamed(line: str, method: str) -> str:
+    """Call another method of the first input, in place of a method or of `/`."""
+    if " / " in line:
+        return re.sub(r"x0 / (.*)", rf"x0.{method}(\1)", line)
+    return re.sub(r"x0\.\w+\(", f"x0.{method}(", line, count=1)
+
+
 def strides_for(shape: Sequence[int], old_shape: Sequence[int], old: Sequence[int]) -> List[int]:
     """Return strides for a part of a tensor that keep its order, its repeats and its gaps."""
     if list(shape) == list(old_shape):
@@ -83,3 +105,10 @@ def standard_strides(shape: Sequence[int]) -> List[int]:
         strides.append(step)
         step *= max(size, 1)
     return strides[::-1]
+
+
+def is_converted(how: str, dtype: str, dimensions: int) -> bool:
+    """Return whether one of the `CONVERSIONS` is meant for such a tensor."""
+    if RESTORED.get(how) == "dtype":
+        return "float" in dtype
+    return how != "channels_last" or dimensions == 4

@@ -12,7 +12,7 @@ from typing import Any, Callable, Dict, Iterator, List, Optional, Set, Tuple
 
 import torch
 
-from . import link, tensors
+from . import link, settings, tensors
 from .calls import Call, HiddenCall, ReadCall, StepCall
 
 AGENT = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + "/"
@@ -63,6 +63,15 @@ def _plain_path(path: str) -> str:
     return path[len(link.VIEW) :] if path.startswith(link.VIEW + "/") else path
 
 
+def plain_path(frame: Any) -> str:
+    """Return the file of a frame's code, as the user knows it."""
+    return _plain_path(os.path.abspath(frame.f_code.co_filename))
+
+
+def _is_custom(module: Any) -> bool:
+    return not type(module).__module__.startswith("torch.")
+
+
 def _process_name() -> str:
     """Return a name that the same process has in every run."""
     rank = os.environ.get("RANK", "")
@@ -94,6 +103,8 @@ class Watcher:
         self._points: List[Tuple[str, int, float]] = []
         self._counts: Dict[str, int] = {}
         self._told: Set[str] = set()
+        #: The ids of the weights that have had a gradient at a step.
+        self._trained: Set[int] = set()
         self._step_began = time.perf_counter()
 
     def on_call(self, call: Call) -> Any:
@@ -140,6 +151,11 @@ class Watcher:
         seconds = time.perf_counter() - self._step_began
         with suppress(RuntimeError):
             self.check_parameters(tensors.tensors_in(parameters))
+        for parameter in parameters:
+            if parameter.grad is not None:
+                self._trained.add(id(parameter))
+            elif id(parameter) in self._trained:
+                self.tell_once("idle", "")
         self._send_points(step=self.step, seconds=seconds)
         self.step += 1
         self._step_began = time.perf_counter()
@@ -206,6 +222,8 @@ class Watcher:
             number=site.count,
             phase=self.phase or call.phase,
             inputs=[tensors.outline(tensor) for tensor in call.inputs()[:8]],
+            autocast=settings.autocast(),
+            owners=[type(module).__name__ for module in thread.modules if _is_custom(module)],
         )
 
     def place_in_code(
@@ -229,7 +247,7 @@ class Watcher:
             "process": _process_name(),
             "name": name,
             "step": self.step,
-            "file": _plain_path(os.path.abspath(user[0].f_code.co_filename)),
+            "file": plain_path(user[0]),
             "line": user[1] or 0,
             "library": library,
             "module": _module_path(modules),

@@ -20,6 +20,8 @@ _EPSILONS = {
     "torch.float16": 2.0**-10,
     "torch.bfloat16": 2.0**-7,
 }
+#: The largest finite number of the types that float64 can outgrow.
+LARGEST = {"torch.float16": 65504.0, "torch.bfloat16": 3.39e38, "torch.float32": 3.4028235e38}
 #: A GPU may multiply float32 numbers with no more digits than this.
 TF32 = 2.0**-10
 

@@ -66,7 +66,11 @@ class CallSearch:
     def _candidates(self, at_fault: Symptom | None) -> Iterator[tuple[Place, Symptom]]:
         if self.fault and at_fault:
             yield self.fault.place, at_fault
-        yield from self._differing(self.ours.calls)
+        # Zeros and None are the same to an optimizer, unless a weight then gets no gradient.
+        runs = filter(None, (self.ours, self.theirs))
+        may_matter = self._has_own_trouble() or any(run.topics["idle"] for run in runs)
+        calls = [call for call in self.ours.calls if may_matter or not call[0].is_bookkeeping]
+        yield from self._differing(calls)
         step = self.theirs and parting_step(self.ours.points, self.theirs.points)
         if self._has_own_trouble():
             step = step or int(self.ours.trouble_step)
@@ -112,7 +116,9 @@ class CallSearch:
             got_past = swapped.steps >= ours.trouble_step or not swapped.was_stopped
             if swapped.trouble_step == math.inf and got_past:
                 return "cures"
-            if ours.trouble_step < swapped.trouble_step < math.inf:
+            if ours.trouble_step < swapped.trouble_step < math.inf or (
+                symptom.error and swapped.fails_elsewhere_than(ours)
+            ):
                 return "postpones"
         if theirs is not None:
             after = gaps(swapped.points, theirs.points)

@@ -143,7 +143,7 @@ def replay_fault(side: TracedSide, fault: Fault, call: RecordedCall) -> Symptom 
 
 
 def symptom_of(side: TracedSide, fault: Fault) -> Symptom | None:
-    """Return how the call of a fault goes wrong alone, or else with the fewest of its neighbours."""
+    """Return how the call of a fault goes wrong alone, or else with the fewest neighbours."""
     call = capture(side, fault.place)
     symptom = call and replay_fault(side, fault, call)
     if symptom or call is None or fault.kind == "nan":

@@ -27,9 +27,11 @@ def write_files(
     if reproducer:
         for name, text in reproducer.files:
             write_atomically(folder / name, text)
-        result.reproducer, result.issue = str(folder / SCRIPT), str(folder / ISSUE)
+        result.reproducer = str(folder / SCRIPT)
         result.reproducer_lines = reproducer.script.count("\n")
         result.holds_user_values = reproducer.holds_user_values
+    if reproducer and not result.is_scripts_own:
+        result.issue = str(folder / ISSUE)
         write_atomically(folder / ISSUE, Scrubber().text(_issue(result, reproducer, stacks)))
     result.page, result.finished = str(folder / PAGE), now()
     write_atomically(folder / ANSWER, result.to_json() + "\n")
@@ -59,7 +61,7 @@ def _issue(result: TraceResult, reproducer: Reproducer, stacks: dict[str, Stack]
     if size := result.boundary:
         where = f"dimension {size['dimension']} of `{size['tensor']}`"
         parts.append(f"It passes with {size['passes']} and fails with {size['fails']} in {where}.")
-    if result.workaround:
+    if result.workaround and result.workaround.scope in ("call", "script"):
         code = _fenced("\n".join(result.workaround.code), "python")
         parts += ["## Workaround", f"{result.workaround.description}.", code]
     rows = [["", *_STACK], ["---"] * (len(_STACK) + 1)]

@@ -71,6 +71,18 @@ class Place(BaseModel):
     site: str
     #: Which of the site's calls it is, from 1.
     number: int = 0
+    #: As in `RecordedCall`.
+    autocast: list[str] = []
+    #: The classes of the running modules that are not torch's own, the outermost first.
+    owners: list[str] = []
+
+    @property
+    def is_in_half_precision(self) -> bool:
+        return bool(self.autocast) or any("float16" in tensor.dtype for tensor in self.inputs)
+
+    @property
+    def is_bookkeeping(self) -> bool:
+        return self.name == "zero_grad"
 
     def __str__(self) -> str:
         return f"{self.name} at {PurePath(self.file).name}:{self.line}"

@@ -67,10 +67,10 @@ class Cost:
 
 @dataclass(frozen=True)
 class Workaround:
-    """A change with which the whole script was seen to work."""
+    """A change with which the script was seen to work, or to get past its error."""
 
     description: str
-    #: `call` if it applies to the call at `where` alone; `script` if `lines` go at the top.
+    #: `call` or `line` at `where`; `module` for the class `where`; `script` if `lines` go on top.
     scope: str
     where: str
     #: The lines that go before the call and after it. With no `after`, they replace the call.
@@ -79,11 +79,17 @@ class Workaround:
     #: None where a step, or the call, does not get through both with it and without.
     step_cost: Cost | None
     call_cost: Cost | None
+    #: The error at another line that the script meets once it has got past this one, or "".
+    next_error: str = ""
 
     @property
     def sentence(self) -> str:
         if self.scope == "script":
             return f"{self.description}. Add after `import torch`:"
+        if self.scope == "module":
+            return f"{self.description}:"
+        if self.scope == "line":
+            return f"{self.description}. In place of {self.where}:"
         if self.after:
             return f"{self.description} around the call at {self.where}:"
         names = ", where x0, x1, ... are its tensors" if "x0" in self.lines[-1] else ""
@@ -92,6 +98,12 @@ class Workaround:
     @property
     def code(self) -> list[str]:
         return [*self.lines, "...", *self.after] if self.after else self.lines
+
+    @property
+    def effect(self) -> str:
+        if self.next_error:
+            return f"The script then gets further, to {self.next_error}"
+        return f"The script works with it. {self.cost}"
 
     @property
     def cost(self) -> str:
@@ -130,6 +142,8 @@ class TraceResult:
     sentences: list[str] = field(default_factory=list)
     #: What came of putting the other side's results in: `cures`, `postpones`, `matches`, `changes`.
     substitution: str | None = None
+    #: The script's inputs or its use of torch explain the fault, so no issue is written.
+    is_scripts_own: bool = False
     reproducer: str | None = None
     reproducer_lines: int = 0
     holds_user_values: bool = False
@@ -161,7 +175,7 @@ class TraceResult:
         if self.workaround:
             lines.append(f"Workaround: {self.workaround.sentence}")
             lines += [f"    {line}" for line in self.workaround.code]
-            lines.append(f"  The whole script works with it. {self.workaround.cost}")
+            lines.append(f"  {self.workaround.effect}")
         lines += [one_line(note, 1000) for note in self.notes]
         if self.page:
             lines.append(f"Page: {self.page}")

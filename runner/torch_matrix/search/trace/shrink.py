@@ -37,6 +37,13 @@ def shrink(symptom: Symptom) -> tuple[Symptom, SizeLimit | None]:
     return shrinker.symptom, boundary
 
 
+def without_values(symptom: Symptom) -> Symptom:
+    """Return a symptom at its full size, with made-up values wherever those show it too."""
+    shrinker = _Shrinker(symptom)
+    shrinker.drop_values()
+    return shrinker.symptom
+
+
 class _Shrinker:
     def __init__(self, symptom: Symptom) -> None:
         self.symptom = symptom

@@ -3,13 +3,14 @@
 A variation is a trial of `agent/tracing/replay.py`: smaller inputs, other values, a workaround.
 """
 
+import math
 import re
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from torch_matrix.agent.tracing.text import standard_strides, strides_for
 from torch_matrix.analysis.error_text import signature
-from torch_matrix.search.trace import compare
+from torch_matrix.search.trace import compare, remedies
 from torch_matrix.search.trace.compare import Gap
 from torch_matrix.search.trace.messages import Packed, RecordedCall
 from torch_matrix.search.trace.side import Replayed, TracedSide
@@ -18,6 +19,9 @@ from torch_matrix.search.trace.watched import any_on_gpu
 ReplayTrial = dict[str, Any]
 #: A result is off only if it is so many times further out than rounding its inputs puts it.
 _MARGIN = 30
+_ADMITS_A_BUG = re.compile(r"INTERNAL ASSERT|report a bug")
+#: What autograd refuses on purpose. Any other error in backward follows a forward that was taken.
+_BREAKS_AUTOGRADS_RULES = re.compile(r"inplace|in-place|a second time|not implemented|derivative")
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,8 @@ class Symptom:
     #: For `nan`: the result that has it, and whether float64 on the CPU has it too.
     label: str = ""
     is_in_float64: bool | None = None
+    #: For `nan`: the result's dtype and its largest true value, if that type cannot hold it.
+    overflow: tuple[str, float] | None = None
     #: For `differs`: the name of the side that agrees with float64, if only one does.
     right_side: str = ""
 
@@ -65,19 +71,41 @@ class Symptom:
             return None
         if not is_alike(found.error, self.error) or found.is_in_float64 != self.is_in_float64:
             return None
+        if (found.overflow is None) != (self.overflow is None):
+            return None
         other = self.reference if self.kind != "differs" else None
         if other is not None and not _is_clean(other.replay(self.call, trial), self.kind):
             return None
         return replace(found, reference=self.reference)
 
     def is_scripts_own(self) -> bool:
-        """Return whether the inputs explain a fault: the CPU has it too, in float64."""
+        """Return whether the inputs explain a fault, so that it is no bug of torch's."""
         if self.kind != "raises":
-            return bool(self.is_in_float64)
-        error = Reference(self.side, is_cpu=True).replay(self.call, self.trial).get("error", "")
+            return bool(self.is_in_float64 or self.overflow)
+        if _ADMITS_A_BUG.search(self.error):
+            return False
+        if remedies.asked_for(self.error):
+            return True
+        wide = Reference(self.side, is_cpu=True).replay(self.call, self.trial)
+        error = wide.get("error", "")
         if "device-side assert" in self.error:  # The GPU's way to refuse an index or a range.
             return bool(error) and "implemented" not in error.lower()
-        return is_alike(error, self.error)
+        if wide.get("stage") == "backward":
+            return all(map(_BREAKS_AUTOGRADS_RULES.search, (error, self.error)))
+        if self._has_mixed_inputs():
+            return True
+        return is_alike(error, self.error) and not self.depends_on_layout()
+
+    def _has_mixed_inputs(self) -> bool:
+        """Whether the error is about types or devices that differ, which float64 would hide."""
+        floats = {tensor.dtype for tensor in self.used_tensors if "float" in tensor.dtype}
+        devices = {tensor.device for tensor in self.used_tensors}
+        is_mixed = (len(floats) > 1 and not self.call.autocast) or len(devices) > 1
+        return is_mixed and bool(re.search(r"(?i)type|device", self.error))
+
+    def depends_on_layout(self) -> bool:
+        standard = {"standard": [tensor.name for tensor in self.call.tensors]}
+        return bool(self.oddly_laid_out) and self.is_gone(standard)
 
     def inputs(self, names: list[str], most: int = 100_000) -> dict[str, compare.Digest]:
         """Return the values of some inputs as they are in this trial, without running the call."""
@@ -148,7 +176,12 @@ def fault(side: TracedSide, call: RecordedCall, trial: ReplayTrial) -> Symptom |
         return None
     wide = Reference(side, is_cpu=True).replay(call, trial)
     is_in_float64 = None if "error" in wide else bool(_bad_result(wide))
-    return Symptom("nan", side, call, trial, label=label, is_in_float64=is_in_float64)
+    symptom = Symptom("nan", side, call, trial, label=label, is_in_float64=is_in_float64)
+    dtype = replayed["results"][label]["dtype"]
+    largest = wide.get("results", {}).get(label, {}).get("largest", 0.0)
+    if is_in_float64 is False and largest > compare.LARGEST.get(dtype, math.inf):
+        return replace(symptom, overflow=(dtype, largest))
+    return symptom
 
 
 def difference(

@@ -2,23 +2,24 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from contextlib import suppress
+from dataclasses import asdict
 
 from torch_matrix.agent.series import Point
 from torch_matrix.model.result import FAILING
-from torch_matrix.search.trace import faults, wording
+from torch_matrix.search.trace import faults, remedies, wording
 from torch_matrix.search.trace.baseline import DisturbedError, watch_faithfully
 from torch_matrix.search.trace.differences import CallSearch, Culprit, symptom_at_fault
 from torch_matrix.search.trace.faults import Fault
 from torch_matrix.search.trace.messages import Place
 from torch_matrix.search.trace.reproducer import NoReproducerError, Reproducer, make_reproducer
 from torch_matrix.search.trace.result import TimedCall, TraceResult
-from torch_matrix.search.trace.shrink import shrink
+from torch_matrix.search.trace.shrink import shrink, without_values
 from torch_matrix.search.trace.side import TracedSide
 from torch_matrix.search.trace.speed import Timings, reproduce_time
 from torch_matrix.search.trace.symptoms import Reference, Symptom
 from torch_matrix.search.trace.watched import Watched, parting_step
-from torch_matrix.search.trace.workarounds import find_workaround
+from torch_matrix.search.trace.workarounds import WorkaroundSearch
 from torch_matrix.trials.options import Progress
 from torch_matrix.util.text import counted, one_line
 
@@ -121,8 +122,11 @@ class Trace:
         if found:
             self.result.notes.append(f"{found.place} differs, but is not the cause.")
         if fault:
-            self._report_fault(side, ours, fault, symptom and replace(symptom, reference=None))
-            self.result.sentences.append(wording.about_other_side(side, other, is_shared, streams))
+            self._report_fault(side, ours, fault, symptom)
+            if symptom is None or symptom.reference is None:
+                self.result.sentences.append(
+                    wording.about_other_side(side, other, is_shared, streams)
+                )
         elif ours.fails:
             self._report_no_call(side, ours)
         elif search.unconfirmed:
@@ -143,6 +147,7 @@ class Trace:
         self._conclude(
             "unexplained", f"No call into torch was seen to cause this in {side.name}: {what}"
         )
+        self._add_known_remedy(side, ours)
         if len(self._sides) == 2:
             self.result.sentences.append("`matrix diff` looks among packages and settings.")
 
@@ -155,28 +160,43 @@ class Trace:
             *wording.about_symptom(small),
             wording.about_substitution(found, ours, theirs),
         ]
-        self._work_around(side, found.place, found.symptom, ours, found.swapped)
+        if remedies.asked_for(small.error):
+            self._blame_the_script(small)
+        self._work_around(WorkaroundSearch(side, found.place, ours, found.swapped), found.symptom)
 
     def _report_fault(
         self, side: TracedSide, ours: Watched, fault: Fault, symptom: Symptom | None
     ) -> None:
+        """A symptom with a reference is one that the other side does not have."""
         self._conclude("fault", *wording.about_fault(fault, symptom), place=fault.place)
         if not fault.is_watched:
             self.result.notes.append(wording.NOT_REPLAYED)
         if not fault.can_be_replayed:
+            self._add_known_remedy(side, ours)
             return
+        search = WorkaroundSearch(side, fault.place, ours)
         if symptom is None:
             self.result.notes.append(
                 "No reproducer: the call does not go wrong, or cannot run, outside the script."
             )
+        elif symptom.reference:
+            small = self._reproduce(symptom, self._sides)
+            self.result.sentences.insert(1, wording.about_symptom(small)[1])
+            if remedies.asked_for(small.error):
+                self._blame_the_script(small)
         else:
             is_own = symptom.is_scripts_own()
             small = self._reproduce(symptom, [side])
             if is_own:
-                self.result.sentences.append(wording.about_own_fault(small))
-                if symptom.kind == "nan" or side.cell.column.is_gpu:
-                    return
-        self._work_around(side, fault.place, symptom, ours, None)
+                self._blame_the_script(small)
+            if is_own and (symptom.kind == "nan" or "device-side assert" in symptom.error):
+                self.result.workaround = search.in_float32() if symptom.kind == "nan" else None
+                return
+        self._work_around(search, symptom, fault.error)
+
+    def _blame_the_script(self, symptom: Symptom) -> None:
+        self.result.is_scripts_own = True
+        self.result.sentences.append(wording.about_own_fault(symptom))
 
     def _reproduce(self, symptom: Symptom, sides: Sequence[TracedSide]) -> Symptom:
         """Shrink a symptom and write its reproducer. Return the symptom that that shows."""
@@ -185,7 +205,11 @@ class Trace:
         try:
             self.reproducer = make_reproducer(small, sides)
         except NoReproducerError as error:
-            self.result.notes.append(f"No reproducer: {error}.")
+            # A fault that depends on what memory holds may show only by chance once it is small.
+            with suppress(NoReproducerError):
+                self.reproducer = make_reproducer(without_values(symptom), sides)
+            if self.reproducer is None:
+                self.result.notes.append(f"No reproducer: {error}.")
         self.result.sentences += wording.about_conditions(small)
         if boundary:
             self.result.boundary = asdict(boundary)
@@ -196,17 +220,18 @@ class Trace:
         return small
 
     def _work_around(
-        self,
-        side: TracedSide,
-        place: Place,
-        symptom: Symptom | None,
-        ours: Watched,
-        goal: Watched | None,
+        self, search: WorkaroundSearch, symptom: Symptom | None, error: str = ""
     ) -> None:
         self._progress.note("Trying workarounds.")
-        self.result.workaround = find_workaround(side, place, symptom, ours, goal)
+        self.result.workaround = search.run(symptom, symptom.error if symptom else error)
         if self.result.workaround is None:
             self.result.notes.insert(0, "No workaround: none of those that were tried works.")
+            self._add_known_remedy(search.side, search.ours)
+
+    def _add_known_remedy(self, side: TracedSide, ours: Watched) -> None:
+        torch = side.plain.stack.get("torch", "")
+        if ours.fails and (remedy := remedies.known_remedy(ours.outcome, torch)):
+            self.result.notes.append(f"Known remedy, not tried: {remedy}")
 
     def _compare_times(self) -> None:
         a, b = self._sides

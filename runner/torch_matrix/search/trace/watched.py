@@ -37,8 +37,9 @@ class Watched:
     step_seconds: list[float] = field(default_factory=list)
     #: The first step in which `the loss`, `the weights` or `a value that is read` is not finite.
     bad_steps: dict[str, int] = field(default_factory=dict)
-    #: By `hidden` (compiled code), `skipped` (calls with no source), `order` (of the data) and
-    #: `readers` (the ids of the processes that take numbers out of tensors).
+    #: By `hidden` (compiled code), `skipped` (calls with no source), `order` (of the data),
+    #: `readers` (the ids of the processes that take numbers out of tensors), `widened` (variables)
+    #: and `idle` (a weight that was trained has no gradient at a step).
     topics: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     #: It was ended once it had told what was wanted.
     was_stopped: bool = False
@@ -80,6 +81,11 @@ class Watched:
     @property
     def fails(self) -> bool:
         return self.outcome.status in FAILING and not self.was_stopped
+
+    def fails_elsewhere_than(self, other: "Watched") -> bool:
+        """Return whether this run raises at another line, and no sooner, than one that fails."""
+        is_elsewhere = self.outcome.location not in ("", other.outcome.location)
+        return self.fails and is_elsewhere and self.trouble_step >= other.trouble_step
 
     @property
     def first_bad_step(self) -> int | None:

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from torch_matrix.model.case import Case
-from torch_matrix.search.trace import compare
+from torch_matrix.search.trace import compare, remedies
 from torch_matrix.search.trace.compare import Gap
 from torch_matrix.search.trace.differences import CallSearch, Culprit
 from torch_matrix.search.trace.faults import Fault
@@ -29,8 +29,12 @@ def traced_call(place: Place, case: Case) -> TracedCall:
     if any(path.resolve().is_relative_to(project.root) for project in case.projects):
         code = one_line(linecache.getline(str(path), place.line), 120)
         path = Path(os.path.relpath(path, case.folder))
-    shown = place.model_dump(exclude={"file", "site", "number"})
+    shown = place.model_dump(exclude={"file", "site", "number", "autocast", "owners"})
     return TracedCall(file=str(path), code=code, **shown)
+
+
+def _sentence(text: str) -> str:
+    return text if text.endswith((".", "?", "!")) else f"{text}."
 
 
 def _shown(value: object) -> str:
@@ -67,7 +71,10 @@ def about_symptom(symptom: Symptom) -> list[str]:
     if symptom.reference.is_cpu:
         ours, theirs = "The GPU", "the CPU, in float64,"
     if symptom.gap is None:
-        did = {"raises": f"raises {one_line(symptom.error, 300)}", "crash": f"is {symptom.error}."}
+        did = {
+            "raises": f"raises {_sentence(one_line(symptom.error, 300))}",
+            "crash": f"is {symptom.error}.",
+        }
         what = did.get(symptom.kind, "gives NaN or infinity.")
         return [
             f"{ours} {what}",
@@ -89,7 +96,7 @@ def about_conditions(symptom: Symptom) -> list[str]:
     lines, odd = [], symptom.oddly_laid_out
     if symptom.call.neighbours:
         lines.append(f"It goes wrong only together with {', '.join(symptom.call.neighbours)}.")
-    if odd and symptom.is_gone({"standard": [tensor.name for tensor in symptom.call.tensors]}):
+    if symptom.depends_on_layout():
         names = dict.fromkeys("the incoming gradient" if n[0] == "g" else n for n in odd)
         lines.append(f"The memory layout of {' and '.join(names)} decides: a standard one passes.")
     return lines
@@ -120,7 +127,7 @@ def _percent(gap: float) -> str:
 def about_fault(fault: Fault, symptom: Symptom | None) -> list[str]:
     """Say how a call goes wrong in one environment."""
     if fault.kind == "raises":
-        return [f"It raises {one_line(fault.error, 400)}"]
+        return [f"It raises {_sentence(one_line(fault.error, 400))}"]
     if fault.kind == "crash":
         return [f"The process is {fault.error} in it."]
     reaches = f"reaches {fault.reaches} in step {fault.reached_in:,}"
@@ -135,7 +142,7 @@ def about_fault(fault: Fault, symptom: Symptom | None) -> list[str]:
         lines = [f"It makes the NaN or infinity that {reaches}."]
     if fault.turned:
         lines.append(f"Its infinity becomes NaN in {fault.turned}.")
-    if symptom is not None and symptom.is_in_float64 is False:
+    if symptom is not None and symptom.is_in_float64 is False and not symptom.overflow:
         lines.append("For the same inputs, the CPU gives finite numbers in float64.")
     return lines
 
@@ -143,8 +150,14 @@ def about_fault(fault: Fault, symptom: Symptom | None) -> list[str]:
 def about_own_fault(symptom: Symptom) -> str:
     is_on_gpu = any_on_gpu(symptom.call.tensors)
     values = call_with_values(symptom)
-    if symptom.kind == "raises" and not is_on_gpu:
-        return f"It raises alone too{values}: check its inputs."
+    if symptom.overflow:
+        dtype, largest = symptom.overflow
+        limit = f"{dtype.removeprefix('torch.')} ends at {compare.LARGEST[dtype]:.6g}"
+        return f"This is the script's own: the true result reaches {largest:.6g}, and {limit}."
+    if remedies.asked_for(symptom.error):
+        return "torch refuses this on purpose, and the error says what to change."
+    if symptom.kind == "raises" and (not is_on_gpu or "device-side" not in symptom.error):
+        return f"It raises outside the script too{values}: check its inputs."
     proof = "The CPU raises too" if symptom.kind == "raises" else "Even float64 gives it"
     return f"This is the script's own: the inputs explain it. {proof}{values}."
 
@@ -152,7 +165,7 @@ def about_own_fault(symptom: Symptom) -> str:
 def about_others(search: CallSearch) -> list[str]:
     """Name the calls that differ, and are not the answer."""
     kinds = [
-        ("with no effect on the results", search.harmless),
+        ("with no effect on the results", [p for p in search.harmless if not p.is_bookkeeping]),
         ("with an effect that could not be measured", search.unconfirmed),
     ]
     return [

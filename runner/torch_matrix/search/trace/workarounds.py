@@ -1,111 +1,139 @@
-"""Finds by experiment the narrowest change that makes a symptom go, in the whole script."""
+"""Finds by experiment the narrowest change that makes a symptom go, in the script itself."""
 
 import math
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from statistics import median
 from typing import Any
 
-from torch_matrix.agent.tracing.text import switch_line
 from torch_matrix.analysis.ratios import ratio_of
-from torch_matrix.search.trace.messages import Place, RecordedCall, TracerMessage
-from torch_matrix.search.trace.reproducer import is_contiguous
+from torch_matrix.search.trace import candidates
+from torch_matrix.search.trace.candidates import Candidate, Statement, outside_autocast
+from torch_matrix.search.trace.messages import Place, TracerMessage
 from torch_matrix.search.trace.result import Cost, Workaround
 from torch_matrix.search.trace.side import STOP, TracedSide
 from torch_matrix.search.trace.symptoms import Symptom
-from torch_matrix.search.trace.watched import Watched, any_on_gpu, largest_gap
+from torch_matrix.search.trace.watched import Watched, gaps, largest_gap
 from torch_matrix.search.trace.wording import traced_call
+from torch_matrix.util.text import one_line
 
-#: Runs of the whole script that one search may take.
-MOST_RUNS = 8
+#: Runs of the script for changes to the call, and for the modules around it in float32.
+MOST_RUNS, MOST_MODULES = 8, 2
 _TIMED_STEPS = 30
-#: The narrowest first: a switch, the value to try, its device, and what it does.
-_SWITCHES = [
-    ("cuda.cudnn_sdp_enabled()", "False", "cuda", "Turn cuDNN's attention off"),
-    ("cuda.flash_sdp_enabled()", "False", "", "Turn flash attention off"),
-    ("cuda.mem_efficient_sdp_enabled()", "False", "cuda", "Turn memory-efficient attention off"),
-    ("mha.get_fastpath_enabled()", "False", "", "Turn the transformer's fast path off"),
-    ("cuda.matmul.allow_fp16_reduced_precision_reduction", "False", "cuda", "Sum in float32"),
-    ("cuda.matmul.allow_bf16_reduced_precision_reduction", "False", "cuda", "Sum in float32"),
-    ("cuda.matmul.allow_tf32", "False", "cuda", "Turn TF32 off for matrix products"),
-    ("cudnn.allow_tf32", "False", "cuda", "Turn TF32 off in cuDNN"),
-    ("cudnn.benchmark", "False", "cuda", "Stop cuDNN from timing its algorithms"),
-    ("cudnn.benchmark", "True", "cuda", "Let cuDNN time its algorithms"),
-    ("cudnn.deterministic", "True", "cuda", "Keep cuDNN to its deterministic algorithms"),
-    ("cudnn.enabled", "False", "cuda", "Turn cuDNN off"),
-    ("mkldnn.enabled", "False", "cpu", "Turn oneDNN off"),
-]
-_DETERMINISM = "torch.are_deterministic_algorithms_enabled()"
-_CONVERSIONS = {
-    "contiguous": "Make the inputs contiguous",
-    "float": "Compute in float32, with autocast off",
-    "double": "Compute in float64",
-    "cpu": "Compute on the CPU",
-}
+#: A change that ends an error, and moves the next losses by more than this, computes another thing.
+_ANOTHER_RESULT = 0.05
 
 
 @dataclass(frozen=True)
-class _Candidate:
-    description: str
-    #: For `agent/tracing/changes.Changer`.
-    change: dict[str, Any]
-    #: What goes before the call or in its place, and what goes after it.
-    lines: list[str]
-    after: list[str]
+class WorkaroundSearch:
+    """`ours` is the run that goes wrong at `place`. `goal` has the results that it should have."""
 
+    side: TracedSide
+    place: Place
+    ours: Watched
+    goal: Watched | None = None
 
-def find_workaround(
-    side: TracedSide, place: Place, symptom: Symptom | None, ours: Watched, goal: Watched | None
-) -> Workaround | None:
-    """`ours` is the run that goes wrong. `goal`, if given, has the results that it should have.
+    def run(self, symptom: Symptom | None, error: str) -> Workaround | None:
+        """Without a symptom, which is how the call goes wrong alone, only the script can tell."""
+        alone = symptom if symptom and not symptom.call.neighbours else None
+        return self._at_the_call(alone, error) or self.in_float32()
 
-    Without a symptom, which is how the call goes wrong alone, only the script can tell.
-    """
-    if symptom and symptom.call.neighbours:
-        symptom = None
-    trials = (
-        (candidate, scope)
-        for candidate in _candidates(side, place, symptom)
-        if symptom is None or symptom.is_gone({"change": candidate.change})
-        for scope in _scopes(candidate, place, symptom)
-    )
-    for candidate, scope in islice(trials, MOST_RUNS):
-        job: dict[str, Any] = {"mode": "watch", "top": candidate.lines}
-        if scope == "call":
-            job = {"mode": "change", "site": place.site, "change": candidate.change}
-        changed = side.watch(**job)
-        if not _works(changed, ours, goal):
-            continue
-        call_cost = _call_cost(symptom, candidate.change) if symptom else None
-        costs = _step_cost(side, changed), call_cost
-        if scope == "script":
-            return Workaround(candidate.description, scope, "", candidate.lines, [], *costs)
-        call = traced_call(place, side.cell.case)
-        where = call.library or f"{call.file}:{call.line}"
-        return Workaround(
-            candidate.description, scope, where, candidate.lines, candidate.after, *costs
+    def _at_the_call(self, symptom: Symptom | None, error: str) -> Workaround | None:
+        side, place, call = self.side, self.place, symptom.call if symptom else None
+        trials = (
+            (candidate, scope)
+            for candidate in candidates.for_call(place, call, error, side.switches())
+            if symptom is None or symptom.is_gone({"change": candidate.change})
+            for scope in _scopes(candidate, place, symptom)
         )
-    return None
+        for candidate, scope in islice(trials, MOST_RUNS):
+            if scope == "call":
+                changed = side.watch("change", site=place.site, change=candidate.change)
+            else:
+                changed = side.watch("watch", top=candidate.lines)
+            gets_further = candidate.is_asked_for and changed.fails_elsewhere_than(self.ours)
+            if self._works(changed) or (gets_further and self._stays_close(changed)):
+                return self._workaround(candidate, scope, changed, symptom)
+        return None
+
+    def _workaround(
+        self, candidate: Candidate, scope: str, changed: Watched, symptom: Symptom | None
+    ) -> Workaround:
+        call, ending = traced_call(self.place, self.side.cell.case), changed.outcome
+        return Workaround(
+            candidate.description,
+            scope,
+            (call.library or f"{call.file}:{call.line}") if scope == "call" else "",
+            candidate.lines,
+            candidate.after if scope == "call" else [],
+            _step_cost(self.side, changed),
+            _call_cost(symptom, candidate.change) if symptom else None,
+            f"{ending.location}: {one_line(ending.message, 200)}" if changed.fails else "",
+        )
+
+    def in_float32(self) -> Workaround | None:
+        """Try the call's line outside autocast, and then the modules around it."""
+        if not self.place.is_in_half_precision:
+            return None
+        # Where a library makes the call, the user's line may hold the whole model.
+        found = None if self.place.library else self._line_in_float32()
+        for owner in list(dict.fromkeys(reversed(self.place.owners)))[:MOST_MODULES]:
+            found = found or self._module_in_float32(owner)
+        return found or (self._line_in_float32() if self.place.library else None)
+
+    def _line_in_float32(self) -> Workaround | None:
+        call = traced_call(self.place, self.side.cell.case)
+        if not call.code:  # The line is in none of the project's files.
+            return None
+        statement = Statement.at(self.place.file, self.place.line)
+        changed = self.side.watch("widen", file=self.place.file, lines=statement.numbers)
+        if not self._works(changed):
+            return None
+        lines = list(map(self.side.hide, statement.with_float(changed.topics["widened"])))
+        if "" in changed.topics["widened"]:
+            lines.insert(0, "# Its other tensors of half precision need .float() too.")
+        where = f"{call.file}:{call.line}"
+        return self._widened("Compute this line in float32", "line", where, lines, changed)
+
+    def _module_in_float32(self, owner: str) -> Workaround | None:
+        changed = self.side.watch("widen", owner=owner)
+        if not self._works(changed):
+            return None
+        lines = [f"...  # The body of {owner}.forward, with .float() on its inputs."]
+        return self._widened(f"Compute each {owner} in float32", "module", owner, lines, changed)
+
+    def _widened(
+        self, description: str, scope: str, where: str, lines: list[str], changed: Watched
+    ) -> Workaround:
+        description += ", outside autocast" if self.place.autocast else ""
+        lines = outside_autocast(lines, self.place.autocast)
+        cost = _step_cost(self.side, changed)
+        return Workaround(description, scope, where, lines, [], cost, None)
+
+    def _works(self, changed: Watched) -> bool:
+        ours, goal = self.ours, self.goal
+        if changed.trouble_step < math.inf:
+            return False
+        if ours.trouble_step < math.inf:
+            return self._stays_close(changed)
+        if goal is None or (ours.bad_steps and not goal.bad_steps):
+            return not changed.bad_steps
+        return largest_gap(changed.points, goal.points) * 10 < largest_gap(ours.points, goal.points)
+
+    def _stays_close(self, changed: Watched) -> bool:
+        """Compare with the goal just past the trouble, before training has amplified rounding."""
+        found = gaps(changed.points, self.goal.points) if self.goal else {}
+        last = self.ours.trouble_step + 1
+        return all(gap < _ANOTHER_RESULT for step, gap in found.items() if step <= last)
 
 
-def _scopes(candidate: _Candidate, place: Place, symptom: Symptom | None) -> list[str]:
+def _scopes(candidate: Candidate, place: Place, symptom: Symptom | None) -> list[str]:
     if "switches" not in candidate.change:
         return ["call"]
     if symptom is None or place.library:  # Users would sooner not edit a library.
         return ["script"]
     return ["call", "script"]
-
-
-def _works(changed: Watched, ours: Watched, goal: Watched | None) -> bool:
-    if changed.trouble_step < math.inf:
-        return False
-    if ours.trouble_step < math.inf:
-        return True
-    if goal is None or (ours.bad_steps and not goal.bad_steps):
-        return not changed.bad_steps
-    return largest_gap(changed.points, goal.points) * 10 < largest_gap(ours.points, goal.points)
 
 
 def _step_cost(side: TracedSide, changed: Watched) -> Cost | None:
@@ -135,45 +163,3 @@ def _call_cost(symptom: Symptom, change: dict[str, Any]) -> Cost | None:
 
 def _cost(without: Sequence[float], with_it: Sequence[float]) -> Cost:
     return Cost(median(without), median(with_it), not ratio_of(without, with_it).differs)
-
-
-def _candidates(side: TracedSide, place: Place, symptom: Symptom | None) -> Iterator[_Candidate]:
-    call = symptom.call if symptom else None
-    inputs = place.inputs
-    device = "cuda" if any_on_gpu(inputs) else "cpu"
-    if call and not all(is_contiguous(tensor.shape, tensor.stride) for tensor in inputs):
-        yield _converting("contiguous", call)
-    options: list[str] = call.options if call else []
-    for keyword in options:
-        lines = [f"{place.name}(..., {keyword})"]
-        yield _Candidate(f"Pass {keyword}", {"keyword": keyword}, lines, [])
-    now = side.switches() | (call.switches if call else {})
-    switches = [(f"torch.backends.{name}", *rest) for name, *rest in _SWITCHES]
-    for name, value, its_device, description in [
-        *switches,
-        (_DETERMINISM, "True", "", "Use deterministic algorithms"),
-    ]:
-        if now.get(name, value) != value and its_device in ("", device):
-            lines, after = [switch_line(name, value)], [switch_line(name, now[name])]
-            yield _Candidate(description, {"switches": {name: value}}, lines, after)
-    if call and not call.module and len(call.body) == 1:
-        types = {tensor.dtype for tensor in call.tensors}
-        if call.autocast or types & {"torch.float16", "torch.bfloat16"}:
-            yield _converting("float", call)
-        yield _converting("double", call)
-        if device == "cuda":
-            yield _converting("cpu", call)
-
-
-def _converting(method: str, call: RecordedCall) -> _Candidate:
-    line = call.body[-1].removeprefix("out = ")
-    for tensor in reversed(call.tensors):
-        name = tensor.name
-        if name.startswith("x") and (method in ("contiguous", "cpu") or "float" in tensor.dtype):
-            line = re.sub(rf"\b{name}\b", f"{name}.{method}()", line)
-    if method != "contiguous":
-        line = f"({line}).to(x0.{'device' if method == 'cpu' else 'dtype'})"
-    lines = [line]
-    if call.autocast and method != "contiguous":
-        lines = [f'with torch.autocast("{call.autocast[0]}", enabled=False):', f"    {line}"]
-    return _Candidate(_CONVERSIONS[method], {"convert": method}, lines, [])

@@ -9,6 +9,8 @@ settings.load_profile("seeded")
 
 # Tests that run side by side have stand-in GPUs with the same UUIDs.
 os.environ["MATRIX_GPU_LOCKS"] = "0"
+# The fixtures' environments are used with no run holding them, so nothing may be evicted.
+os.environ["MATRIX_CACHE_SIZE"] = "unlimited"
 
 # Under nohup or `&` these are ignored, which children inherit. They do not inherit a handler.
 for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):

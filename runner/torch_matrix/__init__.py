@@ -16,6 +16,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from torch_matrix.analysis.findings import Finding as Finding
     from torch_matrix.api.check import check as check
+    from torch_matrix.api.clean import clean as clean
+    from torch_matrix.api.clean import list_cache as list_cache
     from torch_matrix.api.diagnose import diagnose as diagnose
     from torch_matrix.api.results import Results as Results
     from torch_matrix.api.results import load as load
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
     from torch_matrix.api.search import diff as diff
     from torch_matrix.api.trace import trace as trace
     from torch_matrix.catalog.check_result import CheckResult as CheckResult
+    from torch_matrix.cleaning import CacheListing as CacheListing
+    from torch_matrix.cleaning import CleanResult as CleanResult
     from torch_matrix.diagnosis.result import DiagnoseResult as DiagnoseResult
     from torch_matrix.errors import InputError as InputError
     from torch_matrix.errors import MatrixError as MatrixError
@@ -36,7 +40,9 @@ if TYPE_CHECKING:
 # Each name is imported on first use, so that a command pays only for its own part.
 _MODULES = {
     "BisectResult": "torch_matrix.search.bisect.result",
+    "CacheListing": "torch_matrix.cleaning",
     "CheckResult": "torch_matrix.catalog.check_result",
+    "CleanResult": "torch_matrix.cleaning",
     "DiagnoseResult": "torch_matrix.diagnosis.result",
     "DiffResult": "torch_matrix.search.diff.result",
     "Finding": "torch_matrix.analysis.findings",
@@ -48,8 +54,10 @@ _MODULES = {
     "TraceResult": "torch_matrix.search.trace.result",
     "bisect": "torch_matrix.api.search",
     "check": "torch_matrix.api.check",
+    "clean": "torch_matrix.api.clean",
     "diagnose": "torch_matrix.api.diagnose",
     "diff": "torch_matrix.api.search",
+    "list_cache": "torch_matrix.api.clean",
     "load": "torch_matrix.api.results",
     "run": "torch_matrix.api.run",
     "trace": "torch_matrix.api.trace",

@@ -1,6 +1,7 @@
 """Loads site settings: what differs between networks and machines, and so is not in matrix.yaml."""
 
 import configparser
+import math
 import os
 import re
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from torch_matrix.errors import InputError
+from torch_matrix.util.files import parse_size
 from torch_matrix.util.redact import without_credentials
 
 TORCH_INDEX = "https://download.pytorch.org/whl"
@@ -25,6 +27,8 @@ class Settings:
     """Holds this machine's cache folder, package sources and network settings."""
 
     cache_dir: Path
+    #: The cache's budget in bytes, which may be infinite. None leaves it to the size of the disk.
+    cache_size: float | None = None
     base_image: str = DEFAULT_BASE_IMAGE
     build_network: str = ""
     #: URLs may hold credentials. "" is the tool's own default.
@@ -100,6 +104,7 @@ def load_settings(environ: Mapping[str, str] = os.environ) -> Settings:
     cache_home = Path(first("XDG_CACHE_HOME") or "~/.cache")
     settings = Settings(
         cache_dir=Path(first("MATRIX_CACHE_DIR") or cache_home / "matrix").expanduser().absolute(),
+        cache_size=_cache_size(first("MATRIX_CACHE_SIZE")),
         base_image=base_image,
         build_network=first("MATRIX_BUILD_NETWORK"),
         index=first("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL")
@@ -126,6 +131,19 @@ def load_settings(environ: Mapping[str, str] = os.environ) -> Settings:
                 "Check its port, and percent-encode a password: / is %2F.",
             ) from None
     return settings
+
+
+def _cache_size(text: str) -> float | None:
+    if not text:
+        return None
+    if text.lower() == "unlimited":
+        return math.inf
+    if not (size := parse_size(text)):
+        raise InputError(
+            f"MATRIX_CACHE_SIZE is {text!r:.80}, which is not a size",
+            "Write it like 500M or 30G, or as `unlimited`.",
+        )
+    return size
 
 
 def _pip_config(environ: Mapping[str, str]) -> dict[str, str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from torch_matrix import catalog
+from torch_matrix.backends.room import room_of
 from torch_matrix.build.nightly import newest_nightly
 from torch_matrix.errors import InputError, MatrixError
 from torch_matrix.executors.base import Order, executor_for
@@ -42,6 +43,7 @@ from torch_matrix.store.folder import PAGE, read_run
 from torch_matrix.store.writer import DryStore, Store
 from torch_matrix.trials.attempt import Outcome
 from torch_matrix.trials.options import Options, Progress
+from torch_matrix.util.files import show_size
 from torch_matrix.util.logs import log_commands
 from torch_matrix.util.versions import package_name
 
@@ -77,6 +79,7 @@ class Workspace:
         self.expansion.environments = [self._with_tools(e) for e in self.expansion.environments]
         #: Set by `plan` or `choose_hosts`, with only the GPUs that were asked for.
         self.hosts: list[Host] = []
+        self._found_hosts: list[Host] = []
         self._open_folders = ExitStack()
         self._stores: dict[str, Store] = {}
         self._recorders: dict[tuple[str, Options], Recorder] = {}
@@ -87,8 +90,30 @@ class Workspace:
     def __exit__(self, *exception: Any) -> None:
         try:
             self._sessions.close()
+            self._leave_cache(trims=exception[0] is None)
         finally:
             self._open_folders.__exit__(*exception)
+
+    def _leave_cache(self, trims: bool) -> None:
+        """Let go of the environments, and bring the cache within its budget.
+
+        The default budget spares what this run has used: the next would build it again.
+        """
+        if self.settings.cache_size is not None:
+            self._release_environments()
+        try:
+            if trims and (freed := room_of(self.settings).trim()):
+                size = show_size(freed)
+                self.progress.note(f"Removed the least recently used {size} from the cache.")
+        except OSError as error:  # The run's results stand.
+            self.progress.note(f"Could not bring the cache within its budget: {error}")
+        finally:
+            self._release_environments()
+
+    def _release_environments(self) -> None:
+        for host in self._found_hosts:
+            for backend in host.backends.values():
+                backend.release()
 
     @cached_property
     def cases(self) -> list[Case]:
@@ -136,9 +161,7 @@ class Workspace:
         """Find the hosts for the matrix's environments, and list the selected cells."""
         every_case = self.cases  # Faults in the files come before any wait for a host.
         part = Shard.parse(shard) if shard else None
-        self.hosts = self.executor.find_hosts(
-            {env.backend for env in self.expansion.environments}, self.catalog
-        )
+        self._find_hosts({env.backend for env in self.expansion.environments})
         present = gpus_by_backend(self.hosts)
         selection = Selection(self._choose_gpus(gpu), envs, cases, part)
         plan = make_plan(self.spec, self.expansion, every_case, self.catalog, present, selection)
@@ -150,7 +173,7 @@ class Workspace:
 
     def choose_hosts(self, backends: Collection[str], gpu: str) -> list[Column]:
         """Find the hosts for a search's trials, and return the columns that every backend has."""
-        self.hosts = self.executor.find_hosts(backends, self.catalog)
+        self._find_hosts(backends)
         self.hosts, columns = hosts_for_search(self.hosts, backends, self._choose_gpus(gpu).cpu)
         return columns
 
@@ -237,6 +260,10 @@ class Workspace:
             recorder = Recorder(self.store(folder), self.settings, self.catalog, options)
             self._recorders[folder, options] = recorder
         return self._recorders[folder, options]
+
+    def _find_hosts(self, backends: Collection[str]) -> None:
+        self.hosts = self.executor.find_hosts(backends, self.catalog)
+        self._found_hosts += self.hosts
 
     def _on_these_hosts(self, options: Options) -> Options:
         return replace(options, has_gpu_column=any(host.gpus for host in self.hosts))

@@ -36,5 +36,5 @@ def test_the_disk_is_that_of_the_store_which_holds_the_images(tmp_path, monkeypa
 
 
 def test_the_containerd_store_needs_room_for_its_further_copies():
-    assert disk.room_for_images(engine_with(CLASSIC), [2, 8]) == 10
-    assert disk.room_for_images(engine_with(CONTAINERD), [2, 8]) == 23
+    assert disk.image_store(engine_with(CLASSIC)).overhead == 1
+    assert disk.image_store(engine_with(CONTAINERD)).overhead == 1.5

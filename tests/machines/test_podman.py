@@ -116,7 +116,9 @@ def test_it_builds_an_environment_once_and_cleans_it(project, podman, engine):
     plan = json.loads(project.call("plan", "--gpu", "none", "--json", status=0).stdout)
     assert "to build" not in {env["state"] for env in plan["environments"]}
     assert not podman.api.containers(all=True)
-    cleaned = project.call("clean", status=0, MATRIX_CACHE_DIR=str(project.folder / "none")).stdout
+    other_cache = {"MATRIX_CACHE_DIR": str(project.folder / "none")}
+    assert "Images of other caches stay" in project.call("clean", status=0, **other_cache).stdout
+    cleaned = project.call("clean", "--all-images", status=0, **other_cache).stdout
     assert "Removed the image torch-matrix:1.7.1-" in cleaned
     assert podman.image(SMALL)
 

@@ -22,6 +22,7 @@ from torch_matrix.backends.process import ProcessChannel, stage
 from torch_matrix.build.dockerfile import has_dockerfile
 from torch_matrix.build.downloads import locked
 from torch_matrix.build.fingerprint import apptainer_fingerprint
+from torch_matrix.cache.holds import Hold, note_on
 from torch_matrix.errors import BuildError, HostError, MatrixError
 from torch_matrix.model.environment import Environment, ImageFile
 from torch_matrix.settings import Settings
@@ -82,12 +83,17 @@ class ApptainerImages:
             )
         program = find_program()
         try:
-            if docker and _needs_engine(env) and not docker.engine.image(docker.tag(env)):
-                docker.make(env, report, cancel)
-            target = self.path(env)
-            with locked(target, cancel):
-                if not target.exists():
-                    self._convert(program, env, target, report, cancel)
+            with Hold(self.settings) as hold:
+                if docker and _needs_engine(env):
+                    hold.use(*docker.parts(env))
+                    if not docker.engine.image(docker.tag(env)):
+                        docker.make(env, report, cancel)
+                        hold.use(*docker.parts(env))  # A pull of the base changes the tag.
+                hold.use(target := self.path(env))
+                with locked(target, cancel):
+                    if not target.exists():
+                        self._convert(program, env, target, report, cancel)
+                        note_on(f"apptainer/{target.name}", "made", self.settings).touch()
         except HostError as error:
             raise MatrixError(error.message, error.remedy) from None  # Apptainer itself is there.
 
@@ -139,6 +145,9 @@ class ApptainerBackend(Backend):
 
     def image(self, env: Environment) -> Path:
         return self._files.get(env) or self._images.path(env)
+
+    def parts(self, env: Environment) -> list[str | Path]:
+        return [self.image(env)]
 
     def identity(self, env: Environment) -> str:
         image = self.image(env)

@@ -2,18 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from torch_matrix.backends.launch import Launch
 from torch_matrix.model.environment import Environment
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.programs import Report
-
-
-class ImageDisk(NamedTuple):
-    needed: int
-    folder: Path
-    free: int
 
 
 class Channel(Protocol):
@@ -57,9 +51,9 @@ class Backend(Protocol):
         """Return the environment's image, if it is a file of this machine."""
         return None
 
-    def image_disk(self, sizes: Sequence[int]) -> ImageDisk | None:
-        """Return the disk that would hold images of these sizes, unless it is the cache's."""
-        return None
+    def parts(self, env: Environment) -> list[str | Path]:
+        """Return the parts of the cache that the environment is made of, built or not."""
+        return []
 
     def notes(self, env: Environment) -> list[str]:
         """Return what the user should know about how a built environment is started."""

@@ -14,14 +14,17 @@ from torch_matrix.backends.base import Backend, Channel
 from torch_matrix.backends.hardware import probe_gpus, usable_cpus
 from torch_matrix.backends.launch import Launch
 from torch_matrix.backends.process import ProcessChannel, merged, stage
+from torch_matrix.backends.room import reserve_unknown, room_of
 from torch_matrix.build import conda
 from torch_matrix.build.downloads import locked
 from torch_matrix.build.fingerprint import local_fingerprint
 from torch_matrix.build.interpreter import installed_digest
+from torch_matrix.build.needs import local_needs
 from torch_matrix.build.recipe import recipe_for
 from torch_matrix.build.unhashed import all_pages
 from torch_matrix.build.unpacked import link_files
 from torch_matrix.build.wheels import Downloader, gather_wheels
+from torch_matrix.cache.holds import Hold
 from torch_matrix.errors import BuildError
 from torch_matrix.model.environment import Environment, Interpreter
 from torch_matrix.settings import Settings
@@ -30,7 +33,7 @@ from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import digest
 from torch_matrix.util.programs import Report, run_program
 from torch_matrix.util.versions import numbers
-from torch_matrix.uv import Python, Sources, Uv
+from torch_matrix.uv import File, Python, Sources, Uv
 
 #: Written last. A folder without it is the remains of a build that did not end.
 READY = ".matrix-ready"
@@ -60,6 +63,11 @@ class LocalBackend(Backend):
             return Path(env.interpreter)
         return self.prefix(env) / "bin/python"
 
+    def parts(self, env: Environment) -> list[str | Path]:
+        if isinstance(env.base, Interpreter):
+            return [Path(env.interpreter)]  # It may be one of ours.
+        return [self.prefix(env), f"pythons/{env.python}"]
+
     def identity(self, env: Environment) -> str:
         variables, contents = merged(self.inherited(env), env.variables), self.contents(env)
         return contents and digest(relevant(variables), contents, _inherited_state(variables))
@@ -80,12 +88,14 @@ class LocalBackend(Backend):
         if isinstance(env.base, Interpreter):
             raise BuildError(f"there is no interpreter at {env.interpreter}")
         self.settings.cache("environments")
-        _build_once(self.prefix(env), lambda: self._install(env, report, cancel), cancel)
+        with Hold(self.settings, *self.parts(env)):
+            _build_once(self.prefix(env), lambda: self._install(env, report, cancel), cancel)
 
     def _install(self, env: Environment, report: Report, cancel: Cancel) -> None:
         recipe, prefix = recipe_for(env, self.settings), self.prefix(env)
         python = str(self.python(env))
         if recipe.conda_specs or env.conda:
+            reserve_unknown(env, self.settings, None, report, cancel)
             report("installing conda packages")
             specs = [f"python={recipe.python}" if recipe.python else "python", *recipe.conda_specs]
             conda.create_prefix(prefix, recipe.conda_channels, specs, self.settings, cancel)
@@ -105,7 +115,13 @@ class LocalBackend(Backend):
 
     def _install_packages(self, env: Environment, report: Report, cancel: Cancel) -> None:
         python, packages = Python(str(self.python(env))), env.packages
-        downloader = Downloader(env, python, self.settings, cancel, report, self._keeps_wheels)
+
+        def make_room(wheels: Sequence[File]) -> None:
+            room_of(self.settings).reserve(*local_needs(wheels, self.settings), report, cancel)
+
+        downloader = Downloader(
+            env, python, self.settings, cancel, report, self._keeps_wheels, make_room
+        )
         with closing(downloader):
             if env.conda:  # Resolving would not see what conda installed, and would fetch torch.
                 sources = Sources(all_pages(env, self.settings), packages.indexes)

@@ -8,7 +8,8 @@ import tarfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from torch_matrix.build.downloads import fetch, locked
+from torch_matrix.build.downloads import cache_path, fetch, locked
+from torch_matrix.cache.holds import Hold
 from torch_matrix.errors import BuildError
 from torch_matrix.settings import Settings
 from torch_matrix.util.cancel import Cancel
@@ -39,12 +40,13 @@ def subdir(system: str = sys.platform, machine: str = platform.machine()) -> str
 def micromamba(settings: Settings, cancel: Cancel, target: str) -> Path:
     """Return the path of micromamba for a platform. It needs only glibc, so images can use it."""
     path = settings.cache("tools") / f"micromamba-{target}"
-    with locked(path, cancel):
+    with locked(path, cancel), Hold(settings) as hold:
         if path.exists():
             return path
         partial = path.with_suffix(".part")
         try:
             file = micromamba_file(settings, target)
+            hold.use(cache_path(file, settings))
             archive = fetch(file, settings, cancel, lambda _: None)
         except BuildError:
             installed = shutil.which("micromamba")
@@ -75,6 +77,13 @@ def micromamba_file(settings: Settings, target: str) -> File:
 
 
 def create_prefix(
+    prefix: Path, channels: Sequence[str], specs: Sequence[str], settings: Settings, cancel: Cancel
+) -> None:
+    with Hold(settings, "conda"):
+        _create(prefix, channels, specs, settings, cancel)
+
+
+def _create(
     prefix: Path, channels: Sequence[str], specs: Sequence[str], settings: Settings, cancel: Cancel
 ) -> None:
     program = micromamba(settings, cancel, subdir())

@@ -4,6 +4,7 @@ import hashlib
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -19,6 +20,8 @@ from torch_matrix.util.redact import without_credentials
 from torch_matrix.uv import File
 
 _ATTEMPTS = 3
+#: What servers have said. The forecast asks first, and the build needs the same answers.
+_sizes: dict[File, int] = {}
 
 
 class _ChecksumError(OSError):
@@ -38,6 +41,13 @@ def locked(path: Path, cancel: Cancel) -> AbstractContextManager[object]:
 def cache_path(download: File, settings: Settings) -> Path:
     key = download.sha256[:24] or digest(without_credentials(download.url))
     return settings.cache_dir / "wheels" / key / download.name
+
+
+def with_size(download: File, settings: Settings) -> File:
+    """Return a file with its size, which not every index lists."""
+    if not download.size and download not in _sizes:
+        _sizes[download] = remote_size(download, settings)
+    return replace(download, size=download.size or _sizes[download])
 
 
 def remote_size(download: File, settings: Settings) -> int:

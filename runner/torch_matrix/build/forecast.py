@@ -4,11 +4,11 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from multiprocessing.pool import ThreadPool
 from typing import TypeVar
 
-from torch_matrix.build.downloads import remote_size
+from torch_matrix.build.downloads import with_size
 from torch_matrix.build.fingerprint import local_fingerprint
 from torch_matrix.build.recipe import Step, recipe_for
 from torch_matrix.build.unhashed import wheels_without_hashes
@@ -119,16 +119,16 @@ def wheels_to_download(envs: Sequence[Environment], settings: Settings) -> Forec
     def missing(found: list[File], env: Environment) -> list[File]:
         return [download for download in found if not cached_wheel(download, env, settings)]
 
-    def with_size(download: File) -> File:
+    def sized_file(download: File) -> File:
         cancel.check()
-        return replace(download, size=download.size or remote_size(download, settings))
+        return with_size(download, settings)
 
     timer = threading.Timer(_SECONDS_FOR_SIZES, cancel.set)
     timer.start()
     try:
         lists = _in_parallel(wheels, [env for env in envs if uses_wheel_cache(env)], cancel)
         every = dict.fromkeys(download for found in lists for download in found)
-        sized = _in_parallel(with_size, list(every), cancel)
+        sized = _in_parallel(sized_file, list(every), cancel)
     except CancelledError:
         return None
     finally:

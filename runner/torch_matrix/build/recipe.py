@@ -193,11 +193,13 @@ def _own_variant_only(recipe: Recipe, build: Build, has_pages: bool) -> Recipe:
 
 
 def disk_needed(env: Environment) -> int:
-    """Estimate the bytes that the wheels and the installed environment take together."""
+    """Estimate the bytes of an environment, without asking any index. An image's wheels stay."""
     if env.build is None or not env.installs_torch:
         return 0
     if env.cuda == "cpu":
-        return 1 << 30
-    if numbers(env.torch) >= (2,):
-        return 8 << 30
-    return 5 << 30 if numbers(env.torch) >= (1, 13) else 3 << 30
+        gigabytes = 0.8
+    elif numbers(env.torch) >= (2,):
+        gigabytes = 5.2
+    else:
+        gigabytes = 3.3 if numbers(env.torch) >= (1, 13) else 2
+    return int(gigabytes * (1.5 if env.kind.is_container else 1) * (1 << 30))

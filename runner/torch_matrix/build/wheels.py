@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
-from torch_matrix.build.downloads import cache_path, fetch
+from torch_matrix.build.downloads import cache_path, fetch, with_size
 from torch_matrix.build.recipe import Step, link_pages, recipe_for
 from torch_matrix.build.unhashed import with_local_wheels
-from torch_matrix.build.unpacked import fetch_unpacked, stub_path
+from torch_matrix.build.unpacked import cached_wheel, fetch_unpacked, stub_path
 from torch_matrix.cache.holds import Hold
 from torch_matrix.cache.removal import remove_unless_held
 from torch_matrix.errors import BuildError
@@ -22,6 +22,7 @@ from torch_matrix.util.programs import Report
 from torch_matrix.uv import File, Locked, Python, Sources, Uv
 
 _DOWNLOADS_AT_ONCE = 4
+_SIZES_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -48,17 +49,29 @@ class Downloader:
         cancel: Cancel,
         report: Report = lambda _: None,
         keeps_wheels: bool = False,
+        make_room: Callable[[Sequence[File]], None] = lambda _: None,
     ) -> None:
-        """Without `keeps_wheels`, a wheel is removed once it is unpacked."""
+        """Without `keeps_wheels`, a wheel is removed once it is unpacked.
+
+        `make_room` is told all the wheels that are known so far, before any is downloaded.
+        """
         self.env, self.python, self.settings = env, python, settings
         self.cancel, self.report, self._keeps_wheels = cancel, report, keeps_wheels
-        self._hold = Hold(settings)
+        self._hold, self._make_room = Hold(settings), make_room
+        self._known: dict[File, None] = {}
 
     def close(self) -> None:
         self._hold.release()
 
     def fetch_all(self, wanted: Sequence[File]) -> list[Path]:
         """Return the files to install: wheels for an image, and else mostly stubs."""
+        path_of = cache_path if self.env.kind.is_container else stub_path
+        self._hold.keep(*(path_of(download, self.settings) for download in wanted))
+        with ThreadPool(_SIZES_AT_ONCE) as pool:
+            wanted = pool.map(self._with_size, wanted, chunksize=1)
+        if wanted and not self._known.keys() >= set(wanted):
+            self._known |= dict.fromkeys(wanted)
+            self._make_room(list(self._known))
         downloads = dict.fromkeys(wanted, 0)
         total = sum(download.size for download in downloads)
 
@@ -76,6 +89,12 @@ class Downloader:
         # Unlike an executor's, these threads do not hold up Ctrl-C while stuck on the network.
         with ThreadPool(_DOWNLOADS_AT_ONCE) as pool:
             return list(pool.imap(fetch_wheel, list(downloads)))
+
+    def _with_size(self, download: File) -> File:
+        if cached := cached_wheel(download, self.env, self.settings):
+            with suppress(FileNotFoundError):  # Another build has just unpacked it.
+                return replace(download, size=cached.stat().st_size)
+        return with_size(download, self.settings)
 
     def _fetch(self, download: File, on_progress: Callable[[int], None]) -> Path:
         settings, wheel = self.settings, cache_path(download, self.settings)

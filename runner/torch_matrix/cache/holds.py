@@ -13,6 +13,7 @@ from urllib.parse import quote
 
 from torch_matrix.cache.locks import LockFile, lock_file
 from torch_matrix.settings import Settings
+from torch_matrix.util.files import write_atomically
 
 #: The folder of the locks, of the times of last use, and of the sizes.
 USAGE = "usage"
@@ -20,6 +21,7 @@ USAGE = "usage"
 IMAGES = "images"
 #: Runs with other caches use the same engine, so images are also locked for the whole machine.
 _IMAGE_LOCKS = Path("/tmp/torch-matrix-images.lock")
+_JOB_HOLDS = "holds"
 
 
 class Hold:
@@ -78,18 +80,44 @@ def unheld(name: str, settings: Settings) -> Iterator[bool]:
         yield all(
             stack.enter_context(file.exclusive(lock))
             for lock in dict.fromkeys([name.partition("/")[0], name])
-            for file in _lock_files(name, settings)
+            for file in _lock_files(lock, settings)
         )
 
 
+def is_held(name: str, settings: Settings) -> bool:
+    with unheld(name, settings) as is_free:
+        return not is_free
+
+
+def hold_for_job(names: Iterable[str], job_folder: Path) -> None:
+    """Hold parts for as long as a job's folder exists: a job outlives the run that submits it."""
+    write_atomically(job_folder / _JOB_HOLDS, "\n".join(names))
+
+
+def held_by_jobs(settings: Settings) -> set[str]:
+    names: set[str] = set()
+    for file in settings.cache_dir.glob(f"jobs/*/*/{_JOB_HOLDS}"):
+        with suppress(FileNotFoundError):
+            names.update(file.read_text("utf-8").splitlines())
+    return names
+
+
+def last_use(name: str, settings: Settings) -> float:
+    """Return the time at which a run last used a part, or 0 if none is known to have."""
+    try:
+        return note_on(name, "used", settings).stat().st_mtime
+    except OSError:
+        return 0
+
+
 def note_on(name: str, kind: str, settings: Settings) -> Path:
-    """Return the file that tells something about a part: when it was `used`, or its `size`."""
+    """Return the file that tells something about a part: `used`, its `size`, or `made` here."""
     return settings.cache_dir / USAGE / f"{quote(name, safe='')}.{kind}"
 
 
 def _lock_files(name: str, settings: Settings) -> Iterator[LockFile]:
     yield lock_file(settings.cache(USAGE) / "locks")
-    if name.partition("/")[0] == IMAGES:
+    if name.startswith(f"{IMAGES}/"):
         yield lock_file(_IMAGE_LOCKS)
 
 

@@ -40,5 +40,5 @@ def remove_unless_held(name: str, path: Path, settings: Settings) -> bool:
 
 
 def forget(name: str, settings: Settings) -> None:
-    for kind in ("used", "size"):
+    for kind in ("used", "size", "made"):
         note_on(name, kind, settings).unlink(missing_ok=True)

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -179,7 +179,13 @@ class CellRunner:
         """Run a trial with the cells that ran beside its last failure. Its attempt comes first."""
         session, neighbours = self._session_for(trial), self._neighbours.pop(trial.cell)
         trial = trial.asking(may_pause=False)
-        with self._turn(trial, session, alone=True) as lease, ThreadPoolExecutor() as pool:
+        with ExitStack() as stack:
+            for runner, _ in neighbours:
+                stack.enter_context(self._host.stay(runner._env).using())
+            # On a small disk, a neighbour's environment may have made room for another.
+            neighbours = [pair for pair in neighbours if self._host.has_built(pair[0]._env)]
+            lease = stack.enter_context(self._turn(trial, session, alone=True))
+            pool = stack.enter_context(ThreadPoolExecutor())
             for runner, other in neighbours:
                 runner._session_for(other).agent(self._progress, self._cancel)
             others = [pool.submit(runner._as_neighbour, t, lease) for runner, t in neighbours]

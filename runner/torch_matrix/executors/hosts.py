@@ -12,6 +12,7 @@ from torch_matrix.backends.docker.engine import Engine
 from torch_matrix.backends.docker.remote_gpus import engine_gpus
 from torch_matrix.backends.hardware import local_gpus, usable_cpus
 from torch_matrix.backends.local import LocalBackend
+from torch_matrix.cache.stays import Stay
 from torch_matrix.errors import HostError, MatrixError
 from torch_matrix.executors.compile_failures import CompileFailures
 from torch_matrix.install.backend import InstallingBackend
@@ -43,7 +44,8 @@ class Host:
     notes: list[str] = field(default_factory=list)
 
     _compile_failures: CompileFailures = field(default_factory=CompileFailures)
-    _built: set[Environment] = field(default_factory=set)
+    #: For each that was found built: how often it had been dropped by then.
+    _built: dict[Environment, int] = field(default_factory=dict)
 
     def add(self, backends: Mapping[str, Backend], settings: Settings) -> "Host":
         """Give the host these backends, each able to install the user's project."""
@@ -55,14 +57,26 @@ class Host:
         return backend in self.backends and backend not in self.down
 
     def has_built(self, env: Environment) -> bool:
-        """Whether an environment is ready here. A yes is remembered."""
-        if env not in self._built and self.backends[env.backend].is_built(env):
-            self._built.add(env)
-        return env in self._built
+        """Whether an environment is ready here. A yes is remembered until it is dropped."""
+        if self.is_known_built(env):
+            return True
+        backend = self.backends[env.backend]
+        drops = backend.stay(env).drops
+        if is_built := backend.is_built(env):
+            self._built[env] = drops
+        return is_built
+
+    def is_known_built(self, env: Environment) -> bool:
+        """The same, without asking the backend."""
+        return env in self._built and self._built[env] == self.stay(env).drops
+
+    def stay(self, env: Environment) -> Stay:
+        """Return what holds an environment in the cache."""
+        return self.backends[env.backend].stay(env)
 
     def update(self, env: Environment, anew: bool, cancel: Cancel) -> list[str]:
         """Resolve an environment's open versions again if that is due, and return notes."""
-        self._built.discard(env)  # A new release may not build.
+        self._built.pop(env, None)  # A new release may not build.
         return self.backends[env.backend].update(env, anew, cancel)
 
     def compile_failure(self, cell: Cell, progress: Progress, cancel: Cancel) -> Outcome | None:

@@ -10,6 +10,7 @@ import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -84,10 +85,12 @@ class Scheduler:
         self._changed = threading.Condition()
         self._leases = {host: Leases(options.share_gpu) for host in hosts}
         self._batches: list[_Batch] = []
-        self._claimed: set[tuple[Host, Environment]] = set()
+        #: Each stays in the cache until its stack is closed.
+        self._claimed: dict[tuple[Host, Environment], ExitStack] = {}
         self._ready: set[tuple[Host, Environment]] = set()
         self._runners: dict[_RunnerKey, CellRunner] = {}
         self._busy: Counter[_RunnerKey] = Counter()
+        self._releasing: list[_RunnerKey] = []
         self._left = 0
         self._fatal: BaseException | None = None
 
@@ -133,6 +136,8 @@ class Scheduler:
                     thread.join(max(0, deadline - time.monotonic()))
         for runner in list(self._runners.values()):
             runner.release()
+        for stay in list(self._claimed.values()):
+            stay.close()
 
     def _slots(self, host: Host, column: Column) -> int:
         if column.is_gpu:
@@ -161,7 +166,8 @@ class Scheduler:
     def _next_environment(self, host: Host) -> Environment | None:
         """Pick an environment that no other host builds, else one with enough cells to share."""
         shareable = None
-        for batch in self._batches:
+        # Built ones come first: on a small disk, a build waits until their cells have ended.
+        for batch in sorted(self._batches, key=lambda batch: not host.is_known_built(batch.env)):
             if not batch.cells or (host, batch.env) in self._claimed:
                 continue
             if self._can_take(host, batch):
@@ -181,7 +187,10 @@ class Scheduler:
                 while (env := self._next_environment(host)) is None:
                     self._cancel.check()
                     self._changed.wait(1)
-                self._claimed.add((host, env))
+                stay = host.stay(env)
+                stay.close_agents = partial(self._sessions.close_those_of, env)
+                self._claimed[host, env] = stack = ExitStack()
+                stack.enter_context(stay.using(runs_cells=True))
             try:
                 self._make(host, env)
             except MatrixError as error:
@@ -190,6 +199,19 @@ class Scheduler:
                 with self._changed:
                     self._ready.add((host, env))
                     self._changed.notify_all()
+            self._leave_if_done(host, env)
+
+    def _leave_if_done(self, host: Host, env: Environment) -> None:
+        """Give up an environment that has nothing left to run, so that its room can be taken."""
+        with self._changed:
+            has_agent = any(key[:2] == (host, env) for key in (*self._runners, *self._releasing))
+            if has_agent or any(
+                b.cells and b.env is env and self._can_take(host, b) for b in self._batches
+            ):
+                return
+            self._ready.discard((host, env))
+            if stay := self._claimed.pop((host, env), None):
+                stay.close()
 
     def _make(self, host: Host, env: Environment) -> None:
         hosts = sum(env.backend in other.backends for other in self._hosts)
@@ -228,6 +250,7 @@ class Scheduler:
                     self._refuse(host, batch.env, column, error, give_back=(batch, cell))
             finally:
                 self._release(key)
+                self._leave_if_done(host, batch.env)
 
     def _next_batch(self, host: Host, column: Column) -> _Batch | None:
         found = None
@@ -254,8 +277,11 @@ class Scheduler:
             if wanted and not self._cancel.is_set():
                 return
             runner = self._runners.pop(key, None)
+            self._releasing.append(key)
         if runner is not None:
             runner.release()
+        with self._changed:
+            self._releasing.remove(key)
 
     def _finish(self, cell: Cell, outcome: Outcome, host: Host | None) -> None:
         self._record(cell, outcome, host)

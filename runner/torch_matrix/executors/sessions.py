@@ -10,6 +10,7 @@ from torch_matrix.backends.launch import Launch
 from torch_matrix.errors import BuildError, MatrixError
 from torch_matrix.executors.agent_client import Agent, AgentLostError
 from torch_matrix.executors.verify import verify
+from torch_matrix.model.environment import Environment
 from torch_matrix.model.result import Stack
 from torch_matrix.trials.options import Progress
 from torch_matrix.util.cancel import Cancel
@@ -118,6 +119,14 @@ class Sessions:
             surplus, self._idle = self._idle[:-MOST_IDLE], self._idle[-MOST_IDLE:]
         for _, old in surplus:
             old.close()
+
+    def close_those_of(self, env: Environment) -> None:
+        """End the idle agents of an environment, with any layers."""
+        with self._lock:
+            gone = [e for e in self._idle if e[1].launch.env.without_layers is env.without_layers]
+            self._idle = [entry for entry in self._idle if entry not in gone]
+        for _, session in gone:
+            session.close()
 
     def close(self) -> None:
         with self._lock:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -10,12 +11,15 @@ from functools import cache, partial
 from pathlib import Path
 
 from torch_matrix.agent.layered import hidden_by
-from torch_matrix.backends.base import Backend, Channel, ImageDisk
+from torch_matrix.backends.base import Backend, Channel
 from torch_matrix.backends.docker.backend import SHELL, python_command
 from torch_matrix.backends.launch import Launch, Layers
+from torch_matrix.backends.room import room_of
 from torch_matrix.build.dockerfile import gets_compiler, render_dockerfile
 from torch_matrix.build.fingerprint import environment_fingerprint
 from torch_matrix.build.recipe import last_request
+from torch_matrix.cache.holds import Hold
+from torch_matrix.cache.stays import Stay
 from torch_matrix.errors import BuildError, CompileError, HostError, MatrixError
 from torch_matrix.install import editable, layers
 from torch_matrix.install.dependencies import add_packages, add_packages_once
@@ -39,6 +43,8 @@ from torch_matrix.util.versions import package_name
 from torch_matrix.uv import Python, Uv, failed_build_in
 
 _NEEDS_TORCH = re.compile(r"torch(?![\w.-])")
+#: The folders of the cache that an install may take anything from.
+_USED_BY_INSTALLS = ("installs", "compilers")
 
 
 @dataclass
@@ -57,6 +63,10 @@ class _Record:
     #: The folder of the project.
     project: str = ""
     wheel: Wheel | None = None
+
+    @property
+    def folders(self) -> list[Path]:
+        return [Path(folder) for folder in (*self.sites, self.project) if folder]
 
 
 @dataclass(frozen=True)
@@ -98,6 +108,39 @@ class InstallingBackend(Backend):
         #: These go through `build` in this run, even if another has built their base by then.
         self._to_build: set[Environment] = set()
         self._notes: dict[Environment, str] = {}
+        self._room = room_of(settings)
+        self._stays: dict[Environment, Stay] = {}
+        self._adding_stay = threading.Lock()
+
+    def stay(self, env: Environment) -> Stay:
+        """Return what holds an environment in the cache. Those that only add layers share it."""
+        env = env.without_layers
+        with self._adding_stay:
+            if env not in self._stays:
+                hold = Hold(self._settings)
+                self._stays[env] = self._room.stays.add(hold, partial(self._forget, env))
+            return self._stays[env]
+
+    def release(self) -> None:
+        """Let go of every environment, so that any run may remove it."""
+        for stay in list(self._stays.values()):
+            stay.hold.release()
+
+    def _forget(self, dropped: Environment) -> None:
+        for env in [env for env in list(self.installed) if env.without_layers is dropped]:
+            del self.installed[env]
+        self._updated.discard(dropped)
+
+    def _has_base(self, env: Environment, base: Environment) -> bool:
+        """Return whether the inner backend has built it. If so, it stays until it is released."""
+        stay = self.stay(env)
+        stay.hold.keep(*self.inner.parts(base))
+        stay.is_built = self.inner.is_built(base)
+        return stay.is_built
+
+    def _note_use(self, env: Environment) -> None:
+        hold = self.stay(env).hold
+        hold.use(*hold.names)
 
     def identity(self, env: Environment) -> str:
         """Return a digest that changes with all that is installed; "" until it is."""
@@ -110,11 +153,13 @@ class InstallingBackend(Backend):
         return digest(built, found.digest) if built else ""
 
     def is_built(self, env: Environment) -> bool:
-        if env.layers or env in self._to_build:
-            return env in self.installed
-        if found := self._find(env):
-            return self.inner.is_built(found.base)
-        return env.install is None and not self._read(env).deferred and self.inner.is_built(env)
+        with self.stay(env).using():
+            if env.layers or env in self._to_build:
+                return env in self.installed
+            if found := self._find(env):
+                return self._has_base(env, found.base)
+            is_plain = env.install is None and not self._read(env).deferred
+            return is_plain and self._has_base(env, env)
 
     def update(self, env: Environment, anew: bool, cancel: Cancel) -> list[str]:
         """Resolve a built environment again if that was not done today, or with `anew`.
@@ -122,6 +167,12 @@ class InstallingBackend(Backend):
         What has changed becomes a layer, so nothing is built again. Return notes for the user.
         """
         self._resolutions.choose(anew)
+        with self.stay(env).using():
+            if self.is_built(env):  # A stored result that is taken depends on it too.
+                self._note_use(env)
+            return self._update(env, cancel)
+
+    def _update(self, env: Environment, cancel: Cancel) -> list[str]:
         if env in self._updated or not self._has_layers(env):
             return []
         self._updated.add(env)
@@ -148,6 +199,11 @@ class InstallingBackend(Backend):
 
     def build(self, env: Environment, report: Report, cancel: Cancel) -> None:
         """Build and install. A project that does not compile is kept as the `failure`."""
+        with self.stay(env).using(), self._room.building():
+            self._build(env, report, cancel)
+            self._note_use(env)
+
+    def _build(self, env: Environment, report: Report, cancel: Cancel) -> None:
         if env.layers:
             self.installed[env] = self._build_layers(env, report, cancel)
             return
@@ -159,7 +215,9 @@ class InstallingBackend(Backend):
                 return
             began = time.monotonic()
             try:
-                self._install(env, base, record, report, cancel)
+                with Hold(self._settings, *_USED_BY_INSTALLS):
+                    self._install(env, base, record, report, cancel)
+                    self.stay(env).hold.keep(*record.folders)
             except NoCompilerInImageError:
                 if record.needs_compiler or isinstance(env.base, ImageFile):
                     raise
@@ -194,14 +252,21 @@ class InstallingBackend(Backend):
             return found
         target, sites = self._target(found.base, report, cancel), found.layers.sites
         report("installing packages")
-        for layer in env.layers:
-            beneath = visible_packages(target.facts, sites)
-            wanted = layers.for_search(layer, target, beneath, found.project)
-            if layer.is_whole and not layer.before:  # What it leaves open is the newest of today.
-                resolve = partial(add_packages, wanted, target)
-                sites = [self._resolutions.daily(wanted.key(target), resolve, cancel)[0], *sites]
-            else:
-                sites = [add_packages_once(wanted, target), *sites]
+        with Hold(self._settings, *_USED_BY_INSTALLS):
+            for layer in env.layers:
+                beneath = visible_packages(target.facts, sites)
+                wanted = layers.for_search(layer, target, beneath, found.project)
+                if (
+                    layer.is_whole and not layer.before
+                ):  # What it leaves open is the newest of today.
+                    resolve = partial(add_packages, wanted, target)
+                    sites = [
+                        self._resolutions.daily(wanted.key(target), resolve, cancel)[0],
+                        *sites,
+                    ]
+                else:
+                    sites = [add_packages_once(wanted, target), *sites]
+            self.stay(env).hold.keep(*sites)
         return replace(found, layers=replace(found.layers, sites=sites))
 
     def packages(self, env: Environment, cancel: Cancel) -> PackageGraph:
@@ -236,7 +301,7 @@ class InstallingBackend(Backend):
         self, env: Environment, record: _Record, report: Report, cancel: Cancel
     ) -> Environment:
         """Build the environment, without those of its packages that need it for their own build."""
-        while not self.inner.is_built(base := _base_of(env, record)):
+        while not self._has_base(env, base := _base_of(env, record)):
             try:
                 self.inner.build(base, report, cancel)
             except BuildError as error:
@@ -249,6 +314,7 @@ class InstallingBackend(Backend):
             else:
                 blamed = self._compiled_for_another_torch(base, cancel)
                 if not blamed:
+                    self._has_base(env, base)  # A pull of its base may have changed its name.
                     break
             record.deferred += blamed
             self._write(env, _Record(record.deferred, record.needs_compiler))
@@ -321,8 +387,8 @@ class InstallingBackend(Backend):
         """Return the environment as it was installed, if all that it was made of is the same."""
         is_known = env in self.installed or env in self._to_build
         if not is_known and (record := self._read(env)).contents:
-            folders = filter(None, (*record.sites, record.project))
-            holds = all(Path(folder).is_dir() for folder in folders)
+            self.stay(env).hold.keep(*record.folders, *self.inner.parts(_base_of(env, record)))
+            holds = all(folder.is_dir() for folder in record.folders)
             holds = holds and record.contents == self.inner.contents(_base_of(env, record))
             if holds and env.install and record.wheel:
                 holds = record.wheel.holds(self._source(env.install.folder), env)
@@ -383,9 +449,6 @@ class InstallingBackend(Backend):
     def image(self, env: Environment) -> Path | None:
         return self.inner.image(self.base(env))
 
-    def image_disk(self, sizes: Sequence[int]) -> ImageDisk | None:
-        return self.inner.image_disk(sizes)
-
     def inherited(self, env: Environment) -> dict[str, str]:
         return self.inner.inherited(self.base(env))
 
@@ -409,6 +472,7 @@ class InstallingBackend(Backend):
 
     def _with_layers(self, launch: Launch) -> Launch:
         found = self._find(launch.env)
+        self._note_use(launch.env)
         return replace(launch, env=found.base, layers=found.layers) if found else launch
 
 

@@ -11,8 +11,9 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from torch_matrix.agent.installing import compiled_by_uv
-from torch_matrix.build.downloads import fetch
+from torch_matrix.build.downloads import cache_path, fetch
 from torch_matrix.build.unhashed import existing_pages
+from torch_matrix.cache.holds import Hold
 from torch_matrix.errors import BuildError, CompileError
 from torch_matrix.install import failures, layers
 from torch_matrix.install.folders import Wanted, install_folder, make_once
@@ -140,7 +141,11 @@ def _unpack(found: Locked, target: Target, folder: Path) -> None:
     file = found.archive
     if file is None:
         raise BuildError(f"{failure}: the index has none")
-    archive = fetch(file, target.settings, target.cancel, lambda _: None)
+    with Hold(target.settings, cache_path(file, target.settings)):
+        _extract(fetch(file, target.settings, target.cancel, lambda _: None), folder, failure)
+
+
+def _extract(archive: Path, folder: Path, failure: str) -> None:
     options: dict[str, Any] = {}
     with suppress(ImportError):  # Since Python 3.10.12, no member of a tar can leave the folder.
         from tarfile import data_filter

@@ -49,7 +49,7 @@ class Resolutions:
         `built` stands for the last resolution where there has been none since the build.
         """
         with locked(self._file(key), cancel):
-            if key not in self._answers:
+            if key not in self._answers or not self._answers[key][0].is_dir():
                 self._answers[key] = self._todays(key, resolve, cancel, built)
             return self._answers[key]
 

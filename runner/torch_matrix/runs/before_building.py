@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Collection, Iterable, Sequence
-from pathlib import Path
 
 from torch_matrix.build.forecast import conflicts, wheels_to_download
 from torch_matrix.build.recipe import disk_needed
@@ -49,7 +48,7 @@ def notes_on_builds(
     notes = _download_notes(to_build, hosts, settings)
     for host in hosts:
         if host.name == HERE:
-            notes += _disk_notes(_to_build(to_build, [host]), host, settings)
+            notes += _disk_notes(_to_build(to_build, [host]), settings)
     return notes
 
 
@@ -98,20 +97,13 @@ def _download_notes(
     return notes
 
 
-def _disk_notes(envs: list[Environment], host: Host, settings: Settings) -> list[str]:
+def _disk_notes(envs: list[Environment], settings: Settings) -> list[str]:
+    """Warn by an estimate. Each build is judged by the sizes of its wheels before it downloads."""
     needed = sum(map(disk_needed, envs))
-    if needed and needed > (free := shutil.disk_usage(settings.cache("wheels")).free):
-        return [_too_little(needed, settings.cache_dir, free, "set MATRIX_CACHE_DIR, ")]
-    sizes = [disk_needed(env) for env in envs if env.kind.uses_engine]
-    disk = host.backends["docker"].image_disk(sizes) if any(sizes) else None
-    if disk and disk.needed > disk.free:
-        return [_too_little(*disk)]
-    return []
-
-
-def _too_little(needed: int, folder: Path, free: int, other_remedy: str = "") -> str:
-    return (
-        f"The builds need about {show_size(needed)}, and the disk of {folder} has "
-        f"{show_size(free)} free. They may not fit: free some space with `matrix clean`, "
-        f"{other_remedy}or pick fewer with --env."
-    )
+    if not needed or needed <= (free := shutil.disk_usage(settings.cache("wheels")).free):
+        return []
+    return [
+        f"The builds need about {show_size(needed)}, and the disk of {settings.cache_dir} has "
+        f"{show_size(free)} free. They may not fit at once, so environments that are not in use "
+        "are removed to make room."
+    ]

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import threading
 from pathlib import Path, PurePath
@@ -52,6 +53,12 @@ def write_atomically(path: Path, text: str) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def parse_size(text: str) -> int:
+    """Return the bytes of `64m`, `1.5G` or `2 GiB`, in powers of 1024; 0 if it is no size."""
+    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?(?:([kmgt])i?)?b?", text.strip().lower())
+    return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " ")) if match else 0
 
 
 def show_size(size: float) -> str:

@@ -3,12 +3,12 @@
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from torch_matrix.backends.base import Backend, Channel, ImageDisk
+from torch_matrix.backends.base import Backend, Channel
 from torch_matrix.backends.docker import entry_point, gpus
 from torch_matrix.backends.docker.container import ROOT, Container, bind_mount
-from torch_matrix.backends.docker.disk import free_for_images, room_for_images
 from torch_matrix.backends.docker.engine import Engine
 from torch_matrix.backends.docker.images import Images
 from torch_matrix.backends.docker.limits import shm_size, ulimits
@@ -57,9 +57,8 @@ class DockerBackend(Backend):
         image_id: str = image["Id"]
         return image_id + ("+entry point" if self.images.entry_point(env).passes_on else "")
 
-    def image_disk(self, sizes: Sequence[int]) -> ImageDisk | None:
-        disk = free_for_images(self.engine)
-        return ImageDisk(room_for_images(self.engine, sizes), *disk) if disk else None
+    def parts(self, env: Environment) -> list[str | Path]:
+        return [*self.images.parts(env)]
 
     def notes(self, env: Environment) -> list[str]:
         if skipped := self.images.entry_point(env).skipped:

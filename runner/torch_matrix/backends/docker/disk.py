@@ -1,10 +1,10 @@
 """Measures the disk that an engine keeps its images on."""
 
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
 
 from torch_matrix.backends.docker.engine import Engine
+from torch_matrix.build.needs import ImageStore
 from torch_matrix.util.toml import tomllib
 
 _CONTAINERD_SOCKET = "/run/containerd/containerd.sock"
@@ -22,12 +22,13 @@ def free_for_images(engine: Engine) -> tuple[Path, int] | None:
         return None
 
 
-def room_for_images(engine: Engine, sizes: Sequence[int]) -> int:
-    """Estimate the bytes that an engine needs to build images of these sizes."""
-    if not _uses_containerd_store(engine):
-        return sum(sizes)
-    # Each layer is kept both unpacked and gzipped, and has a third copy while it is committed.
-    return sum(sizes) * 3 // 2 + max(sizes, default=0)
+def image_store(engine: Engine) -> ImageStore | None:
+    """Return where the engine keeps its images, or None if it is another machine's."""
+    if not engine.is_local:
+        return None
+    disk = free_for_images(engine)
+    # containerd keeps each layer both unpacked and gzipped.
+    return ImageStore(disk[0] if disk else None, 1.5 if _uses_containerd_store(engine) else 1)
 
 
 def _uses_containerd_store(engine: Engine) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from functools import cache, partial
 from pathlib import Path
@@ -10,17 +10,22 @@ from typing import Any
 
 from torch_matrix.backends.docker import wheel_index
 from torch_matrix.backends.docker.container import archive, output_of
+from torch_matrix.backends.docker.disk import image_store
 from torch_matrix.backends.docker.engine import Engine
 from torch_matrix.backends.docker.entry_point import EntryPoint, entry_point_of
 from torch_matrix.backends.docker.own_image import OwnImage
 from torch_matrix.backends.docker.pull import error_in, pull
+from torch_matrix.backends.docker.stored_images import claiming_leftovers, image_name, labels_for
+from torch_matrix.backends.room import reserve_unknown, room_of
 from torch_matrix.build.context import template_files, tool_files
-from torch_matrix.build.dockerfile import LABEL, REPOSITORY, render_dockerfile
+from torch_matrix.build.dockerfile import REPOSITORY, render_dockerfile
 from torch_matrix.build.downloads import locked
 from torch_matrix.build.fingerprint import image_fingerprint
+from torch_matrix.build.needs import image_needs
 from torch_matrix.build.recipe import recipe_for
 from torch_matrix.build.unhashed import all_pages
 from torch_matrix.build.wheels import Downloader, gather_wheels
+from torch_matrix.cache.holds import IMAGES, Hold
 from torch_matrix.errors import BuildError, HostError, MatrixError
 from torch_matrix.model.environment import Environment, Published
 from torch_matrix.settings import Settings
@@ -29,7 +34,7 @@ from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.files import digest
 from torch_matrix.util.programs import Report
 from torch_matrix.util.redact import has_credentials, without_credentials
-from torch_matrix.uv import Python
+from torch_matrix.uv import File, Python
 
 _FIRST_STAGE = re.compile(r"(?im)^FROM \S+ AS interpreter$")
 Context = Mapping[str, Path | bytes]
@@ -65,7 +70,16 @@ class Images:
         content = image_fingerprint(env, self.settings, dockerfile, self.base_id(env))
         return f"{REPOSITORY}:{env.torch or 'own'}-{content}"
 
+    def parts(self, env: Environment) -> list[str]:
+        """Return the names by which a run holds the environment's image, and its base."""
+        tags = dict.fromkeys([self.tag(env), self._base(env)])
+        return [image_name(tag) for tag in tags if tag.startswith(f"{REPOSITORY}:")]
+
     def make(self, env: Environment, report: Report, cancel: Cancel) -> None:
+        with Hold(self.settings) as hold:
+            self._make(env, hold, report, cancel)
+
+    def _make(self, env: Environment, hold: Hold, report: Report, cancel: Cancel) -> None:
         dockerfile = render_dockerfile(env, self.settings)
         base = self._base(env)
         if env.dockerfile:
@@ -75,17 +89,25 @@ class Images:
         if not dockerfile or self.engine.image(self.tag(env)):
             return
         build = partial(self._build, self._context(env, dockerfile, cancel), report, cancel)
-        tag = self.tag(env)
+        tag, store = self.tag(env), image_store(self.engine)
+        hold.use(*self.parts(env))
         shared = env.cuda if recipe_for(env, self.settings).nvidia_packages else env.torch
         layer_lock = self._lock(env.python, shared)
-        interpreter = self._interpreter(env, dockerfile, report, cancel)
+        interpreter = self._interpreter(env, dockerfile, hold, report, cancel)
         if not interpreter or not self._shares_wheels(env):
+            if store:
+                reserve_unknown(env, self.settings, store, report, cancel)
             with locked(layer_lock, cancel):
                 build(tag, arguments=self._arguments(env))
             return
         index = wheel_index.WheelIndex(self.engine, interpreter, self.settings)
         python = Python.on_linux(env.python, index.machine, index.glibc)
-        downloader = Downloader(env, python, self.settings, cancel, report)
+
+        def make_room(wheels: Sequence[File]) -> None:
+            needs = image_needs(wheels, store, self.settings)
+            room_of(self.settings).reserve(*needs, report, cancel)
+
+        downloader = Downloader(env, python, self.settings, cancel, report, make_room=make_room)
         with closing(downloader), closing(index), cancel.calling(index.close):
             wheels = gather_wheels(downloader)
             index.serve(wheels.paths)
@@ -107,7 +129,9 @@ class Images:
         if output_of(self.engine, find | {"HostConfig": {"NetworkMode": "none"}}):
             return base
         env = Environment("python", "docker", Published(python="3.12"))
-        return self._interpreter(env, render_dockerfile(env, self.settings), lambda _: None, cancel)
+        with Hold(self.settings) as hold:
+            dockerfile = render_dockerfile(env, self.settings)
+            return self._interpreter(env, dockerfile, hold, lambda _: None, cancel)
 
     def _context(self, env: Environment, dockerfile: str, cancel: Cancel) -> Context:
         return {
@@ -122,13 +146,14 @@ class Images:
         return self.settings.cache("tools") / name
 
     def _interpreter(
-        self, env: Environment, dockerfile: str, report: Report, cancel: Cancel
+        self, env: Environment, dockerfile: str, hold: Hold, report: Report, cancel: Cancel
     ) -> str:
         """Build a Dockerfile's first stage, and return its tag; "" if it has no such stage."""
         if not _FIRST_STAGE.search(dockerfile):
             return ""
         stage = dockerfile[: dockerfile.find("\nFROM interpreter")].partition("\n")[2]
         tag = f"{REPOSITORY}:python{env.python}-{digest(stage, self.base_id(env))}"
+        hold.use(image_name(tag))
         with locked(self._lock(), cancel):
             if not self.engine.image(tag):
                 context = self._context(env, dockerfile, cancel)
@@ -187,14 +212,19 @@ class Images:
         extra_hosts: Any = [f"{name}:{address}" for name, address in (hosts or {}).items()]
         if hosts and self.engine.is_podman:
             extra_hosts = json.dumps(extra_hosts)
-        log = []
-        with self.engine.talking("build the image"), archive(context) as tar:
+        log: list[str] = []
+        with (
+            Hold(self.settings, IMAGES),  # It may take a layer from any image.
+            claiming_leftovers(log, tag, self.engine, self.settings),
+            self.engine.talking("build the image"),
+            archive(context) as tar,
+        ):
             events = self.engine.api.build(
                 fileobj=tar,
                 custom_context=True,
                 tag=tag,
                 target=target,
-                labels=None if target else {LABEL: "1"},
+                labels=labels_for(self.engine, self.settings),
                 buildargs={**proxies, **(arguments or {})},
                 extra_hosts=extra_hosts,
                 network_mode=self.settings.build_network or None,

@@ -5,9 +5,11 @@ import re
 import shutil
 
 from torch_matrix.backends.docker.engine import Engine
+from torch_matrix.backends.docker.stored_images import labels_for
 from torch_matrix.build.context import folder_digest
-from torch_matrix.build.dockerfile import LABEL, REPOSITORY
+from torch_matrix.build.dockerfile import REPOSITORY
 from torch_matrix.build.downloads import locked
+from torch_matrix.cache.holds import IMAGES, Hold
 from torch_matrix.errors import BuildError
 from torch_matrix.model.environment import FromFile
 from torch_matrix.settings import Settings
@@ -52,7 +54,7 @@ class OwnImage:
     def make(self, report: Report, cancel: Cancel) -> None:
         engine = self._engine
         lock = self._settings.cache("tools") / f"build-{digest(engine.identity, self._files)}"
-        with locked(lock, cancel):
+        with locked(lock, cancel), Hold(self._settings, IMAGES):
             if engine.image(self.tag):
                 return
             report(f"building {self._file.name}")
@@ -71,7 +73,8 @@ class OwnImage:
                 f"{file.name} is built with the `{program[0]}` program, which is not on PATH",
                 "Install it, or build the image elsewhere and name it under `image`.",
             )
-        command = [*program, "build", f"--label={LABEL}=1"]
+        labels = labels_for(self._engine, settings)
+        command = [*program, "build", *(f"--label={k}={text}" for k, text in labels.items())]
         if self._engine.is_podman:
             command.append("--format=docker")  # Its own format drops SHELL.
         if settings.build_network:

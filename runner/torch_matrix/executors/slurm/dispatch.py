@@ -7,12 +7,13 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from multiprocessing.pool import AsyncResult, ThreadPool
 from pathlib import Path
 
 from torch_matrix.analysis.error_text import last_exception
+from torch_matrix.cache.holds import hold_for_job
 from torch_matrix.errors import InputError, MatrixError
 from torch_matrix.executors.base import Order
 from torch_matrix.executors.scheduler import BUILDS_AT_ONCE, make_environment
@@ -148,7 +149,9 @@ class Dispatcher:
             cancel.check()
             make_environment(self._host, env, env.name, self._progress, cancel)
 
-        with ThreadPool(BUILDS_AT_ONCE) as pool:
+        with ExitStack() as stays, ThreadPool(BUILDS_AT_ONCE) as pool:
+            for env in unbuilt:
+                stays.enter_context(self._host.stay(env).using())
             builds = {env: pool.apply_async(build, [env]) for env in unbuilt}
             while unbuilt or self._jobs:
                 time.sleep(0.25)
@@ -189,6 +192,7 @@ class Dispatcher:
             backend.image(env),
             backend.installed.get(env),
         )
+        hold_for_job(self._host.stay(env).hold.names, folder.path)
         parameters = sbatch_parameters(request_for(self._slurm, column.name))
         job = _Job(folder, "", dict(zip(keys, cells, strict=True)))
         self._jobs.append(job)  # First, so that Ctrl-C during sbatch cancels it too.

@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.compiler import shared_library
-from torch_matrix.catalog import cudnn_from_int, load, split_arch_list
-from torch_matrix.catalog.elf import returned_constant, spans
-from torch_matrix.catalog.fatbin import Kernels, fat_binaries
-from torch_matrix.catalog.measure import NoTorchError, measure_environment, measure_wheel
-from torch_matrix.catalog.refresh import record, refresh, unmeasured
+from torch_matrix.agent.binaries import fatbin
+from torch_matrix.agent.binaries.elf import returned_constant, spans
+from torch_matrix.catalog import cudnn_from_int, load, measure, split_arch_list
+from torch_matrix.catalog.refresh import measure_wheel, record, refresh, unmeasured
+from torch_matrix.catalog.surveys import NoTorchError, survey_environment
 from torch_matrix.errors import InputError
 
 names = st.builds(
@@ -26,9 +26,15 @@ target_sets = st.lists(st.frozensets(names, min_size=1, max_size=6), min_size=1,
 
 
 def own_archs(data):
-    kernels = Kernels()
-    kernels.add(data)
-    return kernels.own_archs()
+    return measure.own_archs(fatbin.kernel_targets(data), fatbin.declared_targets(data))
+
+
+def fat_binaries(data):
+    return [frozenset(found.targets) for found in fatbin.fat_binaries(data, b"fatbin")]
+
+
+def measure_environment(where):
+    return measure.build_of(survey_environment(where).torch, where)
 
 
 @given(sets=target_sets)
@@ -112,7 +118,7 @@ def test_files_that_are_no_torch_wheel_are_refused(make_wheel, tmp_path):
     zipfile.ZipFile(other, "w").close()
     for path, complaint in [
         (cut, "cannot be read as a wheel"),
-        (other, "not a wheel of torch"),
+        (other, "not a wheel"),
         (tmp_path / "absent.whl", "no such file"),
         (make_wheel(targets=""), "no GPU code was found"),
     ]:

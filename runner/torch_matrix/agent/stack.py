@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any, Callable, Dict, Iterable, List
 
 from . import processes, variables
+from .binaries.survey import extensions
 from .probes import loaded
 
 _LIBRARY = re.compile(
@@ -21,7 +22,7 @@ _METADATA = re.compile(r"(.+?)-(\d[^-]*)(-py[\d.]+)?\.(dist-info|egg-info|egg)")
 
 def describe() -> Dict[str, Any]:
     """Return the stack. torch is asked in a fork, so that CUDA never starts in the server."""
-    found = {
+    found: Dict[str, Any] = {
         "python": platform.python_version(),
         "kernel": platform.release(),
         "packages": _packages(),
@@ -33,6 +34,9 @@ def describe() -> Dict[str, Any]:
     }
     found.update(_machine())
     found.update(processes.in_fork(_torch))
+    with_code = extensions(sys.path) if found.get("cuda", "cpu") != "cpu" else []
+    if with_code:
+        found["extensions"] = [library._asdict() for library in with_code]
     return found
 
 

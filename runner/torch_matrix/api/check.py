@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from torch_matrix.agent.binaries.survey import Survey, Torch
 from torch_matrix.api.arguments import PathText
 from torch_matrix.catalog import Build, Catalog, GpuModel, check_result, load, parse_cuda
 from torch_matrix.catalog.check_result import CheckedGpu, CheckResult
@@ -24,9 +25,10 @@ def check(
     channel: str = "",
     wheel: PathText | None = None,
     python: PathText = "",
+    image: str = "",
     platform: str = "",
 ) -> CheckResult:
-    """Say whether a build of torch can run on a GPU, and what to install if not.
+    """Say whether a build of torch, or a whole environment, can run on a GPU, and what to change.
 
     With only `gpu`, list the builds that work on it. With nothing, check this machine. The
     keywords are the flags of `matrix check`.
@@ -34,13 +36,14 @@ def check(
     for name, version in (("torch", torch), ("cuda", cuda), ("gpu", gpu), ("driver", driver)):
         if not isinstance(version, str):  # As a number, 1.10 would be 1.1.
             raise InputError(f"{name} must be a string, not {version!r}", "Put it in quotes.")
-    if sum(map(bool, (torch, wheel, python))) > 1:
-        raise InputError("--torch, --wheel and --python each name a build", "Give one of them.")
+    if sum(map(bool, (torch, wheel, python or image))) > 1:
+        names = "--torch, --wheel and " + ("--image" if image else "--python")
+        raise InputError(f"{names} each name a build", "Give one of them.")
     if platform not in ("", *PLATFORMS):
         raise InputError(f"--platform cannot be {platform!r}", f"Use {', '.join(PLATFORMS)}.")
-    if (wheel or python) and (cuda or source or channel or platform):
+    if (wheel or python or image) and (cuda or source or channel or platform):
         raise InputError(
-            "--wheel and --python read the build from its files",
+            "--wheel, --python and --image read the build from its files",
             "Leave out --cuda, --source, --channel and --platform.",
         )
     catalog = load()
@@ -50,29 +53,30 @@ def check(
     gpus = [CheckedGpu(model.name, model.arch, driver) for model in models]
     catalog = catalog.for_machine(platform or _platform_for(models[0] if gpu else None))
 
-    build, folder = None, None
+    build, survey = None, None
     if torch:
         build = _listed(catalog, torch, like)
-    elif wheel:
-        build = _measured(catalog, os.fspath(wheel), is_wheel=True)
-    elif python or not (gpu or cuda or source or channel):
-        folder = _torch_folder(os.fspath(python))
-        build = _measured(catalog, str(folder)) if folder else None
+    elif wheel or python or image or not (gpu or cuda or source or channel):
+        survey = _survey(wheel, os.fspath(python), image)
+        if survey and survey.torch:
+            build = _measured(catalog, survey.torch, image or os.fspath(wheel or python or "torch"))
     elif not gpus:
         raise InputError("there is no build and no GPU to check", "Add --torch or --gpu.")
 
     if build:
         catalog = catalog.for_machine(build.machine)
+    if survey and not build and not gpus:
+        raise InputError("this machine has no GPU to check it for", "Name one, as in --gpu 3080ti.")
     if not gpus:
         result = check_result.without_gpu(catalog, build)
-    elif build:
-        result = check_result.on_gpus(catalog, build, gpus)
+    elif build or survey:
+        result = check_result.on_gpus(catalog, build, gpus, survey.libraries if survey else None)
     else:
         result = check_result.what_works(catalog, gpus[0], like)
-    if build and folder:
+    if build and survey and not wheel:
         from torch_matrix.catalog.installed import mismatches
 
-        return replace(result, mismatches=tuple(mismatches(folder.parent, build)))
+        return replace(result, mismatches=tuple(mismatches(survey.packages, build)))
     return result
 
 
@@ -151,13 +155,10 @@ def _listed(catalog: Catalog, torch: str, like: Build) -> Build:
     )
 
 
-def _measured(catalog: Catalog, where: str, is_wheel: bool = False) -> Build:
-    from torch_matrix.catalog.measure import measure_environment, measure_wheel
+def _measured(catalog: Catalog, files: Torch, origin: str) -> Build:
+    from torch_matrix.catalog.measure import build_of
 
-    if is_wheel and not Path(where).is_dir():
-        build = measure_wheel(Path(where))
-    else:
-        build = measure_environment(where)
+    build = build_of(files, origin)
     build = replace(build, machine=build.machine or catalog.machine)
     # Binaries do not show a known defect, but one with the same code as a listed build has it.
     for row in catalog.for_machine(build.machine).builds(build.torch, build.source, build.channel):
@@ -167,16 +168,25 @@ def _measured(catalog: Catalog, where: str, is_wheel: bool = False) -> Build:
     return build
 
 
-def _torch_folder(named: str) -> Path | None:
-    """Return where torch is in the named environment, or else for the python on PATH."""
-    from torch_matrix.catalog.measure import NoTorchError, find_torch
+def _survey(wheel: PathText | None, python: str, image: str) -> Survey | None:
+    """Read what was named, or else the python on PATH. None if that one has no torch."""
+    from torch_matrix.catalog.surveys import NoTorchError, survey_environment, survey_wheel
 
-    if named:
-        return find_torch(named)
+    if image:
+        from torch_matrix.backends.docker.survey import survey_image
+
+        found = survey_image(image, python)
+        if not found.torch:
+            raise NoTorchError(f"the Python of {image} has no torch", "Name another with --python.")
+        return found
+    if wheel and not Path(wheel).is_dir():
+        return survey_wheel(Path(wheel))
+    if named := os.fspath(wheel or python):
+        return survey_environment(named)
     from torch_matrix.build.interpreter import current_python
 
-    python = current_python()
+    on_path = current_python()
     try:
-        return find_torch(python) if python else None
+        return survey_environment(on_path) if on_path else None
     except NoTorchError:
         return None

@@ -6,9 +6,12 @@ from dataclasses import asdict, dataclass, field, replace
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
+from torch_matrix.agent.binaries.survey import Library
 from torch_matrix.catalog.catalog import Catalog
+from torch_matrix.catalog.checked_libraries import CheckedLibrary, check_libraries, library_rows
 from torch_matrix.catalog.cuda_names import sm_name
 from torch_matrix.catalog.install import install_line
+from torch_matrix.catalog.libraries import judge_libraries, with_libraries, without_torch
 from torch_matrix.catalog.rules import (
     Judgement,
     Verdict,
@@ -24,7 +27,7 @@ from torch_matrix.util.versions import numbers
 if TYPE_CHECKING:
     from torch_matrix.catalog.installed import Mismatch
 
-_WORST_FIRST = ("cpu_only", "unsupported", "driver_too_old", "jit", "unknown", "native")
+_WORST_FIRST = ("cpu_only", "unsupported", "driver_too_old", "partial", "jit", "unknown", "native")
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,8 @@ class CheckResult:
     builds: tuple[CheckedBuild, ...] = ()
     #: The installed packages that do not fit this torch. None unless an environment was read.
     mismatches: tuple["Mismatch", ...] | None = None
+    #: Each library with GPU code. None unless files were read, and judged on a GPU.
+    libraries: tuple[CheckedLibrary, ...] | None = None
 
     def __str__(self) -> str:
         return "\n\n".join([self._text, *map(str, (*self.other_gpus, *(self.mismatches or ())))])
@@ -100,12 +105,21 @@ class CheckResult:
             return {key: data[key] for key in ("gpu", "builds")}
         if self.build:
             del data["build"]["install"]
-        return {key: data[key] for key in ("verdict", "reason", "build", "gpu", "change")}
+        read = () if self.libraries is None else ("libraries",)
+        return {key: data[key] for key in ("verdict", "reason", "build", "gpu", "change", *read)}
 
 
-def on_gpus(catalog: Catalog, build: Build, gpus: Sequence[CheckedGpu]) -> CheckResult:
-    """Judge a build on each GPU, and put the worst verdict first."""
-    results = (_on_gpu(catalog, build, gpu) for gpu in gpus)
+def on_gpus(
+    catalog: Catalog,
+    build: Build | None,
+    gpus: Sequence[CheckedGpu],
+    libraries: Sequence[Library] | None = None,
+) -> CheckResult:
+    """Judge a build and the libraries beside it on each GPU, and put the worst verdict first."""
+    results = (
+        _on_gpu(catalog, build, gpu, libraries) if build else _without_build(libraries or (), gpu)
+        for gpu in gpus
+    )
     worst, *others = sorted(results, key=lambda result: _WORST_FIRST.index(result.verdict))
     return replace(worst, other_gpus=tuple(others))
 
@@ -148,7 +162,17 @@ def what_works(catalog: Catalog, gpu: CheckedGpu, like: Build) -> CheckResult:
     return CheckResult("\n".join([title, *_aligned(rows)]), gpu=gpu, builds=described)
 
 
-def _on_gpu(catalog: Catalog, build: Build, gpu: CheckedGpu) -> CheckResult:
+def _without_build(libraries: Sequence[Library], gpu: CheckedGpu) -> CheckResult:
+    """Judge the libraries of a wheel that is not torch's."""
+    judged = judge_libraries(libraries, gpu.arch)
+    found, checked = without_torch(judged, gpu.arch), check_libraries(libraries, gpu.arch, None)
+    text = _text(found, [("gpu", str(gpu)), *library_rows(checked)])
+    return CheckResult(text, found.verdict, found.reason, gpu=gpu, libraries=checked)
+
+
+def _on_gpu(
+    catalog: Catalog, build: Build, gpu: CheckedGpu, libraries: Sequence[Library] | None
+) -> CheckResult:
     found = judge(build, gpu.arch, gpu.driver, catalog)
     rows = [*_build_rows(build), ("gpu", str(gpu))]
     change = None
@@ -168,8 +192,14 @@ def _on_gpu(catalog: Catalog, build: Build, gpu: CheckedGpu) -> CheckResult:
             rows.append(("change", "no build in the catalogue runs natively on this GPU"))
     elif compiler_limit(build, gpu.arch, catalog) and (later := _compiles(catalog, build, gpu)):
         rows.append(("to compile", _replace_command(build, later)))
-    text = _text(found, rows)
-    return CheckResult(text, found.verdict, found.reason, _describe(build), gpu, change)
+    checked = None
+    if libraries is not None:
+        checked = check_libraries(libraries, gpu.arch, build)
+        found = with_libraries(found, judge_libraries(libraries, gpu.arch, build.cuda), gpu.arch)
+        # Where torch must change, its packages come with it, and their cures would be stale.
+        rows += library_rows(checked, with_cures=change is None)
+    text, described = _text(found, rows), _describe(build)
+    return CheckResult(text, found.verdict, found.reason, described, gpu, change, libraries=checked)
 
 
 def _compiles(catalog: Catalog, build: Build, gpu: CheckedGpu) -> Build | None:

@@ -1,13 +1,12 @@
 """Finds the packages of an environment that do not fit its torch, from their metadata."""
 
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass
-from importlib.metadata import Distribution, distributions
-from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
 
+from torch_matrix.agent.binaries.files import Package
 from torch_matrix.catalog.companions import is_mismatch, release_for, torch_wanted
 from torch_matrix.catalog.cuda_names import parse_cuda, variant_of
 from torch_matrix.catalog.tables import load
@@ -35,17 +34,14 @@ class Mismatch:
         )
 
 
-def mismatches(site_packages: Path, torch: Build) -> list[Mismatch]:
+def mismatches(packages: Iterable[Package], torch: Build) -> list[Mismatch]:
     found = {}
-    for distribution in distributions(path=[str(site_packages)]):
-        # An interrupted install leaves a folder without metadata.
-        if not (distribution.read_text("METADATA") or distribution.read_text("PKG-INFO")):
-            continue
-        name, version = canonicalize_name(distribution.name or ""), distribution.version or ""
+    for package in packages:
+        name, version = package.name, package.version
         if name == "numpy" and numbers(version) >= (2,) and numbers(torch.torch) < (2, 3):
             reason = "torch before 2.3 is compiled against NumPy 1"
             found[name] = Mismatch(name, version, reason, "pip install 'numpy<2'")
-        elif reason := _why_not(name, distribution, torch):
+        elif reason := _why_not(package, torch):
             found[name] = Mismatch(name, version, reason, _command(name, torch))
     return [found[name] for name in sorted(found)]
 
@@ -63,10 +59,10 @@ def _command(name: str, torch: Build) -> str:
     return shlex.join(["pip", "install", *again, axis_requirement(name, fitting)])
 
 
-def _why_not(name: str, distribution: Distribution, torch: Build) -> str:
-    version = distribution.version or ""
+def _why_not(package: Package, torch: Build) -> str:
+    name, version = package.name, package.version
     # A package that was compiled here declares its own torch, whatever its release has elsewhere.
-    wanted = _declared(distribution) or torch_wanted(name, version)
+    wanted = _declared(package) or torch_wanted(name, version)
     if is_mismatch(wanted, torch.torch):
         return f"it is made for torch{wanted[-1]}, and this is {torch.torch}"
     try:
@@ -78,13 +74,13 @@ def _why_not(name: str, distribution: Distribution, torch: Build) -> str:
     return ""
 
 
-def _declared(distribution: Distribution) -> list[str]:
+def _declared(package: Package) -> list[str]:
     """Return the specifiers under which a package requires torch.
 
     Markers may be about another Python than this one, so any of them may hold.
     """
     declared = []
-    for text in distribution.requires or ():
+    for text in package.requires:
         try:
             required = Requirement(text)
         except InvalidRequirement:

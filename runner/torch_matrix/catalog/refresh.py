@@ -15,7 +15,8 @@ from packaging.version import Version
 
 from torch_matrix.catalog.catalog import Catalog
 from torch_matrix.catalog.install import default_python
-from torch_matrix.catalog.measure import measure_wheel
+from torch_matrix.catalog.measure import build_of
+from torch_matrix.catalog.surveys import read_wheel
 from torch_matrix.catalog.tables import DATA, columns_of, load, shipped_wheels
 from torch_matrix.errors import InputError, MatrixError
 from torch_matrix.model.build import Build
@@ -126,6 +127,13 @@ def _measure(catalog: Catalog, target: str) -> Build:
         )
         build = measure_wheel(next(Path(folder).glob("*.whl")))
     return replace(build, torch=listed.torch, default=True, machine=catalog.machine)
+
+
+def measure_wheel(path: Path) -> Build:
+    torch = read_wheel(path).torch
+    if torch is None:
+        raise InputError(f"{path} is not a wheel of torch: it has no torch/version.py")
+    return build_of(torch, str(path))
 
 
 def _published() -> list[str]:

@@ -48,7 +48,7 @@ FOLLOWED = {
     "vllm": Followed("0.2", by_patch=True),
     "xformers": Followed("0.0.16", by_patch=True),
 }
-_PYTHONS = ("3.12", "3.10", "3.8")
+PYTHONS = ("3.12", "3.10", "3.8")
 _PLATFORMS = ("linux", "manylinux2014", *(f"manylinux_2_{glibc}" for glibc in range(24, 40)))
 #: A row of a README's table: | `0.7` | `2.8` | or | `0.12` | `>=2.11` |
 _TABLE_ROW = re.compile(r"^\| *`([\d.]+)` *\| *`(>=)?([\d.]+)` *\|", re.MULTILINE)
@@ -65,7 +65,7 @@ def refresh_companions(
         )
     fits = set(read_fits(table)) if table.exists() else set()
     for package in packages or FOLLOWED:
-        for name, release in _releases(package).items():
+        for name, release in releases_of(package).items():
             if not any(_is_row_of(fit, package, name) for fit in fits):
                 found = set(fits_in(_metadata(package, release), name))
                 print(f"{package} {release}: {len(found - fits)} new", flush=True)
@@ -106,10 +106,10 @@ def _is_row_of(fit: Fit, package: str, name: str) -> bool:
     return (fit.package, fit.version) == (package, name)
 
 
-def _releases(package: str) -> dict[str, str]:
+def releases_of(package: str) -> dict[str, str]:
     """Return the release to read for each row's name."""
     followed = FOLLOWED[package]
-    listings = (_pip_for(python, "index", "versions", package) for python in _PYTHONS)
+    listings = (pip_for(python, "index", "versions", package) for python in PYTHONS)
     lines = re.findall(r"Available versions: (.*)", "".join(listings))
     versions = {version for line in lines for version in line.split(", ")}
     return {
@@ -122,13 +122,13 @@ def _releases(package: str) -> dict[str, str]:
 def _metadata(package: str, release: str) -> dict[str, Any]:
     """Return the metadata of a release's wheel for the newest Python that has one."""
     command = "install --dry-run --quiet --no-deps --ignore-installed --use-feature=fast-deps"
-    for python in _PYTHONS:
-        if report := _pip_for(python, *command.split(), "--report=-", f"{package}=={release}"):
+    for python in PYTHONS:
+        if report := pip_for(python, *command.split(), "--report=-", f"{package}=={release}"):
             return dict(json.loads(report)["install"][0]["metadata"])
     return {}
 
 
-def _pip_for(python: str, *arguments: str) -> str:
+def pip_for(python: str, *arguments: str) -> str:
     """Run pip over the Linux wheels for one Python. Return "" if there is no such wheel."""
     platforms = [f"--platform={platform}_x86_64" for platform in _PLATFORMS]
     try:

@@ -10,7 +10,10 @@ from torch_matrix.catalog.tables import load
 from torch_matrix.model.build import Build
 from torch_matrix.util.versions import minor, numbers
 
-Verdict = Literal["native", "jit", "unsupported", "driver_too_old", "cpu_only", "unknown"]
+#: `partial` is said of an environment: its torch has code for the GPU, and another library has not.
+Verdict = Literal[
+    "native", "partial", "jit", "unsupported", "driver_too_old", "cpu_only", "unknown"
+]
 
 #: Jetson modules, which share no machine code with the other GPUs of their major version.
 _JETSON = {(5, 3), (6, 2), (7, 2), (8, 7), (10, 1)}

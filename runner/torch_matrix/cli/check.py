@@ -23,10 +23,13 @@ def check(
     ] = "",
     channel: Annotated[str, typer.Option(metavar="NAME", help="A conda channel.")] = "",
     wheel: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Read the build from this wheel.")
+        Path | None, typer.Option(metavar="FILE", help="Read this wheel, of torch or not.")
     ] = None,
     python: Annotated[
-        str, typer.Option(metavar="PATH", help="Read it from this interpreter or environment.")
+        str, typer.Option(metavar="PATH", help="Read this interpreter or environment.")
+    ] = "",
+    image: Annotated[
+        str, typer.Option(metavar="NAME", help="Read this image; --python is then a path in it.")
     ] = "",
     platform: Annotated[
         str,
@@ -38,7 +41,7 @@ def check(
     as_json: shared.Json = False,
     verbose: shared.Verbose = False,
 ) -> None:
-    """Say whether a build of torch can run on a GPU, and what to install if not.
+    """Say whether a build of torch, or a whole environment, can run on a GPU, and what to change.
 
     With only --gpu, list what works on it. With nothing, check this machine.
     """
@@ -51,6 +54,7 @@ def check(
         channel=channel,
         wheel=wheel,
         python=python,
+        image=image,
         platform=platform,
     )
     print(result.to_json() if as_json else result)

@@ -1,9 +1,12 @@
 """Explains a failed cell of a run with the knowledge that explains a pasted report."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from torch_matrix.catalog import Catalog, load
+from torch_matrix.catalog import Build, Catalog, load, sm_name
+from torch_matrix.catalog.cures import cure_for
+from torch_matrix.catalog.libraries import extensions_in, judge_libraries
 from torch_matrix.diagnosis.diagnosis import diagnose_facts
 from torch_matrix.diagnosis.evidence import Table
 from torch_matrix.diagnosis.facts import ReportedFacts, Trust
@@ -15,6 +18,7 @@ from torch_matrix.model.result import FAILING, Result, Stack
 from torch_matrix.util.versions import minor, numbers, release
 
 _LOG_TAIL = 20_000
+_NO_KERNEL = re.compile(r"(?i)no ?(matching )?kernel ?image|invalid device function")
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,8 @@ def explain_cell(
     if result.status not in FAILING:
         return None
     paste = Paste(f"{result.label}\n{result.message}\n{result.read_log()[-_LOG_TAIL:]}")
+    if found := _extension_without_code(result, stacks.get(result.stack, {})):
+        return found
     facts = _recorded_facts(result, stacks.get(result.stack, {}))
     table = _table(result, others, stacks)
     verdict = diagnose_facts(paste, facts, catalog or load(), table).verdict
@@ -53,6 +59,30 @@ def explain_cell(
         return None
     remedy = verdict.remedy + (f" Command: {verdict.install}" if verdict.install else "")
     return CellExplanation(verdict.cause, verdict.summary, remedy, verdict.source, verdict.blamed)
+
+
+def _extension_without_code(result: Result, stack: Stack) -> CellExplanation | None:
+    """Explain a missing kernel by the libraries that the cell loaded, if torch has the code."""
+    if result.prediction not in ("native", "partial") or not _NO_KERNEL.search(result.message):
+        return None
+    judged = judge_libraries(extensions_in(stack), result.arch, result.cuda)
+    loaded = [one for one in judged if one.library.file in stack.get("loaded_extensions", ())]
+    # One that is made for other GPUs fails all the same if it is called.
+    lacking = [one for one in loaded if one.lacks_gpu]
+    lacking = lacking or [one for one in loaded if one.verdict == "other_gpus"]
+    if not lacking:
+        return None
+    torch = Build(release(result.torch), cuda=result.cuda)
+    packages = {one.library.package: one.library for one in lacking}
+    details = "; ".join(f"{one.library.file} {one.detail}" for one in lacking[:3])
+    summary = (
+        f"torch has code for {sm_name(result.arch)}. Of what the cell loaded, "
+        f"{' and '.join(packages)} {'has' if len(packages) == 1 else 'have'} not: {details}."
+    )
+    remedy = "Do not use that library on this GPU, or install a release that does not."
+    if lacking[0].lacks_gpu:
+        remedy = "Command: " + cure_for(lacking[0].library, result.arch, torch)
+    return CellExplanation("arch_unsupported", summary, remedy, blamed=frozenset(packages))
 
 
 def _table(result: Result, others: Iterable[Result], stacks: Mapping[str, Stack]) -> Table:

@@ -313,6 +313,9 @@ def _with_observations(attempt: Attempt, done: Done, cell: Cell, session: Sessio
     stack = dict(session.stack)
     if libraries := libraries_among(done.seen.libraries):
         stack["libraries"] = libraries
+    files = [library["file"] for library in stack.get("extensions", ())]
+    if loaded := [f for f in files if any(p.endswith(f"/{f}") for p in done.seen.libraries)]:
+        stack["loaded_extensions"] = loaded
     if done.seen.tf32:
         stack["tf32"] = done.seen.tf32
     message = attempt.message

@@ -42,6 +42,8 @@ Scalar = str | int | float | bool | None
 #:   image_lacks    the system packages that the image's build could not fetch
 #:   arch_list      ["sm_70", "compute_70"]
 #:   libraries      paths of the CUDA, cuDNN, driver and math libraries that were mapped
+#:   extensions     the libraries with GPU code besides torch's, each a `survey.Library` by field
+#:   loaded_extensions    the `file` of each of those that the cell had mapped
 #:   packages       {name: version}
 #:   variables      {name: value}, only those known to affect torch; never secrets
 #:   tf32           {"matmul": bool, "cudnn": bool}

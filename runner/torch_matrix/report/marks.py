@@ -39,6 +39,9 @@ class Prediction(NamedTuple):
 
 PREDICTIONS = {
     "native": Prediction("yes", "can run", "The build can run on this GPU."),
+    "partial": Prediction(
+        "part", "can run in part", "torch can run on this GPU, and another library cannot."
+    ),
     "jit": Prediction("PTX", "can run via PTX", "The build can run on this GPU only through PTX."),
     "unsupported": Prediction("no", "cannot run", "The build cannot run on this GPU."),
     "driver_too_old": Prediction("no", "driver too old", "The build cannot run on this driver."),

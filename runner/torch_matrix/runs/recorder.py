@@ -5,12 +5,14 @@ from functools import cache, partial
 from pathlib import Path
 
 from torch_matrix import catalog as rules
+from torch_matrix.agent.binaries.survey import Library
 from torch_matrix.analysis.error_text import signature
 from torch_matrix.analysis.repeats import MAX_RUNS
 from torch_matrix.build.dockerfile import render_dockerfile
 from torch_matrix.build.fingerprint import environment_fingerprint
 from torch_matrix.build.pins import added_pins
 from torch_matrix.catalog import Catalog
+from torch_matrix.catalog.libraries import extensions_in, judge_libraries, with_libraries
 from torch_matrix.executors.hosts import Host
 from torch_matrix.model.build import Build
 from torch_matrix.model.cell import Cell
@@ -167,15 +169,23 @@ class Recorder:
         return self.store.add(self._with_expectation(cell, result))
 
     def predict(self, cell: Cell) -> Result:
-        """Store a prediction for an absent GPU, from the build that the environment loaded."""
-        reason = self._judge(
-            self._build(cell.env, self._loaded.get(cell.env, {})), cell.column.arch
-        )
+        """Store a prediction for an absent GPU, from what the environment holds."""
+        stack, arch = self._loaded.get(cell.env, {}), cell.column.arch
+        # What matrix compiled for this machine, it would compile again beside that GPU.
+        ours = f"{self.settings.cache_dir}/installs/"
+        fixed = [library for library in extensions_in(stack) if not library.origin.startswith(ours)]
+        reason = self._judge_whole(self._build(cell.env, stack), fixed, arch)
         key = self.key(cell, None, reason.reason)
         result = self._result(cell, Outcome("not_run", reason.reason), key)
         if stored := self.store.find(key):
             return self.store.reuse(stored)
         return self.store.add(replace(result, prediction=reason.verdict))
+
+    def _judge_whole(
+        self, build: Build, libraries: list[Library], arch: str, driver: str = ""
+    ) -> rules.Judgement:
+        judged = judge_libraries(libraries, arch, build.cuda) if arch else []
+        return with_libraries(self._judge(build, arch, driver), judged, arch)
 
     def _build(self, env: Environment, stack: Stack) -> Build:
         build = env.build or Build("0", known=False)
@@ -199,7 +209,8 @@ class Recorder:
         installed = (stack or self._loaded.get(env, {})).get("packages", {})
         prediction = None
         if column.is_gpu and column.present and not env.missing:
-            prediction = self._judge(build, column.arch, stack.get("driver", "")).verdict
+            libraries, driver = extensions_in(stack), stack.get("driver", "")
+            prediction = self._judge_whole(build, libraries, column.arch, driver).verdict
         result = Result(
             env=env.name,
             torch=stack.get("torch", env.torch),

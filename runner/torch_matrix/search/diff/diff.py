@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from torch_matrix.analysis.differences import Difference, Side, differences
-from torch_matrix.catalog.measure import NoTorchError, find_torch
+from torch_matrix.catalog.surveys import NoTorchError, import_path
 from torch_matrix.errors import InputError, MatrixError
 from torch_matrix.model.environment import Environment
 from torch_matrix.model.result import MEASURED, RETRIED, Result
@@ -164,7 +164,7 @@ def _twin(trials: Trials, env: Environment, results: list[Result]) -> Environmen
     )
     if not any(result.status in MEASURED for result in results):
         try:
-            find_torch(env.interpreter)
+            import_path(env.interpreter)
         except NoTorchError:
             raise no_torch from None
     side = trials.side(env, _one_that_ran(results))

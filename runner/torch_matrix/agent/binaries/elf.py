@@ -3,7 +3,9 @@
 import re
 import struct
 from mmap import mmap
-from typing import NamedTuple
+from typing import List, NamedTuple, Optional, Tuple, Union
+
+Bytes = Union[bytes, mmap]
 
 _ELF64 = b"\x7fELF\x02\x01"
 _FILE = struct.Struct("<40xQ12xHH")  # where the section headers are, how many, which has the names
@@ -25,23 +27,28 @@ class _Section(NamedTuple):
     link: int
 
 
-def spans(library: bytes | mmap, word: bytes) -> list[tuple[int, int]]:
-    """Return the start and end of each section named with `word`, or else of the whole file."""
-    named = [(section.start, section.end) for section in _sections(library) if word in section.name]
-    return named or [(0, len(library))]
+def spans(library: Bytes, word: bytes, or_whole: bool = True) -> List[Tuple[int, int]]:
+    """Return the start and end of each section that is named with `word`.
+
+    A file with no table of sections is one span, if `or_whole`.
+    """
+    sections = _sections(library)
+    if not sections and or_whole:
+        return [(0, len(library))]
+    return [(section.start, section.end) for section in sections if word in section.name]
 
 
-def returned_constant(library: bytes | mmap, function: str) -> int | None:
+def returned_constant(library: Bytes, function: str) -> Optional[int]:
     """Return the constant that an x86-64 function returns; None if it is absent or does more."""
     try:
         offset = _find(library, function.encode() + b"\0")
     except (struct.error, IndexError, OverflowError):
         return None
     match = _RETURN.match(library[offset : offset + 24]) if offset else None
-    return int.from_bytes(match[1], "little") if match else None
+    return int.from_bytes(match.group(1), "little") if match else None
 
 
-def _sections(library: bytes | mmap) -> list[_Section]:
+def _sections(library: Bytes) -> List[_Section]:
     """Return the sections; none for a file of another kind, or whose table is damaged."""
     if library[: len(_ELF64)] != _ELF64:
         return []
@@ -59,7 +66,7 @@ def _sections(library: bytes | mmap) -> list[_Section]:
     return sections
 
 
-def _find(library: bytes | mmap, name: bytes) -> int | None:
+def _find(library: Bytes, name: bytes) -> Optional[int]:
     sections = _sections(library)
     for table in sections:
         if table.kind not in _SYMBOL_TABLES:

@@ -32,8 +32,8 @@ def by_cuobjdump(programs, path):
 def by_matrix(path):
     with path.open("rb") as f, mmap.mmap(f.fileno(), 0, access=mmap.ACCESS_READ) as library:
         found = fat_binaries(library, b".nv_fatbin")
-        # cuobjdump's list does not show the suffix of a family.
-        return Counter(name.rstrip("f") for one in found for name in one.targets)
+        # For machine code, cuobjdump's list does not show the suffix of a family.
+        return Counter(re.sub(r"(sm_\d+)f", r"\1", name) for one in found for name in one.targets)
 
 
 def compare(programs, wheel):

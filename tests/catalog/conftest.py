@@ -23,7 +23,7 @@ def make_wheel(tmp_path):
         with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as wheel:
             wheel.writestr("torch/__init__.py", "raise SystemExit('torch was imported')")
             wheel.writestr(
-                "torch/version.py", f"__version__ = {version!r}\ncuda: Optional[str] = {cuda!r}\n"
+                "torch/version.py", f"__version__ = {version!r}\ncuda: 'Optional[str]' = {cuda!r}\n"
             )
             metadata = "Classifier: Programming Language :: Python :: 3.12\n"
             if cuda:

@@ -61,6 +61,8 @@ def later_release(package: str, version: str, arch: str, torch: Build | None) ->
         and (cudas is None or row.cuda in cudas)
         and arch in row.gpus.split(";")
     ]
+    if torch and (made_for_it := release_for(package, torch.torch)) in found:
+        return made_for_it
 
     def needs_other_torch(later: str) -> bool:
         return bool(torch and is_mismatch(torch_wanted(package, later), torch.torch))

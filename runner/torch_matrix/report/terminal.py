@@ -369,7 +369,8 @@ class _Printer:
         if self.summary.counts["not_run"]:
             self._line(
                 "In brackets: predicted, not measured. The build can run on that GPU (yes), "
-                "only after a slow first compile (PTX), or not at all (no).",
+                "only after a slow first compile (PTX), without some library (part), "
+                "or not at all (no).",
                 "dim",
             )
 

@@ -58,7 +58,7 @@ def library_files(folders: Sequence[str], leave_out: Collection[str] = ()) -> Di
     for folder in folders:
         names = _listed(folder)
         is_site = folder.endswith("-packages") or any(n.endswith(".dist-info") for n in names)
-        seen.update(os.path.realpath(os.path.join(folder, name)) for name in leave_out)
+        seen.update(os.path.realpath(os.path.join(folder, name)) for name in ("", *leave_out))
         found.update(dict.fromkeys(_walk(folder, is_site, seen, 0), folder))
     return found
 

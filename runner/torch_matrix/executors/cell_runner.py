@@ -68,9 +68,9 @@ class CellRunner:
         self._host, self._env, self._column, self._gpus = host, env, column, host.gpus_of(column)
         backend = host.backends[env.backend]
         self._projects_of = {
-            case: [*case.projects, *backend.projects(env, case.projects)] for case in cases
+            own: [*own, *backend.projects(env, own)] for own in (case.projects for case in cases)
         }
-        self._projects = tuple(dict.fromkeys(p for case in cases for p in self._projects_of[case]))
+        self._projects = tuple(dict.fromkeys(p for own in self._projects_of.values() for p in own))
         self._python_path = cases[0].python_path
         self._idle, self._leases, self._options = sessions, leases, options
         self._progress, self._cancel = progress, cancel
@@ -266,7 +266,7 @@ class CellRunner:
         return _with_observations(attempt, done, cell, session), done
 
     def _request(self, cell: Cell) -> Request:
-        projects = [str(project.root) for project in self._projects_of[cell.case]]
+        projects = [str(project.root) for project in self._projects_of[cell.case.projects]]
         neighbours = [] if self._env.kind.is_container else neighbours_of(cell.case)
         return request_for(cell, self._options)._replace(projects=projects, neighbours=neighbours)
 

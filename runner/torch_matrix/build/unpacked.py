@@ -16,6 +16,7 @@ from pathlib import Path
 from torch_matrix.build.downloads import cache_path, fetch, locked
 from torch_matrix.model.environment import Environment
 from torch_matrix.settings import Settings
+from torch_matrix.util.versions import minor
 from torch_matrix.uv import File, Python, Uv
 
 UNPACKED = "unpacked"
@@ -35,6 +36,17 @@ def cached_wheel(download: File, env: Environment, settings: Settings) -> Path |
     """Return the wheel or stub that spares an environment's build the download, if one is here."""
     stubs = [] if env.kind.is_container else [stub_path(download, settings)]
     return next(filter(Path.exists, [*stubs, cache_path(download, settings)]), None)
+
+
+def has_torch_wheel(env: Environment, settings: Settings) -> bool:
+    """Return whether the cache has an environment's torch, which is found without an index."""
+    if env.build is None or env.build.source != "wheel":
+        return False
+    version = env.torch if env.build.default else f"{env.torch}+{env.build.variant}"
+    python = f"cp{minor(env.python).replace('.', '')}"
+    folders = ["wheels"] if env.kind.is_container else ["wheels", UNPACKED]
+    wheels = (w for at in folders for w in settings.cache_dir.glob(f"{at}/*/torch-{version}-*.whl"))
+    return any(f"-{python}-" in wheel.name or "-py3-" in wheel.name for wheel in wheels)
 
 
 def fetch_unpacked(

@@ -1,10 +1,13 @@
 """Finds the candidate at which an outcome changes, stepping round those that tell nothing."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from torch_matrix.model.cell import Cell
 from torch_matrix.search.oracle import BisectOracle, Verdict
+
+#: Cheap candidates may make a whole search so much longer than the longest plain one.
+_MOST_FURTHER_STEPS = 2
 
 
 @dataclass(frozen=True)
@@ -33,11 +36,13 @@ def bisect(
     cell_of: Callable[[str], Cell],
     oracle: BisectOracle,
     prepare: Callable[[str, list[str]], None] | None = None,
+    cheap: Collection[str] = (),
 ) -> Bisected:
     """Search candidates that lead from a good one to a bad one, forward or back in time.
 
     `prepare` is told of each before it is tried, and of those that may be tried after it. Where
-    repeats show a good candidate to be bad, the search goes on before it.
+    repeats show a good candidate to be bad, the search goes on before it. `cheap` ones
+    are tried first, where that adds few steps.
     """
     verdicts: dict[str, Verdict] = {names[0]: True, names[-1]: False}
 
@@ -50,8 +55,8 @@ def bisect(
         boundary = Boundary(names[good], names[bad], tuple(names[good + 1 : bad]))
         if not oracle.judge(cell_of(boundary.good)):
             verdicts[boundary.good] = False
-        elif name := _next_to_try(names, verdicts):
-            upcoming = (_next_to_try(names, verdicts | {name: end}) for end in (True, False))
+        elif name := _next_to_try(names, verdicts, cheap):
+            upcoming = (_next_to_try(names, verdicts | {name: end}, cheap) for end in (True, False))
             if prepare:
                 prepare(name, list(filter(None, upcoming)))
             verdicts[name] = oracle.judge(cell_of(name))
@@ -62,7 +67,9 @@ def bisect(
     return answer(None, confirmed=False)
 
 
-def _next_to_try(names: Sequence[str], verdicts: Mapping[str, Verdict]) -> str | None:
+def _next_to_try(
+    names: Sequence[str], verdicts: Mapping[str, Verdict], cheap: Collection[str]
+) -> str | None:
     """Return the candidate to try after those with a verdict, or None if the search is over."""
     good, bad = _open_range(names, verdicts)
     untried = [index for index in range(good + 1, bad) if names[index] not in verdicts]
@@ -70,7 +77,18 @@ def _next_to_try(names: Sequence[str], verdicts: Mapping[str, Verdict]) -> str |
     tried = [good, bad, *(index for index in range(good, bad) if names[index] in verdicts)]
     if not untried:
         return None
-    return names[max(untried, key=lambda index: min(abs(index - other) for other in tried))]
+    allowed = _halvings(len(names) - 1) + _MOST_FURTHER_STEPS - (len(verdicts) - 2)
+    preferred = [
+        index
+        for index in untried
+        if names[index] in cheap and 1 + _halvings(max(index - good, bad - index)) <= allowed
+    ]
+    return names[max(preferred or untried, key=lambda i: min(abs(i - other) for other in tried))]
+
+
+def _halvings(distance: int) -> int:
+    """Return the most steps that it takes to bring two candidates so far apart side by side."""
+    return (distance - 1).bit_length()
 
 
 def _open_range(names: Sequence[str], verdicts: Mapping[str, Verdict]) -> tuple[int, int]:

@@ -120,9 +120,8 @@ def _search(
     prefetch = Prefetch(trials.workspace, candidates)
     try:
         # A build would disturb the measurement of a time.
-        answer = bisect(
-            candidates.names, cell_of, oracle, None if found.is_timed else prefetch.prepare
-        )
+        prepare = None if found.is_timed else prefetch.prepare
+        answer = bisect(candidates.names, cell_of, oracle, prepare, candidates.already_here())
     finally:
         prefetch.stop()
     found.boundary, found.confirmed = answer.boundary, answer.confirmed

@@ -49,6 +49,10 @@ class Candidates(ABC):
             self._cells[subject, name] = self.subject(subject, name).cell(self.environment(name))
         return self._cells[subject, name]
 
+    def already_here(self) -> list[str]:
+        """Return the candidates that can be tried without a large download."""
+        return []
+
     def short(self, name: str) -> str:
         """Return a candidate's name as a sentence has it."""
         return name

@@ -1,9 +1,11 @@
 """Builds the candidates that a bisect may try next, while the present one runs."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 
+from torch_matrix.backends.room import room_of
+from torch_matrix.build.recipe import disk_needed
 from torch_matrix.errors import MatrixError
 from torch_matrix.executors.scheduler import make_environment
 from torch_matrix.search.bisect.candidates import Candidates
@@ -43,7 +45,7 @@ class Prefetch:
         self._workspace, self._candidates = workspace, candidates
         self._builds: dict[str, _Build] = {}
 
-    def prepare(self, name: str, upcoming: Iterable[str]) -> None:
+    def prepare(self, name: str, upcoming: Sequence[str]) -> None:
         """Let this candidate's build end, if one has begun, and build only the upcoming ones."""
         wanted = self._builds.pop(name, None)
         self.stop()
@@ -51,8 +53,15 @@ class Prefetch:
             self._builds[name], wanted.shown = wanted, self._workspace.progress
             wanted.thread.join()
         # On a cluster, the machine that submits the jobs is not ours to keep busy.
-        for other in () if self._workspace.executor.queue else upcoming:
-            self._builds[other] = _Build(self._workspace, self._candidates, other)
+        if not self._workspace.executor.queue and self._has_room(name, upcoming):
+            for other in upcoming:
+                self._builds[other] = _Build(self._workspace, self._candidates, other)
+
+    def _has_room(self, name: str, upcoming: Sequence[str]) -> bool:
+        """A candidate that may never be tried must not push anything out of the cache."""
+        env = self._candidates.environment(name)
+        size = 0 if env.layers else disk_needed(env) * (1 + len(upcoming))
+        return bool(upcoming) and room_of(self._workspace.settings).has_spare(size)
 
     def stop(self) -> None:
         builds, self._builds = self._builds.values(), {}

@@ -6,7 +6,8 @@ from typing import Any
 from packaging.version import Version
 from pydantic import TypeAdapter, ValidationError
 
-from torch_matrix.errors import InputError
+from torch_matrix.build.unpacked import has_torch_wheel
+from torch_matrix.errors import InputError, MatrixError
 from torch_matrix.model.environment import Environment
 from torch_matrix.plan.expand import environment_for
 from torch_matrix.search.bisect.candidates import Candidates
@@ -46,13 +47,27 @@ class Releases(Candidates):
         super().__init__(
             list(dict.fromkeys([low, *between, high])), ends[0][0], self._torch.backend
         )
-        self.cuda = self._torch.cuda
+        self._workspace, self.cuda = workspace, self._torch.cuda
         for flag, (release, _) in zip(("--good", "--bad"), ends, strict=True):
             if missing := self.environment(release).missing:
                 raise InputError(f"{flag}: {missing}", "Give a release that has such a build.")
 
     def _make_environment(self, name: str) -> Environment:
         return self._torch.environment(name)
+
+    def already_here(self) -> list[str]:
+        return [name for name in self.names[1:-1] if self._is_here(name)]
+
+    def _is_here(self, name: str) -> bool:
+        hosts = [host for host in self._workspace.hosts if host.can_reach(self.backend)]
+        try:
+            env = self.environment(name)
+            if env.missing:
+                return False
+            is_built = any(host.has_built(env) for host in hosts)
+        except MatrixError:  # If it is ever tried, its run says why.
+            return False
+        return is_built or has_torch_wheel(env, self._workspace.settings)
 
 
 def fixed_environment(workspace: Workspace, where: Where) -> Environment:

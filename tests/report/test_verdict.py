@@ -173,6 +173,12 @@ def test_every_format_leads_with_the_verdict():
     assert [one["cells"] for one in document["verdict"]["broken"]] == [[0], [1]]
 
 
+def test_an_error_of_many_tests_hides_no_other():
+    after = suite(KNOWN | {f"t.py::n{n}": "Wide" for n in range(40)} | {"t.py::last": "Narrow"})
+    lead = str(judged([BASE], [after])).partition("\n\n")[0]
+    assert "and 35 more\n    Wide\n" in lead and lead.endswith("Narrow")
+
+
 @pytest.mark.parametrize("source", ["run", "report.json"])
 def test_a_baseline_of_0_1(source):
     folder = RELEASED / "format-1-suites"

@@ -9,7 +9,7 @@ from torch_matrix.analysis.groups import grouped
 from torch_matrix.analysis.repeats import MAX_RUNS
 from torch_matrix.analysis.suites import Suite
 from torch_matrix.api.results import Results
-from torch_matrix.errors import InputError
+from torch_matrix.errors import InputError, MatrixError
 from torch_matrix.model.result import MEASURED, EnvironmentInfo, Run
 from torch_matrix.plan.cells import Plan
 from torch_matrix.report.changes import compare
@@ -17,6 +17,7 @@ from torch_matrix.report.counterparts import counterparts
 from torch_matrix.report.sources import merge_beside, read_sources
 from torch_matrix.report.verdict import first_measured, unrelated_baseline
 from torch_matrix.runs.tally import Tally
+from torch_matrix.util.text import one_line
 
 
 class Baseline:
@@ -37,6 +38,15 @@ class Baseline:
     def beside(self, run: Run) -> Run:
         """Return the baseline, with any text that its report had hidden as `run` has it."""
         return merge_beside(self._sources, [run])
+
+    def check_no_gpu_ran(self) -> None:
+        """Refuse to pass on the CPU alone, on a machine that may have lost its GPUs."""
+        for cell in self.beside(Run()).cells:
+            if cell.gpu != "cpu" and cell.status in MEASURED:
+                raise MatrixError(
+                    f"the baseline ran on {one_line(cell.gpu)}, and no GPU was found here",
+                    "Give --gpu none to compare only the CPU column.",
+                )
 
     def check(self, plan: Plan) -> None:
         """Refuse a plan that has no cell of the baseline. A shard goes by its whole matrix."""

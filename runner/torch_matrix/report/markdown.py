@@ -15,7 +15,7 @@ from torch_matrix.report.suite_changes import SUITE_TITLES, WORSE
 from torch_matrix.report.suite_grid import SuiteGrid, SuiteRow
 from torch_matrix.report.summary import Summary, size_of
 from torch_matrix.report.times import LEGEND, TimeTable
-from torch_matrix.report.verdict import Verdict
+from torch_matrix.report.verdict import Verdict, first_sentences
 from torch_matrix.util.text import counted, one_line
 
 #: GitHub's limit is in characters. Counting bytes is safe however those are counted.
@@ -101,7 +101,11 @@ def _within(blocks: Iterable[str], total: int, room: int, noun: str, joint: str 
 
 
 def _verdict(verdict: Verdict) -> list[str]:
-    lines = [f"- {escape(one.sentence)}\n  - {_code(one.error)}\n" for one in verdict.broken]
+    lines = [
+        f"- {_code(alike[0].error)}\n"
+        + "".join(f"  - {escape(s)}\n" for s in first_sentences(alike))
+        for alike in verdict.by_error
+    ]
     lines += [f"- {escape(reason)}\n" for reason in verdict.untested]
     return [f"**{verdict.headline}**\n", _within(lines, len(lines), 6_000, "item")]
 

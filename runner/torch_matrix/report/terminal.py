@@ -21,7 +21,7 @@ from torch_matrix.report.suite_changes import SUITE_TITLES, WORSE
 from torch_matrix.report.suite_grid import SuiteRow
 from torch_matrix.report.summary import Summary, size_of
 from torch_matrix.report.times import LEGEND
-from torch_matrix.report.verdict import Verdict
+from torch_matrix.report.verdict import Verdict, first_sentences
 from torch_matrix.util.text import counted, one_line
 
 MAX_FINDINGS = 8
@@ -125,10 +125,12 @@ class _Printer:
 
     def _verdict(self, verdict: Verdict) -> None:
         self._line(verdict.headline, "bold red" if verdict.exit_status else "bold green")
-        for one in verdict.broken[:MAX_TESTS]:
-            self._line(one.sentence, indent=2)
-            self._line(one.error, "red", indent=4)
-        self._more(len(verdict.broken) - MAX_TESTS, "failure")
+        groups = verdict.by_error
+        for alike in groups[:MAX_FINDINGS]:
+            for sentence in first_sentences(alike):
+                self._line(sentence, indent=2)
+            self._line(alike[0].error, "red", indent=4)
+        self._more(len(groups) - MAX_FINDINGS, "error")
         for reason in verdict.untested[:MAX_LISTED]:
             self._line(reason, "yellow", indent=2)
         self._more(len(verdict.untested) - MAX_LISTED, "cell")

@@ -13,6 +13,8 @@ from torch_matrix.report.changes import CellChange, Comparison
 from torch_matrix.report.suite_changes import WORSE, SuiteChange
 from torch_matrix.util.text import counted, one_line
 
+_MOST_NAMED = 5
+
 
 @dataclass(frozen=True)
 class Breakage:
@@ -42,7 +44,9 @@ class Breakage:
     @property
     def error(self) -> str:
         """Return its line and its error, as `app.py:7: KeyError: 3`."""
-        return ": ".join(filter(None, (self.location, one_line(self.message, 230))))
+        first, _, rest = self.message.partition("\n")
+        error = f"{first} {rest}" if first.endswith(":") else first
+        return ": ".join(filter(None, (self.location, one_line(error, 230))))
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,11 @@ class Verdict:
     known: int
     #: Some cells are `error` or `unavailable`, or none was measured.
     could_not_run: bool
+
+    @property
+    def by_error(self) -> list[list[Breakage]]:
+        """Group what is broken by its line and error, so that one wide failure hides no other."""
+        return list(grouped(self.broken, lambda one: (one.location, _error(one))).values())
 
     @property
     def exit_status(self) -> int:
@@ -81,6 +90,13 @@ class Verdict:
             verb = "does" if self.known == 1 else "do"
             sentences.append(f"{counted(self.known, 'known failure')} {verb} not count.")
         return " ".join(sentences)
+
+
+def first_sentences(alike: list[Breakage]) -> list[str]:
+    """Name the first few of a group that has one error, and count the rest."""
+    sentences = [one.sentence for one in alike[:_MOST_NAMED]]
+    rest = len(alike) - _MOST_NAMED
+    return [*sentences, f"and {rest:,} more"] if rest > 0 else sentences
 
 
 def verdict_on(run: Run, comparison: Comparison) -> Verdict:

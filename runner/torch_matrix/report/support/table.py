@@ -9,7 +9,7 @@ from torch_matrix.analysis.suites import Suite, is_judged_by_tests
 from torch_matrix.analysis.wording import some
 from torch_matrix.model.result import FAILING, MEASURED, RETRIED, Result
 from torch_matrix.report.grid import entry_for
-from torch_matrix.report.marks import MARKS, prediction_of
+from torch_matrix.report.marks import prediction_of
 from torch_matrix.report.remarks import pins_of
 from torch_matrix.report.summary import Summary
 from torch_matrix.util.text import counted, one_line
@@ -90,19 +90,18 @@ def entry_of(cells: Sequence[Result]) -> Entry:
         is_partly = any(cell.status in MEASURED for cell in cells)
         return Entry("partly tested" if is_partly else "not tested", "unknown")
     limits = "".join(f", {words}" for words in limits_of(cells))
-    sign = MARKS[entry.status].sign
     if entry.status == "pass":
-        return Entry(f"{sign} pass{limits}", "qualified" if limits else "pass")
+        return Entry(f"✓ pass{limits}", "qualified" if limits else "pass")
     failing = [cell for cell in cells if cell.status in FAILING]
     if entry.status == "fail" and all(map(is_judged_by_tests, failing)):
         count = len({(cell.label, name) for cell in failing for name in Suite(cell).failures})
         words = f"{counted(count, 'test')} {'fails' if count == 1 else 'fail'}"
     elif entry.count < entry.total:
-        words = f"{entry.count} of {entry.total} {entry.word}"
+        words = f"{entry.count} of {entry.total} fail"
     else:
-        words = entry.word
+        words = entry.status
     known = " (known)" if entry.expectation == "still_broken" else ""
-    return Entry(f"{sign} {words}{known}{limits}", "fail")
+    return Entry(f"✗ {words}{known}{limits}", "fail")
 
 
 def limits_of(cells: Sequence[Result]) -> list[str]:

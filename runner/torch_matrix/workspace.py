@@ -29,7 +29,7 @@ from torch_matrix.plan.expand import expand, expand_file
 from torch_matrix.plan.fit_packages import with_packages
 from torch_matrix.plan.shards import Shard
 from torch_matrix.report.merge import merge
-from torch_matrix.runs.before_building import drop_conflicts
+from torch_matrix.runs.before_building import drop_conflicts, notes_on_wheels
 from torch_matrix.runs.preview import preview
 from torch_matrix.runs.recorder import Recorder
 from torch_matrix.runs.steps import CELL_STEPS, CellRun, Step, attempt_cells
@@ -37,8 +37,9 @@ from torch_matrix.runs.tally import Tally
 from torch_matrix.settings import load_settings
 from torch_matrix.spec.case_paths import folders_left_out
 from torch_matrix.spec.cases import find_cases
-from torch_matrix.spec.environment_file import is_environment_file, split_extras
+from torch_matrix.spec.declared.formats import is_environment_file, split_extras
 from torch_matrix.spec.matrix_file import Entry, Spec, default_file, empty_spec, read_spec
+from torch_matrix.starter import SiteLookups
 from torch_matrix.store.folder import PAGE, read_run
 from torch_matrix.store.writer import DryStore, Store
 from torch_matrix.trials.attempt import Outcome
@@ -72,6 +73,8 @@ class Workspace:
         self._sessions = Sessions()
         self.executor = executor_for(self.spec, self.settings, self._sessions, default_backend)
         self.site = self.executor.site
+        backends = [name for _, entry in self.spec.entries for name in entry.backend or ("",)]
+        self.spec = replace(self.spec, lookups=SiteLookups(backends, self.progress, self.site))
         rows = self.spec.file.catalog
         self.catalog = catalog.load(self.spec.path(rows) if rows else None, self.site.platform())
         find_nightly = partial(newest_nightly, self.settings, self.progress.note)
@@ -166,6 +169,7 @@ class Workspace:
         selection = Selection(self._choose_gpus(gpu), envs, cases, part)
         plan = make_plan(self.spec, self.expansion, every_case, self.catalog, present, selection)
         drop_conflicts(plan, self.expansion.combinations, self.hosts, self.settings)
+        plan.notes += notes_on_wheels(plan.selected, self.hosts, self.spec.lookups)
         plan.notes += folders_left_out(self.spec, [case.path for case in every_case])
         plan.notes += [str(error) for host in self.hosts for error in host.down.values()]
         plan.notes += [note for host in self.hosts for note in host.notes]

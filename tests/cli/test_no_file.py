@@ -10,7 +10,8 @@ import pytest
 import torch_matrix
 from tests.support.index import Index
 from torch_matrix.errors import InputError
-from torch_matrix.spec.flags import Flags, spec_for
+from torch_matrix.spec.flags import Flags
+from torch_matrix.starter import spec_for
 
 LOCAL = "--backend", "local", "--python", "{}.{}".format(*sys.version_info), "--gpu", "none"
 SUITE = """
@@ -79,7 +80,7 @@ def test_bisect_follows_a_test_past_a_known_failure(project):
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        (Flags(["pytest"]), "no matrix.yaml, and no torch"),
+        (Flags(), "matrix.yaml does not exist"),
         (Flags(torch=["2.1"]), "nothing to run"),
         (Flags(["pytest"], ["two"]), "--torch: 'two' is not a torch version"),
         (Flags(["pytest"], ["2.1"], vary=["numpy"]), "--vary numpy: this is not an axis"),

@@ -210,7 +210,8 @@ def test_a_file_as_windows_saves_it(tmp_path, name, text, encoding):
 @pytest.mark.parametrize(
     ("name", "text", "keys", "message"),
     [
-        ("setup.cfg", "", {}, "no environment can be made from .*setup.cfg"),
+        ("mypy.ini", "", {}, "no environment can be made from .*mypy.ini"),
+        ("setup.cfg", "", {}, "lists no `install_requires`"),
         ("Dockerfile", " ", {}, "Dockerfile is empty"),
         ("Dockerfile", "FROM a", {"backend": "local"}, "local backend builds no Dockerfile"),
         ("Dockerfile", "FROM a", {"image": "a"}, "takes the place of `image`"),

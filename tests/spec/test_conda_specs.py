@@ -2,7 +2,7 @@
 
 import pytest
 
-from torch_matrix.spec.conda_file import parse_spec
+from torch_matrix.spec.declared.conda_file import parse_spec
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,8 @@ from torch_matrix import catalog
 from torch_matrix.errors import InputError
 from torch_matrix.plan.expand import expand
 from torch_matrix.search.bisect.releases import Where, fixed_environment
-from torch_matrix.spec.flags import Flags, spec_for
+from torch_matrix.spec.flags import Flags
+from torch_matrix.starter import spec_for
 from torch_matrix.workspace import Workspace
 
 ENTRY = {"torch": "2.2.2", "python": "3.10", "backend": "local", "cuda": "cpu"}

@@ -1,7 +1,7 @@
 import pytest
 
 from torch_matrix.errors import InputError
-from torch_matrix.spec.requirements import Requirements, read_requirements
+from torch_matrix.spec.declared.requirements import Requirements, read_requirements
 
 
 def read(folder, text, encoding="utf-8"):

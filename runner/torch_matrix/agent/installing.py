@@ -121,7 +121,7 @@ def _build(root: str, task: Dict[str, Any]) -> Dict[str, Any]:
     watch = Watch(source, folders)
     with open(os.path.join(out, "log"), "w+b") as log:
         process = subprocess.Popen(
-            [sys.executable, os.path.join(_HERE, "build_hooks.py"), out, json.dumps(task)],
+            [sys.executable, os.path.join(_HERE, task["script"]), out, json.dumps(task)],
             cwd=os.path.join(source, task["folder"]),
             env=variables,
             stdin=subprocess.DEVNULL,

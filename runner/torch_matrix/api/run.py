@@ -20,7 +20,7 @@ from torch_matrix.runs.steps import CELL_STEPS, Step
 from torch_matrix.search.confirm import confirm_findings
 from torch_matrix.search.timed_run import time_cells
 from torch_matrix.search.timer import check_can_time
-from torch_matrix.spec.flags import spec_for
+from torch_matrix.starter import spec_for
 from torch_matrix.store.folder import PAGE
 from torch_matrix.trials.options import Options, Progress
 from torch_matrix.workspace import Workspace

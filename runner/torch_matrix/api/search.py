@@ -25,8 +25,8 @@ from torch_matrix.search.subjects import choose_cases, subjects_of
 from torch_matrix.search.timer import check_can_time
 from torch_matrix.search.trials import Trials
 from torch_matrix.search.twin import current_interpreter
-from torch_matrix.spec.environment_file import is_environment_file
-from torch_matrix.spec.flags import spec_for
+from torch_matrix.spec.declared.formats import is_environment_file
+from torch_matrix.starter import spec_for
 from torch_matrix.trials.options import Options, Progress
 from torch_matrix.util.files import write_atomically
 from torch_matrix.util.text import counted

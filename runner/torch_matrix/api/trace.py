@@ -14,7 +14,7 @@ from torch_matrix.search.trace.opening import open_sides
 from torch_matrix.search.trace.result import TraceResult
 from torch_matrix.search.trace.trace import Trace
 from torch_matrix.search.twin import current_interpreter
-from torch_matrix.spec.flags import spec_for
+from torch_matrix.starter import spec_for
 from torch_matrix.trials.options import Progress
 from torch_matrix.util.text import counted
 from torch_matrix.workspace import Workspace

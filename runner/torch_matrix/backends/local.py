@@ -103,6 +103,8 @@ class LocalBackend(Backend):
             base = self._base_python(recipe.python, report, cancel)
             Uv(self.settings, cancel).make_virtualenv(base, prefix)
 
+        if env.is_only_python:
+            return
         if recipe.steps:
             self._install_packages(env, report, cancel)
         if numbers(env.torch) < (2,):

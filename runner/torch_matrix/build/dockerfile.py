@@ -98,6 +98,7 @@ def render_dockerfile(env: Environment, settings: Settings) -> str:
             needs_git=recipe.needs_git and not env.template,
             needs_tools=bool(recipe.later or env.template),
             needs_compiler=gets_compiler(env),
+            is_only_python=env.is_only_python,
             is_old_torch=() < numbers(env.torch) < (2,),
             is_nightly=bool(prereleases_of(env)),
             own_packages_file=IMAGES_OWN,

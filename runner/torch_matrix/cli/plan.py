@@ -37,10 +37,10 @@ def plan(
         print(json.dumps(github_job_matrix(planned, env or [])))
         return
     document = workspace.preview(planned, Options(reuse=reuse))
-    print(json.dumps(document, indent=1) if as_json else plain("\n".join(_lines(document))))
+    print(json.dumps(document, indent=1) if as_json else plain("\n".join(plan_lines(document))))
 
 
-def _lines(document: dict[str, Any]) -> list[str]:
+def plan_lines(document: dict[str, Any]) -> list[str]:
     from torch_matrix.util.files import show_size
     from torch_matrix.util.text import counted
 

@@ -294,6 +294,10 @@ class InstallingBackend(Backend):
         target.facts = self._facts[key]
         return target
 
+    def target(self, env: Environment, report: Report, cancel: Cancel) -> Target:
+        """Return a built environment, to run the tasks of an install in."""
+        return self._target(self.base(env), report, cancel)
+
     def _installed(self, env: Environment) -> Installed:
         return self._find(env) or Installed(env)
 

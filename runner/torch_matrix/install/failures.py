@@ -16,6 +16,7 @@ _NEEDS_CUDA = re.compile(
     r"|nvcc: No such file|(cuda|cuda_runtime|cuda_runtime_api)\.h: No such file"
     r"|No CMAKE_CUDA_COMPILER|Could not find `?nvcc"
 )
+_WITH_PKG_RESOURCES = "setuptools<81"
 
 
 def compiler_error(log: str) -> str:
@@ -27,6 +28,12 @@ def compiler_error(log: str) -> str:
 def needs_cuda(log: str) -> bool:
     """Return whether a build failed for want of a CUDA toolkit that suits its torch."""
     return bool(_NEEDS_CUDA.search(_cause(log)))
+
+
+def older_tools(log: str, requires: list[str]) -> list[str]:
+    """Return what to add to the tools of a build that failed for a module they no longer have."""
+    lacks_module = "No module named 'pkg_resources'" in log
+    return [_WITH_PKG_RESOURCES] if lacks_module and _WITH_PKG_RESOURCES not in requires else []
 
 
 def failure_of(name: str, log: str, code: int) -> BuildError:

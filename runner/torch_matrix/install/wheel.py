@@ -114,11 +114,11 @@ def _build(source: Source, target: Target, tools: ProvideTools) -> dict[str, Any
     requires, may_ask = list(source.build_system.requires), True
     chain = toolchain.Toolchain()
     while True:
-        folder = tools([text for text in requires if not _is_torch(text)])
+        folder = tools([text for text in requires if not is_torch(text)])
         lacks_nvcc = toolchain.lacks_nvcc(target) and not chain.has_nvcc
         wants_nvcc = lacks_nvcc and bool(target.gpus) and source.has(".cu")
         target.report(f"building {source.name}")
-        answer = _attempt(source, target, folder, chain, may_ask, wants_nvcc)
+        answer = run_backend("build_hooks.py", source, target, folder, chain, may_ask, wants_nvcc)
         log = Redactor(target.env.set_variables)(without_escapes(answer["log"]))
         failed_for_cuda = bool(answer["code"]) and failures.needs_cuda(log)
         if answer["lacked_compiler"] and not chain.has_compiler:
@@ -129,6 +129,8 @@ def _build(source: Source, target: Target, tools: ProvideTools) -> dict[str, Any
             requires, may_ask = requires + answer["requires"], False
         elif "content" in answer:
             return answer
+        elif old := failures.older_tools(log, requires):
+            requires += old
         else:
             error = failures.failure_of(source.name, log, answer["code"])
             if failed_for_cuda:
@@ -137,18 +139,21 @@ def _build(source: Source, target: Target, tools: ProvideTools) -> dict[str, Any
             raise error
 
 
-def _attempt(
+def run_backend(
+    script: str,
     source: Source,
     target: Target,
     tools: Path,
     chain: toolchain.Toolchain,
     may_ask: bool,
-    stop_for_torch: bool,
+    stop_for_torch: bool = False,
 ) -> dict[str, Any]:
+    """Have one of the agent's scripts call the build backend, in a copy of the source."""
     defaults = toolchain.cuda_defaults(target) if source.has(".cu") else {}
     if source.git_version:
         defaults |= dict.fromkeys(_VERSION_VARIABLES, source.git_version)
     task = {
+        "script": script,
         "folder": os.path.relpath(source.folder, source.root),
         "backend": source.build_system.backend,
         "backend_path": source.build_system.backend_path,
@@ -202,7 +207,7 @@ def _values(names: Sequence[str], env: Environment) -> str:
     return digest([variables.get(name) for name in names])
 
 
-def _is_torch(requirement: str) -> bool:
+def is_torch(requirement: str) -> bool:
     try:
         return package_name(requirement) == "torch"
     except InvalidRequirement:

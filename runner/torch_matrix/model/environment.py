@@ -41,6 +41,9 @@ class FromFile:
     digest: str
     #: The folder that a Dockerfile's build reads from.
     context: Path
+    #: The stage to build, and the values of the Dockerfile's arguments.
+    target: str = ""
+    args: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -199,6 +202,11 @@ class Environment:
         return isinstance(self.base, Image | ImageFile)
 
     @property
+    def is_only_python(self) -> bool:
+        """Return whether it has no torch, as the one in which a build backend is asked."""
+        return not (self.is_users_own or self.build or self.conda)
+
+    @property
     def installs_torch(self) -> bool:
         """Return whether matrix installs `build`: on its own base, or over a Dockerfile's torch."""
         return self.build is not None and (not self.is_users_own or self.dockerfile is not None)
@@ -267,6 +275,8 @@ class Environment:
             "source": "conda" if conda else "",
             "channel": conda.channel if conda else "",
             "from": self.from_file.name if self.from_file else "",
+            "target": self.from_file.target if self.from_file else "",
+            "args": public_variables(self.from_file.args) if self.from_file else {},
             "packages": [*packages.requirements, *packages.urls, *locked],
             "constraints": list(packages.constraints),
             "package_axes": packages.axes,

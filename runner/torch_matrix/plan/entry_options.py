@@ -17,12 +17,12 @@ from torch_matrix.model.environment import (
     Published,
 )
 from torch_matrix.plan.fit_packages import Level
+from torch_matrix.spec.declared.formats import is_dockerfile, read_packages, split_extras
+from torch_matrix.spec.declared.requirements import Requirements
 from torch_matrix.spec.document import KeyPath
-from torch_matrix.spec.environment_file import is_dockerfile, read_packages, split_extras
 from torch_matrix.spec.fields import is_image_path
 from torch_matrix.spec.matrix_file import Entry, EnvironmentOptions, Spec
-from torch_matrix.spec.requirements import Requirements
-from torch_matrix.util.files import file_digest
+from torch_matrix.util.files import digest, file_digest
 from torch_matrix.util.versions import package_name
 
 
@@ -102,7 +102,10 @@ def _from_file(spec: Spec, key_path: KeyPath, entry: Entry) -> FromFile | None:
     if not context.is_dir():
         raise spec.document.error((*key_path, "context"), f"{context} is not a folder")
     path, context = Path(os.path.abspath(path)), Path(os.path.abspath(context))
-    return FromFile(entry.from_file, path, file_digest(path), context)
+    contents = file_digest(path)
+    if entry.target or entry.args:
+        contents = digest(contents, entry.target, entry.args)
+    return FromFile(entry.from_file, path, contents, context, entry.target, entry.args)
 
 
 def package_levels(
@@ -131,7 +134,8 @@ def _read_level(spec: Spec, where: KeyPath, options: EnvironmentOptions) -> Leve
     found = Requirements()
     for index, text in enumerate(options.requirements):
         name, extras = split_extras(text)
-        read_packages(_existing_path(spec, (*where, "requirements", index), name), extras, found)
+        path = _existing_path(spec, (*where, "requirements", index), name)
+        read_packages(path, extras, found, spec.lookups)
     for index, package in enumerate(options.listed_packages):
         if package_name(package) == "torch":
             raise spec.document.error(

@@ -27,9 +27,10 @@ from torch_matrix.model.platform import X86, in_container
 from torch_matrix.plan.entry_options import base_kind, package_levels, with_options
 from torch_matrix.plan.exclude import excludes_environment
 from torch_matrix.plan.fit_packages import Level, with_packages, without_packages
+from torch_matrix.plan.from_dockerfile import check_dockerfile
 from torch_matrix.plan.from_file import UnusableTorchError, completed_row, torch_note, with_file
+from torch_matrix.spec.declared.formats import is_dockerfile, read_environment_file, split_extras
 from torch_matrix.spec.document import Document, KeyPath
-from torch_matrix.spec.environment_file import is_dockerfile, read_environment_file, split_extras
 from torch_matrix.spec.matrix_file import Entry, Spec
 from torch_matrix.util.files import digest
 from torch_matrix.util.versions import axis_requirement, in_series, minor, numbers, package_name
@@ -153,7 +154,12 @@ def _maker(
     levels = package_levels(spec, key_path, entry, notes)
     file = None
     if base.from_file:
-        file = read_environment_file(base.from_file.path, split_extras(entry.from_file)[1])
+        extras = split_extras(entry.from_file)[1]
+        file = read_environment_file(base.from_file.path, extras, spec.lookups)
+        if file.dockerfile:
+            notes |= dict.fromkeys(
+                check_dockerfile(spec, key_path, base.from_file, file.dockerfile)
+            )
 
     def make(row: Row) -> Environment:
         if file is None or base.dockerfile:
@@ -162,7 +168,7 @@ def _maker(
         is_as_written = not (row["torch"] or row["cuda"] or row["cudnn"])
         own = Level(file.requirements, chooses_torch=is_as_written)
         try:
-            row = completed_row(file, row, catalog)
+            row = completed_row(file, row, catalog, spec.lookups)
         except UnusableTorchError as error:
             message = f"{entry.from_file}: {error}"
             raise spec.document.error((*key_path, "from"), message, "Give `torch` too.") from None
@@ -252,8 +258,9 @@ def _entry_errors(entry: Entry) -> Iterator[tuple[str, str]]:
         yield "from", "`from` takes the place of `image` and `interpreter`"
     if entry.from_file and not entry.torch and (entry.channel or "conda" in entry.source):
         yield "from", "`source` and `channel` beside `from` need `torch`"
-    if entry.context and not is_dockerfile(entry.from_file):
-        yield "context", "`context` is for a Dockerfile under `from`"
+    for key in ("context", "target", "args"):
+        if getattr(entry, key) and not is_dockerfile(entry.from_file):
+            yield key, f"`{key}` is for a Dockerfile under `from`"
     if entry.from_file and kind is Image:
         if "local" in backends:
             yield "from", "the local backend builds no Dockerfile: use docker or apptainer"

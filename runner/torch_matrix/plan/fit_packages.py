@@ -10,7 +10,7 @@ from packaging.specifiers import SpecifierSet
 
 from torch_matrix.model.build import COMPANIONS, Build
 from torch_matrix.model.environment import Environment
-from torch_matrix.spec.requirements import Requirements, wheel_of
+from torch_matrix.spec.declared.requirements import Requirements, wheel_of
 from torch_matrix.util.versions import minor, numbers, package_name
 
 #: What torch brings along in one exact version.
@@ -91,6 +91,18 @@ def for_another_torch(env: Environment) -> Environment:
 def applies(text: str, python: str, is_container: bool) -> bool:
     """Return whether a requirement's marker can hold on this Python."""
     return any(_marker_holds(Requirement(text), python, is_container))
+
+
+def asked_of_index(requirements: Collection[str], python: str) -> list[str]:
+    """Return those that an index must serve on this Python whatever the torch, as plain bounds."""
+    asked = []
+    for text in requirements:
+        name, parsed = package_name(text), Requirement(text)
+        follows_torch = name in ("torch", *COMPANIONS) or _TORCH_OWNS.fullmatch(name)
+        is_elsewhere = parsed.url or "+" in str(parsed.specifier)
+        if not follows_torch and not is_elsewhere and applies(text, python, is_container=False):
+            asked.append(f"{name}{parsed.specifier}")
+    return list(dict.fromkeys(asked))
 
 
 def pinned_version(text: str) -> str:

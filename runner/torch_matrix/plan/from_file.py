@@ -1,7 +1,9 @@
 """Works out the torch, the Python and the conda packages of an environment made `from` a file."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -11,11 +13,12 @@ from torch_matrix.catalog import Catalog
 from torch_matrix.catalog.companions import companion_releases
 from torch_matrix.model.build import COMPANIONS, Build
 from torch_matrix.model.environment import Conda, Environment
-from torch_matrix.plan.fit_packages import applies, pinned_version
-from torch_matrix.spec.conda_file import CondaFile
-from torch_matrix.spec.environment_file import EnvironmentFile
+from torch_matrix.plan.fit_packages import applies, asked_of_index, pinned_version
+from torch_matrix.spec.declared import Lookups
+from torch_matrix.spec.declared.conda_file import CondaFile
+from torch_matrix.spec.declared.formats import EnvironmentFile
 from torch_matrix.spec.fields import torch_version
-from torch_matrix.util.versions import minor, package_name
+from torch_matrix.util.versions import minor, numbers, package_name
 
 _PYTHONS = ("3.12", "3.10", "3.8", "3.7", "3.6", "3.11", "3.9", "3.13", "3.14", "3.15")
 #: What conda installs as a part of torch, or to choose its CUDA.
@@ -29,7 +32,9 @@ class UnusableTorchError(Exception):
     """The file does not lead to a published torch. The message says why."""
 
 
-def completed_row(file: EnvironmentFile, row: dict[str, str], catalog: Catalog) -> dict[str, str]:
+def completed_row(
+    file: EnvironmentFile, row: dict[str, str], catalog: Catalog, lookups: Lookups
+) -> dict[str, str]:
     """Fill in the axes that the entry leaves open with what the file says."""
     if not row["torch"] and _torch_is_condas(file):
         if row["cuda"] or row["cudnn"]:
@@ -39,13 +44,17 @@ def completed_row(file: EnvironmentFile, row: dict[str, str], catalog: Catalog) 
     own = {python: _own_torch(file, python, row["cuda"], catalog) for python in pythons}
     usable = [python for python in pythons if _has_build(own[python], python, catalog)]
     if not row["torch"]:
-        python = next(iter(usable or filter(own.get, pythons)), "")
-        if not python:
+        if not (candidates := usable or list(filter(own.get, pythons))):
             raise UnusableTorchError(_why_no_torch(file))
+        python = _with_most_wheels(file, candidates, lookups)
         return row | {"torch": own[python], "python": python}
     # The Python and the CUDA stay those of the file's own torch, where this one has them.
     fitting = [p for p in usable + pythons if _has_build(row["torch"], p, catalog)]
-    python = (fitting or pythons)[0]
+    if not fitting and not row["python"]:
+        others = sorted(_PYTHONS, key=lambda p: abs(numbers(p)[1] - numbers(pythons[0])[1]))
+        allowed = [p for p in others if allows_python(file.requirements.python, p)]
+        fitting = [p for p in allowed if _has_build(row["torch"], p, catalog)]
+    python = _with_most_wheels(file, list(dict.fromkeys(fitting or pythons[:1])), lookups)
     tag = own[(usable or pythons)[0]].partition("+")[2]
     keeps_tag = tag and not row["cuda"] and "+" not in row["torch"] and not row["source"]
     if keeps_tag and _has_build(f"{row['torch']}+{tag}", python, catalog):
@@ -56,7 +65,7 @@ def completed_row(file: EnvironmentFile, row: dict[str, str], catalog: Catalog) 
 def with_file(env: Environment, file: EnvironmentFile) -> Environment:
     """Add a file's conda packages and variables, and refuse a Python that it rules out."""
     wanted = file.requirements.python
-    if wanted and env.python and not env.missing and not _allows(wanted, env.python):
+    if wanted and env.python and not env.missing and not allows_python(wanted, env.python):
         return replace(env, missing=f"the project needs Python {wanted}, not {env.python}")
     if env.build and env.build.source == "wheel":
         # The frozen environment worked, so what has lost its version gets one that suits torch.
@@ -136,7 +145,7 @@ def _conda_python(file: EnvironmentFile) -> str:
     return exact[1] if exact else ""
 
 
-def _allows(specifier: str, python: str) -> bool:
+def allows_python(specifier: str, python: str) -> bool:
     try:
         allowed = SpecifierSet(specifier)
     except InvalidSpecifier:  # conda has forms of its own, and checks them itself.
@@ -145,19 +154,40 @@ def _allows(specifier: str, python: str) -> bool:
     return any(allowed.filter(patches))
 
 
+def pythons_of(build: Build) -> list[str]:
+    """Return the Pythons that a build has wheels for, the best first."""
+    if build.pythons:
+        return [python for python in _PYTHONS if python in build.pythons]
+    usual = rules.default_python(build)  # Of a release before the catalogue, the last that it had.
+    is_old = numbers(build.torch) < (2,)
+    return [p for p in _PYTHONS if numbers(p) <= numbers(usual) or not is_old]
+
+
+def _with_most_wheels(file: EnvironmentFile, pythons: Sequence[str], lookups: Lookups) -> str:
+    """Return the first Python that all of the file's pins have wheels for, or else the most."""
+    listed = [*file.requirements.packages, *file.requirements.locked]
+    pins = [text for text in listed if pinned_version(text)]
+    lacking = {}
+    for python in pythons if pins and pythons[1:] else ():
+        lacking[python] = len(lookups.without_wheels(asked_of_index(pins, python), python))
+        if not lacking[python]:
+            break
+    return min(lacking, key=lacking.__getitem__, default=pythons[0])
+
+
 def _pythons(file: EnvironmentFile) -> list[str]:
     """Return the Pythons that the file allows, the best first."""
     if chosen := file.python or _conda_python(file):
         return [chosen]
     spec = file.conda.find("python") if file.conda else None
     wanted = spec.version if spec else file.requirements.python
-    return [python for python in _PYTHONS if _allows(wanted, python)] or [_PYTHONS[0]]
+    return [python for python in _PYTHONS if allows_python(wanted, python)] or [_PYTHONS[0]]
 
 
 def _has_build(torch: str, python: str, catalog: Catalog) -> bool:
     release, _, tag = torch.partition("+")
     build = catalog.find_build(release, tag) if release else None
-    return build is not None and (not build.pythons or minor(python) in build.pythons)
+    return build is not None and minor(python) in (build.pythons or pythons_of(build))
 
 
 def _own_torch(file: EnvironmentFile, python: str, cuda: str, catalog: Catalog) -> str:
@@ -185,14 +215,15 @@ def _own_torch(file: EnvironmentFile, python: str, cuda: str, catalog: Catalog) 
         return ""
     for release in reversed(catalog.releases()):
         build = catalog.find_build(release, cuda or tag)
-        if build and minor(python) in build.pythons and _meets(build, asked):
+        if build and minor(python) in build.pythons and meets(build, [*chain(*asked.values())]):
             return f"{release}+{tag}" if tag and not cuda else release
     return ""
 
 
-def _meets(build: Build, asked: dict[str, list[str]]) -> bool:
-    """Return whether a build, and the companions made for it, are what the file asks for."""
-    for name, texts in asked.items():
+def meets(build: Build, requirements: Sequence[str]) -> bool:
+    """Return whether a build, and the companions made for it, are what is required of them."""
+    for name in ("torch", *COMPANIONS):
+        texts = [text for text in requirements if package_name(text) == name]
         wanted = SpecifierSet(",".join(str(Requirement(text).specifier) for text in texts))
         releases = [build.torch] if name == "torch" else companion_releases(build, name)
         tagged = [f"{release}+{build.variant}" for release in releases]

@@ -10,7 +10,9 @@ from torch_matrix.errors import HostError
 from torch_matrix.executors.hosts import HERE, Host
 from torch_matrix.model.environment import Environment
 from torch_matrix.plan.cells import Plan
+from torch_matrix.plan.fit_packages import asked_of_index, pinned_version
 from torch_matrix.settings import Settings
+from torch_matrix.spec.declared import Lookups
 from torch_matrix.util.files import show_size
 from torch_matrix.util.text import counted
 
@@ -50,6 +52,26 @@ def notes_on_builds(
         if host.name == HERE:
             notes += _disk_notes(_to_build(to_build, [host]), settings)
     return notes
+
+
+def notes_on_wheels(
+    envs: Sequence[Environment], hosts: Sequence[Host], lookups: Lookups
+) -> list[str]:
+    """Name the pins that have no wheel for the Python of an environment that is to be built."""
+
+    def pins(env: Environment) -> list[str]:
+        listed = (*env.packages.requirements, *env.packages.locked)
+        return asked_of_index([text for text in listed if pinned_version(text)], env.python)
+
+    notes = []
+    from_index = [env for env in envs if env.python and not env.packages.links and pins(env)]
+    for env in _to_build(from_index, hosts):
+        if lacking := lookups.without_wheels(pins(env), env.python):
+            notes.append(
+                f"Python {env.python} has no wheel of {', '.join(lacking):.300}, so its builds "
+                "may fail. Give another `python`, or another version under `packages`."
+            )
+    return list(dict.fromkeys(notes))
 
 
 def advice_without_gpu(envs: Iterable[Environment], hosts: Sequence[Host]) -> list[str]:

@@ -120,7 +120,11 @@ def parse_toml(text: str, path: Path) -> dict[str, Any]:
 
 
 def read_document(path: Path) -> Document:
-    text = _FENCE.sub("", read_text(path))
+    return parse_document(read_text(path), path)
+
+
+def parse_document(text: str, path: Path) -> Document:
+    text = _FENCE.sub("", text)
     try:
         _check_nesting(text, path)
         root = yaml.compose(text, _LOADER)

@@ -10,11 +10,10 @@ from typing import Any
 from torch_matrix.errors import InputError
 from torch_matrix.spec.case_file import MOST_STEPS
 from torch_matrix.spec.commands import split_variables
+from torch_matrix.spec.declared.formats import split_extras
 from torch_matrix.spec.document import Document, KeyPath
-from torch_matrix.spec.environment_file import split_extras
-from torch_matrix.spec.matrix_file import MatrixFile, Spec, default_file, empty_spec, read_spec
+from torch_matrix.spec.matrix_file import MatrixFile, Spec
 from torch_matrix.spec.overrides import with_overrides
-from torch_matrix.spec.project_needs import project_needs
 from torch_matrix.spec.secrets import secrets_in_dotenv
 from torch_matrix.util.redact import Redactor, secrets_in_command
 
@@ -80,47 +79,33 @@ class _CommandLine(Document):
         return InputError(f"{flag}: {message}", remedy)
 
 
-def spec_for(
-    file: Path | None, flags: Flags, needs_environments: bool = True, with_project: bool = False
-) -> Spec:
-    """Read the matrix file, if there is one, and put the flags on top of it.
+def check_flags(flags: Flags) -> None:
+    """Raise for a flag with a bad value, before any time is spent on the project."""
+    _CommandLine(Path("matrix.yaml"), _as_keys(flags, Path.cwd())).parse(MatrixFile)
 
-    `--torch` replaces the torch of the file's entries, and a command its cases. Without a file, a
-    command gets what the current folder's project needs; `with_project`, any case does.
+
+def with_flags(base: Spec, flags: Flags, keeps_torch: bool = False) -> Spec:
+    """Put the flags on top of a matrix.
+
+    `--torch` replaces the torch of its entries, unless it `keeps_torch`, and a command its cases.
     """
-    file = file or default_file()
-    if not flags.words() and (file or not with_project):
-        return (
-            read_spec(file or Path("matrix.yaml")) if file or needs_environments else empty_spec()
-        )
-    base = read_spec(file) if file else empty_spec()
-    if not flags.torch and needs_environments and not file:
-        remedy = "Give --torch 2.6.0,latest, or write one with `matrix init`."
-        raise InputError("there is no matrix.yaml, and no torch is named", remedy)
-    if not (file or flags.torch) and (flags.cuda or flags.python or flags.backend or flags.vary):
-        message = "--cuda, --python, --backend and --vary need --torch, or a matrix file"
-        raise InputError(message, "Add --torch.")
-    if needs_environments and not flags.command and not file:
-        raise InputError("there is nothing to run", "End the line with `-- COMMAND`.")
-
     data = _as_keys(flags, base.folder)
     command_line = _CommandLine(base.document.path, data)
     given = command_line.parse(MatrixFile)
     keys = {key: getattr(given, key) for key in data if key != "matrix"}
-    if not file and not flags.install and (flags.command or with_project):
-        runs_tests = bool({"pytest", "py.test", "unittest"} & set(" ".join(flags.command).split()))
-        needs = project_needs(Path.cwd(), runs_tests).as_keys()
-        base = replace(base, file=base.file.model_copy(update=needs))
+    if keeps_torch and given.matrix:
+        given = given.model_copy(update={"matrix": given.matrix.model_copy(update={"torch": []})})
     keys["env"] = base.file.env | given.env
     keys["requirements"] = list(dict.fromkeys([*base.file.requirements, *given.requirements]))
     if flags.packages:
         if base.file.package_axes:
+            file = base.document.path
             raise InputError(f"--with cannot be added to the axes under `packages` in {file}")
         keys["packages"] = [*base.file.listed_packages, *given.listed_packages]
     spec = replace(
         base,
         file=base.file.model_copy(update=keys),
-        document=base.document if file else command_line,
+        document=base.document if base.is_from_file else command_line,
         arguments=_public_words(flags, base),
         steps=flags.steps,
         cuda_on_cpu=flags.cuda_on_cpu,

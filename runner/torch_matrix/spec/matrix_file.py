@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, field_validator
 from torch_matrix.errors import InputError
 from torch_matrix.spec import fields as f
 from torch_matrix.spec.case_file import CaseEntry
+from torch_matrix.spec.declared import Lookups
 from torch_matrix.spec.document import Document, KeyPath, read_document
 from torch_matrix.spec.fields import Many, Section
 from torch_matrix.spec.packages import AptPackage, PackageAxes, Packages
@@ -63,6 +64,9 @@ class Entry(EnvironmentOptions, Axes):
     from_file: f.Text = Field(default="", alias="from")
     #: The folder that its build reads from, if it is a Dockerfile.
     context: f.Text = ""
+    #: The stage of the Dockerfile to build, and the values of its `ARG`s.
+    target: f.Name = ""
+    args: dict[f.VariableName, f.Text] = {}
 
 
 class Exclusion(Axes):
@@ -150,6 +154,8 @@ class Spec:
     #: `--steps` and `--cuda-on-cpu`, for every case.
     steps: int | None = None
     cuda_on_cpu: bool = False
+    #: Answers what the files that it names cannot: a setup.py's requirements, and a pin's wheels.
+    lookups: Lookups = field(default_factory=Lookups, compare=False)
 
     @property
     def entries(self) -> list[tuple[KeyPath, Entry]]:
@@ -179,6 +185,7 @@ class Spec:
         """Return every variable that the file sets, numbered since entries may share a name."""
         options = [self.file, *(entry for _, entry in self.entries)]
         pairs = [pair for one in options for pair in one.env.items()]
+        pairs += [pair for _, entry in self.entries for pair in entry.args.items()]
         return {f"{n}_{name}": value for n, (name, value) in enumerate(pairs) if value is not None}
 
     def path(self, text: str) -> Path:

@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from torch_matrix.errors import InputError
+from torch_matrix.spec.declared.formats import is_dockerfile
 from torch_matrix.spec.document import KeyPath
-from torch_matrix.spec.environment_file import is_dockerfile
 from torch_matrix.spec.fields import is_image_path
 from torch_matrix.spec.matrix_file import Entry, MatrixFile, Spec
 from torch_matrix.util.versions import package_name
@@ -33,7 +33,9 @@ def with_overrides(spec: Spec, given: MatrixFile, sets_install: bool) -> Spec:
         raise InputError(f"no environment remains: {notes[0]}", "Add --torch for a new one.")
     if axes:
         entries = _without_repeats(entries)
-    spec = replace(spec, varied=asked.package_axes, notes=tuple(notes), has_new_axes=bool(axes))
+    spec = replace(
+        spec, varied=asked.package_axes, notes=(*spec.notes, *notes), has_new_axes=bool(axes)
+    )
     return _with_entries(spec, entries)
 
 

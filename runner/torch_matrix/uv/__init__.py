@@ -13,6 +13,7 @@ from torch_matrix.uv.messages import (
     is_out_of_reach,
     lacks_wheels,
     names_python,
+    needs_other_torch,
     too_new_in,
 )
 
@@ -31,5 +32,6 @@ __all__ = [
     "is_out_of_reach",
     "lacks_wheels",
     "names_python",
+    "needs_other_torch",
     "too_new_in",
 ]

@@ -79,6 +79,8 @@ class Uv:
     cancel: Cancel
     #: An earlier answer is at hand. So the index is asked afresh, and is not waited for long.
     asks_again: bool = False
+    #: The answer can be done without, so the index is not waited for long.
+    is_impatient: bool = False
 
     def find_python(self, version: str) -> str:
         arguments = ["python", "find", "--system", "--no-project", f"cpython@{version}"]
@@ -183,7 +185,7 @@ class Uv:
             "SSL_CERT_FILE": str(settings.ca_bundle or ""),
             **(indexes or {}),
         }
-        if self.asks_again:
+        if self.asks_again or self.is_impatient:
             ours |= {
                 "UV_HTTP_RETRIES": "1",
                 "UV_HTTP_TIMEOUT": str(min(settings.stall_timeout, 15)),
@@ -195,10 +197,13 @@ class Uv:
 
 
 def export_lock(project: Path, extras: Sequence[str], groups: Sequence[str]) -> str:
-    """Return a project's uv.lock as a pylock.toml, less the project itself."""
+    """Return a project's uv.lock as lines of requirements, less the project itself.
+
+    For a pylock.toml, uv would download each wheel that the lock has no hash for.
+    """
     command = [find_uv_bin(), "export", f"--directory={project}", f"--python={sys.executable}"]
     command += ["--frozen", "--offline", "--no-cache", "--quiet"]
-    command += ["--format=pylock.toml", "--no-emit-project"]
+    command += ["--no-hashes", "--no-header", "--no-annotate", "--no-emit-project"]
     command += [*(f"--extra={name}" for name in extras), *(f"--group={name}" for name in groups)]
     return run_program(command, f"uv cannot read {project / 'uv.lock'}", Cancel(), _inherited())
 

@@ -36,6 +36,11 @@ def conflict_in(error: BuildError) -> str:
     return without_credentials(reason.rstrip("."))
 
 
+def needs_other_torch(conflict: str) -> bool:
+    """Return whether a conflict comes from a package's bounds on torch."""
+    return bool(re.search(r"depends? on torch[<>=~!]", conflict))
+
+
 def is_index_trouble(error: BuildError) -> bool:
     """Return whether an index was out of reach, refused, or lacks a package altogether."""
     return bool(_INDEX_TROUBLE.search(_flat(error)))

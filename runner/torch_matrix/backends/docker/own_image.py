@@ -40,7 +40,7 @@ class OwnImage:
 
     def _current_tag(self) -> str:
         """Return a tag for the files, and for the engine's images that the Dockerfile may name."""
-        text = self._file.path.read_text("utf-8", "replace")
+        text = " ".join([self._file.path.read_text("utf-8", "replace"), *self._file.args.values()])
         with self._engine.talking("list the images"):
             images = self._engine.api.images()
         named = [
@@ -81,6 +81,9 @@ class OwnImage:
             command.append(f"--network={settings.build_network}")
         proxies = self._engine.proxy_arguments(settings.proxies)
         command += [f"--build-arg={name}" for name in proxies]  # `ps` would show a value.
+        command += [f"--build-arg={name}={value}" for name, value in file.args.items()]
+        if file.target:
+            command.append(f"--target={file.target}")
         # A tag, since Ubuntu's snap would write an --iidfile into a /tmp of its own:
         # https://github.com/canonical/docker-snap/issues/58
         command += ["--force-rm", f"--tag={self.tag}", f"--file={file.path}"]

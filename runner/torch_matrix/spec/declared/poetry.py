@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
-from torch_matrix.spec.requirements import Requirements
+from torch_matrix.spec.declared.requirements import Requirements
 
 
 def poetry_lists(poetry: dict[str, Any]) -> dict[str, dict[str, Any]]:

@@ -1,6 +1,7 @@
-"""Reads the pins in a pylock.toml, and in a uv.lock, which uv exports as one."""
+"""Reads the pins in a pylock.toml, a uv.lock and a poetry.lock."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,13 +10,14 @@ from packaging.pylock import Package, Pylock, PylockValidationError
 from packaging.utils import canonicalize_name
 
 from torch_matrix.errors import BuildError, InputError
-from torch_matrix.spec.document import parse_toml, read_toml
-from torch_matrix.spec.pyproject import groups_in
-from torch_matrix.spec.requirements import Requirements
+from torch_matrix.spec.declared.pyproject import groups_in, read_pyproject
+from torch_matrix.spec.declared.requirements import Requirements
+from torch_matrix.spec.document import read_toml
 from torch_matrix.util.text import one_line
 from torch_matrix.uv import export_lock
 
 _MEMBERSHIP = re.compile(r"""['"]([\w.-]+)['"] (not )?in (extras|dependency_groups)""")
+_HOLDS = "python_version >= '3'"
 
 
 def read_pylock(path: Path, extras: Sequence[str], found: Requirements) -> None:
@@ -28,16 +30,60 @@ def read_pylock(path: Path, extras: Sequence[str], found: Requirements) -> None:
 
 def read_uv_lock(path: Path, extras: Sequence[str], found: Requirements) -> None:
     """Add what `uv sync --frozen` would install, less the project itself."""
-    project = path.with_name("pyproject.toml")
-    if not project.is_file():
-        raise InputError(f"{path} needs its pyproject.toml beside it")
-    groups = groups_in(read_toml(project))
+    groups = groups_in(read_toml(_project_of(path)), of_locks=True)
     named_groups = [name for name in extras if name in groups]
     try:
         text = export_lock(path.parent, [n for n in extras if n not in groups], named_groups)
     except BuildError as error:
         raise InputError(error.message) from None
-    _add_pins(_parse(parse_toml(text, path), path), path, (), found)
+    lock = read_toml(path)
+    found.python = lock.get("requires-python", "")
+    registries = {
+        f"{package['name']}=={package.get('version')}": package["source"].get("registry", "")
+        for package in lock.get("package", [])
+    }
+    for line in text.splitlines():
+        if line.startswith(("-e", ".", "/")):
+            folder = line.removeprefix("-e ").partition(" ;")[0]
+            found.notes.append(f"{path.name}: {folder} is a path, and is left out; see `install`.")
+            continue
+        found.add(line, path.name, found.locked)
+        pin = line.partition(" ;")[0]
+        _add_index(registries.get(pin, ""), pin, path, found)
+
+
+def read_poetry_lock(path: Path, extras: Sequence[str], found: Requirements) -> None:
+    """Add the project's dependencies, with the lock's pins as constraints on them.
+
+    Before version 2.1 a lock does not say which group or platform needs a package.
+    """
+    read_pyproject(_project_of(path), extras, found)
+    packages = read_toml(path).get("package", [])
+    times = Counter(package["name"] for package in packages)
+    for package in packages:
+        source, markers = package.get("source", {}), package.get("markers", "")
+        marker = markers.get("main", "") if isinstance(markers, dict) else markers
+        is_only_one = times[package["name"]] == 1
+        if source.get("type", "legacy") != "legacy" or not (is_only_one or marker):
+            continue
+        pin = f"{package['name']}=={package['version']}"
+        # A constraint has no extras to test.
+        marker = "" if is_only_one else re.sub(r'extra [!=]= "[^"]*"', _HOLDS, marker)
+        found.add(f"{pin} ; {marker}" if marker else pin, path.name, found.constraints)
+        _add_index(source.get("url", ""), pin, path, found)
+
+
+def _project_of(lock: Path) -> Path:
+    project = lock.with_name("pyproject.toml")
+    if not project.is_file():
+        raise InputError(f"{lock} needs its pyproject.toml beside it")
+    return project
+
+
+def _add_index(url: str, pin: str, path: Path, found: Requirements) -> None:
+    # PyTorch's index has copies of common packages too, and those say nothing about torch.
+    if "://" in url and ("/whl" not in url or "+" in pin):
+        found.add_index(url, path.name)
 
 
 def _parse(tables: dict[str, Any], path: Path) -> Pylock:
@@ -64,9 +110,7 @@ def _add_pins(lock: Pylock, path: Path, chosen: Collection[str], found: Requirem
             continue
         marker = f" ; {_with_choice(str(package.marker), chosen)}" if package.marker else ""
         found.add(_pin(package) + marker, path.name, found.locked)
-        # PyTorch's index has copies of common packages too, and those say nothing about torch.
-        if package.index and ("/whl" not in package.index or "+" in str(package.version)):
-            found.add_index(package.index, path.name)
+        _add_index(package.index or "", str(package.version), path, found)
 
 
 def _pin(package: Package) -> str:
@@ -84,6 +128,6 @@ def _with_choice(marker: str, chosen: Collection[str]) -> str:
 
     def answer(test: re.Match[str]) -> str:
         holds = (test[1] in chosen) != bool(test[2])
-        return "python_version >= '3'" if holds else "python_version < '3'"
+        return _HOLDS if holds else "python_version < '3'"
 
     return _MEMBERSHIP.sub(answer, marker)

@@ -48,6 +48,11 @@ class Requirements:
     without_version: list[str] = field(default_factory=list)
     #: The Pythons that it is for, as a specifier.
     python: str = ""
+    #: The one that its authors use, as `3.9`.
+    chosen_python: str = ""
+    #: The files in pip's format that were read, and the line of each requirement in them.
+    files: list[Path] = field(default_factory=list, compare=False)
+    lines: dict[str, tuple[Path, int]] = field(default_factory=dict, compare=False)
     #: A requirement or a page -> where it is written, as `FILE:LINE`.
     places: dict[str, str] = field(default_factory=dict, compare=False)
 
@@ -60,6 +65,10 @@ class Requirements:
             raise InputError(f"{where}: {message}", remedy) from None
         (self.packages if to is None else to).append(checked)
         self.places[checked] = where
+
+    def choose_python(self, version: str) -> None:
+        if match := re.match(r"3\.\d+", version):
+            self.chosen_python = match[0]
 
     def add_index(self, url: str, where: str) -> None:
         url = url.rstrip("/")
@@ -79,9 +88,11 @@ def read_requirements(path: Path, found: Requirements) -> None:
     read_lines(read_text(path).splitlines(), path, found)
 
 
-def read_lines(lines: Iterable[str], path: Path, found: Requirements) -> None:
-    """Add lines in the format of a requirements file. They are those of `path`."""
-    _read(lines, path, found, found.packages, ())
+def read_lines(
+    lines: Iterable[str], path: Path, found: Requirements, are_numbered: bool = True
+) -> None:
+    """Add lines in the format of a requirements file. They are those of `path`, or some of them."""
+    _read(lines, path, found, found.packages, (), are_numbered)
     has_paths = _replace_conda_paths(found, path)
     pinned = {package_name(text) for text in found.packages if "==" in text}
     if has_paths or "conda" in pinned or {"mkl-fft", "mkl-random", "mkl-service"} <= pinned:
@@ -89,17 +100,23 @@ def read_lines(lines: Iterable[str], path: Path, found: Requirements) -> None:
 
 
 def _read(
-    lines: Iterable[str], path: Path, found: Requirements, to: list[str], within: tuple[Path, ...]
+    lines: Iterable[str],
+    path: Path,
+    found: Requirements,
+    to: list[str],
+    within: tuple[Path, ...],
+    are_numbered: bool = True,
 ) -> None:
     import pip_requirements_parser as pip
 
     if path.resolve() in within:
         raise InputError(f"{path} includes itself")
+    found.files.append(path)
     parse_line = pip.get_line_parser()
     for line in pip.preprocess("\n".join(lines).expandtabs(1)):
         if isinstance(line, pip.CommentLine):
             continue
-        where = f"{path.name}:{line.line_number}"
+        where = f"{path.name}:{line.line_number}" if are_numbered else path.name
         try:
             package, options, words = parse_line(line.line)
         except (pip.OptionParsingError, ValueError):  # Perhaps an option that only uv has.
@@ -109,7 +126,11 @@ def _read(
         indexes = [*filter(None, [options.index_url]), *options.extra_index_urls]
         if package or options.editables:
             text = package or " ".join([options.editables[0], *words])
-            _add_requirement(text.strip(), where, found, to, is_editable=not package)
+            before = len(to)
+            is_folder = not package or _is_folder(text.strip(), path.parent)
+            _add_requirement(text.strip(), where, found, to, is_folder)
+            for added in to[before:] if are_numbered else ():
+                found.lines.setdefault(added, (path, line.line_number))
             if options.find_links or indexes:
                 found.notes.append(f"{where}: as in pip, a page or an index needs its own line.")
         elif options.requirements or options.constraints:
@@ -134,14 +155,20 @@ def _read(
             found.notes.append(f"{where}: {flag} is left out.{remedy}")
 
 
+def _is_folder(text: str, beside: Path) -> bool:
+    """Return whether pip would take a line for a folder: one that exists, and has a slash."""
+    name = text.partition("[")[0]
+    return ("/" in name or name == "..") and os.path.isdir(beside / name)
+
+
 def _add_requirement(
-    text: str, where: str, found: Requirements, to: list[str], is_editable: bool
+    text: str, where: str, found: Requirements, to: list[str], is_folder: bool
 ) -> None:
     if re.fullmatch(r"\./?(\[.*\])?", text):
         found.notes.append(f"{where}: the project is not installed from here; `install` does that.")
     elif _URL.match(text):
         _add_url(text, where, found, to)
-    elif is_editable and not _URL.search(text):
+    elif is_folder and not _URL.search(text):
         found.notes.append(f"{where}: {text:.80} is left out; `install` builds a folder.")
     elif text.startswith(("./", "../", "/", "file:")):
         raise InputError(

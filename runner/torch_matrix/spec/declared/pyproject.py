@@ -12,13 +12,14 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from torch_matrix.errors import InputError
+from torch_matrix.spec.declared.poetry import poetry_lists, poetry_requirements, specifier
+from torch_matrix.spec.declared.requirements import Requirements, read_requirements
 from torch_matrix.spec.document import read_toml, suggest, table_at
-from torch_matrix.spec.poetry import poetry_lists, poetry_requirements, specifier
-from torch_matrix.spec.requirements import Requirements, read_requirements
 from torch_matrix.util.redact import without_credentials
 from torch_matrix.util.versions import package_name
 
 _DYNAMIC = ("tool", "setuptools", "dynamic")
+_HATCH_NAMES = {"hatch-test": "test", "default": "dev"}
 
 
 def read_pyproject(path: Path, extras: Sequence[str], found: Requirements) -> None:
@@ -31,8 +32,8 @@ def read_pyproject(path: Path, extras: Sequence[str], found: Requirements) -> No
         raise InputError(f"{path}: `dependencies` should be a list of requirements")
     if "dependencies" in poetry and not dependencies:
         dependencies = poetry_requirements(poetry_lists(poetry)[""], poetry, path, found)
-    elif "dependencies" in project.get("dynamic", []) or not (project or extras):
-        _read_dynamic(table_at(document, *_DYNAMIC, "dependencies"), path, found)
+    elif (dynamic := table_at(document, *_DYNAMIC, "dependencies")) or not (project or extras):
+        _read_dynamic(dynamic, path, found)
     listed = Requirements()
     for text in [*dependencies, *_of_extras(document, path, extras, found, set())]:
         listed.add(text, path.name)
@@ -58,6 +59,27 @@ def read_pyproject(path: Path, extras: Sequence[str], found: Requirements) -> No
         found.python = re.sub(r"^==(\d+\.\d+)$", r"==\1.*", specifier(python))
 
 
+def lists_needs(document: dict[str, Any]) -> bool:
+    """Return whether the file has a table in which a project's dependencies belong."""
+    if table_at(document, "tool", "poetry", "dependencies"):
+        return True
+    return "project" in document and not _left_to_backend(document)
+
+
+def is_dynamic(document: dict[str, Any], folder: Path) -> bool:
+    """Return whether only the build backend can tell the dependencies or the extras."""
+    has_backend = "project" in document or "build-system" in document
+    return (has_backend or (folder / "setup.py").is_file()) and not lists_needs(document)
+
+
+def _left_to_backend(document: dict[str, Any]) -> bool:
+    dynamic = table_at(document, "project").get("dynamic", [])
+    return any(
+        key in dynamic and not table_at(document, *_DYNAMIC, key)
+        for key in ("dependencies", "optional-dependencies")
+    )
+
+
 def extras_in(document: dict[str, Any]) -> set[str]:
     """Return the names that may follow the package in brackets."""
     return _names(
@@ -67,11 +89,29 @@ def extras_in(document: dict[str, Any]) -> set[str]:
     )
 
 
-def groups_in(document: dict[str, Any]) -> set[str]:
+def groups_in(document: dict[str, Any], of_locks: bool = False) -> set[str]:
+    """Return the dependency groups. The locks that are read have none of PDM's or Hatch's."""
     tool = table_at(document, "tool")
     has_dev = any("dev-dependencies" in table_at(tool, name) for name in ("poetry", "uv"))
     names = _names(table_at(document, "dependency-groups"), table_at(tool, "poetry", "group"))
+    if not of_locks:
+        names |= set(_tools_groups(document))
     return names | {"dev"} if has_dev else names
+
+
+def _tools_groups(document: dict[str, Any]) -> dict[str, list[str]]:
+    """Return PDM's groups, and Hatch's environments as if they were groups."""
+    groups: dict[str, list[str]] = {}
+    for name, texts in table_at(document, "tool", "pdm", "dev-dependencies").items():
+        groups[canonicalize_name(name)] = [text for text in texts if not text.startswith("-e")]
+    project = table_at(document, "project").get("name", "")
+    for name in table_at(document, "tool", "hatch", "envs"):
+        env = table_at(document, "tool", "hatch", "envs", name)
+        texts = [*env.get("dependencies", []), *env.get("extra-dependencies", [])]
+        texts += [f"{project}[{feature}]" for feature in env.get("features", [])]
+        if texts := [text for text in texts if "{" not in text]:  # Only Hatch can fill those in.
+            groups.setdefault(_HATCH_NAMES.get(name, canonicalize_name(name)), []).extend(texts)
+    return groups
 
 
 def _names(*tables: dict[str, Any]) -> set[str]:
@@ -121,6 +161,7 @@ def _of_extra(document: dict[str, Any], path: Path, name: str, found: Requiremen
         return []
     poetry = table_at(document, "tool", "poetry")
     texts = list(poetry_requirements(poetry_lists(poetry).get(name, {}), poetry, path, found))
+    texts += _tools_groups(document).get(name, [])
     if name == "dev":
         texts += table_at(document, "tool", "uv").get("dev-dependencies", [])
     if name in _names(table_at(document, groups)):

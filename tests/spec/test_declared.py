@@ -3,9 +3,9 @@
 import pytest
 
 from torch_matrix.errors import InputError
-from torch_matrix.spec.environment_file import read_packages
-from torch_matrix.spec.project_needs import ProjectNeeds, project_needs
-from torch_matrix.spec.requirements import Requirements
+from torch_matrix.spec.declared import read_project
+from torch_matrix.spec.declared.formats import read_packages
+from torch_matrix.spec.declared.requirements import Requirements
 
 POETRY = """
 [tool.poetry]
@@ -36,6 +36,10 @@ coverage = "^7"
 """
 
 
+def needs(folder, command="pytest"):
+    return read_project(folder, command.split()).as_keys()
+
+
 def read(folder, text, *extras):
     (folder / "pyproject.toml").write_text(text)
     found = Requirements()
@@ -59,9 +63,7 @@ def test_poetrys_dependencies(tmp_path):
     assert found.notes == ["pyproject.toml: near is a path, and is left out; see `install`."]
     more = read(tmp_path, POETRY, "test", "plots").packages[len(found.packages) :]
     assert more == ["coverage<8,>=7", "hypothesis", "seaborn"]
-    assert project_needs(tmp_path, True) == ProjectNeeds(
-        "", "pyproject.toml", "pyproject.toml[test]"
-    )
+    assert needs(tmp_path) == {"requirements": ["pyproject.toml", "pyproject.toml[test]"]}
 
 
 @pytest.mark.parametrize(
@@ -69,14 +71,16 @@ def test_poetrys_dependencies(tmp_path):
     [
         "[tool.poetry.dev-dependencies]\nmock = '*'",
         "[tool.poetry.group.dev.dependencies]\nmock = '*'",
+        "[tool.pdm.dev-dependencies]\ndev = ['mock', '-e file:///near']",
+        "[tool.hatch.envs.default]\ndependencies = ['mock', 'near @ {root:uri}/near']",
         "[tool.uv]\ndev-dependencies = ['mock']",
         "[dependency-groups]\nDev = [{include-group = 'a_b'}]\na-b = ['mock']",
     ],
 )
 def test_a_package_gets_its_dev_group_only_for_tests(tmp_path, table):
     assert read(tmp_path, f"[project]\nname = 'a'\n{table}", "dev").packages == ["mock"]
-    assert project_needs(tmp_path, runs_tests=True) == ProjectNeeds(".", "", "pyproject.toml[dev]")
-    assert project_needs(tmp_path, runs_tests=False) == ProjectNeeds(".")
+    assert needs(tmp_path) == {"install": ".", "requirements": ["pyproject.toml[dev]"]}
+    assert needs(tmp_path, "python train.py") == {"install": "."}
 
 
 @pytest.mark.parametrize(
@@ -110,6 +114,5 @@ def test_the_usual_places_of_test_requirements(tmp_path, name):
     for file in (name, *others):
         (tmp_path / file).parent.mkdir(exist_ok=True)
         (tmp_path / file).touch()
-    assert project_needs(tmp_path, runs_tests=True) == ProjectNeeds(
-        "", "requirements/base.txt", name
-    )
+    assert needs(tmp_path) == {"requirements": ["requirements/base.txt", name]}
+    assert set(read_project(tmp_path, ["pytest"]).unread) == set(others[1:3])

@@ -1,4 +1,4 @@
-"""Reads a conda environment.yml."""
+"""Reads conda's files: an environment.yml, and the output of `conda list --export`."""
 
 import re
 from dataclasses import dataclass
@@ -7,8 +7,8 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict
 
 from torch_matrix.spec import fields as f
-from torch_matrix.spec.document import Document, KeyPath, read_document
-from torch_matrix.spec.requirements import Requirements, read_lines
+from torch_matrix.spec.declared.requirements import Requirements, read_lines
+from torch_matrix.spec.document import Document, KeyPath, read_document, read_text
 from torch_matrix.util.redact import has_credentials
 
 #: `channel::name version build[key=value]`. micromamba judges the rest when it installs.
@@ -18,6 +18,8 @@ _SPEC = re.compile(
     r"(?P<build>[\s=]+[\w*.+]+)?\s*(?:\[(?P<keys>.*)\])?"
 )
 _PACKAGE_URL = re.compile(r"\w+://\S+/(?P<name>[^/]+)-(?P<version>[^-/]+)-[^-/]+\.(conda|tar\.bz2)")
+_LIST_MARK = re.compile(r"(?m)^(@EXPLICIT|[\w.-]+=[\w.]+=\w+)\s*$")
+_USUAL_CHANNELS = ("pytorch", "nvidia", "defaults", "conda-forge")
 
 
 @dataclass(frozen=True)
@@ -48,10 +50,32 @@ class _Keys(BaseModel):
     variables: dict[f.VariableName, f.Text] | None = None
 
 
+def is_conda_list(path: Path) -> bool:
+    """Return whether a text file is one that `conda list` wrote."""
+    return path.suffix == ".txt" and bool(_LIST_MARK.search(read_text(path)))
+
+
 def read_conda_file(path: Path, pip: Requirements) -> CondaFile:
-    """Return the file's conda packages, and add its `pip` section to `pip`."""
-    document = read_document(path)
-    keys = document.parse(_Keys)
+    """Return the file's conda packages, and add those that pip installs to `pip`."""
+    return conda_file_of(_listed(path, pip) if path.suffix == ".txt" else read_document(path), pip)
+
+
+def _listed(path: Path, pip: Requirements) -> Document:
+    """Read a list as the environment.yml that says the same. It names no channels."""
+    specs: list[str] = []
+    document = Document(path, {"channels": list(_USUAL_CHANNELS), "dependencies": specs})
+    for number, line in enumerate(map(str.strip, read_text(path).splitlines()), 1):
+        if from_pip := re.fullmatch(r"([\w.-]+)=([^=]+)=pypi_0", line):
+            pip.add(f"{from_pip[1]}=={from_pip[2]}", f"{path.name}:{number}")
+        elif line and not line.startswith(("#", "@")):
+            document.lines["dependencies", len(specs)] = number
+            specs.append(line)
+    return document
+
+
+def conda_file_of(document: Document, pip: Requirements) -> CondaFile:
+    """Check the keys of an environment.yml, wherever they were read."""
+    keys, path = document.parse(_Keys), document.path
     specs = []
     for index, item in enumerate(keys.dependencies):
         where = ("dependencies", index)

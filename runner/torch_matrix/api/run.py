@@ -80,7 +80,8 @@ def run(
         steps=steps,
         cuda_on_cpu=cuda_on_cpu,
     )
-    with Workspace(spec_for(as_path(file), flags), as_path(out), progress) as workspace:
+    spec = spec_for(as_path(file), flags, progress=progress)
+    with Workspace(spec, as_path(out), progress) as workspace:
         stages: list[Step] = [
             *CELL_STEPS,
             lambda run: confirm_findings(workspace, options, run.tally),

@@ -86,7 +86,7 @@ def diff(
         steps=steps,
         cuda_on_cpu=cuda_on_cpu,
     )
-    spec = spec_for(as_path(file), flags, needs_environments=False)
+    spec = spec_for(as_path(file), flags, needs_environments=False, progress=progress)
     with Workspace(spec, as_path(out), progress) as workspace:
         if torch and not environments:
             environments = tuple(env.name for env in workspace.expansion.environments)
@@ -162,7 +162,11 @@ def bisect(
     where = Where(env, torch, backend, cuda, python)
     question = BisectFlags(name, good, bad, where, gpu, package, git, date, test, value, slower)
     spec = spec_for(
-        as_path(file), flags, needs_environments=False, with_project=not question.moves_torch
+        as_path(file),
+        flags,
+        needs_environments=False,
+        with_project=not question.moves_torch,
+        progress=progress,
     )
     with Workspace(spec, as_path(out), progress) as workspace:
         trials = Trials(workspace, "bisect", options)

@@ -2,19 +2,18 @@
 
 import json
 import re
-import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from torch_matrix.errors import InputError
 from torch_matrix.model.platform import X86, this_platform
-from torch_matrix.spec.declared import Declared, read_project
+from torch_matrix.spec.declared import Declared
 from torch_matrix.spec.document import parse_document
 from torch_matrix.spec.flags import Flags, check_flags
 from torch_matrix.spec.matrix_file import MatrixFile, Spec
 from torch_matrix.starter import SiteLookups
-from torch_matrix.starter.cases import paths_of_tests, usual_script
+from torch_matrix.starter.cases import is_empty, own_case, read_for_own_cases
 from torch_matrix.starter.demo import demo_files
 from torch_matrix.starter.matrix import Starter, starter_for
 from torch_matrix.starter.spec_for import has_docker
@@ -48,16 +47,16 @@ def write_starter(folder: Path, backend: str = "", progress: Progress | None = N
             raise InputError(f"{folder / name} exists already", "Name another folder.")
     flags = Flags(backend=[name.strip() for name in (backend or "local").split(",")])
     check_flags(flags)
-    if not any(not path.name.startswith(".") for path in folder.glob("*")):
+    if is_empty(folder):
         # Old wheels exist only for Linux on x86-64, where they are also the smallest.
         return Written(_write(folder, demo_files(this_platform() == X86, flags.backend)), [])
 
-    lookups, tests = SiteLookups(flags.backend, progress), paths_of_tests(folder)
-    project = read_project(folder, [] if tests is None else ["pytest"], lookups, tests is not None)
+    lookups = SiteLookups(flags.backend, progress)
+    project = read_for_own_cases(folder, lookups)
     if project.errors:
         raise project.errors[0]
     starter = starter_for(project, flags if backend else Flags(), lookups, has_docker())
-    text = "\n".join([*_environments(starter), "", *_needs(project), *_cases(project, tests), ""])
+    text = "\n".join([*_environments(starter), "", *_needs(project), *_cases(project), ""])
     document = parse_document(text, folder / MATRIX_FILE)
     with Workspace(Spec(document.parse(MatrixFile), document), progress=progress) as workspace:
         plan = workspace.preview(workspace.plan("all"), Options())
@@ -91,13 +90,9 @@ def _needs(project: Declared) -> list[str]:
     return [f"{key}: {_yaml(value)}" for key, value in keys.items()]
 
 
-def _cases(project: Declared, tests: list[str] | None) -> list[str]:
-    if tests is not None:
-        # `python -m` makes the folder importable, which would hide a package that was built.
-        pytest = ["pytest"] if project.is_package else ["python", "-m", "pytest"]
-        return ["cases:", f"  - {_yaml({'name': 'tests', 'run': shlex.join([*pytest, *tests])})}"]
-    if script := usual_script(project.folder):
-        return ["cases:", f"  - {script}"]
+def _cases(project: Declared) -> list[str]:
+    if case := own_case(project):
+        return ["cases:", f"  - {_yaml(case)}"]
     return [
         "# No tests were found. Name a command here, or give it: matrix run -- COMMAND",
         "# cases:",

@@ -61,7 +61,7 @@ def trace(
         steps=steps,
         cuda_on_cpu=cuda_on_cpu,
     )
-    spec = spec_for(as_path(file), flags, needs_environments=False)
+    spec = spec_for(as_path(file), flags, needs_environments=False, progress=progress)
     with Workspace(spec, as_path(out), progress) as workspace:
         if queue := workspace.executor.queue:
             remedy = "Run it on a node, and leave the cluster out of the matrix file."

@@ -63,7 +63,11 @@ def _root(
 
 
 for _name in COMMANDS:
-    _class = WithTrailingCommand if _name in ("run", "diff", "bisect", "trace") else None
+    _class = (
+        WithTrailingCommand
+        if _name in ("run", "plan", "shell", "diff", "bisect", "trace")
+        else None
+    )
     app.command(_name, cls=_class)(
         getattr(importlib.import_module(f"torch_matrix.cli.{_name}"), _name)
     )

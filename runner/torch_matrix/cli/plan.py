@@ -7,12 +7,17 @@ from typing import Annotated, Any
 import typer
 
 from torch_matrix.cli import options as shared
+from torch_matrix.cli.matrix_flags import MatrixFlags, with_matrix_flags
+from torch_matrix.cli.trailing import trailing_command
 
 _MOST_CELLS_SHOWN = 200
 
 
+@with_matrix_flags
 def plan(
-    file: shared.File = shared.MATRIX_FILE,
+    context: typer.Context,
+    flags: MatrixFlags,
+    file: shared.OptionalFile = None,
     out: shared.Out = None,
     gpu: shared.Gpus = "all",
     env: shared.Envs = None,
@@ -25,13 +30,19 @@ def plan(
     ] = False,
     verbose: shared.Verbose = False,
 ) -> None:
-    """List the cells and what must be built. Runs nothing."""
+    """List the cells and what must be built. Runs no case."""
+    from torch_matrix.api.arguments import as_flags
+    from torch_matrix.cli.progress import Lines
     from torch_matrix.plan.cells import github_job_matrix
+    from torch_matrix.starter import spec_for
     from torch_matrix.trials.options import Options
     from torch_matrix.util.text import plain
     from torch_matrix.workspace import Workspace
 
-    workspace = Workspace(file, out)
+    given, progress = as_flags(trailing_command(context), **flags), Lines()
+    workspace = Workspace(
+        spec_for(file, given, progress=progress, needs_cases=False), out, progress
+    )
     planned = workspace.plan(gpu, env or (), case or (), shard)
     if github:
         print(json.dumps(github_job_matrix(planned, env or [])))
@@ -56,7 +67,8 @@ def plan_lines(document: dict[str, Any]) -> list[str]:
         if env["name"] in columns:
             lines.append(f"    on {', '.join(columns[env['name']])}")
     labels = list(dict.fromkeys(cell["label"] for cell in cells))
-    lines += ["", "Cases", *(f"  {label}" for label in labels[:_MOST_CELLS_SHOWN])]
+    if labels:
+        lines += ["", "Cases", *(f"  {label}" for label in labels[:_MOST_CELLS_SHOWN])]
     if len(labels) > _MOST_CELLS_SHOWN:
         lines.append(f"  and {len(labels) - _MOST_CELLS_SHOWN:,} more; --json lists them all")
     if document["dropped"]:

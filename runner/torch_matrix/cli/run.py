@@ -7,23 +7,15 @@ import typer
 
 import torch_matrix
 from torch_matrix.cli import options as shared
+from torch_matrix.cli.matrix_flags import MatrixFlags, with_matrix_flags
 from torch_matrix.cli.trailing import trailing_command
 
 
+@with_matrix_flags
 def run(
     context: typer.Context,
+    flags: MatrixFlags,
     file: shared.OptionalFile = None,
-    torch: shared.Torches = "",
-    cuda: shared.Cudas = "",
-    python: shared.Pythons = "",
-    backend: shared.Backends = "",
-    vary: shared.Vary = None,
-    with_: shared.With = None,
-    requirements: shared.Requirements = None,
-    install: shared.Install = "",
-    timeout: shared.Timeout = "",
-    steps: shared.Steps = None,
-    cuda_on_cpu: shared.CudaOnCpu = False,
     out: shared.Out = None,
     gpu: shared.Gpus = "all",
     env: shared.Envs = None,
@@ -59,7 +51,7 @@ def run(
 ) -> None:
     """Build the environments, run the cases in them and print the table.
 
-    No file is needed for: matrix run --torch 2.2.2,2.6.0 -- pytest tests
+    No file is needed for: matrix run -- pytest tests
     """
     from torch_matrix.cli.progress import showing_progress
 
@@ -68,17 +60,7 @@ def run(
             results = torch_matrix.run(
                 file,
                 command=trailing_command(context),
-                torch=torch,
-                cuda=cuda,
-                python=python,
-                backend=backend,
-                vary=vary,
-                with_=with_,
-                requirements=requirements,
-                install=install,
-                timeout=timeout,
-                steps=steps,
-                cuda_on_cpu=cuda_on_cpu,
+                **flags,
                 out=out,
                 gpu=gpu,
                 env=env,

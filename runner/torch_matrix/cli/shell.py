@@ -7,25 +7,35 @@ from typing import Annotated
 import typer
 
 from torch_matrix.cli import options as shared
+from torch_matrix.cli.matrix_flags import MatrixFlags, with_matrix_flags
+from torch_matrix.cli.trailing import trailing_command
 
 
+@with_matrix_flags
 def shell(
-    env: Annotated[str, typer.Argument(metavar="ENV", help="An environment's name, or a glob.")],
-    command: Annotated[
-        list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="Run this, not a shell.")
-    ] = None,
-    file: shared.File = shared.MATRIX_FILE,
+    context: typer.Context,
+    flags: MatrixFlags,
+    env: Annotated[
+        str, typer.Argument(metavar="[ENV]", help="Its name or a glob, if there are several.")
+    ] = "*",
+    words: Annotated[list[str] | None, typer.Argument(metavar="", hidden=True)] = None,
+    file: shared.OptionalFile = None,
     gpu: shared.Gpus = "all",
     verbose: shared.Verbose = False,
 ) -> None:
-    """Open a shell inside an environment, building it first if need be."""
+    """Open a shell inside an environment, building it first if need be. Or run a command there."""
+    from torch_matrix.api.arguments import as_flags
     from torch_matrix.backends.launch import Launch
-    from torch_matrix.cli.progress import showing_progress
+    from torch_matrix.cli.progress import Lines, showing_progress
     from torch_matrix.errors import BuildError
+    from torch_matrix.project.project import Project, project_around
+    from torch_matrix.starter import spec_for
     from torch_matrix.util.cancel import Cancel
     from torch_matrix.workspace import Workspace
 
-    workspace = Workspace(file)
+    command = [*(words or ()), *trailing_command(context)]  # The `--` may be left out.
+    spec = spec_for(file, as_flags(None, **flags), progress=Lines(), needs_cases=False)
+    workspace = Workspace(spec, progress=Lines())
     chosen = workspace.environment(env)
     if chosen.missing:
         raise BuildError(chosen.missing)
@@ -48,6 +58,9 @@ def shell(
             own = "" if case.path.is_dir() else case.path.name
             names.append((case.path, f"cases/{case.name}/{own}"))
     projects = list(dict.fromkeys(project for case in cases for project in case.projects))
+    if not spec.is_from_file and not cases:
+        projects = [Project(project_around(spec.folder.resolve()))]
+        names = [(projects[0].root, "project")]
     if chosen.install:
         projects += backend.projects(chosen, projects)
         if not any(chosen.install.folder.is_relative_to(top) for top, _ in names[:1]):
@@ -63,4 +76,4 @@ def shell(
         print(f"Inside {chosen.name}. `exit` leaves.", file=sys.stderr)
     if sys.stdin.isatty():
         signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C belongs to the shell.
-    raise typer.Exit(backend.shell(launch, command or ()))
+    raise typer.Exit(backend.shell(launch, command))

@@ -9,6 +9,7 @@ from torch_matrix.errors import InputError
 from torch_matrix.spec.declared import read_project
 from torch_matrix.spec.flags import Flags, check_flags, with_flags
 from torch_matrix.spec.matrix_file import MatrixFile, Spec, default_file, empty_spec, read_spec
+from torch_matrix.starter.cases import is_empty, own_case, read_for_own_cases
 from torch_matrix.starter.lookups import SiteLookups
 from torch_matrix.starter.matrix import starter_for
 from torch_matrix.trials.options import Progress
@@ -25,7 +26,8 @@ def spec_for(
     """Read the matrix file, if there is one, and put the flags on top of it.
 
     Without a file, a command gets what the current folder's project needs, and `with_project` any
-    case does. The environments are then those that `init` would write.
+    case does. The environments are then those that `init` would write. So is the case,
+    where there is no command and `needs_cases` is false.
     """
     if file := file or default_file():
         return with_flags(read_spec(file), flags) if flags.words() else read_spec(file)
@@ -37,6 +39,8 @@ def spec_for(
     if not has_environments and (flags.cuda or flags.python or flags.backend or flags.vary):
         message = "--cuda, --python, --backend and --vary need --torch, or a matrix file"
         raise InputError(message, "Add --torch.")
+    if needs_environments and not flags.words() and is_empty(Path.cwd()):
+        raise InputError("matrix.yaml does not exist", "Write one with `matrix init`.")
     check_flags(flags)
     if needs_environments or flags.command or with_project:
         return _of_project(flags, has_environments, needs_cases, progress)
@@ -54,10 +58,15 @@ def _of_project(
     if flags.install and not chooses_torch:  # The flags leave nothing to find out.
         return with_flags(empty_spec(), flags)
     lookups = SiteLookups(flags.backend or ("local" if chooses_torch else ""), progress)
-    project = read_project(Path.cwd(), flags.command if needs_cases else ["pytest"], lookups)
+    if flags.command or needs_cases:
+        project = read_project(Path.cwd(), flags.command, lookups)
+    else:
+        project = read_for_own_cases(Path.cwd(), lookups)
     if project.errors:
         raise project.errors[0]
     keys = {} if flags.install else project.as_keys()
+    if not flags.command and not needs_cases and (case := own_case(project)):
+        keys["cases"] = [case]
     notes = project.summary()
     if has_environments:
         starter = starter_for(project, flags, lookups, has_docker())

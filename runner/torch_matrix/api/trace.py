@@ -15,6 +15,7 @@ from torch_matrix.search.trace.result import TraceResult
 from torch_matrix.search.trace.trace import Trace
 from torch_matrix.search.twin import current_interpreter
 from torch_matrix.starter import spec_for
+from torch_matrix.store.writer import ignore_in_git
 from torch_matrix.trials.options import Progress
 from torch_matrix.util.text import counted
 from torch_matrix.workspace import Workspace
@@ -81,6 +82,7 @@ def trace(
             traced.run(time)
         stacks = {side.name: side.plain.stack for side in sides}
         name = re.sub(r"[^\w=,-]+", "-", sides[0].cell.label)[:100]
+        ignore_in_git(workspace.out / FOLDER)
         folder = workspace.out / FOLDER / name
         if folder.is_relative_to(Path.cwd()):
             folder = folder.relative_to(Path.cwd())

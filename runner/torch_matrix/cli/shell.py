@@ -29,12 +29,16 @@ def shell(
     from torch_matrix.cli.progress import Lines, showing_progress
     from torch_matrix.errors import BuildError
     from torch_matrix.project.project import Project, project_around
+    from torch_matrix.spec.matrix_file import default_file
     from torch_matrix.starter import spec_for
     from torch_matrix.util.cancel import Cancel
     from torch_matrix.workspace import Workspace
 
     command = [*(words or ()), *trailing_command(context)]  # The `--` may be left out.
-    spec = spec_for(file, as_flags(None, **flags), progress=Lines(), needs_cases=False)
+    # Without a file, pytest gets the plugins and the packages that `run` would give it.
+    is_case = "pytest" in command and not (file or default_file())
+    given = as_flags(command if is_case else None, **flags)
+    spec = spec_for(file, given, progress=Lines(), needs_cases=False)
     workspace = Workspace(spec, progress=Lines())
     chosen = workspace.environment(env)
     if chosen.missing:

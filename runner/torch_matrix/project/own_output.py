@@ -6,6 +6,7 @@ from pathlib import Path
 
 from torch_matrix.store.folder import (
     ARTIFACTS,
+    GIT_IGNORE,
     LOCK,
     LOGS,
     MANIFEST,
@@ -16,7 +17,7 @@ from torch_matrix.store.folder import (
 
 RUN_FILES = {MANIFEST, RESULTS, PAGE, LOGS, ARTIFACTS, LOCK, UNFINISHED}
 #: What other commands write into a run folder, besides run folders of their own.
-OTHER_OUTPUT = {"dockerfiles", "trace"}
+OTHER_OUTPUT = {"dockerfiles", "trace", GIT_IGNORE}
 #: The format that a report's name stands for.
 REPORT_SUFFIXES = {
     ".json": "json",

@@ -2,12 +2,14 @@
 
 import os
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 from torch_matrix.project.listing import list_project
 from torch_matrix.spec.declared import Declared, Lookups, read_project
 from torch_matrix.spec.declared.pytest_plugins import pytest_settings
 from torch_matrix.spec.outline import is_named_as_tests
+from torch_matrix.starter.undeclared import add_what_tests_import
 
 _SCRIPTS = ("repro.py", "train.py", "main.py")
 _MOST_TEST_PATHS = 4
@@ -18,10 +20,20 @@ def is_empty(folder: Path) -> bool:
     return all(path.name.startswith(".") for path in folder.glob("*"))
 
 
+def read_for_command(folder: Path, command: Sequence[str], lookups: Lookups) -> Declared:
+    project = read_project(folder, command, lookups)
+    add_what_tests_import(project, command)
+    return project
+
+
 def read_for_own_cases(folder: Path, lookups: Lookups) -> Declared:
     """Read a project for which no command was given."""
-    has_tests = _paths_of_tests(folder) is not None
-    return read_project(folder, ["pytest"] if has_tests else [], lookups, with_tests=has_tests)
+    tests = _paths_of_tests(folder)
+    if tests is None:
+        return read_project(folder, [], lookups, with_tests=False)
+    configured = pytest_settings(folder)[1].get("testpaths", [])
+    tests += configured.split() if isinstance(configured, str) else map(str, configured)
+    return read_for_command(folder, ["pytest", *tests], lookups)
 
 
 def own_case(project: Declared) -> dict[str, str] | str:

@@ -6,10 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from torch_matrix.errors import InputError
-from torch_matrix.spec.declared import read_project
 from torch_matrix.spec.flags import Flags, check_flags, with_flags
 from torch_matrix.spec.matrix_file import MatrixFile, Spec, default_file, empty_spec, read_spec
-from torch_matrix.starter.cases import is_empty, own_case, read_for_own_cases
+from torch_matrix.starter.cases import is_empty, own_case, read_for_command, read_for_own_cases
 from torch_matrix.starter.lookups import SiteLookups
 from torch_matrix.starter.matrix import starter_for
 from torch_matrix.trials.options import Progress
@@ -59,7 +58,7 @@ def _of_project(
         return with_flags(empty_spec(), flags)
     lookups = SiteLookups(flags.backend or ("local" if chooses_torch else ""), progress)
     if flags.command or needs_cases:
-        project = read_project(Path.cwd(), flags.command, lookups)
+        project = read_for_command(Path.cwd(), flags.command, lookups)
     else:
         project = read_for_own_cases(Path.cwd(), lookups)
     if project.errors:

@@ -34,6 +34,7 @@ LOGS = "logs"
 PAGE = "report.html"
 ARTIFACTS = "artifacts"
 LOCK = ".lock"
+GIT_IGNORE = ".gitignore"
 UNFINISHED = ".unfinished"
 
 _PAGE_MARK = b"<title>PyTorchcompatibility"

@@ -38,6 +38,18 @@ def now() -> str:
     return datetime.now(timezone.utc).isoformat(timespec="milliseconds")
 
 
+def ignore_in_git(folder: Path) -> None:
+    """Make a folder for our output, which git ignores. In one of the user's, only ours is."""
+    folder.mkdir(parents=True, exist_ok=True)
+    ours = [layout.MANIFEST, layout.RESULTS, layout.PAGE, layout.LOGS, layout.ARTIFACTS]
+    ours += [layout.LOCK, layout.UNFINISHED, layout.GIT_IGNORE]
+    others = [path for path in folder.iterdir() if path.name not in ours]
+    is_shared = not all((path / layout.GIT_IGNORE).exists() for path in others)
+    patterns = [f"/{name}" for name in ours] if is_shared else ["*"]
+    with suppress(FileExistsError), (folder / layout.GIT_IGNORE).open("x") as stream:
+        stream.write("\n".join(["# Written by matrix.", *patterns, ""]))
+
+
 class Store:
     """Locks a run folder and writes to it."""
 
@@ -56,7 +68,8 @@ class Store:
                 "Choose another --out, or move the file.",
             )
         with self._writing(), ExitStack() as on_failure:
-            (self.folder / layout.LOGS).mkdir(parents=True, exist_ok=True)
+            ignore_in_git(self.folder)
+            (self.folder / layout.LOGS).mkdir(exist_ok=True)
             on_failure.enter_context(self._lock.acquire(timeout=0))
             self._read()
             self._repair()

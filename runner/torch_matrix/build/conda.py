@@ -103,3 +103,6 @@ def _create(
             cancel,
             variables,
         )
+        # The packages stay unpacked, and the prefix links their files.
+        tidy = [program, "clean", "--no-rc", "--yes", "--tarballs"]
+        run_program(tidy, "could not remove conda's archives", cancel, variables)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from torch_matrix.build import conda
 from torch_matrix.build.downloads import locked
+from torch_matrix.cache.holds import Hold
 from torch_matrix.errors import BuildError
 from torch_matrix.install.target import Target
 from torch_matrix.util.files import digest
@@ -94,7 +95,7 @@ def cuda_defaults(target: Target) -> dict[str, str]:
 def _prefix(what: str, specs: tuple[str, ...], target: Target, message: str, remedy: str) -> Path:
     prefix = target.settings.cache("compilers") / digest(specs)
     ready = prefix / ".matrix-ready"
-    with locked(prefix, target.cancel):
+    with locked(prefix, target.cancel), Hold(target.settings, prefix):
         if not ready.exists():
             target.report(f"fetching {what}")
             shutil.rmtree(prefix, ignore_errors=True)

@@ -104,5 +104,5 @@ def _create(
             variables,
         )
         # The packages stay unpacked, and the prefix links their files.
-        tidy = [program, "clean", "--no-rc", "--yes", "--tarballs"]
+        tidy = [str(program), "clean", "--no-rc", "--yes", "--tarballs"]
         run_program(tidy, "could not remove conda's archives", cancel, variables)

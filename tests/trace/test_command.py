@@ -176,6 +176,84 @@ def test_data_that_differs_is_not_blamed_on_a_call(trace, torch_python):
     setup = "import os\nmodel, x = nn.Linear(4, 4), torch.ones(4) * int(os.environ['SCALE'])"
     answer = trace(training("model(x).pow(2).sum()", setup), *sides)
     assert (answer["verdict"], answer["call"]) == ("unexplained", None)
+    compared = answer["same_inputs"]
+    assert (compared["parts_at"], compared["reasons"]) == (1, [])
+    assert 0 < compared["control_gap"] < 1e-4
+
+
+@pytest.mark.real
+def test_only_what_closes_the_gap_is_named_as_its_reason(trace, torch_python):
+    """The sides start from other seeds, but the weights are the same and one draw has no effect."""
+    sides = [{"interpreter": torch_python("1.7.1"), "env": {"SEED": n}} for n in "12"]
+    setup = """
+        import os
+        model = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4))
+        rows = torch.utils.data.DataLoader(torch.randn(12, 4), 2, shuffle=True)
+        torch.manual_seed(int(os.environ["SEED"]))
+        batches = iter(rows)
+    """
+    answer = trace(
+        training("model(next(batches)).pow(2).sum() + 0 * torch.rand(())", setup), *sides
+    )
+    assert (answer["verdict"], answer["same_inputs"]["reasons"]) == ("nothing", ["order"])
+
+
+@pytest.mark.real
+def test_weights_and_the_dropout_within_torchs_modules_are_shared(trace, torch_python):
+    script = """
+        import os, torch
+        torch.manual_seed(int(os.environ["SEED"]))
+        model = torch.nn.TransformerEncoderLayer(4, 2, 8, dropout=0.3)
+        rnn = torch.nn.GRU(4, 4, 2, dropout=0.5)
+        rnn(model(torch.arange(24.0).cos().view(3, 2, 4)))[0].pow(2).sum().backward()
+    """
+    sides = [
+        {"interpreter": torch_python(release), "env": {"SEED": seed}}
+        for release, seed in (("1.7.1", "1"), (CURRENT_TORCH, "2"))
+    ]
+    answer = trace(textwrap.dedent(script), *sides)
+    assert answer["same_inputs"]["reasons"] == ["weights", "draws"]
+
+
+@pytest.mark.real
+def test_a_training_that_amplifies_rounding_is_told_by_a_control(trace, torch_python):
+    sides = [{"interpreter": torch_python("1.7.1"), "env": {"NUDGE": n}} for n in ("0", "2e-7")]
+    setup = """
+        import os
+        model = nn.Linear(1, 1, bias=False)
+        model.weight.data.fill_(0.7)
+        x = torch.ones(1) + float(os.environ["NUDGE"])
+    """
+    answer = trace(training("(model(x) * 12).cos().sum() + 2", setup, steps=30), *sides)
+    compared = answer["same_inputs"]
+    assert (answer["verdict"], compared["reasons"]) == ("nothing", [])
+    assert compared["gap"] > 0.01 and compared["control_gap"] > 0.01
+
+
+@pytest.mark.real
+def test_a_training_that_does_not_end_is_stopped_just_past_the_call_that_differs(project, trace):
+    setup = """
+        import time
+        model = nn.Linear(4, 4)
+        def score(step):
+            time.sleep(0.05)
+            y = model(torch.ones(4))
+            return (tied(y) if step >= 20 else 0) + y.pow(2).sum() + 1
+        def tied(y): return torch.cat([y, y.detach()]).max()
+    """
+    answer = trace(training("score(step)", setup, steps=10**9), "1.6.0", "1.7.1")
+    assert (answer["call"]["name"], answer["call"]["step"]) == ("max", 21)
+    assert (answer["substitution"], answer["is_whole_run"]) == ("matches", False)
+    assert 21 < answer["steps"] < 30
+    assert f"covers the first {answer['steps']} steps" in " ".join(answer["notes"])
+
+
+@pytest.mark.real
+def test_a_healthy_training_that_does_not_end_is_followed_for_its_budget(trace):
+    script = training("model(torch.ones(4)).pow(2).sum() + 1", steps=10**9)
+    answer = trace(script, "1.7.1", timeout=5)
+    assert (answer["verdict"], answer["is_whole_run"]) == ("nothing", False)
+    assert answer["steps"] >= 100 and "a fifth of the timeout, 1 s" in answer["notes"][0]
 
 
 @pytest.mark.real
@@ -334,7 +412,7 @@ def test_the_rank_that_makes_a_nan_is_named_and_not_the_one_that_receives_it(pro
     """
     launch = "python -m torch.distributed.launch --use_env --nproc_per_node 2 --master_port 29617"
     run = f"{launch} train.py"
-    script = training("model(inputs(step)).sum()", setup)
+    script = training("model(inputs(step)).sum()", setup, steps=10**9)
     answer = trace(script, "1.7.1", cases=[{"name": "ddp", "run": run}])
     assert call_of(project, answer)[0] == "sqrt"
     assert (answer["call"]["process"], answer["call"]["step"]) == ("rank 1", 5)

@@ -14,6 +14,7 @@ from torch_matrix.search.trace.compare import gap_between, gaps_beyond_rounding
 from torch_matrix.search.trace.messages import Place, RecordedCall, TracerMessage
 from torch_matrix.search.trace.remedies import asked_for, known_remedy
 from torch_matrix.search.trace.reproducer import is_contiguous
+from torch_matrix.search.trace.same_inputs import first_beyond_rounding
 from torch_matrix.search.trace.watched import (
     MOST_RECORDED_BYTES,
     Watched,
@@ -157,3 +158,13 @@ def test_diagnose_gives_a_remedy_only_for_an_error_that_it_knows():
     refused = Outcome("fail", "_pickle.UnpicklingError: Weights only load failed.")
     assert "For a file that you trust" in known_remedy(refused, "2.6.0")
     assert known_remedy(Outcome("fail", "KeyError: 'label'"), "2.6.0") == ""
+
+
+def test_a_gap_is_rounding_while_a_control_soon_gets_about_as_far():
+    growing = {step: 1e-7 * 2.0**step for step in range(1, 21)}
+    later = {step: gap / 100 for step, gap in growing.items()}
+    assert first_beyond_rounding(growing, {}) == 10
+    assert first_beyond_rounding(growing, later | {23: 1.0}) is None
+    assert first_beyond_rounding(growing | {2: 0.01}, growing) == 2
+    assert first_beyond_rounding({1: 1e-3}, {}, epsilon=2.0**-10) is None
+    assert first_beyond_rounding({1: 0.0, 2: INF}, growing) == 2

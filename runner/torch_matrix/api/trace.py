@@ -78,8 +78,7 @@ def trace(
             raise InputError(f"a trace takes one case, not {len(names)}", remedy)
         subjects = subjects_of(workspace, cases, {env.backend for env in envs}, gpu)
         with open_sides(workspace, envs, subjects) as sides:
-            traced = Trace(sides, workspace.progress)
-            traced.run(time)
+            traced = Trace(sides, workspace.progress).run(time)
         stacks = {side.name: side.plain.stack for side in sides}
         name = re.sub(r"[^\w=,-]+", "-", sides[0].cell.label)[:100]
         ignore_in_git(workspace.out / FOLDER)

@@ -8,6 +8,7 @@
       substitution.py  swaps in another environment's results
       changes.py    applies a workaround
       timing.py     times each call
+    sharing.py    gives a run's first weights, batches and draws to another
     uncaught.py   reads from a traceback which use of torch raised, where no wrapper saw it
     describe.py   writes a call as source and raw bytes, which any release can run
     replay.py     runs such calls for the runner

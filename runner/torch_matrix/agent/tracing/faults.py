@@ -15,7 +15,7 @@ from . import tensors
 from .calls import Call, OptimizerCall, ReadCall, ZeroGradCall
 from .nodes import new_nodes
 from .uncaught import failed_use
-from .watcher import CallSite, Watcher, hook, inside
+from .watcher import CallSite, Watcher, hook, in_words, inside
 
 Place = Dict[str, Any]
 
@@ -46,10 +46,6 @@ def _follow(
     if with_inf and not makes_nan:
         return with_inf[0]
     return NanSource(place, "from_infinity" if with_inf and place["inputs"] else "made")
-
-
-def _in_words(error: Exception) -> str:
-    return f"{type(error).__name__}: {error}"[:2000]
 
 
 class Locator(Watcher):
@@ -91,7 +87,7 @@ class Locator(Watcher):
         except Exception as error:
             if place() and not hasattr(error, "_is_placed"):
                 error._is_placed = True  # type: ignore[attr-defined]
-                self.send(raised=_in_words(error), place=place())
+                self.send(raised=in_words(error), place=place())
             raise
         return result
 
@@ -112,7 +108,7 @@ class Locator(Watcher):
             modules = [owner for owner in owners if isinstance(owner, torch.nn.Module)]
             place = self.place_in_code(use.name, reversed(use.callers), modules)
             self.send(
-                raised=_in_words(error), place=dict(place, site="", phase="forward", inputs=[])
+                raised=in_words(error), place=dict(place, site="", phase="forward", inputs=[])
             )
 
     def _bad_inputs(self, call: Call, place: Place) -> Any:

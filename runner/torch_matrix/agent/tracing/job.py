@@ -17,6 +17,7 @@ from . import (
     patch_training,
     patches,
     recorder,
+    sharing,
     substitution,
     timing,
     watcher,
@@ -43,6 +44,8 @@ def begin() -> None:
     if job["mode"] in _WATCHERS:
         chosen = _WATCHERS[job["mode"]](job)
         exec("\n".join(job.get("top", ())), {"torch": torch})
+        if "share" in job:
+            sharing.install(chosen)
         patches.install(chosen)
         patch_modules.install()
         patch_training.install()

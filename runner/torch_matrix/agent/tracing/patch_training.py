@@ -1,7 +1,7 @@
-"""Watches optimizers, schedulers, backward passes and the order of the data."""
+"""Watches optimizers, schedulers and backward passes."""
 
 import functools
-from typing import Any, Callable, Dict, Iterator
+from typing import Any, Callable, Dict
 
 import torch
 
@@ -33,17 +33,6 @@ def install() -> None:
     optim.Optimizer.add_param_group = add_param_group
     patch(torch.autograd, "backward", _backward(torch.autograd.backward, is_loss=True))
     patch(torch.autograd, "grad", _backward(torch.autograd.grad, is_loss=False))
-    batches = torch.utils.data.BatchSampler.__iter__
-
-    def __iter__(sampler: Any) -> Iterator[Any]:
-        for number, batch in enumerate(batches(sampler)):
-            if number == 0:
-                patches.active.tell_once(
-                    "order", str(hash(tuple(i for i in batch if type(i) is int)))
-                )
-            yield batch
-
-    torch.utils.data.BatchSampler.__iter__ = __iter__
 
 
 def _patch_step(kind: Any) -> None:
@@ -72,14 +61,14 @@ def _patch_step(kind: Any) -> None:
 def _step_seen_into(function: Any, optimizer: Any, args: Any, kwargs: Dict[str, Any]) -> Any:
     watcher = patches.active
     has_closure = any(map(callable, [*args, *kwargs.values()]))
-    step, watcher.phase = watcher.step, "" if has_closure else "optimizer"
+    moves, watcher.phase = watcher.moves, "" if has_closure else "optimizer"
     try:
         result = function(optimizer, *args, **kwargs)
     finally:
         watcher.phase = ""
-    if watcher.step == step:  # It may have left the step to another optimizer.
+    if watcher.moves == moves:  # It may have left the step to another optimizer.
         with inside():
-            watcher.end_step([p for group in optimizer.param_groups for p in group["params"]])
+            watcher.after_move([p for group in optimizer.param_groups for p in group["params"]])
     return result
 
 

@@ -60,7 +60,7 @@ def lifted(only: Any = None) -> Iterator[None]:
     with _lifting:
         chosen = [] if _lifted else [p for p in _patches if only is None or p[0] is only]
         _lifted += 1
-        for owner, name, original, _ in chosen:
+        for owner, name, original, _ in reversed(chosen):  # One may lie on another.
             if original is _MISSING:
                 delattr(owner, name)
             else:

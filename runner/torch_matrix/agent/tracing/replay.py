@@ -64,14 +64,6 @@ def form_of(value: Any, label: str, results: Dict[str, Any]) -> Any:
     return {"type": type(value).__name__, "fields": fields, "items": items}
 
 
-def _moved(values: Any, fraction: float, phase: int = 0) -> Any:
-    """Return the values as a little more rounding might have left them."""
-    if not fraction or not values.dtype.is_floating_point:
-        return values
-    factors = 1 + fraction * tensors.wave(values.numel() + phase)[phase:].view(values.shape)
-    return (values.double() * factors.to(values.device)).to(values.dtype)
-
-
 class _Replay:
     def __init__(self, call: Dict[str, Any], values: Dict[str, Any], trial: Dict[str, Any]) -> None:
         self._call, self._values, self._trial = call, values, trial
@@ -191,7 +183,7 @@ class _Replay:
         if jitter and values.dtype.is_floating_point and values.numel():
             # Zeros move a little too, which breaks their ties.
             nudge = tensors.wave(values.numel()).view(values.shape).abs() * jitter**2
-            values = _moved(values, jitter, number) + nudge.to(values.dtype)
+            values = tensors.moved(values, jitter, number) + nudge.to(values.dtype)
         return values
 
     def _dtype(self, packed: Dict[str, Any]) -> Any:
@@ -244,7 +236,7 @@ class _Replay:
                 digest["largest"] = max(map(abs, tensors.span(result)))
             return digest
         dtype: Optional[str] = self._trial.get("dtypes", {}).get(label)
-        result = _moved(result.detach(), self._trial.get("noise", 0))
+        result = tensors.moved(result.detach(), self._trial.get("noise", 0))
         packed = tensors.pack(
             result.to(tensors.dtype_named(dtype)) if dtype else result, MOST_BYTES
         )

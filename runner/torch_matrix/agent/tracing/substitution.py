@@ -8,7 +8,7 @@ import torch
 from . import tensors
 from .calls import Call
 from .describe import MOST_BYTES, describe
-from .watcher import CallSite, Watcher, inside
+from .watcher import CallSite, Watcher, in_words, inside
 
 
 def _tensor_from(packed: Dict[str, Any]) -> Any:
@@ -43,17 +43,31 @@ class _Foreign(torch.autograd.Function):  # type: ignore[misc]
 
 
 class Swapper(Watcher):
-    """Has the runner compute every call of the job's `site` elsewhere."""
+    """Has the runner compute every call of the job's `sites` elsewhere.
+
+    With the job's `on_error`, so is any other call that raises.
+    """
 
     def handle(self, call: Call, site: CallSite) -> Any:
-        if site.name != self.job["site"]:
+        if site.name in self.job["sites"]:
+            return self._elsewhere(call, site, "")
+        if not self.job["on_error"]:
             return call.run()
+        try:
+            return call.run()
+        except Exception as error:
+            raised = in_words(error)
+        return self._elsewhere(call, site, raised)
+
+    def _elsewhere(self, call: Call, site: CallSite, raised: str) -> Any:
+        """A call that the other side cannot compute runs, or raises, as it is."""
         try:
             described, inputs = describe(call, is_whole=True)
         except Exception:
             return call.run()
         is_sampled = any("sampled" in packed for packed in described["tensors"])
-        answer = not is_sampled and self.send(swap=described, place=self.place(call, site))
+        place = self.place(call, site)
+        answer = not is_sampled and self.send(swap=described, place=place, raised=raised)
         if not answer:
             return call.run()
         results = {
@@ -69,7 +83,7 @@ class Swapper(Watcher):
             packed = [tensors.pack(gradient, MOST_BYTES) for gradient in given]
             extra = [dict(one, name=f"g{n}", grad=False) for n, one in enumerate(packed)]
             whole = dict(described, tensors=described["tensors"] + extra)
-            found = (self.send(swap=whole, place=None) or {}).get("results", {})
+            found = (self.send(swap=whole, place=None, raised=raised) or {}).get("results", {})
             grads = [found.get(f"{name}.grad", {}) for name in names]
             return [_tensor_from(grad) if "data" in grad else None for grad in grads]
 

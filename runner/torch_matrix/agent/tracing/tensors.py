@@ -146,6 +146,14 @@ def wave(count: int) -> Any:
     return torch.arange(count, dtype=torch.float64, device="cpu").cos()
 
 
+def moved(values: Any, fraction: float, phase: int = 0) -> Any:
+    """Return the values as a little more rounding might have left them."""
+    if not fraction or not values.dtype.is_floating_point:
+        return values
+    factors = 1 + fraction * wave(values.numel() + phase)[phase:].view(values.shape)
+    return (values.double() * factors.to(values.device)).to(values.dtype)
+
+
 def digest(tensor: Any, most: int) -> Dict[str, Any]:
     """Return numbers by which two results can be compared, as doubles.
 

@@ -12,13 +12,17 @@ from typing import Any, Callable, Dict, Iterator, List, Optional, Set, Tuple
 
 import torch
 
+from ..probes.step_count import StepCount
 from . import link, settings, tensors
 from .calls import Call, HiddenCall, ReadCall, StepCall
+from .describe import describe
 
 AGENT = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + "/"
 TORCH = os.path.dirname(torch.__file__) + "/"
 #: Of each loss, and of each line that reads a value.
 MOST_POINTS = 100_000
+#: So many calls that raise are sent as they do. A script may catch errors by the thousand.
+_MOST_ERRORS = 8
 
 
 class _Thread(threading.local):
@@ -68,6 +72,10 @@ def plain_path(frame: Any) -> str:
     return _plain_path(os.path.abspath(frame.f_code.co_filename))
 
 
+def in_words(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"[:2000]
+
+
 def _is_custom(module: Any) -> bool:
     return not type(module).__module__.startswith("torch.")
 
@@ -93,6 +101,10 @@ class Watcher:
         self.job = job
         #: The step that is under way. Optimizers end steps; without one, backward passes do.
         self.step = 1
+        #: How often an optimizer has moved its weights.
+        self.moves = 0
+        self._count = StepCount()
+        self._errors_left = _MOST_ERRORS
         self.has_optimizer = False
         self.has_scaler = False
         #: Set while torch runs the user's own backward functions or optimizer.
@@ -117,12 +129,26 @@ class Watcher:
         site.count += 1
         if isinstance(call, HiddenCall):
             self.tell_once("hidden", call.path)
-        result = self.handle(call, site)
+        try:
+            result = self.handle(call, site)
+        except Exception as error:
+            if self.job["mode"] in ("watch", "record") and self._errors_left:
+                self._send_error(call, site, error)
+            raise
         if isinstance(call, StepCall):
-            self.end_step(call.parameters())
+            self.after_move(call.parameters())
         elif isinstance(call, ReadCall) and not self._is_ours_frame(sys._getframe(3)):
             self._read(call.args[0], site.name)
         return result
+
+    def _send_error(self, call: Call, site: CallSite, error: Exception) -> None:
+        """Send a call that raises, which spares the runs that would look for it."""
+        self._errors_left -= 1
+        # A GPU may report the error of an earlier call.
+        if not torch.cuda._initialized and call.phase == "forward" and not self.phase:
+            with suppress(Exception):
+                described = describe(call, is_whole=True)[0]
+                self.send(raised=in_words(error), place=self.place(call, site), captured=described)
 
     def handle(self, call: Call, site: CallSite) -> Any:
         """Run the call, and return its result."""
@@ -141,22 +167,38 @@ class Watcher:
             self.phase = before
         self.after_backward(result)
         if is_loss and not self.has_optimizer:
-            self.end_step([])
+            self.end_step()
         return result
 
     def after_backward(self, gradients: Any) -> None:
         """`gradients` are what `torch.autograd.grad` returned."""
 
-    def end_step(self, parameters: List[Any]) -> None:
-        seconds = time.perf_counter() - self._step_began
+    def after_move(self, parameters: List[Any]) -> None:
+        """An optimizer has moved its weights. A step ends once each optimizer has had its turn."""
+        began = time.perf_counter()
+        self.moves += 1
         with suppress(RuntimeError):
             self.check_parameters(tensors.tensors_in(parameters))
         for parameter in parameters:
-            if parameter.grad is not None:
-                self._trained.add(id(parameter))
-            elif id(parameter) in self._trained:
+            self._note_training(parameter)
+        self._step_began += time.perf_counter() - began
+        self._count.add(id(parameters[0]) if parameters else 0)
+        while self.step <= self._count.steps - (not self._count.is_step_complete):
+            self.end_step()
+
+    def _note_training(self, parameter: Any) -> None:
+        """With the job's `jitter`, a weight is moved by rounding after its first step."""
+        if parameter.grad is None:
+            if id(parameter) in self._trained:
                 self.tell_once("idle", "")
-        self._send_points(step=self.step, seconds=seconds)
+        elif id(parameter) not in self._trained:
+            self._trained.add(id(parameter))
+            if "jitter" in self.job and tensors.is_plain(parameter):
+                parameter.data.copy_(tensors.moved(parameter.data, *self.job["jitter"]))
+                self.tell_once("jittered", "")
+
+    def end_step(self) -> None:
+        self._send_points(step=self.step, seconds=time.perf_counter() - self._step_began)
         self.step += 1
         self._step_began = time.perf_counter()
 

@@ -1,12 +1,14 @@
 """Makes sure that a watched run ends as the plain one does."""
 
+import math
 import re
+from collections.abc import Callable
 from functools import partial
 
 from torch_matrix.agent.series import Series
 from torch_matrix.analysis.endings import error_of
 from torch_matrix.search.trace.side import TracedSide
-from torch_matrix.search.trace.watched import Points, Watched, largest_gap
+from torch_matrix.search.trace.watched import Points, Watched, largest_gap, was_stopped
 from torch_matrix.trials.attempt import Outcome
 from torch_matrix.util.text import one_line
 
@@ -24,46 +26,72 @@ class DisturbedError(Exception):
 
 
 def watch_faithfully(
-    side: TracedSide, mode: str, notes: list[str], may_reseed: bool = True
+    side: TracedSide, watch: Callable[[], Watched], notes: list[str], may_reseed: bool = True
 ) -> Watched:
-    """Return a watched run that stands for the plain one, or raise DisturbedError."""
-    watched = side.watch(mode)
-    # The lines of several processes are printed in any order, and even into each other.
-    gap = partial(_gap, may_read_output=len(watched.topics["readers"]) <= 1)
-    if (
-        may_end_alike(side.plain, watched.outcome)
-        and gap(side.plain, watched.outcome) < _NOTICEABLE
-    ):
+    """Return a watched run that stands for the plain one, or raise DisturbedError.
+
+    One with trouble is checked to its end, and any other over the steps of the plain run.
+    """
+    watched, plain = watch(), side.plain
+    is_whole = watched.trouble_step < math.inf or plain.status != "pass"
+    check_faithful(side, watched, notes, is_whole)
+    if plain.status == "pass" or _ends_like(plain, watched):
         return watched
-    unwatched = side.watch("seed").outcome
-    if (
-        not may_end_alike(unwatched, watched.outcome)
-        or gap(unwatched, watched.outcome) > _NOTICEABLE
-    ):
-        again = side.watch("seed").outcome
-        if not may_end_alike(unwatched, again):
-            raise DisturbedError(
-                f"The script does not end the same way each time in {side.name}, even with a "
-                "seed, so no call can be blamed."
-            )
-        if not may_end_alike(unwatched, watched.outcome):
-            raise DisturbedError(
-                f"Watching changes the outcome in {side.name}: {_ending(unwatched)} as it is, and "
-                f"{_ending(watched.outcome)} when watched."
-            )
-        if gap(unwatched, again) * 100 < gap(unwatched, watched.outcome):
-            raise DisturbedError(f"Watching changes the losses of the script in {side.name}.")
-        notes.append(f"The losses in {side.name} vary from run to run, even with a seed.")
-    elif may_end_alike(side.plain, watched.outcome):
-        notes.append(f"The script sets no seed, so it was given the seed {side.seed}.")
-    if may_end_alike(side.plain, watched.outcome):
-        return watched
+    if was_stopped(plain) and watched.trouble_step < math.inf:
+        return watched  # Past a NaN at which the plain run was stopped, it may also raise.
     if may_reseed and side.seed + 1 < MOST_SEEDS:
         side.seed += 1
-        return watch_faithfully(side, mode, notes)
+        return watch_faithfully(side, watch, notes)
     raise DisturbedError(
         f"The script's first run in {side.name} ended otherwise than those with a seed: "
-        f"{_ending(side.plain)}, against {_ending(unwatched)}. Set a seed with which it goes wrong."
+        f"{_ending(plain)}, against {_ending(watched.outcome)}. "
+        "Set a seed with which it goes wrong."
+    )
+
+
+def check_faithful(side: TracedSide, watched: Watched, notes: list[str], is_whole: bool) -> None:
+    """Raise DisturbedError unless the script goes the same way unwatched.
+
+    With `is_whole`, that must hold as far as the watched run went.
+    """
+    plain, last_step = side.plain, side.last_step
+    # The lines of several processes are printed in any order, and even into each other.
+    may_read_output = len(watched.topics["readers"]) <= 1 and not watched.was_stopped
+    gap = partial(_gap, may_read_output=may_read_output)
+    is_plain_alike = gap(plain, watched.outcome) < _NOTICEABLE
+    if plain.training and plain.training.stopped and not is_whole:
+        last_step = plain.training.steps
+    goes_as_far = not plain.training or not was_stopped(plain) or plain.training.steps == last_step
+    if goes_as_far and is_plain_alike and _ends_like(plain, watched):
+        return
+    unwatched = side.unwatched(last_step)
+    if _ends_like(unwatched, watched) and gap(unwatched, watched.outcome) <= _NOTICEABLE:
+        if not is_plain_alike:
+            notes.append(f"The script sets no seed, so it was given the seed {side.seed}.")
+        return
+    again = side.unwatched(last_step, 1)
+    if not may_end_alike(unwatched, again):
+        raise DisturbedError(
+            f"The script does not end the same way each time in {side.name}, even with a "
+            "seed, so no call can be blamed."
+        )
+    if not _ends_like(unwatched, watched):
+        ending = "pass" if watched.was_killed else _ending(watched.outcome)
+        raise DisturbedError(
+            f"Watching changes the outcome in {side.name}: {_ending(unwatched)} as it is, and "
+            f"{ending} when watched."
+        )
+    if gap(unwatched, again) * 100 < gap(unwatched, watched.outcome):
+        raise DisturbedError(f"Watching changes the losses of the script in {side.name}.")
+    notes.append(f"The losses in {side.name} vary from run to run, even with a seed.")
+
+
+def _ends_like(run: Outcome, watched: Watched) -> bool:
+    """A watched run that was killed has no ending, but its losses may have gone bad."""
+    if watched.was_killed:
+        return run.status in ("pass", "timeout") or watched.trouble_step < math.inf
+    return may_end_alike(run, watched.outcome) or (
+        run.status == "timeout" and watched.was_stopped and not watched.fails
     )
 
 
@@ -78,7 +106,8 @@ def may_end_alike(a: Outcome, b: Outcome) -> bool:
 
 
 def _ending(run: Outcome) -> str:
-    return f"{run.status} ({one_line(run.message, 200)})" if run.message else run.status
+    has_reason = run.message and run.status != "pass"
+    return f"{run.status} ({one_line(run.message, 200)})" if has_reason else run.status
 
 
 def _gap(a: Outcome, b: Outcome, may_read_output: bool) -> float:
@@ -89,6 +118,8 @@ def _gap(a: Outcome, b: Outcome, may_read_output: bool) -> float:
             for run in (a, b)
         )
         return largest_gap(ours, theirs)
+    if "timeout" in (a.status, b.status):  # Long outputs are thinned, each in its own way.
+        return 0.0
     if not may_read_output or not a.series or not b.series:
         return 0.0
     return largest_gap(_as_points(a.series[0]), _as_points(b.series[0]))

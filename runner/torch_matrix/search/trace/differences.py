@@ -5,12 +5,15 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from torch_matrix.search.trace import compare, faults, symptoms
+from torch_matrix.search.trace import compare, faults
 from torch_matrix.search.trace.faults import Fault
 from torch_matrix.search.trace.messages import Place, RecordedCall, TracerMessage
+from torch_matrix.search.trace.reach import past
+from torch_matrix.search.trace.screen import Screen
 from torch_matrix.search.trace.side import STOP, TracedSide
+from torch_matrix.search.trace.substitution import Substitution
 from torch_matrix.search.trace.symptoms import Reference, Symptom
-from torch_matrix.search.trace.watched import Watched, any_on_gpu, gaps, largest_gap, parting_step
+from torch_matrix.search.trace.watched import Watched, gaps, largest_gap, parting_step
 
 #: So many differing calls are tried in the whole script.
 MOST_CANDIDATES = 12
@@ -33,11 +36,10 @@ class Culprit:
 
 @dataclass
 class CallSearch:
-    """Looks in `ours`, the run of `side`, for a call that `reference` computes otherwise."""
+    """Looks in `ours`, a run of one side, for a call that the reference computes otherwise."""
 
-    side: TracedSide
+    screen: Screen
     ours: Watched
-    reference: Reference
     #: The reference's own run of the script, if it has one.
     theirs: Watched | None
     fault: Fault | None = None
@@ -46,6 +48,10 @@ class CallSearch:
     #: Those whose effect is unknown: nothing could be put in, or the script has no results.
     unconfirmed: list[Place] = field(default_factory=list)
     _tried: set[str] = field(default_factory=set)
+
+    @property
+    def side(self) -> TracedSide:
+        return self.screen.side
 
     def run(self, at_fault: Symptom | None = None) -> Culprit | None:
         """`at_fault` is what the call of `fault` shows, if the reference does not show it."""
@@ -86,26 +92,18 @@ class CallSearch:
     def _differing(
         self, calls: list[tuple[Place, RecordedCall]]
     ) -> Iterator[tuple[Place, Symptom]]:
-        for place, call in calls:
-            is_on_gpu = any_on_gpu(call.tensors)
-            if place.site in self._tried or (self.reference.is_cpu and not is_on_gpu):
-                continue
-            for backward in ("wave", "real") if call.has_gradients else ("wave",):
-                trial = {"backward": backward}
-                if symptom := symptoms.difference(self.side, self.reference, call, trial):
-                    yield place, symptom
-                    break
+        return self.screen.differing(one for one in calls if one[0].site not in self._tried)
 
     def _confirm(self, place: Place, symptom: Symptom) -> Culprit | None:
-        swap = _Swap(self.side, self.reference, place, symptom)
-        swapped = swap.run()
-        effect = self._effect(swapped, place, symptom) if swap.count else ""
+        substitution = Substitution(self.side, self.screen.reference, [place])
+        first = _FirstToDiffer(place, symptom)
+        swapped = substitution.run(first)
+        effect = self._effect(swapped, place, symptom) if substitution.count else ""
         if not effect:
-            is_known = swap.count and gaps(swapped.points, self.ours.points)
+            is_known = substitution.count and gaps(swapped.points, self.ours.points)
             (self.harmless if is_known else self.unconfirmed).append(place)
             return None
-        if swap.first:
-            place, symptom = swap.first
+        place, symptom = first.place, first.symptom
         if symptom.gap and symptom.gap.phase == "backward":
             place = place.model_copy(update={"phase": "backward"})
         return Culprit(place, symptom, effect, swapped)
@@ -133,8 +131,8 @@ class CallSearch:
             return ""
         # Training can blow rounding up, so the effect must exceed that of mere rounding there.
         epsilon = compare.epsilon_of(symptom.call)
-        control = _Swap(self.side, Reference(self.side), place, None, epsilon).run(
-            swapped.steps + 1
+        control = Substitution(self.side, Reference(self.side), [place], epsilon).run(
+            lambda _, watched: STOP if watched.steps > swapped.steps + 1 else None
         )
         noises, noise = gaps(control.points, ours.points), 0.0
         for step, gap in gaps(swapped.points, ours.points).items():
@@ -144,59 +142,25 @@ class CallSearch:
         return ""
 
 
-class _Swap:
-    """One run of the script in which `reference` computes every call of one site."""
+class _FirstToDiffer:
+    """Listens to a substitution: finds the first of its calls that differs, and keeps it short."""
 
-    def __init__(
-        self,
-        side: TracedSide,
-        reference: Reference,
-        place: Place,
-        symptom: Symptom | None,
-        noise: float = 0.0,
-    ) -> None:
-        self._side, self._reference, self._site = side, reference, place.site
-        self._symptom, self._noise, self._place = symptom, noise, place
-        #: The first of the site's calls that differs.
-        self.first: tuple[Place, Symptom] | None = None
-        #: How many calls got the reference's results.
-        self.count = 0
-        self._deadline = math.inf
-        self._dtypes: dict[str, str] = {}
+    def __init__(self, place: Place, symptom: Symptom) -> None:
+        self.place, self.symptom = place, symptom
+        # A few of an optimizer's weights are enough to show, and a real gradient is not yet known.
+        self._is_known = (
+            not symptom.gap or place.phase == "optimizer" or symptom.trial["backward"] == "real"
+        )
+        self._step, self._deadline = place.step, math.inf
 
-    def run(self, last_step: float = math.inf) -> Watched:
-        def listen(message: TracerMessage, watched: Watched) -> object:
-            if message.swap:
-                return self._answer(message.swap, message.place)
-            if watched.steps > self._place.step and self._deadline == math.inf and self._symptom:
-                self._deadline = time.monotonic() + MOST_SWAP_SECONDS
-            return STOP if watched.steps > last_step or time.monotonic() > self._deadline else None
-
-        try:
-            return self._side.watch("swap", listen, site=self._site)
-        finally:
-            if self._place.phase == "optimizer":
-                self._reference.side.end_replays()  # It has kept the optimizer's averages.
-
-    def _answer(self, call: RecordedCall, place: Place | None) -> object:
-        """A call with no place is the backward pass of an earlier one."""
-        symptom = self._symptom
-        if place and symptom and symptom.gap and self.first is None:
-            if (
-                place.phase == "optimizer" or symptom.trial.get("backward") == "real"
-            ):  # A few of its weights are enough to show.
-                self.first = self._place, symptom
-            elif found := replace(symptom, call=call).again({}):
-                self.first = place, found
-        if place and self._reference.is_cpu:
-            own = self._side.replay(call, {}).get("results", {})
-            self._dtypes = {label: result.get("dtype", "") for label, result in own.items()}
-        trial = {"whole": True, "noise": self._noise, "dtypes": self._dtypes}
-        answer = self._reference.replay(call, trial | {"backward": None if place else "real"})
-        if "error" in answer or any("sampled" in result for result in answer["results"].values()):
-            return {}
-        self.count += 1
-        return answer
+    def __call__(self, message: TracerMessage, watched: Watched) -> object:
+        if message.swap and message.place and not self._is_known:
+            found = replace(self.symptom, call=message.swap).again({})
+            if found:
+                self.place, self.symptom, self._is_known = message.place, found, True
+        if watched.steps >= past(self._step):
+            self._deadline = min(self._deadline, time.monotonic() + MOST_SWAP_SECONDS)
+        return STOP if time.monotonic() > self._deadline else None
 
 
 def symptom_at_fault(

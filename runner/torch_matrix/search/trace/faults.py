@@ -26,6 +26,8 @@ class Fault:
     turned: Place | None = None
     reaches: str = ""
     reached_in: int = 0
+    #: The call, if the run that met the fault has sent it.
+    call: RecordedCall | None = None
 
     @property
     def is_watched(self) -> bool:
@@ -48,7 +50,9 @@ def locate(side: TracedSide, watched: Watched) -> Fault | None:
     if watched.outcome.status == "crash":
         return _locate_crash(side, max(watched.steps, 1))
     if watched.fails and watched.outcome.status != "timeout":
-        fault = _locate_error(side, max(watched.steps, 1))
+        sent = [Fault("raises", at, side.hide(e), call=c) for e, (at, c) in watched.raised.items()]
+        fault = _ending(sent[-1:], watched.outcome.message)
+        fault = fault or _locate_error(side, max(watched.steps, 1))
         if fault and not fault.is_watched and re.search(r"\bnan\b", fault.error, re.IGNORECASE):
             # A check of torch's refuses a NaN, which an earlier call made.
             return _locate_nan(side, max(watched.steps - 1, 1), watched.steps + 1) or fault
@@ -89,12 +93,15 @@ def _locate_error(side: TracedSide, first_step: int) -> Fault | None:
     outcome = side.watch(
         "locate", listen, _SYNCHRONOUS, symptom="raises", first_step=first_step
     ).outcome
-    ending = " ".join(f"{outcome.message} {outcome.log[-4000:]}".split())
-    for text in (" ".join(outcome.message.split()), ending):
-        for error, found in raised.items():  # The script may have caught some.
-            if " ".join(error.partition("\n")[0].split())[:120] in text:
-                return found
-    return None
+    errors = list(raised.values())
+    return _ending(errors, outcome.message) or _ending(errors, outcome.log[-4000:])
+
+
+def _ending(errors: list[Fault], ending: str) -> Fault | None:
+    """Return the error that a run's last words name. The script may have caught the others."""
+    text = " ".join(ending.split())
+    named = (f for f in errors if " ".join(f.error.partition("\n")[0].split())[:120] in text)
+    return next(named, None)
 
 
 def _locate_crash(side: TracedSide, first_step: int) -> Fault | None:
@@ -144,7 +151,7 @@ def replay_fault(side: TracedSide, fault: Fault, call: RecordedCall) -> Symptom 
 
 def symptom_of(side: TracedSide, fault: Fault) -> Symptom | None:
     """Return how the call of a fault goes wrong alone, or else with the fewest neighbours."""
-    call = capture(side, fault.place)
+    call = fault.call or capture(side, fault.place)
     symptom = call and replay_fault(side, fault, call)
     if symptom or call is None or fault.kind == "nan":
         return symptom or None

@@ -1,7 +1,7 @@
 """What the tracer in `agent/tracing` tells the runner."""
 
 from pathlib import PurePath
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -139,6 +139,9 @@ class TracerMessage(BaseModel):
     #: Where the NaN comes from that `reaches` a result in the step.
     origin: NanOrigin | None = None
     reaches: str = ""
+    #: Names a weight, a batch or a draw: one that is `given`, or else one that is asked for.
+    key: str = ""
+    given: dict[str, Any] | None = None
     #: For each site: its place, its calls, the seconds of the first and those of the others.
     times: list[tuple[Place, int, float, float]] = []
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 from torch_matrix.errors import MatrixError
 from torch_matrix.model.cell import Cell
@@ -9,6 +10,7 @@ from torch_matrix.model.environment import Environment
 from torch_matrix.model.result import FAILING, MEASURED
 from torch_matrix.runs.updates import update_environments
 from torch_matrix.search.subjects import Subject
+from torch_matrix.search.trace.reach import FIRST_STEPS, LEAST_STEPS
 from torch_matrix.search.trace.side import TracedSide
 from torch_matrix.trials.attempt import Outcome
 from torch_matrix.trials.options import Options
@@ -46,11 +48,16 @@ def _names(envs: list[Environment], plain: list[Outcome]) -> list[str]:
 def _first_of_interest(
     workspace: Workspace, envs: list[Environment], subjects: list[Subject]
 ) -> tuple[list[Cell], list[Outcome]]:
-    """Run the case as it is, on the GPUs first, until it fails somewhere. Else take the first."""
+    """Run the case's first steps, on the GPUs first, until they fail. Else take the first."""
     ran = []
+    has_choices = len({subject.cell(envs[0]).label for subject in subjects}) > 1
+    steps = LEAST_STEPS if has_choices else FIRST_STEPS
     for subject in sorted(subjects, key=lambda subject: not subject.column.is_gpu):
         cells = [subject.cell(env) for env in envs]
-        ran.append((cells, workspace.attempt(cells, Options(jobs=1, repeat=1))))
+        own = cells[0].case.file.steps
+        case = cells[0].case.with_options(own if own and has_choices else min(steps, own or steps))
+        short = [replace(cell, case=case) for cell in cells]
+        ran.append((cells, workspace.attempt(short, Options(jobs=1, repeat=1))))
         statuses = {outcome.status for outcome in ran[-1][1]}
         if statuses <= MEASURED and statuses & FAILING:
             return ran[-1]

@@ -128,6 +128,22 @@ class TimedCall:
     interval: list[float]
 
 
+@dataclass(frozen=True)
+class LossComparison:
+    """How far two sides' losses are apart, given the same first weights, batches and draws."""
+
+    steps: int
+    #: The largest gap, as a fraction of the loss.
+    gap: float
+    #: The same for the first side against itself, with its weights moved by rounding. None if no
+    #: such control was needed, or there is no optimizer whose weights could be moved.
+    control_gap: float | None
+    #: The first step whose gap is more than rounding explains; None if none is.
+    parts_at: int | None
+    #: The fewest of `weights`, `order`, `draws` and `batches` whose sharing closes the gap.
+    reasons: list[str] = field(default_factory=list)
+
+
 @dataclass
 class TraceResult:
     """What `matrix trace` found."""
@@ -150,6 +166,10 @@ class TraceResult:
     #: Where a size decides: `tensor`, `dimension`, and the sizes that `passes` and `fails`.
     boundary: dict[str, Any] | None = None
     workaround: Workaround | None = None
+    #: How many steps the answer covers, and whether the script was followed to its own end.
+    steps: int = 0
+    is_whole_run: bool = True
+    same_inputs: LossComparison | None = None
     times: list[TimedCall] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     #: By environment, the losses from which its backward passes began.

@@ -196,14 +196,25 @@ def difference(
     With `like`, only that result counts, and only if it differs in the same way.
     """
     ours, theirs = side.replay(call, trial), reference.replay(call, trial)
+    return difference_between(ours, theirs, side, reference, call, trial, like)
+
+
+def difference_between(
+    ours: Replayed,
+    theirs: Replayed,
+    side: TracedSide,
+    reference: Reference,
+    call: RecordedCall,
+    trial: ReplayTrial,
+    like: Gap | None = None,
+) -> Symptom | None:
+    """Return what `difference` does, given the two replays."""
     if "backward" in (ours.get("stage"), theirs.get("stage")) and like is None:
         return difference(side, reference, call, trial | {"backward": None})
     if "error" in ours or "error" in theirs:
         return None
     gaps = compare.gaps_beyond_rounding(call, ours["results"], theirs["results"])
     if gaps and (ours["random"] or theirs["random"]):
-        source = call.module or call.body[-1]
-        side.random_calls.add(source.partition("(")[0].rpartition(".")[2])
         return None
     for gap in gaps:
         if like is not None and not _is_like(gap, like):

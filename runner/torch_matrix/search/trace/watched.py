@@ -37,12 +37,15 @@ class Watched:
     step_seconds: list[float] = field(default_factory=list)
     #: The first step in which `the loss`, `the weights` or `a value that is read` is not finite.
     bad_steps: dict[str, int] = field(default_factory=dict)
-    #: By `hidden` (compiled code), `skipped` (calls with no source), `order` (of the data),
-    #: `readers` (the ids of the processes that take numbers out of tensors), `widened` (variables)
-    #: and `idle` (a weight that was trained has no gradient at a step).
+    #: By `hidden` (compiled code), `skipped` (calls with no source), `readers` (the ids of the
+    #: processes that take numbers out of tensors), `widened` (variables), `replaced` (the kinds of
+    #: input that another run's took the place of), `jittered` (weights were moved by rounding) and
+    #: `idle` (a weight that was trained has no gradient at a step).
     topics: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    #: It was ended once it had told what was wanted.
-    was_stopped: bool = False
+    #: The calls that raised, by their error. The script may have caught some.
+    raised: dict[str, tuple[Place, RecordedCall]] = field(default_factory=dict)
+    #: It was killed once it had told what was wanted, so its `outcome` says nothing.
+    was_killed: bool = False
     _point_count: int = 0
 
     def take(self, message: TracerMessage, size: int) -> bool:
@@ -63,6 +66,8 @@ class Watched:
         if message.place and message.call and self.has_room:
             self.calls.append((message.place, message.call))
             self.recorded_bytes += size
+        if message.place and message.raised and message.captured:
+            self.raised[message.raised] = message.place, message.captured
         if message.place and message.gradient:
             self._add_gradient(message.place, message.gradient)
             self.recorded_bytes += size
@@ -79,8 +84,17 @@ class Watched:
         return self.recorded_bytes < MOST_RECORDED_BYTES
 
     @property
+    def seconds(self) -> float:
+        return self.outcome.seconds
+
+    @property
+    def was_stopped(self) -> bool:
+        """Whether it was ended from outside, before the script's own end."""
+        return self.was_killed or was_stopped(self.outcome)
+
+    @property
     def fails(self) -> bool:
-        return self.outcome.status in FAILING and not self.was_stopped
+        return self.outcome.status in FAILING and not self.was_killed
 
     def fails_elsewhere_than(self, other: "Watched") -> bool:
         """Return whether this run raises at another line, and no sooner, than one that fails."""
@@ -103,6 +117,11 @@ class Watched:
     def trouble(self) -> tuple[float, float]:
         """Return what orders runs by how soon they go wrong, if only in a value that they read."""
         return self.trouble_step, self.first_bad_step or math.inf
+
+
+def was_stopped(outcome: Outcome) -> bool:
+    """Return whether a run ended at its step limit."""
+    return outcome.training is not None and outcome.training.stopped
 
 
 def any_on_gpu(tensors: Sequence[TensorOutline]) -> bool:

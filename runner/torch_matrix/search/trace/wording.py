@@ -3,6 +3,7 @@
 import linecache
 import math
 import os
+from decimal import Decimal
 from pathlib import Path
 
 from torch_matrix.model.case import Case
@@ -10,8 +11,10 @@ from torch_matrix.search.trace import compare, remedies
 from torch_matrix.search.trace.compare import Gap
 from torch_matrix.search.trace.differences import CallSearch, Culprit
 from torch_matrix.search.trace.faults import Fault
+from torch_matrix.search.trace.inputs import KINDS
 from torch_matrix.search.trace.messages import Place
-from torch_matrix.search.trace.result import TimedCall, TracedCall
+from torch_matrix.search.trace.reach import LEAST_STEPS
+from torch_matrix.search.trace.result import LossComparison, TimedCall, TracedCall
 from torch_matrix.search.trace.side import TracedSide
 from torch_matrix.search.trace.symptoms import Symptom
 from torch_matrix.search.trace.watched import Watched, any_on_gpu, gaps, largest_gap
@@ -21,6 +24,7 @@ NOT_REPLAYED = (
     "No reproducer or workaround: this use of torch was read from the traceback, and cannot be "
     "run alone. If it works in another release, `matrix bisect` finds the one that changed it."
 )
+TRY_DIFF = "`matrix diff` looks among packages and settings."
 
 
 def traced_call(place: Place, case: Case) -> TracedCall:
@@ -121,7 +125,9 @@ def about_substitution(found: Culprit, ours: Watched, theirs: Watched | None) ->
 
 
 def _percent(gap: float) -> str:
-    return f"{100 * gap:.2g}%" if math.isfinite(gap) and gap < 0.995 else "100%"
+    if not math.isfinite(gap) or gap >= 0.995:
+        return "100%"
+    return f"{Decimal(f'{100 * gap:.2g}'):f}%"
 
 
 def about_fault(fault: Fault, symptom: Symptom | None) -> list[str]:
@@ -145,6 +151,13 @@ def about_fault(fault: Fault, symptom: Symptom | None) -> list[str]:
     if symptom is not None and symptom.is_in_float64 is False and not symptom.overflow:
         lines.append("For the same inputs, the CPU gives finite numbers in float64.")
     return lines
+
+
+def about_no_fault(watched: Watched, is_on_gpu: bool) -> str:
+    if not watched.steps and not watched.points and not watched.calls:
+        return "The script passes, and no result of torch's was seen."
+    precision = ", and no GPU result that matters is off the CPU's" if is_on_gpu else ""
+    return f"No call raises or makes a NaN that reaches a result{precision}."
 
 
 def about_own_fault(symptom: Symptom) -> str:
@@ -175,12 +188,11 @@ def about_others(search: CallSearch) -> list[str]:
     ]
 
 
-def about_other_side(side: TracedSide, other: TracedSide, is_shared: bool, streams: str) -> str:
+def about_other_side(side: TracedSide, other: TracedSide, is_shared: bool) -> str:
     """Say how a fault that no difference explains stands to the other side."""
     if is_shared:
         return f"{other.name} goes wrong in the same step, so this is no difference between them."
-    unknown = f"That is in {side.name}. No call was confirmed to be why {other.name} escapes it"
-    return f"{unknown}; {streams}." if streams else f"{unknown}."
+    return f"That is in {side.name}. No call was confirmed to be why {other.name} escapes it."
 
 
 def about_time(timed: TimedCall, names: list[str]) -> str:
@@ -192,16 +204,35 @@ def about_time(timed: TimedCall, names: list[str]) -> str:
     )
 
 
-def about_random_streams(side: TracedSide, ours: Watched, theirs: Watched) -> str:
-    """Return the evidence that two runs drew other random numbers, or ""."""
-    causes = []
-    if sorted(ours.topics["order"]) != sorted(theirs.topics["order"]):
-        causes.append("the data is shuffled in another order")
-    if side.random_calls:
-        causes.append(
-            f"{', '.join(sorted(side.random_calls)[:4])} draws other numbers from one seed"
-        )
-    return " and ".join(causes)
+def about_same_inputs(found: LossComparison, giver: str) -> list[str]:
+    """Say how far the losses are apart once both sides have the same inputs, and why they were."""
+    over = f" over {counted(found.steps, 'step')}" if found.steps else ""
+    gap = f"differ by up to {_percent(found.gap)}" if found.gap else "are equal"
+    lines = [f"With the first weights, batches and draws of {giver}, the losses {gap}{over}."]
+    control = ""
+    if found.control_gap is not None:
+        control = f"moving its weights by rounding changes them by {_percent(found.control_gap)}"
+    if found.parts_at is None:
+        lines.append(f"That is rounding: {control}." if control else "That is rounding.")
+    elif control:
+        lines.append(f"From step {found.parts_at:,} that is more than rounding: {control}.")
+    else:
+        lines.append(f"They part in step {found.parts_at:,}. With no optimizer, no control ran.")
+    if found.reasons:
+        reasons = " and ".join(KINDS[kind] for kind in found.reasons)
+        lines.append(f"What differs is {reasons}: sharing that closes the gap.")
+    return lines
+
+
+def about_reach(steps: int, budget: float | None) -> str:
+    """Say how much of a training that was stopped the answer covers. `budget` is what ended it."""
+    covers = f"This covers the first {counted(steps, 'step')}"
+    if budget is None:
+        return f"{covers}, where the runs were ended."
+    return (
+        f"{covers}. A run gets a fifth of the timeout, {budget:g} s, and at least {LEAST_STEPS} "
+        "steps while the timeout lasts. --steps N looks further."
+    )
 
 
 def about_results(ours: Watched, theirs: Watched) -> str:

@@ -20,7 +20,7 @@ from torch_matrix.util.text import one_line
 
 #: Runs of the script for changes to the call, and for the modules around it in float32.
 MOST_RUNS, MOST_MODULES = 8, 2
-_TIMED_STEPS = 30
+_TIMED_STEPS, _TIMED_SECONDS = 30, 0.5
 #: A change that ends an error, and moves the next losses by more than this, computes another thing.
 _ANOTHER_RESULT = 0.05
 
@@ -49,9 +49,11 @@ class WorkaroundSearch:
         )
         for candidate, scope in islice(trials, MOST_RUNS):
             if scope == "call":
-                changed = side.watch("change", site=place.site, change=candidate.change)
+                changed = side.try_out("change", site=place.site, change=candidate.change)
             else:
-                changed = side.watch("watch", top=candidate.lines)
+                changed = side.try_out("watch", top=candidate.lines)
+            if changed is None:
+                return None
             gets_further = candidate.is_asked_for and changed.fails_elsewhere_than(self.ours)
             if self._works(changed) or (gets_further and self._stays_close(changed)):
                 return self._workaround(candidate, scope, changed, symptom)
@@ -67,7 +69,7 @@ class WorkaroundSearch:
             (call.library or f"{call.file}:{call.line}") if scope == "call" else "",
             candidate.lines,
             candidate.after if scope == "call" else [],
-            _step_cost(self.side, changed),
+            self._step_cost(changed),
             _call_cost(symptom, candidate.change) if symptom else None,
             f"{ending.location}: {one_line(ending.message, 200)}" if changed.fails else "",
         )
@@ -97,8 +99,8 @@ class WorkaroundSearch:
         return self._widened("Compute this line in float32", "line", where, lines, changed)
 
     def _module_in_float32(self, owner: str) -> Workaround | None:
-        changed = self.side.watch("widen", owner=owner)
-        if not self._works(changed):
+        changed = self.side.try_out("widen", owner=owner)
+        if changed is None or not self._works(changed):
             return None
         lines = [f"...  # The body of {owner}.forward, with .float() on its inputs."]
         return self._widened(f"Compute each {owner} in float32", "module", owner, lines, changed)
@@ -108,8 +110,11 @@ class WorkaroundSearch:
     ) -> Workaround:
         description += ", outside autocast" if self.place.autocast else ""
         lines = outside_autocast(lines, self.place.autocast)
-        cost = _step_cost(self.side, changed)
+        cost = self._step_cost(changed)
         return Workaround(description, scope, where, lines, [], cost, None)
+
+    def _step_cost(self, changed: Watched) -> Cost | None:
+        return _step_cost(self.side, changed) if min(changed.steps, self.ours.steps) >= 3 else None
 
     def _works(self, changed: Watched) -> bool:
         ours, goal = self.ours, self.goal
@@ -143,10 +148,9 @@ def _step_cost(side: TracedSide, changed: Watched) -> Cost | None:
     """
 
     def stop_early(message: TracerMessage, watched: Watched) -> object:
-        return STOP if watched.steps >= min(changed.steps, _TIMED_STEPS) else None
+        is_enough = watched.steps > 3 and sum(watched.step_seconds[1:]) > _TIMED_SECONDS
+        return STOP if is_enough or watched.steps >= min(changed.steps, _TIMED_STEPS) else None
 
-    if changed.steps < 3:
-        return None
     plain = side.watch("watch", stop_early)
     pairs = list(zip(plain.step_seconds, changed.step_seconds, strict=False))[1:]
     return _cost(*zip(*pairs, strict=True)) if len(pairs) > 1 else None

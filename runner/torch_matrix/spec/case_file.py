@@ -90,7 +90,7 @@ class CaseFile(Section):
     timeout: f.Seconds | None = None
     repeat: int = Field(default=1, ge=1, le=1000)
     #: End its training after so many steps of its optimizer.
-    steps: int | None = Field(default=None, ge=1, le=MOST_STEPS, strict=True)
+    steps: int | None = Field(default=None, ge=1, le=MOST_STEPS)
     #: In the CPU column, send its CUDA calls to the CPU.
     cuda_on_cpu: bool = False
     exclusive: bool = False

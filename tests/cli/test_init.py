@@ -112,6 +112,10 @@ def test_the_releases_are_the_oldest_and_newest_that_can_be_installed(folder, as
         ({"pyproject.toml": 'dependencies = ["torch==2.6.0"]'}, ["2.6.0"]),
         ({"pyproject.toml": 'dependencies = ["torch>=2.1", "fast==1.0"]'}, ["2.1.0", "2.4.1"]),
         (
+            {"pyproject.toml": 'dependencies = ["torch<2.7"]', "test-reqs.txt": "torch==1.13.1"},
+            ["1.13.1", "2.6.0"],
+        ),
+        (
             {"pyproject.toml": 'optional-dependencies = {a = ["torch>=2.6"], b = ["torch>2.6"]}'},
             ["2.6.0", "latest"],
         ),
@@ -189,6 +193,16 @@ def test_a_package_is_only_offered_its_conda_file_and_dockerfile(folder):
     text = (folder / "matrix.yaml").read_text()
     assert "# - {from: docker/Dockerfile, context: .}" in text
     assert "# - {from: environment.yml" in text
+
+
+def test_what_only_the_tests_import_is_added_where_its_package_is_known(folder):
+    code = "import mine, six, yaml, apex, not_known\ntry: import cv2\nexcept ImportError: pass"
+    files = {
+        "pyproject.toml": f'{PACKAGE}optional-dependencies.more = ["six<2"]',
+        "mine.py": "import scipy",
+        "tests/test_a.py": code,
+    }
+    assert written(folder, files)["packages"] == ["six<2", "pyyaml"]
 
 
 def test_only_an_empty_folder_gets_the_demo(folder):

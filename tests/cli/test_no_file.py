@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import subprocess
 import sys
 
 import pytest
@@ -14,6 +15,7 @@ from torch_matrix.spec.flags import Flags
 from torch_matrix.starter import spec_for
 
 LOCAL = "--backend", "local", "--python", "{}.{}".format(*sys.version_info), "--gpu", "none"
+NO_PACKAGE = "[tool.uv]\npackage = false"
 SUITE = """
 import torch, unittest
 
@@ -53,6 +55,25 @@ def test_run_varies_a_package_and_installs_the_requirements(project):
     assert "[1/1] fail" in again.stderr
     done = project.call("diff", *axes, *LOCAL, "--json", *command, status=0)
     assert json.loads(done.stdout)["causes"] == ["lib"]
+
+
+def test_run_plan_and_shell_need_no_torch_and_git_sees_no_results(project):
+    project.write("pyproject.toml", "[project]\ndependencies = ['torch==2.1.2']\n" + NO_PACKAGE)
+    project.write("train.py", "import lib; print(lib.__version__)")
+    project.write("reports/mine.txt", "the user's own")
+    flags = *LOCAL, "--with", "lib<2", "--env", "torch2.1.2*"
+    plan = json.loads(project.call("plan", *flags, "--json", "--", "train.py", status=0).stdout)
+    assert [cell["case"] for cell in plan["cells"]] == ["train"]
+    assert "Read pyproject.toml." in plan["notes"]
+    subprocess.run(["git", "init", "-q"], cwd=project.folder, check=True)
+    for out in ("reports", "new"):
+        project.call("run", *flags, "--out", out, "--", "train.py", status=0)
+    listed = subprocess.check_output(
+        ["git", "ls-files", "-o", "--exclude-standard"], cwd=project.folder
+    )
+    assert listed.split() == [b"pyproject.toml", b"reports/mine.txt", b"train.py"]
+    shell = "shell", *flags[:-2], "--torch", "2.1.2", "--", "python", "train.py"
+    assert project.call(*shell, status=0).stdout == "1.0\n"
 
 
 def test_a_file_of_requirements_is_added_by_flag_and_by_keyword(project, monkeypatch):

@@ -119,6 +119,15 @@ def test_torch_and_the_axes_never_change(project, index):
 
 
 @needs_compiler
+def test_what_the_project_replaces_still_suits_the_other_packages(project, index):
+    index.add("runner", "1.0", requires=["helper"])
+    index.add("runner", "2.0", requires=["helper>=2"])
+    write_package(project, requires=["helper==1.0"])
+    project.case("a", "import runner; assert runner.__version__ == '1.0'")
+    project.matrix(torch("2.1.2"), install=".", packages=["runner"])
+    project.call(*RUN, status=0)
+
+
 def test_a_package_whose_build_imports_torch(project, index):
     files = package_files("scatter", build_requires=["torch"], extension=EXTENSION)
     index.add_source("scatter", "1.0", files)

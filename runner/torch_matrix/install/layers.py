@@ -80,6 +80,9 @@ def project_needs(
         held += [text for text in bounds if package_name(text) == "numpy"]
     needs = [str(need) for p in own.values() for need in beneath.applying(p.requires)]
     held += _torch_pins(target, beneath, [*requirements, *needs])
+    if not env.packages.frozen:  # What the project replaces must still suit these, pytest too.
+        there = [need.name for need in asked if beneath.meets(need) and not need.url]
+        requirements = [*requirements, *(name for name in there if not is_part_of_torch(name))]
     return _wanted(target, what, requirements, held, beneath.packages, own)
 
 

@@ -156,7 +156,7 @@ def _fitted(level: Level, env: Environment, notes: dict[str, None]) -> Requireme
     else:
         fitted = _given_way(files, env.build, has_torch_pin=any(pins))
     if not level.chooses_torch:
-        _note_what_gave_way(files, fitted, notes, says_torch=env.from_file is None)
+        _note_what_gave_way(files, fitted, notes, env)
         _warn_of_other_builds(fitted, env, notes)
 
     def without_torch(texts: list[str]) -> list[str]:
@@ -218,14 +218,18 @@ def _given_way(files: Requirements, build: Build | None, has_torch_pin: bool) ->
 
 
 def _note_what_gave_way(
-    before: Requirements, after: Requirements, notes: dict[str, None], says_torch: bool
+    before: Requirements, after: Requirements, notes: dict[str, None], env: Environment
 ) -> None:
     kept = {*after.packages, *after.locked, *after.constraints}
     owned = []
     for text in [*before.packages, *before.locked, *before.constraints]:
         name = package_name(text)
         if name in ("torch", *COMPANIONS):
-            if text != name and says_torch:
+            version = getattr(env.build, name, "")
+            is_met = (
+                version and not Requirement(text).url and version in Requirement(text).specifier
+            )
+            if text != name and not is_met and env.from_file is None:
                 notes[f"The requirement {text} is overridden by each environment's torch."] = None
         elif text not in kept:
             owned.append(name)

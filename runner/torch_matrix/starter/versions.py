@@ -51,11 +51,10 @@ class Chooser:
         if not allowed:  # The plan or the build says why, in the project's own terms.
             return [Choice(self._pin() or "latest")]
         oldest = self._first_that_fits(self._from_the_oldest(allowed))
-        # An installed package refuses another torch, while a list's pin gives way to it.
-        is_pinned = len(allowed) == 1 and not self._binding()
-        later = [
-            r for r in (usable if is_pinned else allowed) if numbers(r) > numbers(oldest.torch)
-        ]
+        if len(allowed) == 1:  # A list's pin gives way to another torch, and a package's does not.
+            binding = [one.requirement for one in self._binding()]
+            allowed = [release for release in usable if self._meets(release, binding)]
+        later = [release for release in allowed if numbers(release) > numbers(oldest.torch)]
         newest = next(filter(self._can_loosen, map(self._best, reversed(later))), None)
         choices = self._sharing_a_python(oldest, newest) if newest else [oldest]
         last = self._catalog.releases()[-1]

@@ -163,7 +163,8 @@ class _Reader:
 
     def list_unread(self) -> None:
         files, found = self.files, self.found
-        others = dict.fromkeys([*files.lists.values(), "Pipfile", "setup.py"], _NOT_NEEDED)
+        others = dict.fromkeys([*files.lists.values(), "Pipfile"], _NOT_NEEDED)
+        others["setup.py"] = "only a build needs it"
         others |= dict.fromkeys(["tox.ini", "tox.toml"], "it adds nothing for this command")
         others |= dict.fromkeys(
             [*files.conda, *files.dockerfiles], "name it under `from` to use it"

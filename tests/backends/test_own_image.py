@@ -28,8 +28,9 @@ def test_an_edit_that_the_build_does_not_read_leaves_the_same_image(
     program.chmod(0o755)
     project.variables["PATH"] = f"{tmp_path}:{os.environ['PATH']}"
     mark = f"test-own-image={os.getpid()}"
-    project.write("Dockerfile", f"FROM {base}\nLABEL {mark}\n")
-    project.matrix({"from": "Dockerfile"})
+    stages = f"ARG BASE\nFROM $BASE AS used\nLABEL {mark}\nFROM scratch\nLABEL unused=1\n"
+    project.write("Dockerfile", stages)
+    project.matrix({"from": "Dockerfile", "target": "used", "args": {"BASE": base}})
     project.case("passes", "")
     try:
         for text in ("first", "second"):

@@ -267,6 +267,14 @@ def test_a_plugin_keeps_the_projects_own_version(tmp_path):
     assert read_project(tmp_path, ["pytest", "--cov"]).packages == []
 
 
+def test_a_list_that_installs_the_project_brings_its_extras(tmp_path):
+    pyproject = '[project]\nname = "a"\noptional-dependencies.all = ["six"]'
+    write(tmp_path, {"pyproject.toml": pyproject, "requirements-dev.txt": "-e .[All]\nmock"})
+    project = read_project(tmp_path, ["pytest"])
+    assert project.install == ".[all]"
+    assert [one.name for one in project.test_dependencies] == ["six", "mock"]
+
+
 def test_a_dockerfiles_stage_arguments_and_context(tmp_path):
     write(tmp_path, {"docker/Dockerfile": DOCKERFILE, "requirements.txt": "", "src/a.py": ""})
     [own] = read_project(tmp_path).environments

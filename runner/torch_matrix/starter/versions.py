@@ -15,6 +15,9 @@ from torch_matrix.util.versions import minor, numbers, package_name
 
 #: The older release where a project names none. It is the oldest with wheels for every platform.
 USUAL_OLDEST = "2.2.2"
+#: Packages whose old releases install on any Python, and then fail on a new one: from which Python
+#: on, which release is needed. https://github.com/pytest-dev/pytest/issues/8539
+_NEEDED_SINCE = {"pytest": {(3, 10): "6.2.5", (3, 12): "7.3.2"}}
 
 
 @dataclass(frozen=True)
@@ -24,8 +27,20 @@ class Choice:
     torch: str
     #: "" leaves it to the matrix.
     python: str = ""
-    #: The requirements that have no wheel for this Python.
+    #: The requirements that have no wheel for this Python, or are too old for it.
     lacking: tuple[str, ...] = ()
+
+
+def _is_too_old(requirement: str, python: str) -> bool:
+    """Return whether a requirement allows only releases from before this Python's time."""
+    wanted = Requirement(requirement).specifier
+    for since, release in _NEEDED_SINCE.get(package_name(requirement), {}).items():
+        # The release itself, or any later one that the requirement names or leaves open.
+        later = [release, "999", *(one.version.replace("*", "99") for one in wanted)]
+        later = [version for version in later if numbers(version) >= numbers(release)]
+        if numbers(python) >= since and not any(wanted.filter(later)):
+            return True
+    return False
 
 
 class Chooser:
@@ -161,7 +176,9 @@ class Chooser:
         return min(choices, key=lambda choice: len(choice.lacking))
 
     def _with_python(self, release: str, python: str) -> Choice:
-        lacking = self._lookups.without_wheels(self._asked(python), python)
+        asked = self._asked(python)
+        lacking = self._lookups.without_wheels(asked, python)
+        lacking += [text for text in asked if _is_too_old(text, python) and text not in lacking]
         return Choice(release, python, tuple(lacking))
 
     def _asked(self, python: str) -> list[str]:

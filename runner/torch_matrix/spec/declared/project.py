@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from torch_matrix.errors import CancelledError, InputError, MatrixError
 from torch_matrix.spec.declared.dockerfile import read_dockerfile
 from torch_matrix.spec.declared.files import TEST_NAMES, find_files
@@ -244,7 +246,8 @@ class _Reader:
             self.found.requirements.append(f"{self.package_file}[{name}]")
 
     def _add_list(self, text: str) -> None:
-        self.found.test_dependencies += self._beyond_runtime(self._read(text))
+        listed = self._beyond_runtime(self._read(text))
+        self.found.test_dependencies += listed
         self.found.requirements.append(text)
 
     def _add_packages(self, texts: Sequence[str], file: str) -> None:
@@ -289,6 +292,10 @@ class _Reader:
             included = [os.path.relpath(file, self.folder) for file in listed.files]
             for file_name in (name, *included, *(one.file for one in dependencies)):
                 self._mark_read(file_name)
+            for extra in map(canonicalize_name, listed.own_extras):
+                if extra in found.extras and extra not in found.chosen_extras:
+                    found.test_dependencies += found.extras[extra]
+                    self._choose_extra(extra)
             found.chosen_python = found.chosen_python or listed.chosen_python
             if listed.python and not found.python:
                 file = next(filter(line_of_python, paths), path)

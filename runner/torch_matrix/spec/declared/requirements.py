@@ -48,6 +48,8 @@ class Requirements:
     without_version: list[str] = field(default_factory=list)
     #: The Pythons that it is for, as a specifier.
     python: str = ""
+    #: The extras of the project itself that a line such as `-e .[test]` asks for.
+    own_extras: list[str] = field(default_factory=list)
     #: The one that its authors use, as `3.9`.
     chosen_python: str = ""
     #: The files in pip's format that were read, and the line of each requirement in them.
@@ -164,7 +166,8 @@ def _is_folder(text: str, beside: Path) -> bool:
 def _add_requirement(
     text: str, where: str, found: Requirements, to: list[str], is_folder: bool
 ) -> None:
-    if re.fullmatch(r"\./?(\[.*\])?", text):
+    if own := re.fullmatch(r"\./?(?:\[(.*)\])?", text):
+        found.own_extras += (own[1] or "").replace(",", " ").split()
         found.notes.append(f"{where}: the project is not installed from here; `install` does that.")
     elif _URL.match(text):
         _add_url(text, where, found, to)

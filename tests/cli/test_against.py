@@ -6,7 +6,9 @@ import subprocess
 import pytest
 
 import torch_matrix
+from tests.report.samples import H100, cell, run_of
 from tests.support.fixtures import SITE
+from torch_matrix.store.folder import write_run
 
 SUITE = """\
 import os, unittest
@@ -62,13 +64,22 @@ def test_a_wrong_baseline_is_refused_before_anything_runs(project, run):
     assert not (project.folder / "reports").exists()
 
 
+def test_a_machine_that_lost_its_gpu_does_not_pass_on_the_cpu(project, run, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    cells = [cell(env="plain", case="true", gpu=gpu) for gpu in ("cpu", H100)]
+    write_run(project.folder / "base", run_of(*cells))
+    with pytest.raises(torch_matrix.MatrixError, match="no GPU was found"):
+        run(command=["true"], against="base")
+    assert run(command=["true"], against="base", gpu="none").exit_status == 0
+
+
 def test_a_selection_is_judged_by_its_own_cells(project, plain, run):
     project.matrix(plain)
     run(command=["true"], out="base")
     project.matrix(plain, plain | {"name": "added", "env": {"A": "1"}})
     assert run(command=["true"], against="base", shard="2/2").exit_status == 0
     results = run(command=["true"], against="base", env="plain")
-    assert [cell.env for cell in results.cells] == ["plain"]
+    assert [result.env for result in results.cells] == ["plain"]
 
 
 def test_what_was_flaky_runs_again_until_it_passes(project, plain, run, tmp_path):

@@ -96,6 +96,8 @@ def run(
         plan = workspace.plan(gpu, as_list(env), as_list(case), shard)
         check_programs(plan.cells)
         if baseline:
+            if gpu == "all" and not any(host.gpus for host in workspace.hosts):
+                baseline.check_no_gpu_ran()
             baseline.check(plan)
         table, tally = workspace.run(plan, options, stages)
         if baseline:

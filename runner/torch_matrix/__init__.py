@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from torch_matrix.analysis.findings import Finding as Finding
+    from torch_matrix.api.bounds import bounds as bounds
     from torch_matrix.api.check import check as check
     from torch_matrix.api.clean import clean as clean
     from torch_matrix.api.clean import list_cache as list_cache
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from torch_matrix.errors import MatrixError as MatrixError
     from torch_matrix.model.result import Result as Result
     from torch_matrix.search.bisect.result import BisectResult as BisectResult
+    from torch_matrix.search.bounds.result import BoundsResult as BoundsResult
     from torch_matrix.search.diff.result import DiffResult as DiffResult
     from torch_matrix.search.trace.result import TraceResult as TraceResult
     from torch_matrix.trials.options import Progress as Progress
@@ -40,6 +42,7 @@ if TYPE_CHECKING:
 # Each name is imported on first use, so that a command pays only for its own part.
 _MODULES = {
     "BisectResult": "torch_matrix.search.bisect.result",
+    "BoundsResult": "torch_matrix.search.bounds.result",
     "CacheListing": "torch_matrix.cleaning",
     "CheckResult": "torch_matrix.catalog.check_result",
     "CleanResult": "torch_matrix.cleaning",
@@ -53,6 +56,7 @@ _MODULES = {
     "Results": "torch_matrix.api.results",
     "TraceResult": "torch_matrix.search.trace.result",
     "bisect": "torch_matrix.api.search",
+    "bounds": "torch_matrix.api.bounds",
     "check": "torch_matrix.api.check",
     "clean": "torch_matrix.api.clean",
     "diagnose": "torch_matrix.api.diagnose",

@@ -10,6 +10,7 @@ from typing import Any
 from torch_matrix import catalog
 from torch_matrix.backends.room import room_of
 from torch_matrix.build.nightly import newest_nightly
+from torch_matrix.build.releases import releases_for
 from torch_matrix.errors import InputError, MatrixError
 from torch_matrix.executors.base import Order, executor_for
 from torch_matrix.executors.cell_runner import CellRunner
@@ -27,6 +28,7 @@ from torch_matrix.plan.entry_options import package_levels, with_options
 from torch_matrix.plan.exclude import globbed
 from torch_matrix.plan.expand import expand, expand_file
 from torch_matrix.plan.fit_packages import with_packages
+from torch_matrix.plan.open_axes import OpenAxes
 from torch_matrix.plan.shards import Shard
 from torch_matrix.report.merge import merge
 from torch_matrix.runs.before_building import drop_conflicts, notes_on_wheels
@@ -78,7 +80,10 @@ class Workspace:
         rows = self.spec.file.catalog
         self.catalog = catalog.load(self.spec.path(rows) if rows else None, self.site.platform())
         find_nightly = partial(newest_nightly, self.settings, self.progress.note)
-        self.expansion = expand(self.spec, self.catalog, self.site.default_backend, find_nightly)
+        self.open_axes = OpenAxes(self.spec, self.catalog, partial(releases_for, self.settings))
+        self.expansion = expand(
+            self.spec, self.catalog, self.site.default_backend, find_nightly, self.open_axes
+        )
         self.expansion.environments = [self._with_tools(e) for e in self.expansion.environments]
         #: Set by `plan` or `choose_hosts`, with only the GPUs that were asked for.
         self.hosts: list[Host] = []

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from torch_matrix.errors import InputError
+from torch_matrix.util.versions import split_values
 
 if TYPE_CHECKING:
     from torch_matrix.spec.flags import Flags
@@ -37,7 +38,7 @@ def is_fresh(isolation: Isolation) -> bool:
 
 def as_values(values: Values) -> list[str]:
     """Take `"2.2.2,2.6.0"` or `["2.2.2", "2.6.0"]`."""
-    return [part.strip() for value in as_list(values) for part in value.split(",") if part.strip()]
+    return [part for value in as_list(values) for part in split_values(value)]
 
 
 def as_flags(

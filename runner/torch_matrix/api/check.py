@@ -53,6 +53,9 @@ def check(
     gpus = [CheckedGpu(model.name, model.arch, driver) for model in models]
     catalog = catalog.for_machine(platform or _platform_for(models[0] if gpu else None))
 
+    if torch.startswith("lowest"):
+        torch = _lowest_torch(catalog, torch, like.cuda)
+
     build, survey = None, None
     if torch:
         build = _listed(catalog, torch, like)
@@ -78,6 +81,14 @@ def check(
 
         return replace(result, mismatches=tuple(mismatches(survey.packages, build)))
     return result
+
+
+def _lowest_torch(catalog: Catalog, torch: str, cuda: str) -> str:
+    """Return the lowest torch that the project in the current folder allows."""
+    from torch_matrix.plan.open_axes import OpenAxes  # Slow to import.
+    from torch_matrix.spec.matrix_file import empty_spec
+
+    return OpenAxes(empty_spec(), catalog).torch_and_python(torch, "", cuda)[0]
 
 
 def _platform_for(named: GpuModel | None) -> str:

@@ -8,7 +8,7 @@ from packaging.specifiers import SpecifierSet
 from torch_matrix.catalog import gpu_matches, parse_cuda
 from torch_matrix.model.environment import Environment
 from torch_matrix.spec.matrix_file import Exclusion
-from torch_matrix.util.versions import axis_requirement, in_series, numbers
+from torch_matrix.util.versions import axis_requirement, in_series, is_range, numbers
 
 
 def globbed(name: str, patterns: Sequence[str]) -> bool:
@@ -43,7 +43,7 @@ def _version_is(version: str, wanted: str) -> bool:
     """Return whether the value of a package's axis is `wanted`, or lies in its series or range."""
     if version == wanted:
         return True
-    if not numbers(version) or wanted == "latest":
+    if not numbers(version) or wanted in ("latest", "lowest"):
         return False
     return SpecifierSet(axis_requirement("", wanted)).contains(version, prereleases=True)
 
@@ -51,9 +51,14 @@ def _version_is(version: str, wanted: str) -> bool:
 def _matches(rule: Exclusion, env: Environment) -> bool:
     build = env.build
 
+    def is_value(axis: str, version: str, text: str) -> bool:
+        if is_range(text):
+            return bool(version) and SpecifierSet(text).contains(version, prereleases=True)
+        return in_series(version, text) or f"{axis}{{{text}}}" in env.identity
+
     def torch_is(text: str) -> bool:
         series, _, tag = text.partition("+")
-        is_it = ".dev" in env.torch if series == "nightly" else in_series(env.torch, series)
+        is_it = ".dev" in env.torch if series == "nightly" else is_value("torch", env.torch, series)
         return is_it and (not tag or parse_cuda(tag) == env.cuda)
 
     cudnn = env.cudnn or (build.cudnn if build else "")
@@ -61,7 +66,7 @@ def _matches(rule: Exclusion, env: Environment) -> bool:
         [torch_is(text) for text in rule.torch],
         [env.cuda == cuda if cuda else bool(build and build.default) for cuda in rule.cuda],
         [in_series(cudnn, text) if text else not env.cudnn for text in rule.cudnn],
-        [in_series(env.python, text) for text in rule.python],
+        [is_value("py", env.python, text) for text in rule.python],
         [env.backend == backend for backend in rule.backend],
         [bool(build and build.source == source) for source in rule.source],
         [globbed(env.name, [name]) for name in rule.name],

@@ -29,16 +29,24 @@ from torch_matrix.plan.exclude import excludes_environment
 from torch_matrix.plan.fit_packages import Level, with_packages, without_packages
 from torch_matrix.plan.from_dockerfile import check_dockerfile
 from torch_matrix.plan.from_file import UnusableTorchError, completed_row, torch_note, with_file
+from torch_matrix.plan.open_axes import OpenAxes, is_whole_range
 from torch_matrix.spec.declared.formats import is_dockerfile, read_environment_file, split_extras
 from torch_matrix.spec.document import Document, KeyPath
 from torch_matrix.spec.matrix_file import Entry, Spec
 from torch_matrix.util.files import digest
-from torch_matrix.util.versions import axis_requirement, in_series, minor, numbers, package_name
+from torch_matrix.util.versions import (
+    axis_requirement,
+    in_series,
+    is_range,
+    minor,
+    numbers,
+    package_name,
+)
 
 MOST_ENVIRONMENTS = 5_000
 _SIGNS = {
     "<=": "-le", ">=": "-ge", "!=": "-ne", "~=": "-like", "<": "-lt", ">": "-gt",
-    "latest": "-latest",
+    "latest": "-latest", "lowest": "-lowest",
 }  # fmt: skip
 _AXES = ("torch", "cuda", "cudnn", "python", "source", "backend")
 #: Starts the key of a package's axis, since a package may be named as another axis is.
@@ -70,9 +78,14 @@ def expand(
     catalog: Catalog,
     default_backend: Callable[[], str],
     find_nightly: FindNightly | None = None,
+    open_axes: OpenAxes | None = None,
 ) -> Expansion:
     entries = spec.entries
-    size = sum(math.prod(map(len, _axes_of(spec, entry).values())) for _, entry in entries)
+    open_axes = open_axes or OpenAxes(spec, catalog)
+    axes_of = {
+        key_path: _spread_axes(spec, key_path, entry, open_axes) for key_path, entry in entries
+    }
+    size = sum(math.prod(map(len, axes.values())) for axes in axes_of.values())
     if size > MOST_ENVIRONMENTS:
         raise spec.document.error(
             entries[0][0],
@@ -87,9 +100,10 @@ def expand(
             raise spec.document.error((*key_path, key), message)
         base = with_options(spec, key_path, entry)
         make = _maker(spec, key_path, entry, base, catalog, found.notes)
+        make = partial(_with_lowest, make, open_axes, entry)
         if find_nightly:
             make = partial(_with_nightly, make, find_nightly)
-        axes = _axes_of(spec, entry)
+        axes = axes_of[key_path]
         if not entry.backend:
             axes["backend"] = [_implied_backend(base.base, spec) or default_backend()]
         rows = [dict(zip(axes, row, strict=True)) for row in itertools.product(*axes.values())]
@@ -115,6 +129,7 @@ def expand(
         if len(axes["backend"]) == 1:
             _note_ignored_options(entry, axes["backend"][0], found.notes)
     found.environments = list(named.values())
+    found.notes |= open_axes.notes
     return found
 
 
@@ -182,6 +197,16 @@ def _maker(
     return make
 
 
+def _with_lowest(
+    make: Callable[[Row], Environment], open_axes: OpenAxes, entry: Entry, row: Row
+) -> Environment:
+    """Make an environment, with a release in place of each `lowest`."""
+    torch, python = open_axes.torch_and_python(row["torch"], row["python"], row["cuda"])
+    if not python and not entry.from_file and any(map(is_range, entry.torch)):
+        python = open_axes.python_for(torch, row["cuda"])
+    return open_axes.with_lowest_packages(make(row | {"torch": torch, "python": python}))
+
+
 def _is_nightly(row: Row) -> bool:
     return row["torch"].startswith("nightly")
 
@@ -215,6 +240,21 @@ def _axes_of(spec: Spec, entry: Entry) -> dict[str, list[str]]:
     packages = {name: v for name, v in spec.file.package_axes.items() if name not in own}
     packages |= entry.package_axes | spec.varied
     return axes | {_PACKAGE + name: versions for name, versions in packages.items()}
+
+
+def _spread_axes(
+    spec: Spec, key_path: KeyPath, entry: Entry, open_axes: OpenAxes
+) -> dict[str, list[str]]:
+    """Return the values of each axis, with the series within each range in its place."""
+    axes = _axes_of(spec, entry)
+    for axis, values in axes.items():
+        if axis in ("torch", "python"):
+            axes[axis] = open_axes.spread(axis, values)
+        elif axis.startswith(_PACKAGE) and is_whole_range(values):
+            levels = package_levels(spec, key_path, entry, {})
+            sources = with_packages(Environment("", "local"), levels, {})
+            axes[axis] = open_axes.spread(axis.removeprefix(_PACKAGE), values, sources)
+    return axes
 
 
 def _with_package_axes(env: Environment, row: dict[str, str]) -> Environment:

@@ -25,6 +25,7 @@ from pydantic_core import PydanticCustomError
 from torch_matrix import catalog
 from torch_matrix.settings import IMAGE_NAME
 from torch_matrix.util.redact import has_credentials, without_credentials
+from torch_matrix.util.versions import is_range
 
 T = TypeVar("T")
 
@@ -66,11 +67,23 @@ def _matching(pattern: str | re.Pattern[str], what: str, remedy: str) -> Callabl
 
 def torch_version(text: str) -> str:
     return _matching(
-        r"latest|(nightly|\d{1,3}(\.\d{1,3}){1,2}((a|b|rc|\.dev|\.post)\d{1,9})?)"
+        r"latest|(lowest|nightly|\d{1,3}(\.\d{1,3}){1,2}((a|b|rc|\.dev|\.post)\d{1,9})?)"
         r"(\+(cpu|cu\d{2,3}))?",
         "a torch version",
-        "Write it like 2.1.2, 1.10 (its newest patch), 1.7.1+cu101, latest or nightly.",
+        "Write it like 2.1.2, 1.10 (its newest patch), 1.7.1+cu101, lowest, latest or nightly.",
     )(text.strip().lower().removeprefix("v"))
+
+
+def _python_version(text: str) -> str:
+    pattern = r"lowest|latest|3\.([6-9]|[1-9]\d)(\.\d{1,2})?"
+    return _matching(pattern, "a Python from 3.6 on", "Write it like 3.10.")(text)
+
+
+def _or_range(check: Callable[[str], str]) -> AfterValidator:
+    """Take a range such as `>=2.4` too."""
+    return AfterValidator(
+        lambda text: _version_range(text) if is_range(text.strip()) else check(text)
+    )
 
 
 def cuda_version(text: str) -> str:
@@ -205,9 +218,9 @@ Size = Annotated[int, BeforeValidator(_size)]
 Seconds = Annotated[float, BeforeValidator(_seconds)]
 BackendName = Annotated[Literal["docker", "local", "apptainer"], BeforeValidator(_lower)]
 Source = Annotated[Literal["wheel", "conda"], BeforeValidator(_lower)]
-Python = Annotated[
-    str, _checked(r"3\.([6-9]|[1-9]\d)(\.\d{1,2})?", "a Python from 3.6 on", "Write it like 3.10.")
-]
+Python = Annotated[str, AfterValidator(_python_version)]
+TorchOrRange = Annotated[str, _or_range(torch_version)]
+PythonOrRange = Annotated[str, _or_range(_python_version)]
 Name = Annotated[
     str, _checked(r"\w[\w.+-]{0,99}", "a name", "Use up to 100 letters, digits and . _ + -")
 ]

@@ -16,6 +16,7 @@ from torch_matrix.spec.matrix_file import MatrixFile, Spec
 from torch_matrix.spec.overrides import with_overrides
 from torch_matrix.spec.secrets import secrets_in_dotenv
 from torch_matrix.util.redact import Redactor, secrets_in_command
+from torch_matrix.util.versions import split_values
 
 _FLAG_OF_KEY = {
     "requirements": "-r",
@@ -147,4 +148,4 @@ def _axis(text: str) -> tuple[str, list[str]]:
         raise InputError(
             f"--vary {shlex.quote(text)}: this is not an axis", "Write it like numpy=1.26.4,2.1.3."
         )
-    return name, versions.split(",")
+    return name, split_values(versions) or [versions]

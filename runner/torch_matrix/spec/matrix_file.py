@@ -44,10 +44,10 @@ class EnvironmentOptions(Section):
 
 
 class Axes(Section):
-    torch: Many[f.Torch] = []
+    torch: Many[f.TorchOrRange] = []
     cuda: Many[f.Cuda] = []
     cudnn: Many[f.Cudnn] = []
-    python: Many[f.Python] = []
+    python: Many[f.PythonOrRange] = []
     backend: Many[f.BackendName] = []
     source: Many[f.Source] = []
     gpu: Many[f.GpuLabel] = []

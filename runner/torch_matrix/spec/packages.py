@@ -25,7 +25,7 @@ def _axis_version(text: str) -> str:
             raise InvalidSpecifier
     except InvalidSpecifier:
         raise ValueError(
-            f"{text!r:.80} is not a version\nWrite it like 1.26.4, 1.26, '<2' or latest."
+            f"{text!r:.80} is not a version\nWrite it like 1.26.4, 1.26, '<2', lowest or latest."
         ) from None
     return version
 

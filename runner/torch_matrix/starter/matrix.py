@@ -9,7 +9,7 @@ from torch_matrix.model.platform import this_platform
 from torch_matrix.spec.declared import Declared, Lookups, OwnEnvironment
 from torch_matrix.spec.flags import Flags
 from torch_matrix.starter.versions import Choice, Chooser
-from torch_matrix.util.versions import package_name
+from torch_matrix.util.versions import numbers, package_name
 
 Keys = dict[str, Any]
 
@@ -55,7 +55,8 @@ def starter_for(project: Declared, flags: Flags, lookups: Lookups, has_docker: b
 
 def _choices(project: Declared, flags: Flags, lookups: Lookups) -> list[Choice]:
     cuda = flags.cuda[0] if len(flags.cuda) == 1 and flags.cuda[0] != "default" else ""
-    chooser = Chooser(project, catalog.load(machine=this_platform()), lookups, flags.python, cuda)
+    pythons = [python for python in flags.python if numbers(python)]  # The plan fits the others.
+    chooser = Chooser(project, catalog.load(machine=this_platform()), lookups, pythons, cuda)
     return list(map(chooser.for_release, flags.torch)) or chooser.oldest_and_newest()
 
 

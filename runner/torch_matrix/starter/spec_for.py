@@ -21,12 +21,14 @@ def spec_for(
     with_project: bool = False,
     progress: Progress | None = None,
     needs_cases: bool = True,
+    backend: str = "",
 ) -> Spec:
     """Read the matrix file, if there is one, and put the flags on top of it.
 
     Without a file, a command gets what the current folder's project needs, and `with_project` any
     case does. The environments are then those that `init` would write. So is the case,
-    where there is no command and `needs_cases` is false.
+    where there is no command and `needs_cases` is false. `backend` is that of a search, whose flags
+    name no environments.
     """
     if file := file or default_file():
         return with_flags(read_spec(file), flags) if flags.words() else read_spec(file)
@@ -42,7 +44,7 @@ def spec_for(
         raise InputError("matrix.yaml does not exist", "Write one with `matrix init`.")
     check_flags(flags)
     if needs_environments or flags.command or with_project:
-        return _of_project(flags, has_environments, needs_cases, progress)
+        return _of_project(flags, has_environments, needs_cases, progress, backend)
     return with_flags(empty_spec(), flags) if flags.words() else empty_spec()
 
 
@@ -51,12 +53,12 @@ def has_docker() -> bool:
 
 
 def _of_project(
-    flags: Flags, has_environments: bool, needs_cases: bool, progress: Progress | None
+    flags: Flags, has_environments: bool, needs_cases: bool, progress: Progress | None, backend: str
 ) -> Spec:
     chooses_torch = has_environments and not flags.torch
     if flags.install and not chooses_torch:  # The flags leave nothing to find out.
         return with_flags(empty_spec(), flags)
-    lookups = SiteLookups(flags.backend or ("local" if chooses_torch else ""), progress)
+    lookups = SiteLookups(flags.backend or backend or ("local" if chooses_torch else ""), progress)
     if flags.command or needs_cases:
         project = read_for_command(Path.cwd(), flags.command, lookups)
     else:

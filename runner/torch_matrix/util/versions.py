@@ -2,8 +2,12 @@
 
 import re
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from packaging.version import Version
+
+if TYPE_CHECKING:
+    from packaging.specifiers import SpecifierSet
 
 _LOWEST = Version("0.dev0")
 
@@ -59,8 +63,42 @@ def package_name(requirement: str) -> str:
 
 def axis_requirement(name: str, version: str) -> str:
     """Return the requirement for one value of an axis. `1.26` stands for the newest 1.26.x."""
-    if version == "latest":
+    if version in ("latest", "lowest"):  # The plan pins the lowest, once it knows the Python.
         return f"{name}>=0"  # A bound of the user's own overrides the one that torch would get.
     if re.fullmatch(r"\d+(\.\d+)?", version):
         return f"{name}=={version}.*"
     return f"{name}=={version}" if version[:1].isdigit() else f"{name}{version}"
+
+
+def is_range(text: str) -> bool:
+    return text.startswith(("<", ">", "~", "!", "="))
+
+
+def has_lower_bound(specifier: str) -> bool:
+    return bool(re.search(r">|==|~=", specifier))
+
+
+def without_tags(specifier: str) -> "SpecifierSet":
+    """Parse a specifier without the builds that it names, as in `==2.1.2+cu118`."""
+    from packaging.specifiers import SpecifierSet
+
+    return SpecifierSet(re.sub(r"\+[\w.]+", "", specifier))
+
+
+def split_values(text: str) -> list[str]:
+    """Split the values of a flag at commas, but not within a range such as `>=2.4,<2.7`."""
+    values: list[str] = []
+    for part in filter(None, map(str.strip, text.split(","))):
+        if values and _narrows(part, values[-1]):
+            values[-1] += f",{part}"
+        else:
+            values.append(part)
+    return values
+
+
+def _narrows(part: str, earlier: str) -> bool:
+    """Return whether `part` leaves something of a range. So `>=2,<2` stays two values."""
+    if not earlier.startswith(">") or not part.startswith(("<", "!")):
+        return False
+    low = earlier.partition(",")[0].lstrip(">= ")
+    return part[0] == "!" or version_key(part.lstrip("<= ")) > version_key(low)

@@ -49,6 +49,8 @@ class PackageReleases(Candidates):
         """Return the release that a flag names. `4.40` stands for the newest 4.40.x."""
         if text == "latest":
             return max(usable or every)
+        if text == "lowest":
+            return self._workspace.open_axes.lowest_release(self.package, self._base)
         try:
             wanted = Version(text)
         except InvalidVersion:

@@ -38,7 +38,10 @@ class Releases(Candidates):
                 "--torch holds torch still, and so cannot be given while torch is bisected",
                 "Leave it out, or add --package NAME, --git or --date.",
             )
-        ends = [_release(workspace, "--good", good), _release(workspace, "--bad", bad)]
+        ends = [
+            _release(workspace, "--good", good, where),
+            _release(workspace, "--bad", bad, where),
+        ]
         self._torch = _OtherTorch(workspace, where, [cuda for _, cuda in ends])
         low, high = sorted((release for release, _ in ends), key=Version)
         between = [
@@ -73,7 +76,7 @@ class Releases(Candidates):
 def fixed_environment(workspace: Workspace, where: Where) -> Environment:
     """Return the environment that the flags name, else the matrix's only one, else the user's."""
     if where.torch:
-        release, cuda = _release(workspace, "--torch", where.torch)
+        release, cuda = _release(workspace, "--torch", where.torch, where)
         for axis in ("python", "backend") if cuda else ("python", "backend", "cuda"):
             values = getattr(workspace.spec.main_entry, axis)
             if len(values) == 1 and not (where.env or getattr(where, axis)):
@@ -127,14 +130,19 @@ class _OtherTorch:
         if self._base:
             axes = {"cuda": cuda, "python": python, "backend": self.backend}
             return workspace.remade(self._base, torch=release, **axes)
+        _, python = workspace.open_axes.torch_and_python(release, python, cuda)
         env = environment_for(release, self.backend, workspace.catalog, cuda=cuda, python=python)
         return workspace.with_file_options(env)
 
 
-def _release(workspace: Workspace, flag: str, text: str) -> tuple[str, str]:
+def _release(workspace: Workspace, flag: str, text: str, where: Where) -> tuple[str, str]:
     """Return the release that a flag stands for, and the CUDA that it names, if any."""
     release, _, tag = checked(flag, fields.Torch, text).partition("+")
-    return workspace.catalog.resolve_release(release), tag and checked(flag, fields.Cuda, tag)
+    cuda = tag and checked(flag, fields.Cuda, tag)
+    python = where.python and checked("--python", fields.Python, where.python)
+    chosen_cuda = cuda or (where.cuda and checked("--cuda", fields.Cuda, where.cuda))
+    release, _ = workspace.open_axes.torch_and_python(release, python, chosen_cuda)
+    return workspace.catalog.resolve_release(release), cuda
 
 
 def checked(flag: str, kind: Any, text: str) -> str:

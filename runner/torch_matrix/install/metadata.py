@@ -13,6 +13,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from torch_matrix.agent.metadata_hook import TORCH_VERSION
+from torch_matrix.cache.holds import Hold
 from torch_matrix.errors import BuildError
 from torch_matrix.install import failures
 from torch_matrix.install.dependencies import build_tools
@@ -37,7 +38,9 @@ def metadata_for(source: Source, settings: Settings, target: Callable[[], Target
         kept = json.loads(record.read_bytes())
         if kept["state"] == source.state(kept["inputs"]):
             return Metadata(**kept["metadata"])
-    answer = _ask(source, target())
+    built = target()
+    with Hold(settings, "installs"):
+        answer = _ask(source, built)
     metadata = _parsed(answer)
     # Some file systems report no opening at all.
     inputs = [name for name in source.files if name in answer["opens"] or not answer["opens"]]

@@ -24,6 +24,7 @@ from pydantic_core import PydanticCustomError
 
 from torch_matrix import catalog
 from torch_matrix.settings import IMAGE_NAME
+from torch_matrix.util.files import parse_size
 from torch_matrix.util.redact import has_credentials, without_credentials
 from torch_matrix.util.versions import is_range
 
@@ -146,10 +147,9 @@ def public_url(url: str, owner: str) -> str:
 def _size(value: Any) -> Any:
     if not isinstance(value, str):
         return value
-    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?(?:([kmgt])i?)?b?", value.strip().lower())
-    if not match or not float(match[1]):
+    if not (size := parse_size(value)):
         raise ValueError(f"{value!r:.80} is not a size\nWrite it like 64m or 1g.")
-    return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
+    return size
 
 
 def _seconds(value: Any) -> Any:

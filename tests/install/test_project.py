@@ -170,3 +170,12 @@ def test_the_shell_links_no_folder_for_a_case_in_the_matrix_file(project, plain)
     scratch.mkdir()
     done = project.call("shell", "plain", "--", "sh", "-c", listing, status=0, TMPDIR=str(scratch))
     assert done.stdout.split() == ["script"]
+
+
+def test_a_build_gets_a_newer_setuptools_than_an_old_torch_keeps_if_it_needs_one(project, index):
+    index.add("setuptools", "77.0")
+    code = "import setuptools; assert setuptools.__version__ == '77.0', 'invalid license'"
+    write_package(project, build_requires=["setuptools>=50"], code=code)
+    project.case("tool", "import pkg, setuptools; assert setuptools.__version__ == '59.0'")
+    project.matrix(torch("2.1.0"), install=".")
+    project.call(*RUN, status=0)

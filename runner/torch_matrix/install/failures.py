@@ -2,9 +2,13 @@
 
 import re
 
+from packaging.requirements import Requirement
+
 from torch_matrix.analysis.error_text import reason_in
 from torch_matrix.errors import BuildError, CompileError
+from torch_matrix.install.target import Facts
 from torch_matrix.util.text import one_line
+from torch_matrix.util.versions import numbers, package_name
 
 #: As gcc, clang and nvcc print an error in a source file.
 _DIAGNOSTIC = re.compile(
@@ -17,6 +21,7 @@ _NEEDS_CUDA = re.compile(
     r"|No CMAKE_CUDA_COMPILER|Could not find `?nvcc"
 )
 _WITH_PKG_RESOURCES = "setuptools<81"
+_AFTER_OLD_TORCH = "setuptools>=70"
 
 
 def compiler_error(log: str) -> str:
@@ -34,6 +39,20 @@ def older_tools(log: str, requires: list[str]) -> list[str]:
     """Return what to add to the tools of a build that failed for a module they no longer have."""
     lacks_module = "No module named 'pkg_resources'" in log
     return [_WITH_PKG_RESOURCES] if lacks_module and _WITH_PKG_RESOURCES not in requires else []
+
+
+def newer_tools(log: str, requires: list[str], facts: Facts) -> list[str]:
+    """Return what to add to the tools of a build that failed on the old setuptools of an old torch.
+
+    pip would have built with the newest, which alone reads `license = "MIT"`, for one.
+    """
+    have = facts.packages.get("setuptools")
+    is_old = have and numbers(have.version) < (70,) and numbers(facts.python) >= (3, 8)
+    asked = [Requirement(text) for text in requires if package_name(text) == "setuptools"]
+    is_open = asked and all("9999" in need.specifier for need in asked)
+    is_the_projects = compiler_error(log) or "/torch/" in log  # torch's helpers need the old one.
+    may_help = is_old and is_open and not is_the_projects
+    return [_AFTER_OLD_TORCH] if may_help and _AFTER_OLD_TORCH not in requires else []
 
 
 def failure_of(name: str, log: str, code: int) -> BuildError:

@@ -131,6 +131,8 @@ def _build(source: Source, target: Target, tools: ProvideTools) -> dict[str, Any
             return answer
         elif old := failures.older_tools(log, requires):
             requires += old
+        elif new := failures.newer_tools(log, requires, target.facts):
+            requires += new
         else:
             error = failures.failure_of(source.name, log, answer["code"])
             if failed_for_cuda:

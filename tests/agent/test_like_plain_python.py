@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 from tests.support.fixtures import CURRENT_TORCH
-from torch_matrix.agent.startup import may_fork
 
 SCRIPTS = {
     "main": """
@@ -187,10 +186,10 @@ def test_awkward_scripts(project, torch_python, release):
     project.write(".gitignore", "*.log\n.settings\n")
     scripts = {name: "import torch\n" + textwrap.dedent(code) for name, code in SCRIPTS.items()}
     paths = {name: project.case(f"t_{name}", code) for name, code in (scripts | FRESH).items()}
-    assert [name for name in SCRIPTS if not may_fork(str(paths[name]))] == []
     project.matrix({"interpreter": python})
     project.call("run", "--gpu", "none", status=1)
     cells = project.by_case()
+    assert {cell["case"][2:] for cell in project.stored() if cell.get("forked")} == set(SCRIPTS)
     with ThreadPoolExecutor(2) as pool:
         ends = list(pool.map(partial(run_plainly, python), paths.values()))
     for name, plain in zip(paths, ends, strict=True):
@@ -237,22 +236,3 @@ def test_forked_cells_draw_their_own_numbers(project, torch_env):
     assert len({value for cell in project.cells() for value in cell["values"].values()}) == 9
     project.call("run", "--gpu", "none", "--isolation", "fresh", status=1)
     assert {cell["message"] for cell in project.cells()} == {"AssertionError: not forked"}
-
-
-@pytest.mark.parametrize(
-    ("code", "beside", "forks"),
-    [
-        ('"""Doc."""\nimport os, json\nN = 3\nimport torch.nn as nn\nimport numpy', "", True),
-        ("from torch import nn", "helper.py", True),
-        ("import numpy\nimport torch", "", False),
-        ("import os\nos.environ['A'] = '1'\nimport torch", "", False),
-        ("import sys\nsys.path = []\nimport torch", "", False),
-        ("import helper, torch", "helper.py", False),
-        ("import torch", "random.py", False),
-        ("def main():\n    import torch", "", False),
-    ],
-)
-def test_what_comes_before_torch_decides(tmp_path, code, beside, forks):
-    (tmp_path / "repro.py").write_text(code)
-    (tmp_path / (beside or "notes.txt")).write_text("")
-    assert may_fork(str(tmp_path / "repro.py")) is forks

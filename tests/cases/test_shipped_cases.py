@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from tests.support.upstream_races import OLD_TORCH_HANGS_AT_EXIT
-from torch_matrix.agent.startup import may_fork
 from torch_matrix.spec.cases import load_cases
 
 ROOT = Path(__file__).parents[2]
@@ -17,11 +16,10 @@ FOLDERS = sorted(path.parent for path in ROOT.glob("cases/*/case.yaml"))
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
-def test_a_case_is_python_3_6_takes_the_fast_path_and_reads_its_parameters(folder):
+def test_a_case_is_python_3_6_and_reads_its_parameters(folder):
     (case,) = load_cases([folder])
     code = (folder / case.script).read_text()
     ast.parse(code, feature_version=(3, 6))
-    assert may_fork(str(folder / case.script))
     assert case.file.description
     assert all(f'"{name}"' in code for name in case.file.params)
     assert f"`{case.name}`" in (ROOT / "docs/incidents.md").read_text()

@@ -11,8 +11,11 @@ import traceback
 from contextlib import suppress
 from typing import Any, Callable, Dict, List, Optional, Set, Tuple
 
-from . import artifacts, channel, commands, forked, leftovers, paths, processes, startup
+from . import artifacts, channel, commands, leftovers, paths, processes
 from .editable import VIEW_VARIABLE
+from .forking import process
+from .forking.preload import Preload
+from .forking.trial import ForkTrial
 from .observation import Observation, Observer
 from .output import Output
 from .protocol import KEPT, Done, Request, View
@@ -35,6 +38,7 @@ class RunningCell:
         self._scratch = os.path.join(root, "cells", str(request.id))
         os.makedirs(os.path.join(self._scratch, "tmp"))
         self._observer = Observer(self._scratch)
+        self._fork = ForkTrial(self._scratch)
         self._view = source.make(request, self._scratch)
         self._least_free = sys.maxsize
         self._oom_kills = processes.oom_kills()
@@ -54,17 +58,21 @@ class RunningCell:
         """Whether its last message is unanswered, so that the runner expects no other."""
         return self.paused_at is not None or bool(self.questions and self.questions.asker)
 
-    def start(self, can_fork: bool, leave_server: Callable[[], None]) -> None:
+    def start(self, preload: Optional[Preload], leave_server: Callable[[], None]) -> None:
+        """With `preload`, the command runs in the fork itself if it can."""
         self.pipe, writer = os.pipe()
         self._began = time.monotonic()
         self._deadline = self._began + self.request.timeout
         self.next_check = min(self._began + 0.1, self._deadline)
+        # A long prelude may have to run again, and would then cost more than a fork can save.
+        longest_prelude = 1 + 2 * preload.seconds if preload else 0
+        self._prelude_deadline = min(self._began + longest_prelude, self._deadline)
         self.pid = os.fork()
         if self.pid == 0:
             try:
                 if self._try_to_prepare(writer):
                     leave_server()
-                    self._run_command(can_fork)
+                    self._run_command(preload)
             except BaseException:
                 traceback.print_exc()
             finally:
@@ -117,12 +125,12 @@ class RunningCell:
             cuda_on_cpu=request.cuda_on_cpu,
         )
 
-    def _run_command(self, can_fork: bool) -> None:
+    def _run_command(self, preload: Optional[Preload]) -> None:
         command = commands.with_runner(self._command())
-        arguments = commands.script_arguments(command)
-        if can_fork and arguments and startup.may_fork(os.path.realpath(arguments[0])):
-            self._save("forked", True)
-            forked.run(arguments)
+        arguments = commands.python_arguments(command)
+        if preload and arguments:
+            own_folders = [os.path.join(self._scratch, name) for name in ("tmp", "probes")]
+            process.try_to_run(arguments, preload, self._fork, own_folders)
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.
             signal.signal(number, signal.SIG_DFL)
         if command[0] == "python":
@@ -183,13 +191,16 @@ class RunningCell:
             )
         if self._stopped_with is not None:
             processes.kill(self.pid)
+        elif now >= self._prelude_deadline and self._fork.drop():
+            processes.kill(self.pid)
+            self._deadline = now + GRACE
         elif now >= self._deadline:
             if self._timed_out:
                 processes.kill(self.pid)
             else:
                 processes.signal_group(self.pid, signal.SIGTERM)
             self._timed_out, self._deadline = True, now + GRACE
-        elif self.request.may_pause and self._crowding.is_bad():
+        elif self.request.may_pause and self._crowding.is_bad() and not self._fork.is_open:
             self.paused_at = now
             processes.signal_family(self.pid, signal.SIGSTOP)
         self.next_check = min(now + (0.1 if now - self._began < 20 else 0.5), self._deadline)
@@ -217,6 +228,18 @@ class RunningCell:
             self._peak_memory = max(peak_memory, self._step_limit.peak_memory)
         processes.signal_group(self.pid, signal.SIGKILL)
 
+    def discard_if_dropped(self) -> str:
+        """Remove every trace of an ended fork that was not kept, and return why; else ""."""
+        if not self._fork.drop():
+            return ""
+        reason = self._fork.reason or "it did not import torch soon"
+        self._close_pipe()
+        if self.questions:
+            self.questions.close()
+        self._views.release(self._view)
+        paths.remove(self._scratch)
+        return reason
+
     def finish(self) -> Done:
         """Gather the reply, and remove the cell's files."""
         for _ in range(32):  # More than a pipe holds; a stray child may still be writing.
@@ -226,7 +249,7 @@ class RunningCell:
         if self.questions:
             self.questions.close()
         self._note_free_space()
-        seen, was_forked = self._observation(), bool(self._load("forked"))
+        seen, was_forked = self._observation(), self._fork.is_kept
         setup_error, start_error = self._load("setup_error"), self._load("start_error")
         held_back, (kept, dropped) = self._view.stand_ins_read(), self._set_files_aside()
         self._views.release(self._view)

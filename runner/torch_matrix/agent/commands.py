@@ -13,17 +13,21 @@ def with_runner(command: List[str]) -> List[str]:
     return ["python", _NOTEBOOK_RUNNER, command[0]] if command[0].endswith(".ipynb") else command
 
 
-def script_arguments(command: List[str]) -> Optional[List[str]]:
-    """Return `SCRIPT ...` if the command runs a script in this Python, with no options.
+def python_arguments(command: List[str]) -> Optional[List[str]]:
+    """Return `SCRIPT ...` or `-m MODULE ...` if this Python runs the command, with no options.
 
-    A console script, such as `torchrun`, is one too.
+    A console script, such as `pytest`, is a script too.
     """
     program, *arguments = command
     if program != "python":
         script = shutil.which(program)
         return [os.path.abspath(script), *arguments] if script and _is_ours(script) else None
+    if arguments[:1] == ["-u"] and os.environ.get("PYTHONUNBUFFERED") == "1":
+        arguments = arguments[1:]
+    if arguments[:1] == ["-m"] and arguments[1:]:
+        return arguments
     if arguments and not arguments[0].startswith("-") and os.path.isfile(arguments[0]):
-        return [os.path.abspath(arguments[0]), *arguments[1:]]  # It may change folder, then spawn.
+        return arguments
     return None
 
 

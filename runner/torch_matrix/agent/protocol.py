@@ -198,6 +198,8 @@ class Done(NamedTuple):
     kept: Dict[str, str]
     #: The names of those past the limit, the largest first.
     dropped: List[str]
+    #: What it did before it imported torch, if that is why it got a new process.
+    why_fresh: str = ""
     #: The agent ended it at its step limit. `code` is then 0, or that of a process that had failed.
     stopped: bool = False
 

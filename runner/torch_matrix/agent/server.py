@@ -7,11 +7,13 @@ import signal
 import time
 import traceback
 from contextlib import suppress
-from typing import List
+from typing import Dict, List, Optional, Tuple
 
-from . import forked, gpus, leftovers, observation, owners, paths, processes, protocol, stack
+from . import gpus, leftovers, observation, owners, paths, processes, protocol, stack
 from .cell import RunningCell
 from .copies import Copies
+from .forking import process
+from .forking.preload import Preload
 from .overlays import Overlays
 
 #: A file whose presence tells the guardian that the server got as far as taking cells.
@@ -26,9 +28,6 @@ def serve(root: str, setup: protocol.Setup, requests: int, replies: int) -> None
         processes.adopt_orphans()
         if setup.may_change_environment:
             observation.add_path_hook()
-        if setup.preload:
-            import torch  # noqa: F401
-
         _Server(root, setup, requests, replies).run()
     except BaseException:
         traceback.print_exc()
@@ -39,8 +38,12 @@ def serve(root: str, setup: protocol.Setup, requests: int, replies: int) -> None
 class _Server:
     def __init__(self, root: str, setup: protocol.Setup, requests: int, replies: int) -> None:
         self.root, self.setup, self.requests, self.replies = root, setup, requests, replies
+        preload = Preload() if setup.preload else None
         ready = self.describe()
-        self.can_fork = bool(ready.stack.pop("can_fork", False))
+        #: None where cells cannot be forks.
+        self.preload: Optional[Preload] = preload if ready.stack.pop("can_fork", False) else None
+        #: The folders and commands whose fork was dropped, and why. They get no second try.
+        self.unforkable: Dict[Tuple[str, ...], str] = {}
         self.cells: List[RunningCell] = []
         #: Over, but not yet reported.
         self.ended: List[RunningCell] = []
@@ -51,7 +54,7 @@ class _Server:
         os.set_blocking(self.wake, False)
         signal.set_wakeup_fd(self.wake)
         self.on_child = signal.signal(signal.SIGCHLD, lambda *_: None)
-        forked.prepare_server()
+        process.prepare_server()
         os.mkdir(os.path.join(root, STARTED))
         self.send(ready)
 
@@ -121,10 +124,7 @@ class _Server:
             elif isinstance(request, protocol.Fetched):
                 paths.remove(os.path.join(self.root, request.folder))
             elif isinstance(request, protocol.Request):
-                try:
-                    self.start_cell(request)
-                except (OSError, re.error) as error:  # An old Python may not know a pattern.
-                    self.send(protocol.Answer(request.id, str(error)))
+                self.start_cell(request)
         return bool(data)
 
     def cell_of(self, request_id: int) -> RunningCell:
@@ -135,9 +135,14 @@ class _Server:
         if request.gpus:
             numbers = ",".join(self.setup.gpus[uuid] for uuid in request.gpus)
             request.variables["CUDA_VISIBLE_DEVICES"] = numbers
-        cell = RunningCell(self.root, request, self.views, self.setup.view)
-        cell.start(self.can_fork and not request.fresh, self.leave)
-        self.cells.append(cell)
+        is_fresh = request.fresh or _place(request) in self.unforkable
+        try:
+            cell = RunningCell(self.root, request, self.views, self.setup.view)
+            cell.start(None if is_fresh else self.preload, self.leave)
+        except (OSError, re.error) as error:  # An old Python may not know a pattern.
+            self.send(protocol.Answer(request.id, str(error)))
+        else:
+            self.cells.append(cell)
 
     def leave(self) -> None:
         """Drop all that belongs to the server. Called in a new cell's process."""
@@ -159,8 +164,13 @@ class _Server:
                     break
                 for cell in [cell for cell in self.cells if cell.pid == pid]:
                     self.cells.remove(cell)
-                    self.ended.append(cell)
                     cell.end(processes.return_code(status), processes.peak_bytes(usage))
+                    reason = cell.discard_if_dropped()
+                    if reason:
+                        self.unforkable[_place(cell.request)] = reason
+                        self.start_cell(cell.request)
+                    else:
+                        self.ended.append(cell)
 
     def report_ended(self) -> None:
         """Reply for ended cells, once what they left is gone: it may hold a GPU or a port."""
@@ -170,4 +180,9 @@ class _Server:
             if not dying or time.monotonic() >= cell.ended_at + PATIENCE:
                 self.ended.remove(cell)
                 owners.hand_over(self.setup.writable, self.began)
-                self.send(cell.finish())
+                reason = self.unforkable.get(_place(cell.request), "")
+                self.send(cell.finish()._replace(why_fresh=reason))
+
+
+def _place(request: protocol.Request) -> Tuple[str, ...]:
+    return (request.folder, *request.command)

@@ -45,6 +45,7 @@ from torch_matrix.trials.requests import (
 from torch_matrix.trials.retries import Trial, run_with_retries
 from torch_matrix.trials.suite_parts import run_past_crashes
 from torch_matrix.util.cancel import Cancel
+from torch_matrix.util.logs import logger
 
 #: So many of the cells that ran beside a failure are run again, to see if they bring it back.
 _MOST_NEIGHBOURS = 3
@@ -252,6 +253,8 @@ class CellRunner:
                     done = run_past_crashes(run, request)
                 if isinstance(done, Answer):
                     return Attempt("error", f"could not start the cell: {done.problem}"), None
+                if done.why_fresh:
+                    logger.debug("%s got a new process: %s", cell.label, done.why_fresh)
                 done = with_secrets_hidden(done, cell.redactor)
                 has_gpu_column = self._options.has_gpu_column
                 attempt = judge(

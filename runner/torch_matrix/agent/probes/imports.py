@@ -14,9 +14,20 @@ def after_import(name: str, action: "Callable[[Any], None]") -> None:
     if name in sys.modules:
         _call(action, sys.modules[name])
         return
-    if not any(finder is _Finder for finder in sys.meta_path):
-        sys.meta_path.insert(0, _Finder)
+    add_finder()
     _waiting.setdefault(name, []).append(action)
+
+
+def add_finder() -> None:
+    if not any(finder is Finder for finder in sys.meta_path):
+        sys.meta_path.insert(0, Finder)
+
+
+def notice_imported() -> None:
+    """Call the actions for modules that were put into `sys.modules` without being loaded."""
+    for name in [name for name in _waiting if name in sys.modules]:
+        for action in _waiting.pop(name, []):
+            _call(action, sys.modules[name])
 
 
 def _call(action: "Callable[[Any], None]", module: "Any") -> None:
@@ -26,7 +37,7 @@ def _call(action: "Callable[[Any], None]", module: "Any") -> None:
         pass  # It is the user's own module of that name.
 
 
-class _Finder:
+class Finder:
     """Lets the other finders find a module, and adds the waiting actions to its loading."""
 
     _is_searching = False

@@ -1,18 +1,15 @@
-"""Decides whether a script may run in a fork of a process that has imported torch already.
+"""Recognises a script that does nothing before `import torch` but import standard modules.
 
-It may when nothing that it does before its first `import torch` could change how torch starts.
-The test is by what is known to be harmless, so any doubt costs time and never an outcome.
+Its prelude needs no watching, which is quicker, and is the only way to fork before Python 3.8.
 """
 
 import ast
-import os
-import sys
 import warnings
-from typing import List, Set
+from typing import List
 
-from .probes import loaded
+from .preload import Preload
 
-_HARMLESS_MODULES = frozenset(
+HARMLESS_MODULES = frozenset(
     """__future__ abc argparse array atexit base64 bisect collections concurrent contextlib copy csv
     ctypes dataclasses datetime decimal enum errno faulthandler fractions functools gc glob gzip
     hashlib heapq importlib inspect io itertools json logging math multiprocessing numbers operator
@@ -22,42 +19,29 @@ _HARMLESS_MODULES = frozenset(
 )
 
 
-def may_fork(script: str) -> bool:
+def begins_with_torch(script: str, preload: Preload) -> bool:
     try:
         with open(script, "rb") as stream, warnings.catch_warnings():
             warnings.simplefilter("ignore")
             body = ast.parse(stream.read()).body
     except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
         return False
-    beside = _modules_in(os.path.dirname(script))
-    if beside.intersection(sys.modules) or beside & _HARMLESS_MODULES:
-        return False  # A file beside the script stands in for a module that torch imports.
     for statement in body:
         if isinstance(statement, (ast.Import, ast.ImportFrom)):
             for module in _imported(statement):
                 if module == "torch":
                     return True
-                if module not in _HARMLESS_MODULES and not _is_plain_numpy(module):
+                if not _is_harmless(module, preload):
                     return False
         elif not _is_literal(statement):
             return False
-    return False  # It never imports torch at its top level, so it must not find it imported.
+    return False
 
 
-def _is_plain_numpy(module: str) -> bool:
-    """Whether this is a NumPy that torch imports anyway, and that shares no MKL with it."""
-    if module != "numpy" or "numpy" not in sys.modules or "mkl" in sys.modules:
-        return False
-    return not any("/libmkl_rt" in path for path in loaded.mapped_code(os.getpid()))
-
-
-def _modules_in(folder: str) -> Set[str]:
-    return {
-        name.partition(".")[0]
-        for name in os.listdir(folder)
-        if name.endswith((".py", ".pyc", ".so"))
-        or os.path.exists(os.path.join(folder, name, "__init__.py"))
-    } - {"__main__"}
+def _is_harmless(module: str, preload: Preload) -> bool:
+    if module in preload.packages:
+        return preload.packages[module].may_come_first
+    return module in HARMLESS_MODULES
 
 
 def _imported(statement: ast.stmt) -> List[str]:

@@ -12,18 +12,36 @@ import weakref
 from contextlib import suppress
 from typing import Any, Dict, List
 
-from . import probes, script
+from .. import probes
+from . import script, source
+from .preload import Preload
+from .prelude import Prelude
+from .trial import ForkTrial
 
 _LIBC = ctypes.PyDLL(None)
 _SERVERS_MODULES: Dict[str, Any] = {}
 
 
-def run(arguments: List[str]) -> None:
-    """Run a script with its arguments, and exit."""
+def try_to_run(
+    arguments: List[str], preload: Preload, trial: ForkTrial, own_folders: List[str]
+) -> None:
+    """Run `SCRIPT ...` or `-m MODULE ...`, and exit. Return if that cannot be done in a fork."""
+    is_plain = arguments[0] != "-m" and source.begins_with_torch(arguments[0], preload)
+    if not is_plain and not hasattr(sys, "addaudithook"):
+        return
+    trial.begin()
     _stop_exit_here()
     _forget_the_server()
+    prelude = Prelude(preload, trial, own_folders)
+    if not is_plain:
+        prelude.watch()
     probes.start()
+    script.prepare(arguments)
+    if is_plain:
+        prelude.skip()
     code = script.execute(arguments)
+    if not trial.is_kept:  # It never imported torch, so it must not have had torch's libraries.
+        os._exit(1)
 
     # The first steps of Py_Finalize, which need all modules in place.
     modules: Any = sys.modules

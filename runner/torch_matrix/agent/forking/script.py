@@ -1,8 +1,9 @@
-"""Runs `SCRIPT ...` in this interpreter, as the `python` command would."""
+"""Runs `SCRIPT ...` or `-m MODULE ...` in this interpreter, as the `python` command would."""
 
 import builtins
 import importlib.machinery
 import os
+import runpy
 import sys
 import types
 from contextlib import suppress
@@ -12,34 +13,42 @@ from typing import List, Optional
 INTERRUPTED = -2
 
 
-def prepare(arguments: List[str]) -> types.ModuleType:
-    """Set `sys.argv` and `sys.path`, and return a new `__main__`."""
+def prepare(arguments: List[str]) -> None:
+    """Set `sys.argv` and `sys.path`, and make a new `__main__`."""
     main = types.ModuleType("__main__")
     vars(main)["__builtins__"] = builtins
     if sys.version_info < (3, 14):
         main.__annotations__ = {}
-    script = arguments[0]
-    loader = importlib.machinery.SourceFileLoader("__main__", script)
-    vars(main).update(__file__=script, __cached__=None, __loader__=loader)
-    sys.argv[:] = arguments
+    if arguments[0] == "-m":
+        vars(main)["__loader__"] = importlib.machinery.BuiltinImporter
+        sys.argv[:], folder = ["-m", *arguments[2:]], os.getcwd()
+    else:
+        script = arguments[0]
+        if sys.version_info >= (3, 9):
+            script = os.path.join(os.getcwd(), script)
+        loader = importlib.machinery.SourceFileLoader("__main__", script)
+        vars(main).update(__file__=script, __cached__=None, __loader__=loader)
+        sys.argv[:], folder = arguments, os.path.dirname(os.path.realpath(script))
     sys.modules["__main__"] = main
     if "__mp_main__" in sys.modules:
         sys.modules["__mp_main__"] = main
     if hasattr(sys, "orig_argv"):
         sys.orig_argv = [sys.executable, *arguments]
     if not getattr(sys.flags, "safe_path", False):
-        sys.path.insert(0, os.path.dirname(os.path.realpath(script)))
-    return main
+        sys.path.insert(0, folder)
 
 
 def execute(arguments: List[str]) -> int:
-    """Run the script, and return its exit status."""
-    namespace = vars(prepare(arguments))
+    """Run what was prepared, and return its exit status."""
+    namespace = vars(sys.modules["__main__"])
     ending: Optional[BaseException] = None
     try:
-        with open(namespace["__file__"], "rb") as stream:
-            source = stream.read()
-        exec(compile(source, namespace["__file__"], "exec", dont_inherit=True), namespace)
+        if arguments[0] == "-m":
+            vars(runpy)["_run_module_as_main"](arguments[1])  # What `python -m` calls.
+        else:
+            with open(namespace["__file__"], "rb") as stream:
+                source = stream.read()
+            exec(compile(source, namespace["__file__"], "exec", dont_inherit=True), namespace)
     except BaseException as error:
         ending = error.with_traceback(error.__traceback__ and error.__traceback__.tb_next)
         if not isinstance(ending, SystemExit):

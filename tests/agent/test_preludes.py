@@ -150,7 +150,10 @@ def check(project, python, commands, effects, **variables):
         )
         assert comparable(project.log(name)) == comparable(plain.stdout), name
         assert cells[name]["status"] == ("fail" if plain.returncode else "pass"), name
-        assert cells[name].get("forked", False) == is_forked, (name, re.findall(f"{name} got .*", said))
+        assert cells[name].get("forked", False) == is_forked, (
+            name,
+            re.findall(f"{name} got .*", said),
+        )
     for file in effects.glob("*.plain"):
         assert file.with_suffix(".matrix").read_text() == file.read_text(), file.stem
 

@@ -1,12 +1,12 @@
 """Runs `SCRIPT ...` or `-m MODULE ...` in this interpreter, as the `python` command would."""
 
 import builtins
-import importlib.machinery
 import os
 import runpy
 import sys
 import types
 from contextlib import suppress
+from importlib.machinery import BuiltinImporter, SourceFileLoader
 from typing import List, Optional
 
 #: The status of a script that ended with KeyboardInterrupt: Python then dies of SIGINT.
@@ -20,13 +20,13 @@ def prepare(arguments: List[str]) -> None:
     if sys.version_info < (3, 14):
         main.__annotations__ = {}
     if arguments[0] == "-m":
-        vars(main)["__loader__"] = importlib.machinery.BuiltinImporter
+        vars(main)["__loader__"] = BuiltinImporter
         sys.argv[:], folder = ["-m", *arguments[2:]], os.getcwd()
     else:
         script = arguments[0]
         if sys.version_info >= (3, 9):
             script = os.path.join(os.getcwd(), script)
-        loader = importlib.machinery.SourceFileLoader("__main__", script)
+        loader = SourceFileLoader("__main__", script)
         vars(main).update(__file__=script, __cached__=None, __loader__=loader)
         sys.argv[:], folder = arguments, os.path.dirname(os.path.realpath(script))
     sys.modules["__main__"] = main

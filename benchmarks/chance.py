@@ -4,6 +4,7 @@ python -m benchmarks.chance [--trials 2000]
 """
 
 import argparse
+from itertools import product
 from random import Random
 from statistics import mean
 
@@ -20,11 +21,13 @@ def main() -> None:
         named, runs = zip(*answers, strict=True)
         print(f"{title:<58}{mean(named):>7.1%}{mean(runs):>7.1f} runs")
 
-    for size in (2, 4, 8, 16):
-        places = simulate.grid(size)
-        loops = (simulate.run_and_repeat(places, lambda _: 0.5, random) for _ in trials)
+    tables = {f"{size} cells": simulate.grid(size) for size in (2, 4, 8, 16)}
+    tables |= {f"{size} releases": simulate.releases(size) for size in (3, 4, 6, 8)}
+    tables["3 cases of 4 cells"] = simulate.grid(4, cases=3)
+    for (name, places), rate in product(tables.items(), (0.25, 0.5)):
+        loops = (simulate.run_and_repeat(places, lambda _, p=rate: p, random) for _ in trials)
         answers = [(simulate.names_anything(run), extra) for run, extra in loops]
-        show(f"run, 50% in {size} cells: names anything (extra runs)", answers)
+        show(f"run, {rate:.0%} in {name}: names anything (extra runs)", answers)
     for rates in ((0.5, 0.5), (0.5, 0), (0.2, 0), (1, 0)):
         show(f"diff, {rates}: names a side", [simulate.diff(rates, random) for _ in trials])
     for before, after in ((0.5, 0.5), (0.1, 0.1), (0, 0.5), (0, 0.2), (0, 1)):

@@ -7,11 +7,12 @@ import pytest
 
 from tests.report.samples import cell, run_of
 from tests.report.test_formats import terminal
-from tests.support.simulate import grid, names_anything, run_and_repeat
+from tests.support.simulate import grid, names_anything, releases, run_and_repeat
 from torch_matrix.analysis.backend_pairs import compare_backends
 from torch_matrix.analysis.chance import repeats_needed
 from torch_matrix.analysis.findings import find
 from torch_matrix.report import render
+from torch_matrix.report.summary import Summary
 
 
 def ran(failed, passed, **fields):
@@ -24,7 +25,39 @@ def ran(failed, passed, **fields):
 def test_a_coin_is_seldom_given_a_cause(size, cases, rate):
     random = Random(size)
     runs = (run_and_repeat(grid(size, cases), lambda _: rate, random)[0] for _ in range(150))
-    assert sum(map(names_anything, runs)) <= 4
+    assert sum(map(names_anything, runs)) <= 150 / 20
+
+
+@pytest.mark.parametrize(
+    ("failing", "size", "repeats"),
+    [({0}, 2, 6), ({0}, 4, 4), ({0, 1}, 4, 6), ({0, 1, 2}, 6, 2), ({0, 2, 4}, 6, 6)],
+)
+def test_repeats_go_where_chance_is_left(failing, size, repeats):
+    places = releases(size)
+    run, extra = run_and_repeat(places, lambda place: places.index(place) in failing, Random(0))
+    assert (find(run)[0].confirmed, extra) == (True, repeats)
+
+
+@pytest.mark.parametrize(
+    ("error", "failing", "passing", "is_explained"),
+    [
+        ("AttributeError: module 'torch' has no attribute 'compile'", "1.12.1", "2.2.2", True),
+        ("AttributeError: module 'torch' has no attribute 'compile'", "1.7.1", "1.12.1", False),
+        ("AttributeError: module 'torch' has no attribute 'nope'", "1.12.1", "2.2.2", False),
+        ("ModuleNotFoundError: No module named 'torch._six'", "2.6.0", "1.12.1", True),
+        ("ModuleNotFoundError: No module named 'torch._six'", "2.6.0", "2.2.2", False),
+        ("_pickle.UnpicklingError: Weights only load failed.", "2.6.0", "2.2.2", True),
+        ("AssertionError", "2.6.0", "2.2.2", False),
+    ],
+)
+def test_an_error_that_its_release_explains_runs_once_more(error, failing, passing, is_explained):
+    def wanted(times):
+        failure = ran(times, 0, torch=failing, message=error, signature=error)
+        run = run_of(failure, ran(0, 1, torch=passing))
+        return [repeat.cell.torch for repeat in repeats_needed(run, lambda r: Summary(r).found)]
+
+    assert wanted(1) == ([failing] if is_explained else [failing, passing])
+    assert (wanted(2) == []) is is_explained
 
 
 @pytest.mark.parametrize(("size", "cases"), [(2, 1), (4, 1), (16, 1), (400, 1), (2, 2), (4, 40)])

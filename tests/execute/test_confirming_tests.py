@@ -51,7 +51,7 @@ def test_only_the_deciding_tests_run_again_and_a_flaky_one_gets_no_cause(run):
     assert found["steady"].confirmed
     assert "SIDE" in found["steady"].condition
     assert (found["coin"].flaky, found["coin"].condition) == (True, "")
-    assert runs["old test_steady"] == runs["new test_steady"] >= 5
+    assert runs["old test_steady"] == runs["new test_steady"] >= 4
     assert {runs[f"{s} test_{name}"] for s in ("old", "new") for name in ("a_other", "known")} == {
         1
     }
@@ -65,7 +65,7 @@ def test_a_failure_that_needs_the_other_tests_is_confirmed_by_whole_runs(run):
     results, runs = run(NEEDS_THE_OTHER)
     (finding,) = results.findings
     assert (finding.confirmed, finding.status) == (True, "fail")
-    assert runs["old test_a_other"] == 5
+    assert runs["old test_a_other"] == 4
 
 
 def test_with_no_time_for_whole_runs_a_test_that_passes_alone_gets_no_cause(run, monkeypatch):

@@ -27,6 +27,11 @@ def grid(size, cases=1):
     ]
 
 
+def releases(size):
+    """The keywords of one cell on each of `size` releases of torch."""
+    return [{"torch": f"2.{n}.0"} for n in range(size)]
+
+
 def run_and_repeat(places, rate, random):
     """Return a run after all the repeats that it asks for, and how many those were.
 

@@ -13,6 +13,7 @@ from torch_matrix.analysis.repeats import (
     Counts,
     chance_of_split,
     is_confirmed,
+    proof_for,
     say_unconfirmed,
 )
 from torch_matrix.analysis.suites import Suite, is_judged_by_tests
@@ -157,7 +158,7 @@ def _differences(pairs: list[Pair], cells: list[Result]) -> list[Contrast]:
         if end_alike(*pair):
             continue
         other, failing = (counts[outcome] for outcome in sorted(map(_outcome, pair)))
-        contrast = Contrast(pair, chance_of_split(failing, other))
+        contrast = Contrast(pair, chance_of_split(failing, other), proof=proof_for(failing, other))
         if is_confirmed([contrast]) or not (failing.flaky or other.flaky):
             found.append(contrast)
     return found

@@ -1,10 +1,11 @@
 """Chooses the cells to repeat, so that a run names no cause that chance could explain."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from torch_matrix.analysis.backend_pairs import compare_backends
 from torch_matrix.analysis.curves import cells_to_repeat
-from torch_matrix.analysis.findings import find
+from torch_matrix.analysis.findings import Finding, find
 from torch_matrix.analysis.groups import grouped
 from torch_matrix.analysis.repeats import MAX_RUNS, next_runs
 from torch_matrix.model.result import FAILING, Result, Run
@@ -18,7 +19,7 @@ class Repeat(NamedTuple):
     tests: frozenset[str]
 
 
-def repeats_needed(run: Run) -> list[Repeat]:
+def repeats_needed(run: Run, findings_of: Callable[[Run], list[Finding]] = find) -> list[Repeat]:
     """Return the cells that should each run once more now, the most important finding's first.
 
     Call it again with their new attempts until it returns none. It asks for no cell that has run
@@ -27,7 +28,9 @@ def repeats_needed(run: Run) -> list[Repeat]:
     for_curves = [Repeat(cell, frozenset()) for cell in cells_to_repeat(run.cells)]
     if not any(cell.status in FAILING for cell in run.cells):
         return for_curves
-    asked = [Repeat(c, frozenset(f.tests)) for f in find(run) for c in next_runs(f.contrasts)]
+    asked = [
+        Repeat(c, frozenset(f.tests)) for f in findings_of(run) for c in next_runs(f.contrasts)
+    ]
     if backends := compare_backends(run):
         tests = {c.cells[0].case: frozenset(c.tests) for c in backends.contrasts}
         asked += [Repeat(cell, tests[cell.case]) for cell in next_runs(backends.contrasts)]

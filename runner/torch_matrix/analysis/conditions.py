@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from torch_matrix.analysis.axes import UNSET, points_of
 from torch_matrix.analysis.deciding import Published, deciding_point
@@ -76,6 +77,16 @@ class Conditions:
         named = frozenset(term.factor for clause in separation.clauses for term in clause)
         words = say_condition(clauses, factors)
         return Trigger(words, len(clauses), " ".join(doubts), found, named)
+
+    def is_one_step(self, failing: Sequence[int], trigger: Trigger) -> bool:
+        """Return whether a condition cuts one axis in two, as `torch 2.6 and later` does."""
+        if len(trigger.factors) != 1:
+            return False
+        (factor,) = trigger.factors
+        bad, good = ({self._points[n][factor] for n in side} for side in (failing, self._passing))
+        in_order = [value in bad for value in self._factors[factor].scale if value in bad | good]
+        steps = sum(a != b for a, b in pairwise(in_order))
+        return len(bad | good) == 2 or (steps == 1 and len(in_order) == len(bad | good))
 
     def changes(self, pair: tuple[int, int], trigger: Trigger) -> tuple[FactorChange, ...]:
         """Return what differs from one cell to another, with suspects in place of `packages`."""

@@ -10,11 +10,15 @@ from torch_matrix.analysis.deciding import Published
 from torch_matrix.analysis.endings import signature_of
 from torch_matrix.analysis.groups import grouped
 from torch_matrix.analysis.repeats import (
+    EXPLAINED,
+    FLAKY,
     MAX_CASES,
+    SHARED,
     Contrast,
     Counts,
     chance_of_split,
     is_confirmed,
+    proof_for,
     say_unconfirmed,
 )
 from torch_matrix.analysis.suites import CellSeries, series_of
@@ -30,8 +34,13 @@ _VERBS: dict[Status, tuple[str, str]] = {
     "flaky": ("is flaky", "are flaky"),
 }
 _MAX_NAMED = 3
-#: How many signatures are also looked at across their cases.
+#: How many signatures are also looked at across their cases, and for a known cause.
 _MAX_POOLED = 30
+#: So many environments on each side make a failure a shared one.
+_SEVERAL = 3
+
+#: Given a failing cell and those of its case that pass, tells whether its release is to blame.
+ReleaseExplains = Callable[[Result, list[Result]], bool]
 
 
 @dataclass(frozen=True)
@@ -181,7 +190,11 @@ class Finding:
         return f"Nearest pass: {self.change}." if self.nearest else ""
 
 
-def find(run: Run, published: Published = lambda torch: ()) -> list[Finding]:
+def find(
+    run: Run,
+    published: Published = lambda torch: (),
+    release_explains: ReleaseExplains = lambda cell, passing: False,
+) -> list[Finding]:
     """Return a finding for each signature and condition: unexpected first, then largest.
 
     With `published`, a cell that is proposed to settle a doubt is one whose build exists.
@@ -199,7 +212,20 @@ def find(run: Run, published: Published = lambda torch: ()) -> list[Finding]:
         if parts[1:] and (attempts := attempts + 1) <= _MAX_POOLED:
             parts = _pooled(parts, run, published) or parts
         findings += parts
-    return sorted(findings, key=lambda f: (f.expected, -max(len(f.tests), 1) * len(f.places)))
+    findings.sort(key=lambda f: (f.expected, -max(len(f.tests), 1) * len(f.places)))
+    first = [_with_known_cause(finding, release_explains) for finding in findings[:_MAX_POOLED]]
+    return first + findings[_MAX_POOLED:]
+
+
+def _with_known_cause(finding: Finding, release_explains: ReleaseExplains) -> Finding:
+    """Ask for little proof of what is known about a release already."""
+    if finding.confirmed or any(cell.status == "flaky" for cell in finding.cells):
+        return finding
+    passing = [cell for series in finding.series for cell in series.cells if cell.status == "pass"]
+    contrasts = finding.contrasts
+    if not contrasts or not all(release_explains(c.cells[0], passing) for c in contrasts):
+        return finding
+    return replace(finding, contrasts=(replace(contrasts[0], proof=EXPLAINED),))
 
 
 def _kind(finding: Finding) -> tuple[str, bool, bool]:
@@ -220,7 +246,9 @@ def _beside_flaky(alike: list[Finding]) -> list[Finding]:
     tries = 1 + sum(len(finding.tests) or 1 for finding in alike if finding.flaky)
     parts = []
     for finding in alike:
-        contrasts = tuple(replace(c, chance=min(c.chance * tries, 1)) for c in finding.contrasts)
+        contrasts = tuple(
+            replace(c, chance=min(c.chance * tries, 1), proof=FLAKY) for c in finding.contrasts
+        )
         parts.append(replace(finding, contrasts=contrasts))
     open_parts = [part for part in parts if part.caveat]
     settled = [part for part in parts if not part.caveat]
@@ -293,12 +321,17 @@ def _find_in_series(series: CellSeries, run: Run, published: Published) -> Itera
             yield replace(unexplained, flaky=failures.flaky)
             continue
         example, nearest = cells[pair[0]], cells[pair[1]]
-        contrasts = (Contrast((example, nearest), chance_of_split(failures, passes), series.tests),)
-        if failures.flaky and not is_confirmed(contrasts):
+        chance, proof = chance_of_split(failures, passes), proof_for(failures, passes)
+        contrast = Contrast((example, nearest), chance, series.tests, proof)
+        if failures.flaky and not is_confirmed([contrast]):
             shown = max(unexplained.cells, key=lambda cell: cell.status == "flaky")
             yield replace(unexplained, example=shown, flaky=True)
             continue
         condition = conditions.condition(failing, published)
+        sides = unexplained.cells, [cell for cell in cells if cell.status == "pass"]
+        are_several = all(len({cell.env for cell in side}) >= _SEVERAL for side in sides)
+        if are_several and not failures.flaky and conditions.is_one_step(failing, condition):
+            contrast = replace(contrast, proof=SHARED)
         yield replace(
             unexplained,
             condition=condition.words,
@@ -306,5 +339,5 @@ def _find_in_series(series: CellSeries, run: Run, published: Published) -> Itera
             nearest=nearest,
             changes=conditions.changes(pair, condition),
             doubt=condition.doubt,
-            contrasts=contrasts,
+            contrasts=(contrast,),
         )

@@ -17,6 +17,27 @@ MAX_CASES = 3
 
 
 @dataclass(frozen=True)
+class Proof:
+    """Says what confirms a finding. Together these give a coin flip a cause about 1 time in 40."""
+
+    #: The least runs of the failing cell and of the passing one.
+    runs: tuple[int, int]
+    #: The most that `chance_of_split` may be.
+    chance: float
+
+
+FLAKY = Proof((MIN_RUNS, MIN_RUNS), MAX_CHANCE)
+#: No cell has both passed and failed. Three repeats of each side are then always enough.
+STEADY = Proof((MIN_RUNS, MIN_RUNS), 0.03)
+#: Where failures are rare, three in a row are no accident.
+LONE_FAILURE = Proof((MIN_RUNS, MIN_RUNS), 0.075)
+#: One step on one axis parts several environments that fail alike from several that pass.
+SHARED = Proof((2, 2), 1)
+#: The error is known to come with the failing release, and not with any that passes.
+EXPLAINED = Proof((2, 1), 1)
+
+
+@dataclass(frozen=True)
 class Counts:
     """Counts how often some cells ran, and how many of those runs failed."""
 
@@ -44,6 +65,7 @@ class Contrast:
     chance: float
     #: The tests that the two cells speak for; none where they speak for the whole.
     tests: tuple[str, ...] = ()
+    proof: Proof = STEADY
 
 
 def attempts_of(cell: Result) -> tuple[Status, ...]:
@@ -67,22 +89,43 @@ def chance_of_split(failing: Counts, others: Counts) -> float:
     return math.exp(min(log_chance, 0))
 
 
+def proof_for(failing: Counts, others: Counts) -> Proof:
+    """Return what it takes to confirm that these cells end differently."""
+    if failing.flaky or others.flaky:
+        return FLAKY
+    return LONE_FAILURE if failing.cells == 1 and others.cells >= 3 else STEADY
+
+
 def is_confirmed(contrasts: Sequence[Contrast]) -> bool:
     """Return whether the repeats rule out chance. Each contrast is of another case."""
-    if not contrasts or min(_runs(contrasts)) < MIN_RUNS:
+    if not contrasts or _short_of_runs(contrasts):
         return False
-    return math.prod(contrast.chance for contrast in contrasts) <= MAX_CHANCE
+    chance = math.prod(contrast.chance for contrast in contrasts)
+    return chance <= min(contrast.proof.chance for contrast in contrasts)
 
 
 def next_runs(contrasts: Sequence[Contrast]) -> list[Result]:
     """Return the cells to run once more: those with the fewest runs, until nothing is open."""
     if not contrasts or is_confirmed(contrasts):
         return []
-    fewest = min(_runs(contrasts))
-    if fewest >= MAX_RUNS:
-        return []
-    cells = (cell for contrast in contrasts for cell in contrast.cells)
-    return [cell for cell in cells if len(attempts_of(cell)) == fewest]
+    cells = _short_of_runs(contrasts) or [cell for one in contrasts for cell in one.cells]
+    fewest = min(len(attempts_of(cell)) for cell in cells)
+    return [cell for cell in cells if len(attempts_of(cell)) == fewest < MAX_RUNS]
+
+
+def _short_of_runs(contrasts: Sequence[Contrast]) -> list[Result]:
+    """Return the cells that must run again, however small the chance is.
+
+    First runs are forks, which share a hash seed. Only repeats are independent, and those of
+    several steady cases add up.
+    """
+    add_up = len(contrasts) > 1 and all(contrast.proof != FLAKY for contrast in contrasts)
+    return [
+        cell
+        for contrast in contrasts
+        for cell, least in zip(contrast.cells, contrast.proof.runs, strict=True)
+        if len(attempts_of(cell)) < (min(least, 2) if add_up else least)
+    ]
 
 
 def say_unconfirmed(contrasts: Sequence[Contrast]) -> str:

@@ -102,13 +102,13 @@ class Results:
         summary = summarize_for_publishing(self._run, None, with_logs=False)
         update_block(Path(file), summary, as_path(picture))
 
-    def show(self, console: "Console | None" = None) -> None:
-        """Print the table and the findings, in colour on a terminal."""
+    def show(self, console: "Console | None" = None, tables: bool = True) -> None:
+        """Print the findings and the tables of statuses, in colour on a terminal."""
         from rich.console import Console
 
         from torch_matrix.report.terminal import print_run
 
-        print_run(self._run, console or Console(), self._baseline)
+        print_run(self._run, console or Console(), self._baseline, tables)
 
     def __str__(self) -> str:
         from rich.console import Console

@@ -2,10 +2,11 @@
 
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import TextIO
 
-from torch_matrix.model.result import FAILING, RETRIED, Result, failed_tests
+from torch_matrix.model.result import FAILING, RETRIED, Result, Run, failed_tests
 from torch_matrix.report.logs import log_path
 from torch_matrix.report.marks import whole_reason
 from torch_matrix.trials.options import Progress
@@ -16,8 +17,11 @@ from torch_matrix.util.text import counted, one_line, plain
 class Lines(Progress):
     """Prints a line for each build step and each cell."""
 
-    def __init__(self) -> None:
+    def __init__(self, table_to: TextIO | None = None) -> None:
         self.total = self.done = 0
+        self._table_to = table_to or sys.stderr
+        #: The cells of the table that was printed before their repeats.
+        self._shown: list[Result] | None = None
         self._lock = threading.RLock()
         self._steps: dict[str, str] = {}
         self._said: set[str] = set()
@@ -63,20 +67,40 @@ class Lines(Progress):
             line += f" (log: {log})"
         self._tell(line)
 
+    def table(self, run: Run) -> None:
+        if self._shown is None:
+            self._shown = list(run.cells)
+            self.print_table(run)
+
+    def print_table(self, run: Run) -> None:
+        from rich.console import Console
+
+        from torch_matrix.report.terminal import print_tables
+
+        print_tables(run, Console(file=self._table_to))
+
+    def has_shown(self, cells: Sequence[Result]) -> bool:
+        """Return whether the table was printed already, and no repeat has changed it."""
+        return self._shown is not None and _statuses(self._shown) == _statuses(cells)
+
     def note(self, text: str) -> None:
         if text not in self._said:
             self._said.add(text)
             self._tell(text)
 
 
+def _statuses(cells: Sequence[Result]) -> object:
+    return {c.place: (c.status, {t["id"]: t["status"] for t in c.tests}) for c in cells}
+
+
 class Live(Lines):
     """Draws a bar for the cells and a line for each build. Only unexpected cells get a line."""
 
-    def __init__(self) -> None:
+    def __init__(self, table_to: TextIO | None = None) -> None:
         from rich import progress
         from rich.console import Console
 
-        super().__init__()
+        super().__init__(table_to)
         self.display = progress.Progress(
             progress.SpinnerColumn(),
             progress.TextColumn("{task.description}", markup=False),
@@ -113,16 +137,22 @@ class Live(Lines):
             super().show(result)
         self._count()
 
+    def print_table(self, run: Run) -> None:
+        self.display.stop()
+        super().print_table(run)
+        self.display.start()
+
     def _count(self) -> None:
         text = f"{self.done} of {self.total} cells"
         self.display.update(self._cells, description=text, completed=self.done, total=self.total)
 
 
 @contextmanager
-def showing_progress() -> Iterator[Progress]:
+def showing_progress(table_to: TextIO | None = None) -> Iterator[Lines]:
+    """A table that is ready before its findings goes to `table_to`, or with the rest to stderr."""
     if not sys.stderr.isatty():
-        yield Lines()
+        yield Lines(table_to)
         return
-    live = Live()
+    live = Live(table_to)
     with live.display:
         yield live

@@ -3,6 +3,6 @@
 text -> readers -> facts -> setup (with the catalogue) -> causes (with signatures) -> diagnosis
 """
 
-from torch_matrix.diagnosis.cells import CellExplanation, explain_cell
+from torch_matrix.diagnosis.cells import CellExplanation, explain_cell, release_explains
 
-__all__ = ["CellExplanation", "explain_cell"]
+__all__ = ["CellExplanation", "explain_cell", "release_explains"]

@@ -10,7 +10,7 @@ from torch_matrix.catalog.libraries import extensions_in, judge_libraries
 from torch_matrix.diagnosis.diagnosis import diagnose_facts
 from torch_matrix.diagnosis.evidence import Table
 from torch_matrix.diagnosis.facts import ReportedFacts, Trust
-from torch_matrix.diagnosis.hypotheses import Cause, Versions
+from torch_matrix.diagnosis.hypotheses import Cause, Support, Versions
 from torch_matrix.diagnosis.known_packages import known_packages
 from torch_matrix.diagnosis.text import Line, Paste
 from torch_matrix.model.backend import backend_kind
@@ -85,19 +85,50 @@ def _extension_without_code(result: Result, stack: Stack) -> CellExplanation | N
     return CellExplanation("arch_unsupported", summary, remedy, blamed=frozenset(packages))
 
 
-def _table(result: Result, others: Iterable[Result], stacks: Mapping[str, Stack]) -> Table:
-    def versions(cell: Result) -> Versions:
-        loaded = stacks.get(cell.stack, {}).get("packages", {}) | cell.packages
-        loaded |= {"torch": cell.torch, "cuda": cell.cuda, "python": minor(cell.python)}
-        known = {name: release(str(v)) for name, v in loaded.items() if numbers(str(v))}
-        return {"torch": ""} | known
+def release_explains(
+    result: Result, passing: Iterable[Result], stacks: Mapping[str, Stack], catalog: Catalog
+) -> bool:
+    """Return whether an error is known of a cell's release, and a cure of each passing cell's.
 
+    The other cells are no evidence for that knowledge here, since chance may have split them.
+    """
+    facts = _recorded_facts(result, stacks.get(result.stack, {}))
+    verdict = diagnose_facts(
+        Paste(result.message), facts, catalog, _table(result, (), stacks)
+    ).verdict
+    if not verdict or verdict.level < Support.STRONG:
+        return False
+    own = _versions(result, stacks)
+    return all(
+        any(_has_cure(own, _versions(cell, stacks), cure) for cure in verdict.cures if cure)
+        for cell in passing
+    )
+
+
+def _has_cure(failing: Versions, passing: Versions, cure: Versions) -> bool:
+    """Return whether each release of a cure lies on the way from the failing to the passing one."""
+    for name, version in cure.items():
+        goal = numbers(version)
+        start, end = (numbers(side.get(name, ""))[: len(goal)] for side in (failing, passing))
+        if not (start and end and (start < goal <= end or end <= goal < start)):
+            return False
+    return True
+
+
+def _versions(cell: Result, stacks: Mapping[str, Stack]) -> Versions:
+    loaded = stacks.get(cell.stack, {}).get("packages", {}) | cell.packages
+    loaded |= {"torch": cell.torch, "cuda": cell.cuda, "python": minor(cell.python)}
+    known = {name: release(str(v)) for name, v in loaded.items() if numbers(str(v))}
+    return {"torch": ""} | known
+
+
+def _table(result: Result, others: Iterable[Result], stacks: Mapping[str, Stack]) -> Table:
     alike = [cell for cell in others if (cell.label, cell.gpu) == (result.label, result.gpu)]
     same_error = (cell.torch for cell in alike if cell.signature == result.signature != "")
     return Table(
-        versions(result),
-        [versions(cell) for cell in alike if cell.status == "pass"],
-        [versions(cell) for cell in alike if cell.status in FAILING],
+        _versions(result, stacks),
+        [_versions(cell, stacks) for cell in alike if cell.status == "pass"],
+        [_versions(cell, stacks) for cell in alike if cell.status in FAILING],
         [release(torch) for torch in same_error if numbers(torch)],
     )
 

@@ -138,7 +138,9 @@ class CellRunner:
 
     def _run_trial(self, cell: Cell, request: Request) -> list[Attempt]:
         on_overlay = cell.label not in self._need_copy and bool(self._session().launch.overlays)
-        trial = Trial(cell, request, not self._may_share(cell.case), on_overlay)
+        place = cell.env.name, cell.column.name, cell.label
+        known = frozenset(mark for at, mark in self._options.known_failures if at == place)
+        trial = Trial(cell, request, not self._may_share(cell.case), on_overlay, own_failures=known)
         attempts, trial = run_with_retries(trial, self)
         if on_overlay and not trial.on_overlay:
             self._need_copy.add(cell.label)

@@ -26,12 +26,12 @@ from torch_matrix.model.environment import Environment
 from torch_matrix.trials.attempt import Outcome
 from torch_matrix.trials.judge import outcome_for_start_failure
 from torch_matrix.trials.options import Options, Progress
-from torch_matrix.trials.requests import runs_tests
 from torch_matrix.util.cancel import Cancel
 
 BUILDS_AT_ONCE = 3
-#: Without `--jobs`, the most environments whose test suites run side by side on the CPU.
-SUITES_AT_ONCE = 4
+#: Without `--jobs`, the most environments that are at work on the CPU. Their suites run side by
+#: side. Their scripts take turns, while the next environments import torch.
+ENVIRONMENTS_AT_ONCE = 4
 
 #: Stores an outcome. The host is None where none had a part in it.
 Record = Callable[[Cell, Outcome, Host | None], None]
@@ -110,7 +110,10 @@ class Scheduler:
         builders = len(tasks)
         for host in self._hosts:
             for column in dict.fromkeys(batch.column for batch in self._batches):
-                tasks += [partial(self._work, host, column)] * self._slots(host, column)
+                workers = self._slots(host, column)
+                if not column.is_gpu and not self._options.jobs:
+                    workers = ENVIRONMENTS_AT_ONCE
+                tasks += [partial(self._work, host, column)] * workers
         threads = [threading.Thread(target=self._guard, args=(t,), daemon=True) for t in tasks]
         try:
             for thread in threads:
@@ -140,12 +143,10 @@ class Scheduler:
             stay.close()
 
     def _slots(self, host: Host, column: Column) -> int:
+        """Return how many cells of one environment a host runs at once."""
         if column.is_gpu:
             return len(host.gpus_of(column)) * self._options.share_gpu
-        if self._options.jobs:
-            return self._options.jobs
-        cases = (case for cases in self._cases.values() for case in cases)
-        return SUITES_AT_ONCE if any(map(runs_tests, cases)) else 1
+        return self._options.jobs or 1
 
     def _guard(self, task: Callable[[], None]) -> None:
         try:

@@ -66,15 +66,21 @@ class Summary:
             return []
         return [(b.cuda, python) for b in builds for python in b.pythons if python[-1] != "t"]
 
+    def _release_explains(self, cell: Result, passing: list[Result]) -> bool:
+        from torch_matrix.diagnosis import release_explains
+
+        return release_explains(cell, passing, self.run.stacks, self.catalog)
+
     @cached_property
-    def _found(self) -> list[Finding]:
-        return find(self.run, cache(self.published_builds))
+    def found(self) -> list[Finding]:
+        """Return the findings, before any log is read to explain them."""
+        return find(self.run, cache(self.published_builds), self._release_explains)
 
     @cached_property
     def findings(self) -> list[Finding]:
         """Return the findings. One whose cause is known names no other."""
         findings = []
-        for finding in self._found:
+        for finding in self.found:
             explanation = self.explanation(finding) if finding.has_bystanders else None
             findings.append(finding.with_cause(explanation.blamed) if explanation else finding)
         return findings
@@ -214,7 +220,7 @@ class Summary:
     def explanation(self, finding: Finding) -> "CellExplanation | None":
         """Return a finding's cause and remedy, checked against the cells that it was found in."""
         key = id(finding.example)
-        if not any(id(first.example) == key for first in self._found[:MAX_EXPLAINED]):
+        if not any(id(first.example) == key for first in self.found[:MAX_EXPLAINED]):
             return None
         if key not in self._explanations:
             from torch_matrix.diagnosis import explain_cell

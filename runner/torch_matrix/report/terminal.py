@@ -49,8 +49,15 @@ _GAP = 2
 _Item = TypeVar("_Item")
 
 
-def print_run(run: Run, console: Console, against: Run | None = None) -> None:
-    _Printer(Summary(run, against), console).print()
+def print_run(run: Run, console: Console, against: Run | None = None, tables: bool = True) -> None:
+    _Printer(Summary(run, against), console).print(tables)
+
+
+def print_tables(run: Run, console: Console) -> None:
+    """Print how each cell ended, and name no cause."""
+    printer = _Printer(Summary(run), console)
+    printer.print_statuses()
+    printer.printprint_legend()
 
 
 class _Printer:
@@ -62,7 +69,7 @@ class _Printer:
         #: The entries of the legend, for the signs that were printed.
         self.legend: dict[str, str] = {}
 
-    def print(self) -> None:
+    def print(self, tables: bool) -> None:
         summary = self.summary
         if summary.verdict and summary.comparison:
             self._verdict(summary.verdict)
@@ -91,13 +98,11 @@ class _Printer:
             has_notes = summary.remarks or summary.drifts or summary.findings[MAX_FINDINGS:]
             if not summary.findings or has_notes or summary.caveats:
                 self.console.print()
-            envs, rows = self._environments(), self._case_rows()
-            self._by_environment(envs, numbered=bool(rows))
-            self._by_case(envs, rows)
-            if summary.tests.rows:
-                self._tests()
+            if tables:
+                self.print_statuses()
             self._times()
-            self._legend()
+            if tables:
+                self.print_legend()
             words, command = summary.backend_parts
             self._line(f"{words}; run" if command else words, "bold")
             if command:
@@ -107,6 +112,13 @@ class _Printer:
                 self._line(summary.tests.totals)
         for warning in summary.run.warnings[:MAX_LISTED]:
             self._line(f"Warning: {warning}", "yellow")
+
+    def print_statuses(self) -> None:
+        envs, rows = self._environments(), self._case_rows()
+        self._by_environment(envs, numbered=bool(rows))
+        self._by_case(envs, rows)
+        if self.summary.tests.rows:
+            self._tests()
 
     def _text(self, text: str, style: str = "", limit: int = MAX_REASON) -> Text:
         """Return one line that the console can encode, and will not read as markup."""
@@ -362,7 +374,7 @@ class _Printer:
             self.console.print(table)
             self.console.print()
 
-    def _legend(self) -> None:
+    def print_legend(self) -> None:
         signs_first = sorted(self.legend.items(), key=lambda item: len(item[0]))
         entries = [f"{sign} = {words}" for sign, words in signs_first]
         sized = [(len(entry) + 3, entry) for entry in entries]

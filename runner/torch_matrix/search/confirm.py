@@ -8,6 +8,8 @@ from torch_matrix.analysis.chance import Repeat, repeats_needed
 from torch_matrix.analysis.repeats import MAX_RUNS
 from torch_matrix.model.cell import Cell
 from torch_matrix.model.result import FAILING, Result, Run
+from torch_matrix.report.merge import merge
+from torch_matrix.report.summary import Summary
 from torch_matrix.runs.tally import Tally
 from torch_matrix.search.partial_runs import PartialRuns, partial_runs
 from torch_matrix.search.sampler import BUDGET, Sampler
@@ -28,8 +30,12 @@ _MOST_SLOW_TESTS = 2
 Wanted = Callable[[Run], list[Repeat]]
 
 
+def _for_findings(run: Run) -> list[Repeat]:
+    return repeats_needed(run, lambda run: Summary(run).found)
+
+
 def confirm_findings(
-    workspace: Workspace, options: Options, tally: Tally, wanted: Wanted = repeats_needed
+    workspace: Workspace, options: Options, tally: Tally, wanted: Wanted = _for_findings
 ) -> None:
     """Run deciding cells again until chance is ruled out or shown, and update their results.
 
@@ -96,12 +102,36 @@ class _Repeats:
         return self._partial[cell] if part else None
 
     def _run(self, cells: list[Cell]) -> list[Outcome]:
-        progress = self._workspace.progress
-        progress.note("Repeating the cells that decide each finding, to rule out chance.")
-        # Suites that run side by side would run each failure twice.
-        jobs = self._options.jobs or (None if any(cell.column.is_gpu for cell in cells) else 1)
-        options = replace(self._options, jobs=jobs, repeat=1, fresh_cells=True)
+        if not any(self.sampler.runs.values()):
+            progress = self._workspace.progress
+            progress.table(merge([self._recorder.store.run()]))
+            progress.note("Repeating the cells that decide each finding, to rule out chance.")
+        known = frozenset(
+            ((cell.env.name, cell.column.name, cell.label), result.signature)
+            for cell, result in self._results.items()
+            if cell in cells and result.status in FAILING and not result.tests
+        )
+        jobs = self._options.jobs or self._jobs_for(cells)
+        options = replace(
+            self._options, jobs=jobs, repeat=1, fresh_cells=True, known_failures=known
+        )
         return self._workspace.attempt(cells, options, self._record)
+
+    def _jobs_for(self, cells: list[Cell]) -> int | None:
+        """Let the two sides of a finding run together, if both are light scripts on the CPU."""
+        if any(cell.column.is_gpu for cell in cells):
+            return None
+        results = [self._results[self._whole_of.get(cell, cell)] for cell in cells]
+        if any(result.tests or result.status == "timeout" for result in results):
+            return 1  # Side by side, each failure would have to run again alone.
+        if all(result.status == "pass" for result in results):
+            return 1  # Only numbers are compared, and no neighbour may turn these passes flaky.
+        stacks = self._recorder.store.run().stacks
+        for result in results:
+            machine = stacks.get(result.stack, {})
+            if machine.get("cpus", 1) < 2 or result.peak_memory > machine.get("memory", 0) / 8:
+                return 1
+        return 2
 
     def _record(self, cell: Cell, outcome: Outcome) -> None:
         if cell in self._whole_of:

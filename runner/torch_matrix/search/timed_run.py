@@ -5,6 +5,7 @@ from dataclasses import replace
 from torch_matrix.analysis.groups import grouped
 from torch_matrix.executors.hosts import hosts_for_search
 from torch_matrix.model.cell import Cell
+from torch_matrix.report.merge import merge
 from torch_matrix.runs.recorder import Recorder
 from torch_matrix.runs.tally import Tally
 from torch_matrix.search.timer import Timer
@@ -21,6 +22,7 @@ def time_cells(workspace: Workspace, options: Options, tally: Tally) -> None:
     passing = [cell for cell, result in tally.results.items() if result.status == "pass"]
     if not passing:
         return
+    workspace.progress.table(merge([workspace.store().run()]))
     workspace.progress.note("Timing the cells that pass, one at a time and in turns.")
     backends = {cell.env.backend for cell in passing}
     hosts, columns = hosts_for_search(workspace.hosts, backends, with_cpu=True)

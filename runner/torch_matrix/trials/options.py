@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torch_matrix.errors import InputError
 from torch_matrix.model.case import Case
-from torch_matrix.model.result import Result
+from torch_matrix.model.result import Result, Run
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Options:
     share_gpu: int = 1
     #: A new process for every cell, from agents that could also fork.
     fresh_cells: bool = False
+    #: The place and signature of failures that were seen already with no neighbour to blame.
+    known_failures: frozenset[tuple[tuple[str, ...], str]] = frozenset()
     #: No stored result is taken. Unlike `rerun`, this leaves the environments as they are.
     reuses_nothing: bool = False
     #: Take stored passes of cells that are not sealed, too.
@@ -64,6 +66,9 @@ class Progress:
 
     def finished(self, result: Result) -> None:
         """A cell has ended."""
+
+    def table(self, run: Run) -> None:
+        """Every cell has ended, and some will now run again. It may be told more than once."""
 
     def note(self, text: str) -> None:
         """There is something that the user should know."""

@@ -31,6 +31,8 @@ class Trial:
     on_overlay: bool = False
     #: matrix has had trouble with it before.
     had_trouble: bool = False
+    #: The signatures of failures that it is known to have by itself.
+    own_failures: frozenset[str] = frozenset()
 
     def asking(self, **changes: bool) -> "Trial":
         return replace(self, request=self.request._replace(**changes))  # type: ignore[arg-type]
@@ -105,7 +107,8 @@ def _next_retry(trial: Trial, attempt: Attempt, runner: TrialRunner) -> tuple[Tr
     for cause in OWN_CAUSES:
         if cause.applies(trial, attempt) and re.search(cause.error, errors):
             return cause.undo(trial), cause.words
-    if attempt.ran_beside_others and not _fails_alone_too(trial, attempt, runner):
+    is_new = attempt.signature not in trial.own_failures
+    if attempt.ran_beside_others and is_new and not _fails_alone_too(trial, attempt, runner):
         return replace(trial, alone=True), NEIGHBOUR
     return None
 

@@ -85,7 +85,7 @@ SCRIPTS = {
         """,
     ),
     "never": (FRESH, "import sys; print('once', 'torch' in sys.modules); sys.exit(3)"),
-    "slow": (FRESH, "import time; print('once'); time.sleep(2)"),
+    "slow": (FRESH, "import time; print('once'); time.sleep(3)"),
 }
 TEST = "import os, unittest, helper, torch\nclass T(unittest.TestCase):\n    def test(self): {}\n"
 FILES = {

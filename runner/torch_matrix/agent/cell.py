@@ -65,8 +65,7 @@ class RunningCell:
         self._deadline = self._began + self.request.timeout
         self.next_check = min(self._began + 0.1, self._deadline)
         # A long prelude may have to run again, and would then cost more than a fork can save.
-        longest_prelude = 1 + 2 * preload.seconds if preload else 0
-        self._prelude_deadline = min(self._began + longest_prelude, self._deadline)
+        self._longest_prelude = 2 + preload.seconds if preload else 0
         self.pid = os.fork()
         if self.pid == 0:
             try:
@@ -191,7 +190,7 @@ class RunningCell:
             )
         if self._stopped_with is not None:
             processes.kill(self.pid)
-        elif now >= self._prelude_deadline and self._fork.drop():
+        elif self._fork.is_open and self._is_prelude_too_long(now) and self._fork.drop():
             processes.kill(self.pid)
             self._deadline = now + GRACE
         elif now >= self._deadline:
@@ -204,6 +203,10 @@ class RunningCell:
             self.paused_at = now
             processes.signal_family(self.pid, signal.SIGSTOP)
         self.next_check = min(now + (0.1 if now - self._began < 20 else 0.5), self._deadline)
+
+    def _is_prelude_too_long(self, now: float) -> bool:
+        own_seconds = now - self._began - processes.seconds_waited(self.pid)
+        return own_seconds >= self._longest_prelude or now >= self._deadline
 
     def resume(self, reply_id: int) -> None:
         """Go on after a pause, which does not count as the cell's time."""

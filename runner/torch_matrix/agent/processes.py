@@ -62,6 +62,12 @@ def peak_bytes_now(pid: int) -> int:
     return int(rest.split()[0]) * 1024 if rest else 0
 
 
+def seconds_waited(pid: int) -> float:
+    """Return how long a process has waited for a processor."""
+    stats = read(f"/proc/{pid}/schedstat").split()
+    return int(stats[1]) / 1e9 if stats else 0
+
+
 def children() -> List[int]:
     me = os.getpid()
     listing = f"/proc/{me}/task/{me}/children"

@@ -56,7 +56,7 @@ def run(
     from torch_matrix.cli.progress import showing_progress
 
     try:
-        with showing_progress() as progress:
+        with showing_progress(table_to=None if as_json else sys.stdout) as progress:
             results = torch_matrix.run(
                 file,
                 command=trailing_command(context),
@@ -83,7 +83,7 @@ def run(
     if as_json:
         print(results.report("json"), end="")
     elif results.cells:
-        results.show()
+        results.show(tables=not progress.has_shown(results.cells))
     ending = ["", *results.file_notes, f"{results.summary} Report: {results.page}"]
     if results.verdict:  # The log of a CI job is read from its end.
         ending.append(results.verdict.headline)

@@ -5,6 +5,7 @@ https://docs.python.org/3/library/audit_events.html
 
 import os
 import stat
+import subprocess  # noqa: F401  Its compiled part must be here, to be watched.
 from typing import Any, Sequence
 
 from ..paths import BYTECODE, is_within
@@ -30,7 +31,7 @@ UNAUDITED = (
     ("_posixshmem", "shm_unlink"),
 )
 #: Parts of Python with more such functions, or with libraries that torch may have another copy of.
-_UNAUDITED_MODULES = ("_dbm", "_gdbm", "_posixshmem", "_posixsubprocess", "_tkinter")
+_UNAUDITED_MODULES = ("_dbm", "_gdbm", "_posixshmem", "_tkinter")
 #: Test runners and their probe set these. torch reads none as it starts.
 _RUNNERS_VARIABLES = (b"PYTEST_VERSION", b"PYTEST_CURRENT_TEST", b"MATRIX_IN_TESTS")
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC

@@ -2,8 +2,8 @@
 
     python benchmarks/suite.py PROJECT -- pytest tests
 
-Both build the project and test it on two releases of torch with two of NumPy, in virtualenvs on the
-same Python. Each has a cache of its own, which is empty for "from cold". Then they take turns.
+Both build the project and test it on each release of torch with each of NumPy, in virtualenvs on the
+same Python. Each has a cache and a temporary folder of its own. They take turns.
 """
 
 import argparse
@@ -46,42 +46,46 @@ def write_tox_file(project, options):
     (project / "tox.ini").write_text(text)
 
 
-def timer(command, project, **variables):
-    """Return a function that runs the command with further flags, and gives its seconds."""
-    inherited = {name: v for name, v in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+def copy_project(folder, options):
+    if not folder.exists():
+        shutil.copytree(options.project, folder / "project", ignore=shutil.ignore_patterns(".git"))
+        (folder / "tmp").mkdir()
+    return folder / "project"
 
-    def run(*flags):
-        began = time.perf_counter()
+
+def timer(command, folder, **variables):
+    """Return a function that runs the command, and gives its seconds and its CPU seconds."""
+    inherited = {name: v for name, v in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    variables = inherited | variables | {"TMPDIR": str(folder / "tmp")}
+
+    def run():
+        began, before = time.perf_counter(), os.times()
         done = subprocess.run(
-            command(flags), cwd=project, env=inherited | variables, capture_output=True, text=True
+            command, cwd=folder / "project", env=variables, capture_output=True, text=True
         )
         if done.returncode:
             sys.exit(f"the suite must pass:\n{done.stdout[-3000:]}{done.stderr[-3000:]}")
-        return time.perf_counter() - began
+        return time.perf_counter() - began, sum(os.times()[2:4]) - sum(before[2:4])
 
     return run
 
 
 def tox_timer(folder, options):
-    project = shutil.copytree(options.project, folder / "for-tox")
-    write_tox_file(project, options)
+    write_tox_file(copy_project(folder, options), options)
     uv, tools = find_uv_bin(), folder / "tools"
-    subprocess.run([uv, "venv", "-q", tools], check=True)
-    subprocess.run([uv, "pip", "install", "-q", "--python", tools, "tox", "tox-uv"], check=True)
-    tox = [tools / "bin/tox", "run-parallel"]
-    return timer(lambda flags: [*tox, *flags], project, UV_CACHE_DIR=str(folder / "tox-cache"))
+    if not tools.exists():
+        subprocess.run([uv, "venv", "-q", tools], check=True)
+        install = [uv, "pip", "install", "-q", "--compile-bytecode", "--python", tools]
+        subprocess.run([*install, "tox", "tox-uv"], check=True)
+    return timer([tools / "bin/tox", "run-parallel"], folder, UV_CACHE_DIR=str(folder / "cache"))
 
 
 def matrix_timer(folder, options):
-    project = shutil.copytree(options.project, folder / "for-matrix")
+    copy_project(folder, options)
     matrix = [sys.executable, "-m", "torch_matrix", "run", "--backend=local", "--gpu=none"]
     matrix += [f"--torch={options.torch}", f"--vary=numpy={options.numpy}"]
-    matrix += [f"--python={options.python}"]
-    return timer(
-        lambda flags: [*matrix, *flags, "--", *options.command],
-        project,
-        MATRIX_CACHE_DIR=str(folder / "matrix-cache"),
-    )
+    matrix += [f"--python={options.python}", "--", *options.command]
+    return timer(matrix, folder, MATRIX_CACHE_DIR=str(folder / "cache"))
 
 
 def main():
@@ -92,14 +96,27 @@ def main():
     parser.add_argument("--numpy", default="1.26.4,2.1.3")
     parser.add_argument("--python", default="3.11")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--cold", action="store_true", help="empty both caches before each turn")
+    parser.add_argument("--keep", type=Path, help="a folder that keeps both between two calls")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        tox, matrix = tox_timer(Path(folder), options), matrix_timer(Path(folder), options)
-        print(f"from cold: matrix {matrix():.1f} s, tox {tox():.1f} s", flush=True)
-        rounds = [(matrix("--rerun"), tox(), matrix("--reuse")) for _ in range(options.rounds)]
-    built, by_tox, unchanged = (statistics.median(times) for times in zip(*rounds, strict=True))
-    print(f"built: matrix {built:.1f} s, tox {by_tox:.1f} s")
-    print(f"nothing changed: matrix --reuse {unchanged:.1f} s, tox {by_tox:.1f} s")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = (options.keep or Path(scratch)).absolute()
+        ways = {"matrix": matrix_timer, "tox": tox_timer}
+        times = {name: [] for name in ways}
+        for number in range(options.rounds):
+            for name in reversed(ways) if number % 2 else ways:
+                is_new = not (folder / name).exists()
+                run = ways[name](folder / name, options)
+                if is_new and not options.cold:
+                    run()
+                seconds, cpu = run()
+                print(f"{name}: {seconds:.1f} s, {cpu:.1f} CPU seconds", flush=True)
+                times[name].append(seconds)
+                if options.cold:
+                    shutil.rmtree(folder / name)
+    matrix, tox = map(statistics.median, times.values())
+    state = "from cold" if options.cold else "built"
+    print(f"{state}: matrix {matrix:.1f} s, tox {tox:.1f} s, ratio {matrix / tox:.2f}")
 
 
 if __name__ == "__main__":

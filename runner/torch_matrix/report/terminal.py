@@ -57,7 +57,7 @@ def print_tables(run: Run, console: Console) -> None:
     """Print how each cell ended, and name no cause."""
     printer = _Printer(Summary(run), console)
     printer.print_statuses()
-    printer.printprint_legend()
+    printer.print_legend()
 
 
 class _Printer:

@@ -52,7 +52,7 @@ def is_harmless(event: str, arguments: Sequence[Any], own: Sequence[str]) -> boo
     if event == "os.rename":
         return all(_is_disposable(path, own) for path in arguments[:2])
     if event in ("os.putenv", "os.unsetenv"):
-        name, value = (*arguments, None)[:2]
+        name, value = arguments[0], arguments[1] if event == "os.putenv" else None
         return name in _RUNNERS_VARIABLES or os.environb.get(name) == value
     return event in HARMLESS
 

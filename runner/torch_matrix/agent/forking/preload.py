@@ -50,8 +50,8 @@ class Preload:
         self.packages = _packages(before)
         for owner, warned in recording.warnings:
             self.packages.get(owner, self.packages["torch"]).warnings.append(warned)
-        for owner, *added in recording.filters:
-            self.packages.get(owner, self.packages["torch"]).filters.append(tuple(added))
+        for owner, item, append in recording.filters:
+            self.packages.get(owner, self.packages["torch"]).filters.append((item, append))
         #: The functions and classes of each module that a prelude can reach, to see patches by.
         self.callables = {
             name: {key: value for key, value in vars(module).items() if callable(value)}

@@ -2,8 +2,8 @@
 
     python benchmarks/suite.py PROJECT -- pytest tests
 
-Both build the project and test it on each release of torch with each of NumPy, in virtualenvs on the
-same Python. Each has a cache and a temporary folder of its own. They take turns.
+Both build the project and test it on each release of torch with each of NumPy, in virtualenvs on
+the same Python. Each has a cache and a temporary folder of its own. They take turns.
 """
 
 import argparse

@@ -148,7 +148,9 @@ def check(project, python, commands, effects, **variables):
             check=False,
             timeout=120,
         )
-        assert comparable(project.log(name)) == comparable(plain.stdout), name
+        # A traceback through `import torch` has a frame of the probes.
+        part = slice(-1 if name.endswith("error") else 0, None)
+        assert comparable(project.log(name))[part] == comparable(plain.stdout)[part], name
         assert cells[name]["status"] == ("fail" if plain.returncode else "pass"), name
         assert cells[name].get("forked", False) == is_forked, (
             name,

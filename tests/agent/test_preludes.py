@@ -149,7 +149,7 @@ def check(project, python, commands, effects, **variables):
             timeout=120,
         )
         # A traceback through `import torch` has a frame of the probes.
-        part = slice(-1 if name.endswith("error") else 0, None)
+        part = slice(-1 if "imports.py" in project.log(name) else 0, None)
         assert comparable(project.log(name))[part] == comparable(plain.stdout)[part], name
         assert cells[name]["status"] == ("fail" if plain.returncode else "pass"), name
         assert cells[name].get("forked", False) == is_forked, (

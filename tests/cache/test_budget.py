@@ -196,3 +196,15 @@ def test_a_budget_that_is_no_size_is_refused(text):
 def test_days_that_are_no_age_are_refused(cache, days):
     with pytest.raises(InputError, match="--unused"):
         torch_matrix.clean(unused=days)
+
+
+@pytest.mark.real
+def test_on_a_small_disk_they_take_turns_or_say_so(index, small_disk, monkeypatch):
+    subprocess.run(["mount", "-o", "remount,size=6m", small_disk], check=True)
+    monkeypatch.setenv("MATRIX_CACHE_DIR", str(small_disk))
+    monkeypatch.delenv("MATRIX_CACHE_SIZE")
+    index.add("torch", "9.9.0", files={"torch/weight": bytes(7_000_000)})
+    *fitting, huge = run("9.0.0", "9.1.0", "9.2.0", "9.9.0").cells
+    assert [cell.status for cell in fitting] == ["pass"] * 3
+    assert huge.status == "unavailable" and f"the disk of {small_disk} has room" in huge.message
+    assert not index.downloads["torch-9.9.0-py3-none-any.whl"]

@@ -1,22 +1,10 @@
 """A disk that fills gives a clear message, and never a `fail`."""
 
-import os
 import subprocess
 
 import pytest
 
 RUN = ("run", "--gpu", "none")
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    disk = tmp_path / "disk"
-    disk.mkdir()
-    command = ["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", disk]
-    if os.geteuid() or subprocess.run(command, check=False).returncode:
-        pytest.skip("needs the right to mount a small file system")
-    yield disk
-    subprocess.run(["umount", "--lazy", disk], check=True)
 
 
 @pytest.mark.real

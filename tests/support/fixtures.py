@@ -6,6 +6,7 @@ Environments and images are kept between test runs; `MATRIX_CACHE_DIR=... matrix
 import json
 import os
 import platform
+import subprocess
 import sys
 from contextlib import suppress
 from functools import cache
@@ -44,6 +45,17 @@ def project(tmp_path):
 def plain():
     """An environment that needs no build: the tests' own Python, which has no torch."""
     return {"name": "plain", "interpreter": sys.executable}
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    command = ["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", disk]
+    if os.geteuid() or subprocess.run(command, check=False).returncode:
+        pytest.skip("needs the right to mount a small file system")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)
 
 
 @pytest.fixture(scope="session")

@@ -100,6 +100,9 @@ def test_a_packages_lowest_is_the_first_with_a_wheel(expand, index, values, pins
 def test_a_lowest_that_no_index_has_is_shown_as_missing(expand, index):
     (env,) = expand("matrix: {torch: 2.6.0, packages: {ink: lowest}}", "ink>=3").environments
     assert env.missing == "no index has a release of ink>=3 for Python 3.12"
+    index.close()  # An index that is down must not drop the environment from the table.
+    with pytest.raises(torch_matrix.MatrixError, match="could not read"):
+        expand("matrix: {torch: 2.6.0, packages: {ink: [lowest, latest]}}", "ink>=1")
 
 
 @pytest.mark.parametrize(

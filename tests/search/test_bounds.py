@@ -23,6 +23,7 @@ RELEASES = {
     "nib": {"1.0": [], "2.0": ["pen>=2"]},
     "cap": {"1.0": ["pen>=2"], "2.0": []},
     "numpy": {"1.26.4": [], "2.0.0": []},
+    "torchvision": {"0.2.0": ["torch"], "0.18.0": ["torch==2.3.0"], "0.18.1": ["torch==2.3.1"]},
     "setuptools": {"59.0": []},
     "torch": {"2.2.2": [], "2.3.0": [], "2.3.1": []},
 }
@@ -129,6 +130,16 @@ def test_a_pin_of_matrixs_own_is_named_where_it_is_needed(declare):
 def test_torch_is_raised_like_any_package(declare):
     declare("torch>=2.2.2", a="import torch; assert torch.__version__ != '2.2.2'")
     assert working(bounds()[0])["torch"] == ("false", "2.3.0")
+
+
+@pytest.mark.parametrize(
+    ("torchvision", "torch"), [("0.18.1", ("false", "2.3.1")), ("0.2.0", ("true", "2.3.0"))]
+)
+def test_torchvision_is_tried_at_its_own_bound(declare, torchvision, torch):
+    is_lowest = f"import torchvision; assert torchvision.__version__ == {torchvision!r}"
+    declare("torch>=2.3", f"torchvision>={torchvision}", a=is_lowest)
+    found = working(bounds()[0])
+    assert (found["torch"], found["torchvision"]) == (torch, ("true", torchvision))
 
 
 def test_what_cannot_be_installed_or_does_not_run_is_unknown(declare):

@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from torch_matrix import catalog as rules
 from torch_matrix.catalog import Catalog
-from torch_matrix.errors import InputError, MatrixError
+from torch_matrix.errors import InputError
 from torch_matrix.model.environment import Environment
 from torch_matrix.plan.fit_packages import applies
 from torch_matrix.plan.from_file import allows_python
@@ -28,6 +28,10 @@ from torch_matrix.util.versions import (
 
 #: Returns the releases of a package that an environment can install, the oldest first.
 FindReleases = Callable[[str, Environment], list[Version]]
+
+
+class _NoReleaseError(InputError):
+    """The indexes answered, and have no release that suits."""
 
 
 @dataclass
@@ -93,7 +97,7 @@ class OpenAxes:
         for name in [name for name, value in env.package_axes.items() if value == "lowest"]:
             try:
                 pin = f"{name}=={self.lowest_release(name, env)}"
-            except MatrixError as error:
+            except _NoReleaseError as error:
                 return replace(env, missing=env.missing or error.message)
             others = [text for text in env.packages.requirements if package_name(text) != name]
             env = env.with_packages(requirements=(*others, pin))
@@ -106,7 +110,7 @@ class OpenAxes:
         found = [release for release in self.find_releases(name, env) if release in allowed]
         if not found:
             where = f" for Python {env.python}" if env.python else ""
-            raise InputError(f"no index has a release of {name}{allowed}{where}")
+            raise _NoReleaseError(f"no index has a release of {name}{allowed}{where}")
         return found[0]
 
     def _lowest_torch(self, python: str, cuda: str) -> str:

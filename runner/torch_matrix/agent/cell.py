@@ -122,6 +122,7 @@ class RunningCell:
             request.skip_tests,
             steps=request.steps,
             cuda_on_cpu=request.cuda_on_cpu,
+            check_loss=request.check_loss,
         )
 
     def _run_command(self, preload: Optional[Preload]) -> None:
@@ -184,10 +185,8 @@ class RunningCell:
         self._observer.look_at(family, has_gpu=bool(self.request.gpus))
         self._note_free_space()
         if self._observer.has_reached_limit and self._stopped_with is None and not self._timed_out:
-            self._step_limit = self._step_limit or StepLimit()
-            self._stopped_with = self._step_limit.exit_status(
-                self._observer.events_so_far(), family
-            )
+            self._step_limit = self._step_limit or StepLimit(now - self._began)
+            self._stopped_with = self._step_limit.exit_status(self._observer.events_so_far, family)
         if self._stopped_with is not None:
             processes.kill(self.pid)
         elif self._fork.is_open and self._is_prelude_too_long(now) and self._fork.drop():
@@ -295,6 +294,7 @@ class RunningCell:
             errors=[error._replace(text=self._readable(error.text)) for error in seen.errors],
             tests=seen.tests
             and [t._replace(message=self._readable(t.message)) for t in seen.tests],
+            deprecations=[w._replace(message=self._readable(w.message)) for w in seen.deprecations],
             exit_text=self._readable(seen.exit_text),
             libraries=self._original_paths(set(seen.libraries)),
             torch_files=self._original_paths(set(seen.torch_files)),

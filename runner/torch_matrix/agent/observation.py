@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Set
 
-from .probes import events, loaded, tests
+from .probes import deprecations, events, loaded, tests
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
 #: Python runs a line of a .pth file that starts with `import`. Outside a cell this does nothing.
@@ -72,6 +72,15 @@ class Steps(NamedTuple):
     has_nan_weight: bool
 
 
+class Warned(NamedTuple):
+    """A deprecation warning, as `events.Deprecated` describes it."""
+
+    file: str
+    line: int
+    category: str
+    message: str
+
+
 class Observation(NamedTuple):
     """What all the processes of a cell did."""
 
@@ -95,6 +104,8 @@ class Observation(NamedTuple):
     peak_gpu_memory: int
     #: In the order of their first steps.
     steps: Sequence[Steps] = ()
+    #: Of all processes, each once, in the order of their files and lines.
+    deprecations: Sequence[Warned] = ()
 
 
 def from_json(values: List[Any]) -> Observation:
@@ -104,6 +115,7 @@ def from_json(values: List[Any]) -> Observation:
         tests=seen.tests and [TestRun(*run) for run in seen.tests],
         trainings=[Training(*training) for training in seen.trainings],
         steps=[Steps(*steps) for steps in seen.steps],
+        deprecations=[Warned(*warning) for warning in seen.deprecations],
     )
 
 
@@ -205,6 +217,7 @@ class Observer:
             used_gpu=any(use.used for use in gpu_use.values()),
             peak_gpu_memory=max((use.peak_memory for use in gpu_use.values()), default=0),
             steps=list(self._steps(found, losses)),
+            deprecations=_deprecations(found),
         )
 
     def _steps(self, found: List[events.Event], losses: Dict[int, Any]) -> Iterator[Steps]:
@@ -234,6 +247,17 @@ def _read_events(file: str) -> Iterator[events.Event]:
             event = object.__new__(getattr(events, kind))
             vars(event).update(fields)
             yield event
+
+
+def _deprecations(found: List[events.Event]) -> List[Warned]:
+    warnings = {
+        (e.file, e.line, deprecations.kind_of(e.message)): Warned(
+            e.file, e.line, e.category, e.message
+        )
+        for e in found
+        if isinstance(e, events.Deprecated)
+    }
+    return sorted(warnings.values())[: deprecations.MOST_REPORTED]
 
 
 def _test_runs(found: List[events.Event]) -> List[TestRun]:

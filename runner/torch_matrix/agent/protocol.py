@@ -91,6 +91,8 @@ class Request(NamedTuple):
     files: Sequence[Sequence[str]] = ()
     #: End the command once its training has taken so many steps; 0 for no limit.
     steps: int = 0
+    #: Under that limit, also end a training whose loss stays NaN, so that it takes no more steps.
+    check_loss: bool = True
     #: Send its CUDA calls to the CPU.
     cuda_on_cpu: bool = False
     id: int = 0

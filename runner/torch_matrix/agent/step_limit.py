@@ -5,12 +5,13 @@ process can still reach it, so that a rank which is slower may yet fail.
 """
 
 import time
-from typing import Dict, Iterable, List, NamedTuple, Optional, Set
+from itertools import dropwhile
+from typing import Callable, Dict, Iterable, List, NamedTuple, Optional, Set
 
 from . import processes
 from .probes import events, loaded
 
-#: Seconds for which a process with torch that has taken no step, and is no rank, is waited for.
+#: The least seconds to wait for a process with torch that has taken no step, and is no rank.
 PATIENCE = 10.0
 #: Seconds that a launcher gets to report a rank that died. torchrun may look only every five.
 LAUNCHER_SECONDS = 7.0
@@ -28,10 +29,10 @@ class Outlook(NamedTuple):
 
     #: The exit status of one that failed; 0 if none did.
     code: int
-    #: One still trains, or is a rank that has yet to begin.
-    must_wait: bool
-    #: One might be about to train.
-    may_wait: bool
+    #: Those that still train, and ranks that have yet to begin.
+    awaited: Set[int]
+    #: Those that might be about to train.
+    hoped_for: Set[int]
 
 
 def outlook(found: List[events.Event], alive: Dict[int, Process]) -> Outlook:
@@ -45,27 +46,41 @@ def outlook(found: List[events.Event], alive: Dict[int, Process]) -> Outlook:
     others = {pid: alive[pid] for pid in set(alive) - held - launchers - helpers}
     running = {pid for pid, process in others.items() if process.code is None}
 
-    # What ended before the training began is the command's own business.
-    start = next(number for number, event in enumerate(found) if event.pid in held)
-    errors = [e for e in found if isinstance(e, events.Raised) and e.ends_process]
-    raised = {e.pid for e in errors if e.rank or e.pid in training or e in found[start:]} - helpers
-    # A fork sends no `TorchImported`, and ends without a word even when all is well.
-    recent = ({event.pid for event in found[start:]} & training) | ranks
-    silent = (recent & _senders(found, events.TorchImported)) - _senders(found, events.Ended)
-    died = (silent & training) | held
     parents = {alive[pid].parent for pid in held if pid in alive}
     codes = [
         process.code
         for pid, process in others.items()
         if process.code and (pid in training | ranks or process.parent in parents)
     ]
-    has_failed = any(e.location or e.rank or e.pid in training for e in errors if e.pid in raised)
-    is_gone = any(pid not in alive or (pid in held and alive[pid].code) for pid in died)
+    living = {pid for pid, process in alive.items() if process.code is None}
+    has_failed = _has_one_raised(found, training) or _silent_trainings(found, training) - living
     return Outlook(
-        code=codes[0] if codes else int(has_failed or is_gone),
-        must_wait=bool(running & (training | ranks)),
-        may_wait=any(others[pid].has_torch for pid in running),
+        code=codes[0] if codes else int(bool(has_failed or held - living)),
+        awaited=running & (training | ranks),
+        hoped_for={pid for pid in running if others[pid].has_torch},
     )
+
+
+def _has_one_raised(found: List[events.Event], training: Set[int]) -> bool:
+    """Whether an error ended a training, a rank, or a script of the user's that ran beside them.
+
+    An earlier command's error is the shell script's business, as in `python a.py || true`.
+    """
+    recent = _since_training_began(found)
+    errors = (e for e in found if isinstance(e, events.Raised) and e.ends_process)
+    return any(e.rank or e.pid in training or (e.location and e in recent) for e in errors)
+
+
+def _silent_trainings(found: List[events.Event], training: Set[int]) -> Set[int]:
+    """Return the trainings that would report their exit, and have not. A fork never reports it."""
+    recent = {event.pid for event in _since_training_began(found)}
+    reporting = _senders(found, events.TorchImported) & training & recent
+    return reporting - _senders(found, events.Ended)
+
+
+def _since_training_began(found: List[events.Event]) -> List[events.Event]:
+    held = _senders(found, events.ReachedLimit)
+    return list(dropwhile(lambda event: event.pid not in held, found))
 
 
 def _senders(found: List[events.Event], kind: type) -> Set[int]:
@@ -81,29 +96,37 @@ def _ancestors(pid: int, alive: Dict[int, Process]) -> Iterable[int]:
 class StepLimit:
     """Follows one cell from the moment that a process of it reaches the limit."""
 
-    def __init__(self) -> None:
-        self._since = time.monotonic()
-        self._failed_at: Optional[float] = None
+    def __init__(self, seconds_so_far: float) -> None:
+        # Another process may need as long to start as the first did.
+        self._patient_until = time.monotonic() + max(PATIENCE, seconds_so_far)
+        self._awaited: Set[int] = set()
+        #: Set once a process has ended short of the limit. Its parent may be about to fail.
+        self._launcher_until = 0.0
+        self._code = 0
         #: The most resident bytes of a process. The kernel tells no one of those that are killed.
         self.peak_memory = 0
 
-    def exit_status(self, found: List[events.Event], family: Iterable[int]) -> Optional[int]:
+    def exit_status(
+        self, read_events: Callable[[], List[events.Event]], family: Iterable[int]
+    ) -> Optional[int]:
         """Return the status with which to end the command now, or None to let it go on."""
-        pids = {*family, *(event.pid for event in found)}
+        pids = {*family, *(event.pid for event in read_events())}
         alive = {pid: process for pid, process in zip(pids, map(_look_at, pids)) if process}
         self.peak_memory = max([self.peak_memory, *map(processes.peak_bytes_now, alive)])
-        seen, now = outlook(found, alive), time.monotonic()
-        if seen.code:
-            self._failed_at = self._failed_at or now
-            return seen.code if now >= self._failed_at + LAUNCHER_SECONDS else None
-        if seen.must_wait or (seen.may_wait and now < self._since + PATIENCE):
+        # Read again, for the last words of a process that has just ended.
+        seen, now = outlook(read_events(), alive), time.monotonic()
+        self._code = self._code or seen.code
+        if self._code or self._awaited - set(alive):
+            self._launcher_until = self._launcher_until or now + LAUNCHER_SECONDS
+        self._awaited |= seen.awaited | seen.hoped_for
+        if now < self._launcher_until:
             return None
-        return 0 if self._failed_at is None else 1
+        is_waiting = seen.awaited or (seen.hoped_for and now < self._patient_until)
+        return self._code or (None if is_waiting else 0)
 
 
 def _look_at(pid: int) -> Optional[Process]:
-    parent = processes.parent_of(pid)
-    if parent < 0:
-        return None
-    has_torch = bool(loaded.torch_libraries(loaded.mapped_code(pid)))
-    return Process(parent, processes.uncollected_code(pid), has_torch)
+    code = loaded.mapped_code(pid)  # One that is exiting has none, and no exit status yet.
+    has_torch = not code or bool(loaded.torch_libraries(code))
+    status, parent = processes.uncollected_code(pid), processes.parent_of(pid)
+    return Process(parent, status, has_torch) if parent >= 0 else None

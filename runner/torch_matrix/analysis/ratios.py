@@ -14,6 +14,8 @@ RISK = 0.01
 LEAST_RATIO = 1.05
 #: For each measure of a result, the smallest difference that counts.
 LEAST_GAPS = {"seconds": 0.01, "peak_memory": 16 << 20, "peak_gpu_memory": 1 << 20}
+#: The measure that stands for the time under a step limit. Any gap in it counts.
+STEP_SECONDS = "step_seconds"
 #: An interval within this factor of 1 needs no more turns.
 _CLOSE_ENOUGH = 1.15
 
@@ -69,19 +71,27 @@ def difference(
     return ratio if ratio.differs else None
 
 
-def is_settled(a: Sequence[float], b: Sequence[float], pairs: int = 1) -> bool:
+def is_settled(
+    a: Sequence[float], b: Sequence[float], pairs: int = 1, measure: str = "seconds"
+) -> bool:
     """Return whether more turns could not change what is said of two sides' seconds."""
     both = [*a, *b]
-    if max(both) - min(both) < LEAST_GAPS["seconds"]:
+    if max(both) - min(both) < LEAST_GAPS.get(measure, 0):
         return True
     return ratio_of(a, b, pairs).is_settled(len(a))
 
 
-def what_is_timed(forked: bool) -> str:
+def what_is_timed(forked: bool, per_step: bool = False) -> str:
     """Say what a cell's time holds. Later imports can outweigh a short case's own work."""
+    if per_step:
+        return "A time is that of one step of the training, without the start-up."
     if forked:
         return "A time is that of the whole case after `import torch`, with its other imports."
     return "A time is that of the whole case, with its imports."
+
+
+def show_step_time(seconds: float) -> str:
+    return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:,.2f} s"
 
 
 @cache

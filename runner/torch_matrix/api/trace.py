@@ -79,6 +79,8 @@ def trace(
         subjects = subjects_of(workspace, cases, {env.backend for env in envs}, gpu)
         with open_sides(workspace, envs, subjects) as sides:
             traced = Trace(sides, workspace.progress).run(time)
+        subject = next(one for one in subjects if one.column == sides[0].cell.column)
+        traced.result.notes += subject.limit_notes
         stacks = {side.name: side.plain.stack for side in sides}
         name = re.sub(r"[^\w=,-]+", "-", sides[0].cell.label)[:100]
         ignore_in_git(workspace.out / FOLDER)

@@ -10,6 +10,7 @@ from typing import Any, Literal, get_args
 
 from typing_extensions import NotRequired, TypedDict
 
+from torch_matrix.agent.probes.deprecations import kind_of
 from torch_matrix.agent.series import Series
 
 #: Of the run folder. `store/migrate.py` brings every earlier one up to it.
@@ -29,6 +30,8 @@ RETRIED: frozenset[Status] = frozenset({"unavailable", "error"})
 
 #: Starts a line that the runner adds to a failure's message.
 HINT = "matrix: "
+#: Starts the message of a cell, or a test, that is skipped in the CPU column for wanting one GPU.
+NEEDS_GPU = "needs a GPU"
 
 #: How a cell compares with the failure that its case expects there; "" where none is expected.
 Expectation = Literal["", "still_broken", "fixed", "broken_otherwise"]
@@ -92,6 +95,23 @@ class Training:
     #: Under a step limit: the loss of each step, within the first 1,000 backward passes. It is the
     #: mean where a step has several, and None for NaN and infinity.
     losses: tuple[float | None, ...] = ()
+
+
+@dataclass(frozen=True)
+class Deprecation:
+    """A deprecation warning, under the innermost line of the user's code that caused it."""
+
+    #: From the folder in which the command starts.
+    file: str
+    line: int
+    #: The name of the warning's class.
+    category: str
+    message: str
+
+    @property
+    def key(self) -> tuple[str, int, str]:
+        """What it shares with the same warning from another process or cell."""
+        return self.file, self.line, kind_of(self.message)
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,6 +182,8 @@ class Result:
     training: Training | None = None
     #: Its CUDA calls went to the CPU, so it says nothing about a GPU.
     cuda_on_cpu: bool = False
+    #: From all of its processes, whether or not the script's filters showed them.
+    deprecations: tuple[Deprecation, ...] = ()
     #: The run folder that this was read from. Not stored.
     folder: Path | None = field(default=None, compare=False)
 

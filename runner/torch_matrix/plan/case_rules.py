@@ -10,6 +10,7 @@ from torch_matrix.model.cell import Cell
 from torch_matrix.model.result import (
     HINT,
     MEASURED,
+    NEEDS_GPU,
     Expectation,
     Result,
     Test,
@@ -45,7 +46,7 @@ def why_skipped(
     if needs.gpus > 1 and not cell.column.is_gpu:
         return f"needs {needs.gpus} GPUs"
     if needs.gpus and not cell.column.is_gpu and not cell.cuda_on_cpu:
-        return "needs a GPU"
+        return NEEDS_GPU
     if needs.gpus > gpus and cell.column.is_gpu:
         return f"needs {needs.gpus} GPUs of one kind; there {'is' if gpus == 1 else 'are'} {gpus}"
     if cell.column.is_gpu and cuda == "cpu":

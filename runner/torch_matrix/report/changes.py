@@ -10,6 +10,7 @@ from torch_matrix.analysis.repeats import attempts_of
 from torch_matrix.analysis.suites import Suite
 from torch_matrix.model.result import MEASURED, Result, Run, Status
 from torch_matrix.report.counterparts import counterparts
+from torch_matrix.report.grid import limits_of
 from torch_matrix.report.suite_changes import (
     SUITE_TITLES,
     ChangedTest,
@@ -57,7 +58,9 @@ class CellChange:
             change += f", and {len(tests) - 1:,} more" if tests[1:] else ""
         if self.before and (moved := _moved(self.before, cell)):
             change += f" ({moved})"
-        return f"{cell.label} in {cell.env} on {cell.gpu}: {change}"
+        return ", ".join(
+            [f"{cell.label} in {cell.env} on {cell.gpu}: {change}", *limits_of([cell])]
+        )
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import Any
 
 from torch_matrix.analysis.curves import Drift
 from torch_matrix.analysis.findings import Finding
+from torch_matrix.analysis.ratios import STEP_SECONDS
 from torch_matrix.analysis.repeats import is_confirmed
 from torch_matrix.model.result import Result, Run, show_scalar
 from torch_matrix.report.changes import TITLES
@@ -37,6 +38,10 @@ def render(summary: Summary) -> str:
         "findings": [_finding(summary, finding) for finding in summary.findings],
         "backends": None,
         "times": [_time(summary, table, cell) for table in summary.times for cell in table.cells],
+        "deprecations": [
+            vars(use.warning) | {"cells": list(map(summary.position, use.cells))}
+            for use in summary.deprecations
+        ],
         "drifts": [_drift(summary, drift) for drift in summary.drifts],
     }
     if summary.backends:
@@ -94,6 +99,7 @@ def _cell(run: Run, cell: Result) -> dict[str, Any]:
     record["params"] = {name: finite(value) for name, value in cell.params.items()}
     record["values"] = {name: finite(value) for name, value in cell.values.items()}
     record["retries"] = list(map(vars, cell.retries))
+    record["deprecations"] = list(map(vars, cell.deprecations))
     record["training"] = cell.training and vars(cell.training)
     record["command"] = repeat_command(run, cell)
     return record
@@ -114,7 +120,8 @@ def _time(summary: Summary, table: TimeTable, cell: Result) -> dict[str, Any]:
     ratio = table.ratio(cell)
     return {
         "cell": summary.position(cell),
-        "seconds": median(cell.timing["seconds"]),
+        "seconds": median(cell.timing[table.clock]),
+        "per_step": table.clock == STEP_SECONDS,
         "ratio": ratio and vars(ratio),
     }
 

@@ -29,7 +29,15 @@ def columns(cells: Sequence[Result]) -> list[str]:
     params = dict.fromkeys(f"param.{name}" for cell in cells for name in cell.params)
     values = dict.fromkeys(f"value.{name}" for cell in cells for name in cell.values)
     packages = dict.fromkeys(f"package.{name}" for cell in cells for name in cell.packages)
-    details = "location", "added_pins", "retries", "retried_tests"
+    details = (
+        "location",
+        "added_pins",
+        "retries",
+        "retried_tests",
+        "steps",
+        "stopped",
+        "cuda_on_cpu",
+    )
     return [*_FIELDS, "measured", *params, *values, *packages, *details]
 
 
@@ -45,6 +53,9 @@ def rows(run: Run) -> list[dict[str, Scalar]]:
             "added_pins": "; ".join(pins_of(run, cell.env)),
             "retries": "; ".join(map(say_retry, cell.retries)),
             "retried_tests": "; ".join(test["id"] for test in cell.tests if "retried" in test),
+            "steps": cell.training.steps if cell.training else None,
+            "stopped": cell.was_stopped,
+            "cuda_on_cpu": cell.cuda_on_cpu,
         }
         for cell in run.cells
     ]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from torch_matrix.analysis.groups import grouped
 from torch_matrix.model.result import FAILING, MEASURED, Expectation, Result, Status
 from torch_matrix.report.marks import EXPECTATIONS, MARKS
+from torch_matrix.util.text import counted
 from torch_matrix.util.versions import minor, version_key
 
 
@@ -49,6 +50,13 @@ def entry_for(cells: Sequence[Result]) -> GridEntry:
     expectation: Expectation = next((name for name in EXPECTATIONS if name in seen), "")
     prediction = next((cell.prediction for cell in cells if cell.status == "not_run"), None)
     return GridEntry(status, word, count, total, prediction, expectation)
+
+
+def limits_of(cells: Sequence[Result]) -> list[str]:
+    """Say in what ways these cells did less than their commands would."""
+    limits = ["CUDA on CPU"] if any(cell.cuda_on_cpu for cell in cells) else []
+    steps = [cell.training.steps for cell in cells if cell.training and cell.training.stopped]
+    return [*limits, f"{counted(min(steps), 'step')} only"] if steps else limits
 
 
 def environments_in_order(cells: Sequence[Result]) -> dict[str, Result]:

@@ -20,6 +20,7 @@ from torch_matrix.model.result import (
 )
 from torch_matrix.report import commands
 from torch_matrix.report.changes import TITLES
+from torch_matrix.report.grid import limits_of
 from torch_matrix.report.marks import EXPECTATIONS, MARKS, PREDICTIONS
 from torch_matrix.report.page_tests import pack_tests
 from torch_matrix.report.plot import plots_of
@@ -136,6 +137,7 @@ def _data(summary: Summary) -> dict[str, Any]:
             texts[commands.repeats_part(cell)],
             texts[plain(cell.location)],
             texts[plain("\n".join(map(say_retry, cell.retries)))],
+            texts[", ".join(limits_of([cell]))],
         ]
         for index, cell in enumerate(run.cells)
     ]

@@ -49,7 +49,8 @@ class _Testcases:
 
     def testcases(self, cell: Result, log: str) -> list[Element]:
         """Return one for each test, and one for the cell where its tests do not say it all."""
-        where = f"{cell.label} on {cell.gpu}"
+        # In the name too, since most viewers show no properties.
+        where = f"{cell.label} on {cell.gpu}{' with --cuda-on-cpu' if cell.cuda_on_cpu else ''}"
         command = repeat_command(self._run, cell)
         cases = [self._of_test(cell, test, where, command) for test in cell.tests]
         failed = [case for case in cases if case.find("failure") is not None]
@@ -94,7 +95,12 @@ def _needs_its_own(cell: Result, has_failure: bool) -> bool:
 
 
 def _testcase(cell: Result, name: str) -> Element:
-    return Element("testcase", classname=plain(cell.env), name=plain(name))
+    case = Element("testcase", classname=plain(cell.env), name=plain(name))
+    if cell.cuda_on_cpu:
+        _add_property(case, "cuda_on_cpu", "true")
+    if cell.training and cell.training.stopped:
+        _add_property(case, "stopped_after_steps", str(cell.training.steps))
+    return case
 
 
 def _detail(message: str, location: str, command: str) -> str:

@@ -8,7 +8,7 @@ from torch_matrix.analysis.groups import grouped
 from torch_matrix.model.result import FAILING, Result
 from torch_matrix.report.changes import TITLES, Comparison
 from torch_matrix.report.commands import repeat_command
-from torch_matrix.report.grid import entry_for
+from torch_matrix.report.grid import entry_for, limits_of
 from torch_matrix.report.marks import EXPECTATIONS, MARKS, MAX_REASON, prediction_of
 from torch_matrix.report.remarks import Remark
 from torch_matrix.report.suite_changes import SUITE_TITLES, WORSE
@@ -247,7 +247,8 @@ def _entry(cells: list[Result] | None) -> str:
     words = f"{escape(MARKS[entry.status].sign)} {share}{entry.word}"
     if entry.status in FAILING:
         words = f"**{words}**"
-    return f"{words}, {EXPECTATIONS[entry.expectation]}" if entry.expectation else words
+    expectation = [EXPECTATIONS[entry.expectation]] if entry.expectation else []
+    return ", ".join([words, *expectation, *limits_of(cells)])
 
 
 def _legend(summary: Summary) -> str:

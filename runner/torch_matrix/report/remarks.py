@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torch_matrix.analysis.curves import never_printed
 from torch_matrix.analysis.groups import grouped
 from torch_matrix.analysis.wording import some
-from torch_matrix.model.result import MEASURED, RETRIED, Result, Retry, Run
+from torch_matrix.model.result import MEASURED, NEEDS_GPU, RETRIED, Result, Retry, Run
 from torch_matrix.report.marks import whole_reason
 from torch_matrix.util.text import counted, one_line
 
@@ -38,7 +38,15 @@ def troubles(cells: list[Result]) -> Iterator[Remark]:
 
 def caveats(run: Run) -> list[list[Remark]]:
     """List what the table's signs leave unsaid, kind by kind, so that no kind hides another."""
-    kinds = _added_pins(run), _skipped_on_gpus(run), _retried_tests(run), _retries(run)
+    kinds = (
+        _added_pins(run),
+        _skipped_on_gpus(run),
+        _retried_tests(run),
+        _retries(run),
+        _stopped(run),
+        _cuda_on_cpu(run),
+        _skipped_for_cuda(run),
+    )
     return [own for own in map(list, kinds) if own]
 
 
@@ -66,6 +74,35 @@ def _skipped_on_gpus(run: Run) -> Iterator[Remark]:
     for (gpu, message), own in grouped(skipped, lambda cell: (cell.gpu, cell.message)).items():
         sentence = f"Skipped on {gpu}: {_places(own)} ({counted(len(own), 'cell')})."
         yield Remark(sentence, whole_reason(message), own[0])
+
+
+def _stopped(run: Run) -> Iterator[Remark]:
+    stopped = [cell for cell in run.cells if cell.status == "pass" and cell.was_stopped]
+    for own in grouped(stopped, lambda cell: cell.case).values():
+        steps = counted(min(cell.training.steps for cell in own if cell.training), "step")
+        sentence = f"Stopped after {steps}: {_places(own)}. The rest of the command did not run."
+        yield Remark(sentence, "", own[0])
+
+
+def _cuda_on_cpu(run: Run) -> Iterator[Remark]:
+    if own := [cell for cell in run.cells if cell.cuda_on_cpu and cell.status in MEASURED]:
+        sentence = f"With --cuda-on-cpu: {_places(own)}. That says nothing about a GPU."
+        yield Remark(sentence, "", own[0])
+
+
+def _skipped_for_cuda(run: Run) -> Iterator[Remark]:
+    """A case that declares its need is left in peace, where it did run on a GPU."""
+    on_gpu = {cell.case for cell in run.cells if cell.gpu != "cpu" and cell.status in MEASURED}
+    skipped = [
+        cell
+        for cell in run.cells
+        if cell.status == "skipped" and cell.message.startswith(NEEDS_GPU)
+        if cell.message != NEEDS_GPU or cell.case not in on_gpu
+    ]
+    for has_tried, own in grouped(skipped, lambda cell: cell.cuda_on_cpu).items():
+        sentence = f"Skipped on the CPU, for want of a GPU: {_places(own)}."
+        advice = "To run it on the CPU, give --cuda-on-cpu."
+        yield Remark(sentence, whole_reason(own[0].message) if has_tried else advice, own[0])
 
 
 def _retried_tests(run: Run) -> Iterator[Remark]:

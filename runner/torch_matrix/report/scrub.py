@@ -103,6 +103,9 @@ class Scrubber:
                 for retry in cell.retries
             )
             cell = replace(cell, location=self.text(cell.location), retries=retries)
+        if cell.deprecations:
+            warnings = (replace(one, **self.data(vars(one))) for one in cell.deprecations)
+            cell = replace(cell, deprecations=tuple(warnings))
         if cell.timing:
             cell = replace(cell, timing={self.text(n): row for n, row in cell.timing.items()})
         if (message, signature, params, tests) == (cell.message, cell.signature, cell.params, ()):

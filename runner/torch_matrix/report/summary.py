@@ -14,6 +14,7 @@ from torch_matrix.model.platform import PLATFORMS
 from torch_matrix.model.result import MEASURED, STATUSES, Result, Run
 from torch_matrix.report.changes import Comparison, compare
 from torch_matrix.report.commands import diff_command, trace_command
+from torch_matrix.report.deprecations import DeprecatedUse, deprecated_uses
 from torch_matrix.report.grid import (
     GpuColumn,
     column_names,
@@ -88,6 +89,10 @@ class Summary:
     @cached_property
     def drifts(self) -> list[Drift]:
         return drifts(self.run.cells)
+
+    @cached_property
+    def deprecations(self) -> list[DeprecatedUse]:
+        return deprecated_uses(self.run.cells)
 
     @cached_property
     def times(self) -> list[TimeTable]:

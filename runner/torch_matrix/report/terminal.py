@@ -14,7 +14,7 @@ from torch_matrix.analysis.wording import some
 from torch_matrix.model.result import FAILING, Result, Run, Status
 from torch_matrix.report.changes import TITLES, Comparison
 from torch_matrix.report.commands import repeat_command
-from torch_matrix.report.grid import GpuColumn, entry_for
+from torch_matrix.report.grid import GpuColumn, entry_for, limits_of
 from torch_matrix.report.logs import log_path
 from torch_matrix.report.marks import EXPECTATIONS, MARKS, MAX_REASON, prediction_of
 from torch_matrix.report.suite_changes import SUITE_TITLES, WORSE
@@ -110,6 +110,8 @@ class _Printer:
             self._line(summary.totals)
             if summary.tests.rows:
                 self._line(summary.tests.totals)
+        if count := len(summary.deprecations):
+            self._line(f"The HTML report lists {counted(count, 'deprecation warning')}.", "dim")
         for warning in summary.run.warnings[:MAX_LISTED]:
             self._line(f"Warning: {warning}", "yellow")
 
@@ -222,7 +224,8 @@ class _Printer:
             text += " no env" if entry.status == "unavailable" else f" {entry.word}"
         if suffix := _SUFFIXES.get(entry.expectation, ""):
             self.legend[suffix] = f"expected to fail: {EXPECTATIONS[entry.expectation]}"
-        return Text(text + suffix, _STYLES[entry.status])
+        limits = "" if brief else "".join(f", {words}" for words in limits_of(cells))
+        return Text(text + suffix + limits, _STYLES[entry.status])
 
     def _environments(self) -> list[str]:
         """Return the environments to show. Of too many, those with failures are kept."""

@@ -5,19 +5,24 @@ from dataclasses import dataclass
 from statistics import median
 
 from torch_matrix.analysis.groups import grouped
-from torch_matrix.analysis.ratios import LEAST_GAPS, Ratio, difference
+from torch_matrix.analysis.ratios import LEAST_GAPS, STEP_SECONDS, Ratio, difference, show_step_time
 from torch_matrix.analysis.wording import listed
 from torch_matrix.model.device import with_gpu
 from torch_matrix.model.result import Result
 from torch_matrix.util.files import show_size
 from torch_matrix.util.text import one_line
 
-_HEADINGS = {"seconds": "Time", "peak_memory": "Peak memory", "peak_gpu_memory": "On the GPU"}
+_HEADINGS = {
+    "seconds": "Time",
+    STEP_SECONDS: "One step",
+    "peak_memory": "Peak memory",
+    "peak_gpu_memory": "On the GPU",
+}
 _MOST_OWN_TIMES = 3
 LEGEND = (
     "Medians. A ratio is to the least of its column, with its confidence interval, and is left out "
     "where no difference was shown. The time and memory of a forked cell leave out the import of "
-    "torch, and no other."
+    "torch, and no other. The time of one step leaves out all start-up."
 )
 
 
@@ -27,13 +32,19 @@ class TimeTable:
 
     cells: Sequence[Result]
 
-    def ratio(self, cell: Result, measure: str = "seconds") -> Ratio | None:
+    @property
+    def clock(self) -> str:
+        """The measure that stands for the time: under a step limit, that of one step."""
+        return STEP_SECONDS if STEP_SECONDS in self._shared_times else "seconds"
+
+    def ratio(self, cell: Result, measure: str = "") -> Ratio | None:
         """Return a cell's measure over the least of all cells, if they were shown to differ."""
+        measure = measure or self.clock
         pairs = max(len(self.cells) * (len(self.cells) - 1) // 2, 1)
-        least = self._ranked(measure)[0]
+        least = self.ranked(measure)[0]
         return difference(least.timing[measure], cell.timing[measure], measure, pairs)
 
-    def _ranked(self, measure: str) -> list[Result]:
+    def ranked(self, measure: str) -> list[Result]:
         return sorted(self.cells, key=lambda cell: median(cell.timing[measure]))
 
     @property
@@ -42,18 +53,21 @@ class TimeTable:
         return f"{with_gpu(first.label, first.gpu)}, {len(first.timing['seconds'])} turns"
 
     @property
-    def _own_times(self) -> list[str]:
+    def _shared_times(self) -> list[str]:
         """The values named `*_seconds` that all cells have in every turn."""
         turns = len(self.cells[0].timing["seconds"])
         names = (name for name in self.cells[0].timing if name.endswith("_seconds"))
-        whole = [n for n in names if all(len(c.timing.get(n, ())) == turns for c in self.cells)]
-        return whole[:_MOST_OWN_TIMES]
+        return [n for n in names if all(len(c.timing.get(n, ())) == turns for c in self.cells)]
+
+    @property
+    def _own_times(self) -> list[str]:
+        return [name for name in self._shared_times if name != self.clock][:_MOST_OWN_TIMES]
 
     @property
     def _measures(self) -> list[str]:
         memories = ("peak_memory", "peak_gpu_memory")
         used = [name for name in memories if any(any(c.timing[name]) for c in self.cells)]
-        return ["seconds", *self._own_times, *used]
+        return [self.clock, *self._own_times, *used]
 
     @property
     def headings(self) -> list[str]:
@@ -64,7 +78,9 @@ class TimeTable:
         for measure in self._measures:
             middle, ratio = median(cell.timing[measure]), self.ratio(cell, measure)
             entry = f"{middle:,.3f} s" if measure == "seconds" else f"{middle:.4g} s"
-            if not measure.endswith("seconds"):
+            if measure == STEP_SECONDS:
+                entry = show_step_time(middle)
+            elif not measure.endswith("seconds"):
                 entry = show_size(int(middle))
             entries.append(f"{entry}, {ratio}" if ratio else entry)
         return entries
@@ -78,12 +94,12 @@ class TimeTable:
     def sentence(self) -> str:
         if len(self.cells) < 2:
             return ""
-        whole = self._fastest("seconds")
+        whole = self._fastest(self.clock)
         own = [f"By {one_line(name, 40)}, {self._fastest(name)}" for name in self._own_times]
         return " ".join([whole[0].upper() + whole[1:], *own])
 
     def _fastest(self, measure: str) -> str:
-        level = [cell.env for cell in self._ranked(measure) if not self.ratio(cell, measure)]
+        level = [cell.env for cell in self.ranked(measure) if not self.ratio(cell, measure)]
         if len(level) == len(self.cells):
             return "no environment was shown to be faster than another."
         return f"the fastest {'are' if level[1:] else 'is'} {listed(level, 'and')}."
@@ -93,10 +109,7 @@ def time_tables(cells: Iterable[Result]) -> list[TimeTable]:
     """Return a table for each set of cells that took turns with each other."""
     timed = (cell for cell in cells if cell.status == "pass" and _is_whole(cell.timing))
     groups = grouped(timed, lambda c: (c.gpu, c.label, c.timed, len(c.timing["seconds"])))
-    return [
-        TimeTable(sorted(group, key=lambda cell: median(cell.timing["seconds"])))
-        for group in groups.values()
-    ]
+    return [TimeTable(table.ranked(table.clock)) for table in map(TimeTable, groups.values())]
 
 
 def _is_whole(timing: dict[str, list[float]]) -> bool:

@@ -234,6 +234,7 @@ class Recorder:
             forked=outcome.forked,
             training=outcome.training,
             cuda_on_cpu=outcome.cuda_on_cpu,
+            deprecations=outcome.deprecations,
             attempts=outcome.attempts,
             retries=outcome.retries,
             location=outcome.location,

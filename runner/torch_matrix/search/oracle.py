@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from statistics import median
 
 from torch_matrix.analysis.endings import error_of
-from torch_matrix.analysis.ratios import Ratio
+from torch_matrix.analysis.ratios import Ratio, show_step_time
 from torch_matrix.analysis.repeats import MAX_CHANCE, Counts, attempts_of, chance_of_split
 from torch_matrix.errors import MatrixError
 from torch_matrix.model.cell import Cell
@@ -194,6 +194,8 @@ class TimeOracle(BisectOracle):
             return JudgedRuns(turns.failed[1], [None])
         middle, clock = median(turns.numbers(side)), self.timer.clock
         message = f"{clock} is {middle:.4g}" if clock else f"{middle:.3f} s"
+        if turns.is_per_step:
+            message = f"{show_step_time(middle)} a step"
         if side and (ratio := turns.difference()):
             message += f", {ratio} the good end's"
         result = replace(turns.results[side][0], message=message)

@@ -13,6 +13,7 @@ from torch_matrix.model.environment import Environment
 from torch_matrix.plan.cells import select_cases
 from torch_matrix.spec.case_paths import locate_case
 from torch_matrix.spec.cases import load_cases
+from torch_matrix.util.text import counted
 from torch_matrix.workspace import Workspace
 
 #: A case with one combination of its parameters.
@@ -37,6 +38,16 @@ class Subject:
     @property
     def title(self) -> str:
         return with_gpu(self.label, self.column.name)
+
+    @property
+    def limit_notes(self) -> list[str]:
+        """Say what a search's answer about it does not cover."""
+        file, notes = self.case.file, []
+        if file.steps:
+            notes.append(f"A training ran for at most {counted(file.steps, 'step')}.")
+        if file.cuda_on_cpu and not self.column.is_gpu:
+            notes.append("The CPU ran with --cuda-on-cpu, which says nothing about a GPU.")
+        return notes
 
 
 def subjects_of(

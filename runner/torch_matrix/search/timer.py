@@ -5,7 +5,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 
-from torch_matrix.analysis.ratios import LEAST_GAPS, Ratio, difference, is_settled, ratio_of
+from torch_matrix.analysis.ratios import (
+    LEAST_GAPS,
+    STEP_SECONDS,
+    Ratio,
+    difference,
+    is_settled,
+    ratio_of,
+)
 from torch_matrix.errors import InputError
 from torch_matrix.model.cell import Cell
 from torch_matrix.model.result import Result
@@ -25,9 +32,23 @@ class Turns:
     #: The position and the result of a cell that did not pass. The turns ended there.
     failed: tuple[int, Result] | None = None
 
+    @property
+    def is_per_step(self) -> bool:
+        """Whether a step's time stands for the cell's: a step limit ended every run."""
+        runs = (run for own in self.results for run in own)
+        return not self.clock and all(r.was_stopped and _step_seconds(r) for r in runs)
+
+    def name_of(self, measure: str) -> str:
+        """Return the name of what really stands for a measure."""
+        if measure != "seconds":
+            return measure
+        return STEP_SECONDS if self.is_per_step else self.clock or measure
+
     def numbers(self, side: int, measure: str = "seconds") -> list[float]:
         if measure == "seconds" and self.clock:
             return [result.values[self.clock] for result in self.results[side]]
+        if self.name_of(measure) == STEP_SECONDS:
+            return list(map(_step_seconds, self.results[side]))
         return [getattr(result, measure) for result in self.results[side]]
 
     @property
@@ -39,7 +60,7 @@ class Turns:
         """Return the second cell's measure over the first's, if they were shown to differ."""
         if self.failed:
             return None
-        name = self.clock if self.clock and measure == "seconds" else measure
+        name = self.name_of(measure)
         return difference(self.numbers(0, measure), self.numbers(1, measure), name)
 
     def timing(self, side: int) -> dict[str, list[float]]:
@@ -50,6 +71,8 @@ class Turns:
             for name in results[0].values
             if name.endswith("_seconds") and all(name in result.values for result in results)
         }
+        if self.is_per_step:
+            own |= {"seconds": [run.seconds for run in results], STEP_SECONDS: self.numbers(side)}
         return {measure: self.numbers(side, measure) for measure in LEAST_GAPS} | own
 
     def are_settled(self) -> bool:
@@ -58,7 +81,12 @@ class Turns:
             return self.ratio.is_settled(len(sides[0]))
         fastest = min(sides, key=sum)
         pairs = len(list(combinations(sides, 2)))
-        return all(is_settled(fastest, side, pairs) for side in sides if side is not fastest)
+        others = (side for side in sides if side is not fastest)
+        return all(is_settled(fastest, side, pairs, self.name_of("seconds")) for side in others)
+
+
+def _step_seconds(result: Result) -> float:
+    return result.training.step_seconds if result.training else 0.0
 
 
 @dataclass(frozen=True)

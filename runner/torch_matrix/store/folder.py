@@ -18,6 +18,7 @@ from torch_matrix.errors import InputError
 from torch_matrix.model.result import (
     FORMAT_VERSION,
     STATUSES,
+    Deprecation,
     EnvironmentInfo,
     Result,
     Retry,
@@ -103,6 +104,7 @@ def cell_name(result: Result) -> str:
 def result_line(result: Result) -> str:
     cell = {name: getattr(result, name) for name in _STORED}
     cell["retries"] = list(map(asdict, result.retries))
+    cell["deprecations"] = list(map(asdict, result.deprecations))
     cell["training"] = result.training and asdict(result.training)
     return json.dumps({"format_version": FORMAT_VERSION, "cell": cell}) + "\n"
 
@@ -160,6 +162,7 @@ def _result(cell: dict[str, Any], folder: Path) -> Result:
     for name in ("attempts", "tests", "artifacts", "dropped_files"):
         known[name] = tuple(known[name])
     known["retries"] = tuple(Retry(**retry) for retry in known["retries"])
+    known["deprecations"] = tuple(Deprecation(**one) for one in known.get("deprecations", ()))
     if training := known.get("training"):
         known["training"] = Training(**training | {"losses": tuple(training["losses"])})
     known["series"] = tuple(

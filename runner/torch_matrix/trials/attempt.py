@@ -10,6 +10,7 @@ from torch_matrix.analysis.repeats import MAX_RUNS
 from torch_matrix.model.result import (
     FAILING,
     MEASURED,
+    Deprecation,
     Retry,
     Stack,
     Status,
@@ -43,6 +44,7 @@ class Attempt:
     backward_losses: dict[str, list[float]] = field(default_factory=dict)
     training: Training | None = None
     cuda_on_cpu: bool = False
+    deprecations: tuple[Deprecation, ...] = ()
     peak_memory: int = 0
     peak_gpu_memory: int = 0
     forked: bool = False

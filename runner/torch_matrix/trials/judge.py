@@ -21,6 +21,8 @@ from torch_matrix.model.cell import Cell
 from torch_matrix.model.result import (
     FAILING,
     HINT,
+    NEEDS_GPU,
+    Deprecation,
     Stack,
     Status,
     Test,
@@ -38,7 +40,8 @@ _NO_SPACE = re.compile(r"No space left on device|Disk quota exceeded|file write 
 #: A small /dev/shm is the environment's own fault, and a finding.
 _SHARED_MEMORY = re.compile(r"(?i)\bshm\b|</torch_|shared.memory|SemLock|/multiprocessing/heap")
 _MOST_NAMES = 100
-_NEEDS_GPU = "needs a GPU: "
+_LONGEST_WARNING = 1000
+_NEEDS_GPU = f"{NEEDS_GPU}: "
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,7 @@ def judge(facts: AttemptFacts) -> Attempt:
         backward_losses=losses_by_process(done),
         training=training_of(done, case.file.steps or 0),
         cuda_on_cpu=facts.cell.cuda_on_cpu,
+        deprecations=_deprecations(done),
         peak_memory=done.peak_memory,
         peak_gpu_memory=done.seen.peak_gpu_memory,
         forked=done.forked,
@@ -204,6 +208,8 @@ def _failed(facts: AttemptFacts, tests: tuple[Test, ...]) -> Verdict:
         return Verdict("skipped", _NEEDS_GPU + message + advice_on_cuda(facts.cell))
     where = f"\n{HINT}The first to fail was rank {cause.rank}." if cause.rank else ""
     location = cause.error.location if cause.error else ""
+    if cause.error and "cuda.is_available()" in cause.error.text and not facts.cell.column.is_gpu:
+        where += "" if facts.cell.cuda_on_cpu else advice_on_cuda(facts.cell)
     return Verdict(
         "crash" if cause.is_crash else "fail", message + where, signature(message), location
     )
@@ -278,6 +284,11 @@ def _off_the_gpu(facts: AttemptFacts, verdict: Verdict) -> Verdict | None:
         return Verdict("unavailable", f"torch cannot use this GPU, so nothing ran on it: {problem}")
     advice = "It may need a flag or a setting to choose CUDA."
     return Verdict("skipped", f"it never used the GPU.\n{advice}")
+
+
+def _deprecations(done: Done) -> tuple[Deprecation, ...]:
+    found = (Deprecation(*w[:3], w.message[:_LONGEST_WARNING]) for w in done.seen.deprecations)
+    return tuple({warning.key: warning for warning in found}.values())
 
 
 def _first_names(names: list[str]) -> tuple[str, ...]:

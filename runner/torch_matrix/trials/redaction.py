@@ -25,6 +25,8 @@ def with_secrets_hidden(done: Done, hide: Callable[[str], str]) -> Done:
         for test in seen.tests
     ]
     errors = [error._replace(text=hide(error.text)) for error in seen.errors]
+    warned = [warning._replace(message=hide(warning.message)) for warning in seen.deprecations]
+    seen = seen._replace(deprecations=warned)
     seen = seen._replace(errors=errors, tests=tests, exit_text=hide(seen.exit_text))
     return done._replace(log=hide(done.log), notes=notes, seen=seen)
 

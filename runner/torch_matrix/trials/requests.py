@@ -36,6 +36,7 @@ def request_for(cell: Cell, options: Options) -> Request:
         skip_tests=cell.skip_tests,
         patterns=case.file.values,
         steps=case.file.steps or 0,
+        check_loss=case.file.check_loss,
         cuda_on_cpu=cell.cuda_on_cpu,
     )
     if cell.tracing is None:

@@ -61,7 +61,11 @@ def note_on_timeout(done: Done, limit: int) -> str:
     slowest = _slowest(done)
     if slowest is None:
         passes = any(training.first for training in done.seen.trainings)
-        return f"\n{HINT}It ran backward passes, and no optimizer took a step." if passes else ""
+        advice = "" if limit else f" If it trains without one, give --steps {_USUAL_LIMIT}."
+        note = f"\n{HINT}It ran backward passes, and no optimizer took a step.{advice}"
+        return note if passes else ""
+    if slowest.is_held:
+        return f"\n{HINT}One process took its {counted(limit, 'step')}, and another took none."
     who = f"Rank {slowest.rank}" if slowest.rank else "It"
     goal = f" of {limit:,}" if limit else ""
     reached = f"{who} reached step {slowest.steps:,}{goal}{_how_the_loss_went(slowest)}."

@@ -35,7 +35,10 @@ def run_past_crashes(run: Callable[[Request], Done | Answer], request: Request) 
             code=rest.code or 1,  # The command itself has failed already.
             seconds=done.seconds + rest.seconds,
             log=f"{done.log[-100_000:]}\n{rest.log[-150_000:]}",
-            seen=rest.seen._replace(tests=[*tests, *new]),
+            seen=rest.seen._replace(
+                deprecations=[*done.seen.deprecations, *rest.seen.deprecations],
+                tests=[*tests, *new],
+            ),
             kept=done.kept | rest.kept,
             dropped=[*done.dropped, *rest.dropped],
             held_back=[*done.held_back, *rest.held_back],

@@ -23,7 +23,8 @@ _FACTORIES = """arange as_tensor asarray bartlett_window blackman_window empty e
     sparse_compressed_tensor sparse_coo_tensor sparse_csc_tensor sparse_csr_tensor tensor
     tril_indices triu_indices zeros zeros_like""".split()  # noqa: SIM905
 _METHODS = "new new_empty new_empty_strided new_full new_ones new_tensor new_zeros".split()  # noqa: SIM905
-_TYPES = "BFloat16 Bool Byte Char Double Float Half Int Long Short".split()  # noqa: SIM905
+_TYPES = """BFloat16Tensor BoolTensor ByteTensor CharTensor DoubleTensor FloatTensor HalfTensor
+    IntTensor LongTensor ShortTensor""".split()  # noqa: SIM905
 
 
 def watch(torch: "Any") -> None:
@@ -31,6 +32,7 @@ def watch(torch: "Any") -> None:
     _redirect_moves(torch)
     _redirect_checkpoints(torch)
     _redirect_parallel_work(torch)
+    _switch_off_options(torch)
     cuda_stand_ins.install(torch)
 
 
@@ -57,6 +59,8 @@ def _change_arguments(owner: "Any", name: str, change: "Change") -> "Any":
         return plain(*listed, **keywords)
 
     setattr(owner, name, sys.modules["functools"].update_wrapper(redirected, plain))
+    if isinstance(owner, type(sys)):  # Where pickle looks for it.
+        redirected.__module__, redirected.__qualname__ = owner.__name__, name
     return redirected
 
 
@@ -80,7 +84,9 @@ def _device_keywords(arguments: "List[Any]", keywords: "Dict[str, Any]") -> None
 
 
 def _cpu_type(kind: "Any") -> "Any":
-    return kind.replace("torch.cuda.", "torch.") if isinstance(kind, str) else kind
+    if isinstance(kind, str):
+        return kind.replace("torch.cuda.", "torch.")
+    return getattr(kind, "plain_class", kind)
 
 
 def _redirect_new_tensors(torch: "Any") -> None:
@@ -104,22 +110,33 @@ def _redirect_new_tensors(torch: "Any") -> None:
     for name in ("fftfreq", "rfftfreq"):
         _change_arguments(sys.modules.get("torch.fft"), name, _device_keywords)
     for name in _TYPES:
-        if hasattr(torch, name + "Tensor"):
-            setattr(torch.cuda, name + "Tensor", getattr(torch, name + "Tensor"))
+        if hasattr(torch, name):
+            kind = _redirected_class(getattr(torch, name), f"torch.cuda.{name}", _device_keywords)
+            setattr(torch.cuda, name, kind)
+        if hasattr(torch.sparse, name):
+            setattr(torch.cuda.sparse, name, getattr(torch.sparse, name))
     _change_arguments(torch, "set_default_tensor_type", _argument(0, "t", _cpu_type))
-    torch.Generator = _generator_class(torch.Generator)
+    generator = _argument(0, "device", on_cpu)
+    torch.Generator = _redirected_class(torch.Generator, "torch.Generator", generator)
 
 
-def _generator_class(plain: "Any") -> type:
-    class StandsForPlain(type(plain)):  # type: ignore[misc]
-        def __call__(cls, device: "Any" = "cpu") -> "Any":
-            return plain(on_cpu(device))
+def _redirected_class(plain: "Any", name: str, change: "Change") -> type:
+    """Return a stand-in for a class that is written in C. What it makes is of the plain class."""
+
+    class StandsForPlain(type):
+        def __call__(cls, *arguments: "Any", **keywords: "Any") -> "Any":
+            listed = list(arguments)
+            change(listed, keywords)
+            return plain(*listed, **keywords)
 
         def __instancecheck__(cls, thing: "Any") -> bool:
             return isinstance(thing, plain)
 
-    kind: type = StandsForPlain("Generator", (plain,), {"__module__": "torch"})
-    return kind
+        def __getattr__(cls, attribute: str) -> "Any":
+            return getattr(plain, attribute)
+
+    module, _, name = name.rpartition(".")
+    return StandsForPlain(name, (), {"__module__": module, "plain_class": plain})
 
 
 def _redirect_moves(torch: "Any") -> None:
@@ -131,6 +148,9 @@ def _redirect_moves(torch: "Any") -> None:
         return self
 
     torch.Tensor.cuda, torch.Tensor.pin_memory = cuda, unchanged
+    imports.after_import(  # Under torch.compile, this class has a `cuda` of its own.
+        "torch._subclasses.functional_tensor", lambda m: setattr(m.FunctionalTensor, "cuda", cuda)
+    )
     torch.Tensor.record_stream = lambda self, stream: None
     for name in ("_StorageBase", "TypedStorage", "_TypedStorage"):
         if hasattr(torch.storage, name):
@@ -186,6 +206,17 @@ def _redirect_parallel_work(torch: "Any") -> None:
     # SyncBatchNorm has no code for the CPU, so each rank keeps its own statistics.
     nn.SyncBatchNorm.forward = nn.modules.batchnorm._BatchNorm.forward
     nn.parallel.DistributedDataParallel._passing_sync_batchnorm_handle = lambda self, module: None
+
+
+def _switch_off_options(torch: "Any") -> None:
+    def plain_optimizer(arguments: "List[Any]", keywords: "Dict[str, Any]") -> None:
+        keywords.update({name: False for name in ("fused", "capturable") if keywords.get(name)})
+
+    for name in ("Adagrad", "Adam", "AdamW", "SGD"):
+        _change_arguments(getattr(torch.optim, name), "__init__", plain_optimizer)
+    _change_arguments(torch.random, "fork_rng", _argument(0, "devices", lambda _: []))
+    profile = torch.autograd.profiler.profile
+    _change_arguments(profile, "__init__", _argument(2, "use_cuda", lambda _: False))
 
 
 def _redirect_meshes(module: "Any") -> None:

@@ -28,6 +28,7 @@ class ProbeSettings:
     #: The step limit; 0 for none.
     steps = 0
     cuda_on_cpu = False
+    check_loss = True
 
 
 settings = ProbeSettings()
@@ -114,6 +115,13 @@ class ReachedLimit(Event):
 
     def __init__(self, has_nan_weight: bool) -> None:
         self.has_nan_weight = has_nan_weight
+
+
+class Deprecated(Event):
+    """A line of the user's code caused a deprecation warning, whether or not that was shown."""
+
+    def __init__(self, file: str, line: int, category: str, message: str) -> None:
+        self.file, self.line, self.category, self.message = file, line, category, message[:20_000]
 
 
 class TestsStarted(Event):

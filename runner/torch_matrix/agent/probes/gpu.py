@@ -11,6 +11,13 @@ if TYPE_CHECKING:
 
 #: Set in a cell that is being timed.
 TIMED_VARIABLE = "MATRIX_TIMED"
+#: How torch and extensions refuse, under `--cuda-on-cpu`, what they have no code for on the CPU.
+_ONLY_ON_CUDA = (
+    "not implemented for 'Half'",
+    "on CPUType for Half",
+    "must be a CUDA tensor",
+    "Not implemented on the CPU",
+)
 
 
 def watch(torch: "Any") -> None:
@@ -65,6 +72,9 @@ def is_refusal(error: BaseException) -> bool:
     """Whether torch raised this error, or the one that it names as its cause, for lack of CUDA."""
     if getattr(sys.modules.get("torch.cuda"), "_initialized", True):
         return False
+    is_redirected = events.settings.cuda_on_cpu and isinstance(error, RuntimeError)
+    if is_redirected and any(words in str(error) for words in _ONLY_ON_CUDA):
+        return True
     causes = [error, error.__cause__] if error.__cause__ else [error]
     return any(map(_comes_from_starting_cuda, causes))
 

@@ -59,6 +59,11 @@ class LossHistory:
         return self._start is not None
 
     @property
+    def stays_bad(self) -> bool:
+        """Whether the losses have been bad for longer than any scaler needs."""
+        return self.is_bad and self._length > MOST_SKIPPED
+
+    @property
     def is_settled(self) -> bool:
         """Whether there is a fault that nothing later can excuse."""
         return self._fault is not None

@@ -21,6 +21,8 @@ _BATCH, _SECONDS = 64, 0.2
 _LONGEST_ACCUMULATION = 256
 
 _watcher: "Optional[_Watcher]" = None
+#: Called before each backward pass that counts, with a weight behind the loss if one is known.
+before_pass: "List[Callable[[Any], None]]" = []
 
 
 def watch(torch: "Any") -> None:
@@ -92,6 +94,10 @@ def latest() -> "Optional[float]":
     return _watcher.latest if _watcher is not None else None
 
 
+def stay_bad() -> bool:
+    return _watcher is not None and _watcher.history.stays_bad
+
+
 def optimizers() -> "List[Any]":
     import gc
 
@@ -118,7 +124,7 @@ def _weights() -> "List[Any]":
 
 class _Watcher:
     def __init__(self, torch: "Any") -> None:
-        self.pid, self._torch, self._history = os.getpid(), torch, LossHistory()
+        self.pid, self._torch, self.history = os.getpid(), torch, LossHistory()
         # These pass by any wrapper that the script, or a trace, has put on Tensor and torch.
         self._base, self._stack = torch.Tensor.__mro__[1], torch._C._VariableFunctions.stack
         self._modes = getattr(torch._C, "_len_torch_dispatch_stack", int)
@@ -164,6 +170,8 @@ class _Watcher:
         if weight is None:
             self._weight = _a_weight_behind(outputs[0])
             weight = self._weight()
+        for action in before_pass:
+            action(weight)
         details = is_scaled, getattr(weight, "_version", -1), self._line
         if not outputs[0].is_cuda:
             self._add(self._base.item(self._as_number(outputs)), details)
@@ -172,7 +180,7 @@ class _Watcher:
             self.held.append((self._as_number(outputs), details))
             self.passes += 1
             is_due = len(self.held) >= _BATCH or time.monotonic() >= self._fetch_at
-            if is_due or self._history.steps < 8:  # A short run may end with no chance to report.
+            if is_due or self.history.steps < 8:  # A short run may end with no chance to report.
                 self.fetch()
 
     def _as_number(self, outputs: "Any") -> "Any":
@@ -209,7 +217,7 @@ class _Watcher:
                 self._add(loss, all_details[number])
 
     def _add(self, loss: float, details: "Details") -> None:
-        history, self.latest = self._history, loss
+        history, self.latest = self.history, loss
         if loss - loss != 0 and self._suspects and not history.is_bad:
             self.check_weights()  # The last bad loss may be the cause of this one.
         history.add(loss, *details)
@@ -227,16 +235,16 @@ class _Watcher:
     def check_weights(self) -> None:
         """See whether a bad loss has reached any weight. Only this waits for the GPU."""
         base, suspects = self._base, self._suspects
-        if self._since_bad >= _LONGEST_ACCUMULATION or self._history.is_settled:
+        if self._since_bad >= _LONGEST_ACCUMULATION or self.history.is_settled:
             self._suspects = []
         # NaN stays in a product with 0, and an infinity becomes one.
         sums = (base.item(base.sum(base.mul(base.detach(weight), 0))) for weight in suspects)
-        if not self._history.is_settled and any(total != 0 for total in sums):
-            self._history.weights_are_bad()
+        if not self.history.is_settled and any(total != 0 for total in sums):
+            self.history.weights_are_bad()
             self.report()
 
     def report(self) -> None:
-        history = self._history
+        history = self.history
         self._reported = history.fault, history.skipped or history.is_skipping
         events.send(events.Losses(history.first, *self._reported))
 

@@ -37,6 +37,7 @@ def watch(torch: "Any") -> None:
     base.__init_subclass__ = classmethod(__init_subclass__)  # type: ignore[arg-type]
     for kind in _subclasses(base):
         _count_steps_of(kind)
+    losses.before_pass.append(lambda weight: _own_training().before_pass(weight))
     imports.after_import("torch._dynamo", _hide_from_compiler)
 
 
@@ -89,6 +90,7 @@ def _before_step(optimizer: "Any") -> bool:
 
 
 def _after_step(optimizer: "Any") -> None:
+    _own_training().has_optimizer = True
     _own_training().after_move(_identity(optimizer))
 
 
@@ -117,6 +119,24 @@ class _Training:
         self._warm_at = self._step_seconds = 0.0
         #: For each of the first steps, how many backward passes there had been by its end.
         self._passes: List[int] = []
+        #: Until an optimizer has moved: the id and the norm of a weight at the last backward pass.
+        self.has_optimizer, self._weight = False, (0, 0.0)
+
+    def before_pass(self, weight: "Any") -> None:
+        """Count the steps of a loop that changes its weights by itself, and end a hopeless one."""
+        if self._limit and events.settings.check_loss and losses.stay_bad():
+            self._stop()  # A scaler skips every step, so the limit would never be reached.
+        if self.has_optimizer or _stepping or weight is None or weight is False:
+            return
+        if weight.is_cuda and (not self._limit or _is_capturing()):
+            return  # Looking at it waits for the GPU.
+        plain = sys.modules["torch"].Tensor.__mro__[1]
+        before, self._weight = (
+            self._weight,
+            (id(weight), plain.item(plain.norm(plain.detach(weight)))),
+        )
+        if before[0] == self._weight[0] and before[1] != self._weight[1]:
+            self.after_move(0)
 
     def before_move(self, optimizer: int) -> None:
         if 0 < self._limit <= self._count.steps and self._count.begins_a_step(optimizer):
@@ -134,7 +154,7 @@ class _Training:
             details = time.monotonic(), self._step_seconds, losses.latest(), self._passes
             report = events.send if count.steps == 1 else events.overwrite
             report(events.Stepped(count.steps, *details))
-        if self._limit == 1 and is_new_step:
+        if self._limit == 1 and is_new_step and self.has_optimizer:
             count.expect(map(_identity, losses.optimizers()))
         if count.steps == self._limit and count.is_step_complete:
             self._stop()
@@ -162,8 +182,12 @@ class _Training:
 
 def _wait_for_gpu() -> None:
     cuda: Any = sys.modules["torch.cuda"]
-    if cuda._initialized and not getattr(cuda, "is_current_stream_capturing", bool)():
+    if cuda._initialized and not _is_capturing():
         cuda.synchronize()
+
+
+def _is_capturing() -> bool:
+    return bool(getattr(sys.modules["torch"]._C, "_cuda_isCurrentStreamCapturing", bool)())
 
 
 def _flush_files() -> None:

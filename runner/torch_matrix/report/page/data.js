@@ -8,7 +8,7 @@ const worstFirst = Object.keys(data.marks);
 
 const cells = data.cells.map(
   ([env, gpu, label, status, message, prediction, expectation, change, log, measurements, stack,
-    findings, hasLog, repeats, line, retries], index) => ({
+    findings, hasLog, repeats, line, retries, limits], index) => ({
     index,
     env: data.envs[env],
     gpu: data.gpus[gpu],
@@ -26,6 +26,7 @@ const cells = data.cells.map(
     repeats: data.texts[repeats],
     line: data.texts[line],
     retries: data.texts[retries],
+    limits: data.texts[limits],
   }),
 );
 
@@ -66,6 +67,7 @@ function tally(group) {
     count: failures.length || size(status),
     total: group.length - size("skipped") - size("not_run") || group.length,
     expectation: Object.values(data.expectations).find((words) => seen.has(words)),
+    limits: [...new Set(group.flatMap((cell) => cell.limits.split(", ")))].filter(Boolean).join(", "),
     change: group.find((cell) => cell.change)?.change.split(":")[0].toLowerCase(),
   };
 }

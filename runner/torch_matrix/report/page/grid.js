@@ -87,7 +87,7 @@ function entry(group, matches) {
 }
 
 function tile(group, matches) {
-  const { status, word, worst, count, total, expectation, change } = tally(group);
+  const { status, word, worst, count, total, expectation, limits, change } = tally(group);
   const button = element("button", `tile ${status}`);
   let words;
   if (status === "not_run") {
@@ -96,7 +96,7 @@ function tile(group, matches) {
     button.append(worst.prediction.words);
   } else {
     const outcome = count < total ? `${count} of ${total} ${word}` : word;
-    const notes = [paired.has(worst.env) && worst.env.backend, expectation, change].filter(Boolean);
+    const notes = [paired.has(worst.env) && worst.env.backend, expectation, limits, change].filter(Boolean);
     words = [outcome, ...notes].join(", ");
     button.append(element("b", "", `${data.marks[status].sign} ${outcome}`));
     if (notes.length) button.append(element("small", "", notes.join(" · ")));

@@ -80,7 +80,7 @@ function outcome(cell) {
     const words = `${cell.prediction.meaning} That says nothing about whether the case passes.`;
     return element("p", "outcome not_run", element("b", "", "Predicted, not measured"), words);
   }
-  const notes = [data.marks[cell.status].meaning, cell.expectation, cell.change, cell.measurements];
+  const notes = [data.marks[cell.status].meaning, cell.expectation, cell.limits, cell.change, cell.measurements];
   const title = element("b", "", `${data.marks[cell.status].sign} ${cell.status}`);
   return element("p", `outcome ${cell.status}`, title, notes.filter(Boolean).join(" · "));
 }

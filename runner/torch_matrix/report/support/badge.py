@@ -5,8 +5,9 @@ import json
 from torch_matrix.analysis.groups import grouped
 from torch_matrix.analysis.wording import some
 from torch_matrix.model.result import MEASURED
+from torch_matrix.report.grid import limits_of
 from torch_matrix.report.summary import Summary
-from torch_matrix.report.support.table import entry_of, limits_of
+from torch_matrix.report.support.table import entry_of
 from torch_matrix.util.text import one_line
 from torch_matrix.util.versions import release, version_key
 

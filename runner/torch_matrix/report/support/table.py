@@ -8,7 +8,7 @@ from torch_matrix.analysis.groups import grouped
 from torch_matrix.analysis.suites import Suite, is_judged_by_tests
 from torch_matrix.analysis.wording import some
 from torch_matrix.model.result import FAILING, MEASURED, RETRIED, Result
-from torch_matrix.report.grid import entry_for
+from torch_matrix.report.grid import entry_for, limits_of
 from torch_matrix.report.marks import prediction_of
 from torch_matrix.report.remarks import pins_of
 from torch_matrix.report.summary import Summary
@@ -102,13 +102,6 @@ def entry_of(cells: Sequence[Result]) -> Entry:
         words = entry.status
     known = " (known)" if entry.expectation == "still_broken" else ""
     return Entry(f"✗ {words}{known}{limits}", "fail")
-
-
-def limits_of(cells: Sequence[Result]) -> list[str]:
-    """Say in what ways these cells did less than their commands would."""
-    limits = ["CUDA on CPU"] if any(cell.cuda_on_cpu for cell in cells) else []
-    steps = [cell.training.steps for cell in cells if cell.training and cell.training.stopped]
-    return [*limits, f"{counted(min(steps), 'step')} only"] if steps else limits
 
 
 def _axes(summary: Summary) -> list[Axis]:

@@ -254,13 +254,13 @@ def _notes(found: Bisection) -> list[str]:
     if found.others:
         titles = ", ".join(subject.title for subject in found.others[:5])
         notes.append(f"Other cells change between the ends and were not followed: {titles}.")
-    return notes
+    return notes + found.subject.limit_notes
 
 
 def _about_time(found: Bisection, boundary: Boundary) -> list[str]:
     last = found.turns(boundary.good, boundary.bad)
     whole = found.turns(found.candidates.names[0], found.candidates.names[-1]).ratio
-    notes = [] if last.clock else [what_is_timed(last.results[0][0].forked)]
+    notes = [] if last.clock else [what_is_timed(last.results[0][0].forked, last.is_per_step)]
     if last.ratio.high < whole.low:
         notes.append(f"Between the ends it is {whole}, so other changes add to it.")
     for measure, words in (("peak_memory", "memory"), ("peak_gpu_memory", "memory on the GPU")):

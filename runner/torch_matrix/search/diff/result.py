@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from statistics import median
 
 from torch_matrix.analysis.differences import Difference
-from torch_matrix.analysis.ratios import LEAST_GAPS, Ratio
+from torch_matrix.analysis.ratios import LEAST_GAPS, STEP_SECONDS, Ratio, show_step_time
 from torch_matrix.model.device import with_gpu
 from torch_matrix.search.diff import verdict
 from torch_matrix.search.diff.cell_runs import (
@@ -158,6 +158,7 @@ def of(diff: Diff) -> DiffResult:
         )
     causes = [change.difference for change in verdict.causes(diff)]
     remaining = dict.fromkeys(d for found in diff.explanations for d in found.remaining)
+    limits = dict.fromkeys(note for subject in diff.pairs for note in subject.limit_notes)
     return DiffResult(
         matters=diff.matters,
         confirmed=diff.matters and not diff.unconfirmed,
@@ -170,7 +171,7 @@ def of(diff: Diff) -> DiffResult:
         differences=shown(list(dict.fromkeys(causes + verdict.visible(diff.differences)))),
         unmatched=shown(diff.unmatched),
         remaining=shown(verdict.visible(list(remaining))),
-        notes=[public(note) for note in diff.notes + verdict.trace_notes(diff)],
+        notes=[public(note) for note in [*diff.notes, *limits, *verdict.trace_notes(diff)]],
         runs=diff.runs,
         pin=verdict.pin(diff) or None,
     )
@@ -220,7 +221,10 @@ def _usage(timing: dict[str, list[float]]) -> str:
         return ""
     seconds, memory, on_gpu = (median(timing[measure]) for measure in LEAST_GAPS)
     gpu = f", {show_size(int(on_gpu))} on the GPU" if on_gpu else ""
-    return f"{seconds:.3f} s, {show_size(int(memory))}{gpu}"
+    time = f"{seconds:.3f} s"
+    if STEP_SECONDS in timing:
+        time = f"{show_step_time(median(timing[STEP_SECONDS]))} a step"
+    return f"{time}, {show_size(int(memory))}{gpu}"
 
 
 def _cell_lines(result: DiffResult) -> list[str]:

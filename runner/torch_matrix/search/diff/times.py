@@ -34,8 +34,7 @@ class Times:
             subject: ratio
             for subject, turns in self.turns.items()
             if (ratio := turns.difference(measure))
-            if self.is_asked
-            or _are_far_apart(measure, *(turns.numbers(n, measure) for n in (0, 1)))
+            if self.is_asked or _are_far_apart(measure, *(turns.timing(n)[measure] for n in (0, 1)))
         }
 
 

@@ -157,7 +157,8 @@ def trace_notes(diff: Diff) -> list[str]:
     if failing and diff.trace_words and not is_the_container(diff):
         notes.append(f"To find the call that goes wrong: {command(failing[0])}")
     for subject in list(diff.times.differences())[:1]:
-        notes.append(what_is_timed(diff.times.turns[subject].results[0][0].forked))
+        turns = diff.times.turns[subject]
+        notes.append(what_is_timed(turns.results[0][0].forked, turns.is_per_step))
         notes.append(f"To find the call that takes longer: {command(subject, '--time')}")
     return notes
 

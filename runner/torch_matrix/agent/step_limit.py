@@ -4,6 +4,8 @@ A process that reaches the limit waits: see `probes/steps.py`. The command is en
 process can still reach it, so that a rank which is slower may yet fail.
 """
 
+import os
+import sys
 import time
 from itertools import dropwhile
 from typing import Callable, Dict, Iterable, List, NamedTuple, Optional, Set
@@ -126,6 +128,12 @@ class StepLimit:
 
 
 def _look_at(pid: int) -> Optional[Process]:
+    if sys.platform != "linux":  # With no /proc, only this much can be known.
+        try:
+            os.kill(pid, 0)
+        except OSError:
+            return None
+        return Process(parent=0)
     code = loaded.mapped_code(pid)  # One that is exiting has none, and no exit status yet.
     has_torch = not code or bool(loaded.torch_libraries(code))
     status, parent = processes.uncollected_code(pid), processes.parent_of(pid)

@@ -126,15 +126,9 @@ class _Training:
         """Count the steps of a loop that changes its weights by itself, and end a hopeless one."""
         if self._limit and events.settings.check_loss and losses.stay_bad():
             self._stop()  # A scaler skips every step, so the limit would never be reached.
-        if self.has_optimizer or _stepping or weight is None or weight is False:
+        if self.has_optimizer or _stepping:
             return
-        if weight.is_cuda and (not self._limit or _is_capturing()):
-            return  # Looking at it waits for the GPU.
-        plain = sys.modules["torch"].Tensor.__mro__[1]
-        before, self._weight = (
-            self._weight,
-            (id(weight), plain.item(plain.norm(plain.detach(weight)))),
-        )
+        before, self._weight = self._weight, (id(weight), _norm_of(weight, self._limit > 0))
         if before[0] == self._weight[0] and before[1] != self._weight[1]:
             self.after_move(0)
 
@@ -178,6 +172,20 @@ class _Training:
         events.announce(events.ReachedLimit(has_nan))
         while True:
             time.sleep(3600)
+
+
+def _norm_of(weight: "Any", may_wait: bool) -> float:
+    """Return 0 where it cannot be had, or only by an unwanted wait for the GPU."""
+    torch: Any = sys.modules["torch"]
+    if type(weight) not in (torch.Tensor, torch.nn.Parameter):
+        return 0.0
+    if weight.is_cuda and (not may_wait or _is_capturing()):
+        return 0.0
+    plain = torch.Tensor.__mro__[1]  # It passes by a trace's wrappers.
+    try:
+        return float(plain.item(plain.norm(plain.detach(weight))))
+    except RuntimeError:
+        return 0.0  # Such as float16 on an old CPU.
 
 
 def _wait_for_gpu() -> None:

@@ -8,7 +8,7 @@ from torch_matrix.api.arguments import Axes, Paths, PathText, Values, as_flags, 
 from torch_matrix.errors import InputError
 from torch_matrix.model.environment import Environment
 from torch_matrix.report.traces import FOLDER
-from torch_matrix.search.subjects import choose_cases, subjects_of
+from torch_matrix.search.subjects import CUDA_ON_CPU_NOTE, choose_cases, subjects_of
 from torch_matrix.search.trace.files import write_files
 from torch_matrix.search.trace.opening import open_sides
 from torch_matrix.search.trace.result import TraceResult
@@ -79,8 +79,8 @@ def trace(
         subjects = subjects_of(workspace, cases, {env.backend for env in envs}, gpu)
         with open_sides(workspace, envs, subjects) as sides:
             traced = Trace(sides, workspace.progress).run(time)
-        subject = next(one for one in subjects if one.column == sides[0].cell.column)
-        traced.result.notes += subject.limit_notes
+        if sides[0].cell.cuda_on_cpu:
+            traced.result.notes.append(CUDA_ON_CPU_NOTE)
         stacks = {side.name: side.plain.stack for side in sides}
         name = re.sub(r"[^\w=,-]+", "-", sides[0].cell.label)[:100]
         ignore_in_git(workspace.out / FOLDER)

@@ -16,6 +16,7 @@ from torch_matrix.spec.cases import load_cases
 from torch_matrix.util.text import counted
 from torch_matrix.workspace import Workspace
 
+CUDA_ON_CPU_NOTE = "The CPU ran with --cuda-on-cpu, which says nothing about a GPU."
 #: A case with one combination of its parameters.
 Chosen = tuple[Case, dict[str, Any]]
 
@@ -46,7 +47,7 @@ class Subject:
         if file.steps:
             notes.append(f"A training ran for at most {counted(file.steps, 'step')}.")
         if file.cuda_on_cpu and not self.column.is_gpu:
-            notes.append("The CPU ran with --cuda-on-cpu, which says nothing about a GPU.")
+            notes.append(CUDA_ON_CPU_NOTE)
         return notes
 
 

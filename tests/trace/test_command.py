@@ -249,9 +249,9 @@ def test_a_training_that_does_not_end_is_stopped_just_past_the_call_that_differs
 
 
 @pytest.mark.real
-def test_a_healthy_training_that_does_not_end_is_followed_for_its_budget(trace):
+def test_a_healthy_training_with_no_end_and_no_optimizer_is_followed_for_its_budget(trace):
     script = training("model(torch.ones(4)).pow(2).sum() + 1", steps=10**9)
-    answer = trace(script, "1.7.1", timeout=5)
+    answer = trace(re.sub(r".*optimizer.*\n", "", script), "1.7.1", timeout=5)
     assert (answer["verdict"], answer["is_whole_run"]) == ("nothing", False)
     assert answer["steps"] >= 100 and "a fifth of the timeout, 1 s" in answer["notes"][0]
 
@@ -297,7 +297,7 @@ def test_an_error_that_no_computation_raises_is_read_from_the_traceback(project,
     script = training("model(x).sum()", setup, steps=2)
     if "optimizer" not in line:  # Making one takes this torch seconds.
         script = re.sub(r".*optimizer.*\n", "", script)
-    answer = trace(script + line, CURRENT_TORCH)
+    answer = trace(script + line, CURRENT_TORCH if name or "own(x" in line else "1.7.1")
     if name is None:
         assert (answer["verdict"], answer["call"]) == ("unexplained", None)
     else:

@@ -11,6 +11,7 @@ from . import (
     changes,
     faults,
     link,
+    manual_steps,
     neighbours,
     patch_compilers,
     patch_modules,
@@ -40,7 +41,8 @@ def begin() -> None:
     job = link.job()
     if job["mode"] == "replay":
         return
-    _seed(job["seed"] + 1000 * int(os.environ.get("RANK") or 0))
+    if job["mode"] != "plain":
+        _seed(job["seed"] + 1000 * int(os.environ.get("RANK") or 0))
     if job["mode"] in _WATCHERS:
         chosen = _WATCHERS[job["mode"]](job)
         exec("\n".join(job.get("top", ())), {"torch": torch})
@@ -51,6 +53,7 @@ def begin() -> None:
         patch_training.install()
         patch_compilers.install()
         ending.before_end.append(chosen.finish)
+    manual_steps.install()
 
 
 def _seed(number: int) -> None:

@@ -1,11 +1,12 @@
 """Runs a case as it is, and opens the sides of its trace."""
 
+import json
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from torch_matrix.errors import MatrixError
-from torch_matrix.model.cell import Cell
+from torch_matrix.model.cell import Cell, Tracing
 from torch_matrix.model.environment import Environment
 from torch_matrix.model.result import FAILING, MEASURED
 from torch_matrix.runs.updates import update_environments
@@ -56,7 +57,8 @@ def _first_of_interest(
         cells = [subject.cell(env) for env in envs]
         own = cells[0].case.file.steps
         case = cells[0].case.with_options(own if own and has_choices else min(steps, own or steps))
-        short = [replace(cell, case=case) for cell in cells]
+        only_counts = Tracing(json.dumps({"mode": "plain"}), lambda _: "null", case.timeout, {})
+        short = [replace(cell, case=case, tracing=only_counts) for cell in cells]
         ran.append((cells, workspace.attempt(short, Options(jobs=1, repeat=1))))
         statuses = {outcome.status for outcome in ran[-1][1]}
         if statuses <= MEASURED and statuses & FAILING:

@@ -105,9 +105,11 @@ class _ScriptWriter:
 
     def _opening(self) -> list[str]:
         modules = ["json", "pathlib"] if self._data else []
-        modules += ["time"] if self._must_wait else []
+        modules += ["atexit", "time"] if self._must_wait else []
         modules += ["timeit"] if self._symptom.kind == "slower" else []
-        lines = [*(f"import {name}" for name in [*modules, "torch"]), ""]
+        lines = [*(f"import {name}" for name in [*sorted(modules), "torch"]), ""]
+        if self._must_wait:  # Also where backward raises.
+            lines.append("atexit.register(time.sleep, 0.2)  # Old torch can hang at a quick exit.")
         if self._data:
             lines.append(
                 f'data = json.loads(pathlib.Path(__file__).with_name("{DATA}").read_text())'
@@ -199,8 +201,6 @@ class _ScriptWriter:
             forward = self._symptom.side.replay(call, self._trial | {"backward": None})
             if outputs := forward.get("differentiable"):
                 lines.append(text.backward_line(outputs, backward))
-        if self._must_wait:
-            lines.append("time.sleep(0.2)  # Old torch can hang if it exits right after backward.")
         is_on_gpu = any_on_gpu(self._tensors)
         if is_on_gpu and self._symptom.kind in ("raises", "crash", "slower"):
             lines.append("torch.cuda.synchronize()")

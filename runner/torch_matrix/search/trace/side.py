@@ -102,7 +102,7 @@ class TracedSide:
             message = TracerMessage.model_validate(json.loads(text))
             if run.given and message.key:
                 return run.given.store.get(message.process, message.key)
-            # The step limit does not count the backward passes of a script with no optimizer.
+            # The step limit does not count the steps of a test.
             is_past_the_end = message.seconds is not None and message.step > last_step
             has_room = is_past_the_end or watched.take(message, len(text))
             answer = STOP if is_past_the_end else run.listener and run.listener(message, watched)

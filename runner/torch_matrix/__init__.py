@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from torch_matrix.api.clean import clean as clean
     from torch_matrix.api.clean import list_cache as list_cache
     from torch_matrix.api.diagnose import diagnose as diagnose
+    from torch_matrix.api.init import init as init
     from torch_matrix.api.results import Results as Results
     from torch_matrix.api.results import load as load
     from torch_matrix.api.run import run as run
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from torch_matrix.search.bisect.result import BisectResult as BisectResult
     from torch_matrix.search.bounds.result import BoundsResult as BoundsResult
     from torch_matrix.search.diff.result import DiffResult as DiffResult
+    from torch_matrix.search.init.result import InitResult as InitResult
     from torch_matrix.search.trace.result import TraceResult as TraceResult
     from torch_matrix.trials.options import Progress as Progress
 
@@ -49,6 +51,7 @@ _MODULES = {
     "DiagnoseResult": "torch_matrix.diagnosis.result",
     "DiffResult": "torch_matrix.search.diff.result",
     "Finding": "torch_matrix.analysis.findings",
+    "InitResult": "torch_matrix.search.init.result",
     "InputError": "torch_matrix.errors",
     "MatrixError": "torch_matrix.errors",
     "Progress": "torch_matrix.trials.options",
@@ -62,6 +65,7 @@ _MODULES = {
     "diagnose": "torch_matrix.api.diagnose",
     "diff": "torch_matrix.api.search",
     "list_cache": "torch_matrix.api.clean",
+    "init": "torch_matrix.api.init",
     "load": "torch_matrix.api.results",
     "run": "torch_matrix.api.run",
     "trace": "torch_matrix.api.trace",

@@ -65,7 +65,7 @@ def _root(
 for _name in COMMANDS:
     _class = (
         WithTrailingCommand
-        if _name in ("run", "plan", "shell", "diff", "bisect", "trace", "bounds")
+        if _name in ("init", "run", "plan", "shell", "diff", "bisect", "trace", "bounds")
         else None
     )
     app.command(_name, cls=_class)(

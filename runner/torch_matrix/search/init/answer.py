@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from torch_matrix.analysis.wording import some
 from torch_matrix.diagnosis.modules import packages_for, why_not_on_index
+from torch_matrix.model.result import HINT
 from torch_matrix.project.imports import Need
 from torch_matrix.report.logs import log_path
 from torch_matrix.search.init.repository import Repository
@@ -87,6 +88,8 @@ def _missing_modules(best: Try, repository: Repository) -> Iterator[MissingModul
 
 
 def _notes(best: Try, repository: Repository) -> Iterator[str]:
+    if not best.works:
+        yield from best.result.message.split(f"\n{HINT}")[1:]
     if best.result.cuda_on_cpu and best.is_answer:
         yield "Its CUDA calls went to the CPU, so this says nothing about a GPU."
     if best.result.status == "timeout" and not best.works:

@@ -5,14 +5,8 @@ import subprocess
 import pytest
 
 import torch_matrix
+from tests.init.sources import source_of
 from tests.support.index import COMPILED, Index
-
-#: It gives its metadata, and fails only when it is built.
-BREAKS_LATE = {
-    "PKG-INFO": "Metadata-Version: 2.2\nName: late\nVersion: 1.0\n",
-    "pyproject.toml": "[build-system]\nrequires = []\nbuild-backend = 'own'\nbackend-path = ['.']",
-    "own.py": "def build_wheel(*a, **k):\n    raise RuntimeError('needs libbar')",
-}
 
 
 def _fill(index):
@@ -35,8 +29,16 @@ def _fill(index):
     index.add("native", "2.0", tag=COMPILED, day="2024-01-01")
     index.add("strict", "1.0", requires=["tqdm>=5"], day="2024-01-01")
     index.add("wrapper", "1.0", requires=["late"], day="2024-01-01")
-    index.add_source("late", "1.0", BREAKS_LATE)
-    index.add_source("early", "1.0", BREAKS_LATE | {"PKG-INFO": ""})
+    breaks = "raise RuntimeError('needs libbar')"
+    # With this file, uv needs no build until it installs.
+    metadata = {"PKG-INFO": "Metadata-Version: 2.2\nName: late\nVersion: 1.0\n"}
+    index.add_source("late", "1.0", source_of("late", breaks, is_static=False) | metadata)
+    index.add_source("early", "1.0", source_of("early", breaks, is_static=False))
+    index.add_source("plugin", "1.0", source_of("plugin", "import torch", is_static=False))
+    index.add("binding", "1.0", requires=["old"], day="2024-01-01")
+    index.add("old", "0.9", tag=COMPILED)
+    index.add("old", "1.0", tag=COMPILED.replace("cp36-abi3", "cp27-cp27m"))
+    index.add_source("old", "1.0", source_of("old", breaks))
 
 
 @pytest.fixture(scope="session")

@@ -85,9 +85,10 @@ def test_the_first_torch_and_python(project, files, torch, python):
 
 def test_what_is_declared_outranks_the_table_and_the_readme_names_the_rest(project):
     files = {
-        "requirements.txt": "opencv-python==4.1.0.25\nsklearn==0.0\ntorchvision==0.8.2\ntriton",
-        "README.md": "pip install 'rare_lib>=2' apex unused -r requirements.txt",
-        "train.py": "import cv2, rare_lib, apex, unknown, sklearn\nx.cuda()",
+        "requirements.txt": "opencv-python==4.1.0.25\nsklearn==0.0\n"
+        "torchvision==0.8.2\ntriton\nnot a line",
+        "README.md": "pip install 'rare_lib>=2' apex unused -r a.txt\nFor `timm==0.3.0`.",
+        "train.py": "import cv2, rare_lib, apex, unknown, sklearn, timm\nx.cuda()",
     }
     choice, _ = start_in(project, files).first_choice()
     assert {want.requirement for want in choice.wants} == {
@@ -95,6 +96,7 @@ def test_what_is_declared_outranks_the_table_and_the_readme_names_the_rest(proje
         "scikit-learn",
         "torchvision",
         "rare_lib>=2",
+        "timm==0.3.0",
     }
     assert choice.cuda_on_cpu and choice.day == date(2021, 1, 15)
 
@@ -143,6 +145,7 @@ def traceback(error, file="train.py", code="run()"):
         (traceback("AttributeError: module 'torch' has no attribute 'odd'"), "Took torch 1.7.1"),
         (traceback("AssertionError", code="assert torch.cuda.is_available()"), "Sent its CUDA"),
         (traceback("ImportError: run `pip install anything`"), ""),
+        (traceback("AssertionError", code='assert timm.__version__ == "0.5.0"'), "Took timm 0.5.0"),
         (traceback("ValueError: bad flag"), ""),
     ],
 )

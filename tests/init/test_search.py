@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import torch_matrix
+from tests.init.sources import source_of
 from torch_matrix import InputError
 
 
@@ -36,7 +37,7 @@ def test_it_starts_from_the_imports_the_readme_and_the_day_and_its_files_work(
     results = torch_matrix.run(gpu="none")
     assert [cell.status for cell in results.cells] == ["pass"]
     assert 'env: {"SEED": "1"}' in Path("matrix.yaml").read_text()
-    project.call("render", "--out", "docker", status=0)
+    project.call("render", "--out", "docker", status=0, MATRIX_CONDA_MIRROR=index.url)
     assert "tqdm==4.0" in next(Path("docker").glob("*/Dockerfile")).read_text()
     pip = [sys.executable, "-m", "uv", "pip", "compile", "--no-header", "--no-annotate", "-q"]
     taken = subprocess.check_output(
@@ -150,3 +151,22 @@ def test_an_endless_training_that_says_cuda_is_found_to_work(project, torch_pyth
     assert "It works with torch 1.7.1 on Python 3.8: stopped after 3 steps" in said
     written = (project.folder / "matrix.yaml").read_text()
     assert "steps: 3" in written and "cuda_on_cpu: true" in written
+
+
+def test_a_package_that_builds_only_beside_torch_and_a_url_that_is_gone(project, search, index):
+    project.write("requirements.txt", f"plugin\nsix @ git+{project.folder.as_uri()}/gone\nbinding")
+    project.write("train.py", "import plugin, six, binding")
+    found = search()
+    assert found.outcome == "works" and {"plugin==1.0", "six==1.0", "old==0.9"} < set(found.pins)
+    assert "Took six from the index, since git+file" in str(found)
+    assert "Took old 0.9, since 1.0 has no wheel" in str(found)
+    assert "For plugin, install torch first" in Path("matrix-pins.txt").read_text()
+
+
+def test_a_project_is_installed_if_its_command_needs_that(project, search):
+    for name, text in source_of("app").items():
+        project.write(name, text)
+    project.write("train.py", "import app, tqdm")
+    found = search()
+    assert (found.outcome, found.tries) == ("works", 2)
+    assert 'install: "."' in Path("matrix.yaml").read_text()

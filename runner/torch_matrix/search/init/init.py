@@ -42,7 +42,8 @@ def find_environment(
 
     lookups = SiteLookups(backend, progress)
     declared = read_project(spec.folder, case.command, lookups, with_tests=runs_tests)
-    for line in declared.summary():
+    repository = Repository(declared, case.command)
+    for line in repository.summary():
         progress.note(line)
     sources = _sources(declared, workspace)
     env = Environment("", backend, packages=Packages(links=sources.links, indexes=sources.indexes))
@@ -53,7 +54,7 @@ def find_environment(
 
     torch, python = "".join(entry.torch), "".join(entry.python)
     given = Given(torch, python, spec.file.listed_packages, case.tools)
-    start = Start(Repository(declared, case.command), given, workspace.catalog, releases)
+    start = Start(repository, given, workspace.catalog, releases)
     choice, reasons = start.first_choice()
     if runs_tests:
         choice = replace(choice, install=declared.install)

@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from torch_matrix.diagnosis.modules import is_known_package, packages_for
+from torch_matrix.diagnosis.modules import is_known_package, packages_for, why_not_on_index
 from torch_matrix.install.graph import is_part_of_torch
 from torch_matrix.search.init import torch_choice
 from torch_matrix.search.init.choice import Choice
@@ -20,10 +20,11 @@ from torch_matrix.util.text import one_line
 from torch_matrix.util.versions import numbers, package_name
 
 #: So many series back, and then forward, a package is moved when nothing says how far.
-_BACK, _FORWARD = (1, 2, 4, 8, 16), (1, 4)
+_BACK, _FORWARD = (1, 2, 4, 8, 16, 32), (1, 4)
 _OF_AN_INTERFACE = re.compile(
     r"(Type|Attribute|Import|Syntax)Error|undefined symbol|binary incompat"
 )
+_ASSERTED = re.compile(r"""assert (\w+)\.__version__ *(==|[<>]=?) *["'](\d+(?:\.\d+)*)["']""")
 _ADVISED = re.compile(r"pip3? install (?:-\S+ )*['\"`]?([\w-]+)")
 
 
@@ -42,8 +43,9 @@ class Repairs:
     def known(self) -> Iterator[Choice]:
         """Yield the repairs that the error itself points to."""
         if self.failure.error.startswith("needs a GPU"):
-            yield from self._cuda_on_cpu()
+            yield from self._cuda_on_cpu("since it asks for a GPU")
         yield from self._known_error()
+        yield from self._asserted_version()
         yield from self._missing_modules()
         yield from self._own_code()
         yield from self._known_name()
@@ -51,7 +53,7 @@ class Repairs:
     def guessed(self) -> Iterator[Choice]:
         """Yield the repairs that only a run can judge."""
         if self._may_want_a_gpu():
-            yield from self._cuda_on_cpu()
+            yield from self._cuda_on_cpu(f"after {self._seen}")
         for package in self._suspects():
             yield from self._other_releases(package)
         yield from self._torch_of_the_day()
@@ -67,6 +69,11 @@ class Repairs:
         if needs := requirement_against(self.failure.text):
             parsed = Requirement(needs)
             yield from self._within(parsed.name, str(parsed.specifier))
+
+    def _asserted_version(self) -> Iterator[Choice]:
+        found = _ASSERTED.search(self.failure.text)
+        if found and (name := self._movable_package(found[1])):
+            yield from self._within(name, found[2] + found[3])
 
     def _known_name(self) -> Iterator[Choice]:
         name = self.failure.missing_name
@@ -109,7 +116,8 @@ class Repairs:
             r"is not found|(Package|Distribution)NotFound", self.failure.error
         )
         install = repository.declared.install
-        if install and not choice.install and (modules or lacks_own or is_uninstalled):
+        may_be_own = any(not packages_for(n) and not why_not_on_index(n) for n in modules)
+        if install and not choice.install and (may_be_own or lacks_own or is_uninstalled):
             yield choice.repaired(f"Installed the project, after {self._seen}.", install=install)
 
     def _within(self, name: str, bounds: str) -> Iterator[Choice]:
@@ -148,10 +156,9 @@ class Repairs:
             package_name(t) == name and Requirement(t).specifier for t in self.start.given.packages
         )
 
-    def _cuda_on_cpu(self) -> Iterator[Choice]:
+    def _cuda_on_cpu(self, why: str) -> Iterator[Choice]:
         if not self.choice.cuda_on_cpu:
-            why = "Sent its CUDA calls to the CPU, since it fails without a GPU."
-            yield self.choice.repaired(why, cuda_on_cpu=True)
+            yield self.choice.repaired(f"Sent its CUDA calls to the CPU, {why}.", cuda_on_cpu=True)
 
     def _may_want_a_gpu(self) -> bool:
         """Scripts ask for one in many ways, such as by dividing by the number of GPUs."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -15,11 +16,13 @@ from torch_matrix.diagnosis.modules import (
     proper_name,
     why_not_on_index,
 )
+from torch_matrix.errors import InputError
 from torch_matrix.project.imports import STANDARD_MODULES, Import, Need, reach_of
 from torch_matrix.search.init.choice import Want
 from torch_matrix.search.init.clues import Documents, Stated, last_change
 from torch_matrix.spec.declared import Declared
 from torch_matrix.spec.declared.formats import EnvironmentFile, read_environment_file, split_extras
+from torch_matrix.spec.declared.requirements import Requirements, read_lines
 from torch_matrix.util.versions import minor
 
 
@@ -40,17 +43,18 @@ class Repository:
 
     @cached_property
     def wants(self) -> list[Want]:
-        """Return what it declares, once for each package. A version outranks a bare name."""
+        """Return what it declares, once for each package. The strictest requirement wins."""
         found: dict[tuple[str, str], Want] = {}
-        for want in self._every_want():
-            parsed = Requirement(want.requirement)
-            parsed.name = proper_name(want.name)
-            if parsed.name != want.name and parsed.name != "torch":
+        for listed in self._every_want():
+            parsed = Requirement(listed.requirement)
+            parsed.name = proper_name(listed.name)
+            if parsed.name != listed.name and parsed.name != "torch":
                 parsed.specifier = SpecifierSet()  # As in `sklearn==0.0`.
             key = parsed.name, str(parsed.marker)
             is_package = parsed.name not in (*STANDARD_MODULES, "python")
-            if is_package and (key not in found or not found[key].is_bounded):
-                found[key] = Want(str(parsed), want.origin)
+            want = Want(str(parsed), listed.origin)
+            if is_package and (key not in found or _strictness(want) > _strictness(found[key])):
+                found[key] = want
         return list(found.values())
 
     def _every_want(self) -> Iterator[Want]:
@@ -59,12 +63,36 @@ class Repository:
             yield from (Want(text, name) for text in file.requirements.locked)
         for one in (*self.declared.dependencies, *self.declared.test_dependencies):
             yield Want(one.requirement, one.place)
+        yield from self._unread_requirements()
         for name, file in files.items():
             yield from (Want(text, name) for text in file.requirements.packages)
             for spec in file.conda.specs if file.conda else ():
                 # conda's names are not the index's, unless the table knows them.
                 if is_known_package(proper_name(spec.name.replace("_", "-"))):
                     yield Want(spec.name + _as_specifier(spec.version), name)
+
+    def _unread_requirements(self) -> Iterator[Want]:
+        """Yield the good lines of a requirements.txt that has bad ones, or lies beside a setup.py.
+
+        A paper's scripts often need more than its package does.
+        """
+        path = self.folder / "requirements.txt"
+        if path.name not in self.declared.unread:
+            return
+        for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
+            listed = Requirements()
+            with suppress(InputError):
+                read_lines([line], path, listed)
+            yield from (Want(text, f"{path.name}:{number}") for text in listed.packages)
+
+    def summary(self) -> list[str]:
+        """Say which files were read and which were not."""
+        declared, name = self.declared, "requirements.txt"
+        if name not in declared.unread:
+            return declared.summary()
+        unread = {file: why for file, why in declared.unread.items() if file != name}
+        lines = replace(declared, read=[*declared.read, name], unread=unread).summary()
+        return [*lines, *(f"Passed over: {error.message}" for error in declared.errors)]
 
     def stated_python(self) -> Stated | None:
         """Return the Python that its authors used."""
@@ -111,6 +139,10 @@ class Repository:
                 if path.name == module and not any((self.folder / path).glob("*")):
                     return path
         return None
+
+
+def _strictness(want: Want) -> tuple[bool, bool]:
+    return "==" in want.requirement or "@" in want.requirement, want.is_bounded
 
 
 def _as_specifier(version: str) -> str:

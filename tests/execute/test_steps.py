@@ -154,12 +154,11 @@ def test_a_bad_limit_is_refused(steps):
 @given(st.permutations(range(4)), st.integers(1, 4), st.integers(1, 9))
 def test_a_step_is_a_round_of_all_optimizers(order, size, rounds):
     count, order = StepCount(), order[:size]
-    count.expect(order)
     for number in range(1, rounds + 1):
         for optimizer in order:
             count.add(optimizer)
+            count.expect(order if number == 1 else ())
             assert (count.steps, count.is_step_complete) == (number, optimizer == order[-1])
-        count.expect(order)
 
 
 def sent(pid, event, rank=""):

@@ -89,7 +89,8 @@ class Host:
 
     def serves(self, backend: str, column: Column, gpus: int = 0) -> bool:
         """Whether it has what such a cell takes, reachable or not."""
-        return backend in self.backends and len(self.gpus_of(column)) >= max(gpus, column.is_gpu)
+        needed = max(gpus, 1) if column.is_gpu else 0  # Under --cuda-on-cpu the CPU stands in.
+        return backend in self.backends and len(self.gpus_of(column)) >= needed
 
 
 class Site:

@@ -14,7 +14,7 @@ from torch_matrix.spec.declared.pytest_plugins import plugins_for
 
 SETUP_CFG = """
 [metadata]
-name = Heron
+name = Heron  # as on the index
 [options]
 python_requires = >=3.9
 install_requires =
@@ -306,6 +306,7 @@ def test_what_is_not_read_is_named_with_the_reason(tmp_path):
         "environment.yml": "dependencies:\n- a=>=!1",
         "noxfile.py": "",
         "poetry.lock": "",
+        "envs/mac.yml": "name: a\rdependencies:\r- pytorch\r",
     }
     write(tmp_path, files)
     project = read_project(tmp_path)

@@ -58,14 +58,14 @@ def _is_conda_file(path: Path) -> bool:
     try:
         if path.suffix not in (".yml", ".yaml"):
             return is_conda_list(path)
-        text = read_text(path)
+        text = "\n".join(read_text(path).splitlines())
     except InputError:
         return path.stem == "environment"
     listed = re.search(r"(?ms)^dependencies *:(.*?)(?=^\w|\Z)", text)
     has_package = listed and re.search(
         r"(?m)^ *- +[^\s:]+(?:::\S+)?(?:\s|$)|\[ *[\w'\"]", listed[1]
     )
-    return bool(has_package) or (path.stem == "environment" and bool(listed))
+    return bool(has_package) or (path.stem == "environment" and not text.strip())
 
 
 def _lists(folder: Path) -> dict[str, str]:

@@ -17,9 +17,11 @@ from torch_matrix.util.versions import package_name
 
 def read_ini(path: Path) -> configparser.RawConfigParser:
     """Return the sections of an INI file, and none if there is no such file."""
-    config = configparser.RawConfigParser(strict=False, allow_no_value=True)
+    config = configparser.RawConfigParser(
+        strict=False, allow_no_value=True, inline_comment_prefixes=["#"]
+    )
     try:
-        config.read_string(read_text(path) if path.is_file() else "", path.name)
+        config.read_file(read_text(path).splitlines() if path.is_file() else [], path.name)
     except (configparser.Error, AttributeError) as error:  # The latter for a stray indented line.
         raise InputError(f"{path}: not a valid INI file: {one_line(str(error), 200)}") from None
     return config
@@ -41,7 +43,7 @@ def setup_cfg_metadata(path: Path) -> Metadata:
         # To setuptools, semicolons part the items of a list that is on one line.
         is_one_line = "\n" not in (config.get(section, key, fallback="") or "")
         for item in text.split(";") if is_one_line else text.splitlines():
-            if item := item.partition(" #")[0].strip():
+            if item := item.strip():
                 found.add(item, path.name)
         return found.packages
 

@@ -76,7 +76,7 @@ def _lines(
 ) -> Iterator[tuple[bool, str]]:
     """Yield each line of a value, and whether it holds for every test environment."""
     for line in (config.get(section, key, fallback="") or "").splitlines():
-        text, is_shared = _ROOT.sub("", line.partition(" #")[0].strip()), True
+        text, is_shared = _ROOT.sub("", line.strip()), True
         if condition := _CONDITION.fullmatch(text):
             text = condition[2]
             is_shared = bool(_FOR_EVERY_TEST.intersection(re.split(r"\s*,\s*", condition[1])))

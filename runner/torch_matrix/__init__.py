@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from torch_matrix.api.search import bisect as bisect
     from torch_matrix.api.search import diff as diff
     from torch_matrix.api.trace import trace as trace
+    from torch_matrix.api.upgrade import upgrade as upgrade
     from torch_matrix.catalog.check_result import CheckResult as CheckResult
     from torch_matrix.cleaning import CacheListing as CacheListing
     from torch_matrix.cleaning import CleanResult as CleanResult
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from torch_matrix.search.diff.result import DiffResult as DiffResult
     from torch_matrix.search.init.result import InitResult as InitResult
     from torch_matrix.search.trace.result import TraceResult as TraceResult
+    from torch_matrix.search.upgrade.result import UpgradeResult as UpgradeResult
     from torch_matrix.trials.options import Progress as Progress
 
 # Each name is imported on first use, so that a command pays only for its own part.
@@ -58,6 +60,7 @@ _MODULES = {
     "Result": "torch_matrix.model.result",
     "Results": "torch_matrix.api.results",
     "TraceResult": "torch_matrix.search.trace.result",
+    "UpgradeResult": "torch_matrix.search.upgrade.result",
     "bisect": "torch_matrix.api.search",
     "bounds": "torch_matrix.api.bounds",
     "check": "torch_matrix.api.check",
@@ -69,6 +72,7 @@ _MODULES = {
     "load": "torch_matrix.api.results",
     "run": "torch_matrix.api.run",
     "trace": "torch_matrix.api.trace",
+    "upgrade": "torch_matrix.api.upgrade",
 }
 
 if not TYPE_CHECKING:

@@ -48,8 +48,8 @@ def check(
         )
     catalog = load()
     like = _kind_of_build(cuda, source, channel)
-    models, local_driver = ([_find_gpu(catalog, gpu)], "") if gpu else _local_gpus()
-    driver = _parse_driver(driver) if driver else local_driver
+    models, local_driver = ([find_gpu(catalog, gpu)], "") if gpu else _local_gpus()
+    driver = parse_driver(driver) if driver else local_driver
     gpus = [CheckedGpu(model.name, model.arch, driver) for model in models]
     catalog = catalog.for_machine(platform or _platform_for(models[0] if gpu else None))
 
@@ -112,7 +112,7 @@ def _kind_of_build(cuda: str, source: str, channel: str) -> Build:
     return Build("", source="conda" if conda else "wheel", channel=channel, cuda=cuda)
 
 
-def _parse_driver(text: str) -> str:
+def parse_driver(text: str) -> str:
     if not re.fullmatch(r"[1-9][0-9]{2,3}(\.[0-9]{1,4}){0,2}", text.strip()):
         raise InputError(
             f"{text!r} is not a driver version",
@@ -121,7 +121,7 @@ def _parse_driver(text: str) -> str:
     return text.strip()
 
 
-def _find_gpu(catalog: Catalog, text: str) -> GpuModel:
+def find_gpu(catalog: Catalog, text: str) -> GpuModel:
     if model := catalog.find_gpu(text):
         return model
     close = similar_names(catalog.gpus, text)

@@ -15,8 +15,8 @@ from torch_matrix.cli import options as shared
 from torch_matrix.cli.trailing import WithTrailingCommand
 
 COMMANDS = (
-    "run", "plan", "report", "check", "diagnose", "diff", "bisect", "trace", "bounds", "render",
-    "shell", "init", "doctor", "clean",
+    "run", "plan", "report", "check", "diagnose", "diff", "bisect", "trace", "upgrade", "bounds",
+    "render", "shell", "init", "doctor", "clean",
 )  # fmt: skip
 
 
@@ -65,7 +65,7 @@ def _root(
 for _name in COMMANDS:
     _class = (
         WithTrailingCommand
-        if _name in ("init", "run", "plan", "shell", "diff", "bisect", "trace", "bounds")
+        if _name in ("init", "run", "plan", "shell", "diff", "bisect", "trace", "upgrade", "bounds")
         else None
     )
     app.command(_name, cls=_class)(

@@ -17,11 +17,18 @@ from torch_matrix.util.cancel import Cancel
 
 @contextmanager
 def cell_runners(
-    cells: Sequence[Cell], hosts: Sequence[Host], sessions: Sessions, progress: Progress
+    cells: Sequence[Cell],
+    hosts: Sequence[Host],
+    sessions: Sessions,
+    progress: Progress,
+    holds_gpus: bool = False,
 ) -> Iterator[list[CellRunner]]:
-    """Yield a runner for each cell. They share one case."""
+    """Yield a runner for each cell. They share one case.
+
+    With `holds_gpus`, the caller has other runners open, and these use the GPUs of those.
+    """
     options, cancel, runners = Options(jobs=1, repeat=1), Cancel(), []
-    leased: set[Host] = set()
+    leased: set[Host] = set(hosts if holds_gpus else ())
     with ExitStack() as stack:
         for cell in cells:
             backend, column = cell.env.backend, cell.column

@@ -17,7 +17,7 @@ from torch_matrix.store.folder import (
 
 RUN_FILES = {MANIFEST, RESULTS, PAGE, LOGS, ARTIFACTS, LOCK, UNFINISHED}
 #: What other commands write into a run folder, besides run folders of their own.
-OTHER_OUTPUT = {"dockerfiles", "trace", GIT_IGNORE}
+OTHER_OUTPUT = {"dockerfiles", "trace", "upgrade", GIT_IGNORE}
 #: The format that a report's name stands for.
 REPORT_SUFFIXES = {
     ".json": "json",

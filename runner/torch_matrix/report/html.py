@@ -29,6 +29,7 @@ from torch_matrix.report.suite_changes import SUITE_TITLES
 from torch_matrix.report.summary import Summary, size_of, summarize_for_publishing
 from torch_matrix.report.times import LEGEND
 from torch_matrix.report.traces import read_trace, traces_in
+from torch_matrix.report.upgrades import upgrade_in
 from torch_matrix.util.files import show_size, write_atomically
 from torch_matrix.util.text import counted, one_line, plain
 from torch_matrix.util.versions import minor, release
@@ -41,17 +42,26 @@ _Value = TypeVar("_Value", bound=Hashable)
 
 
 def write_html(run: Run, path: Path, earlier: Run | None = None) -> None:
-    """Write a run's page, with the answers of any traces in the folder that it goes into."""
+    """Write a run's page, with the answers of any traces and upgrade in its folder."""
     summary = summarize_for_publishing(run, earlier, with_logs=True)
-    write_atomically(path, render(summary, traces_in(path.parent)))
+    write_atomically(path, render(summary, traces_in(path.parent), upgrade_in(path.parent)))
 
 
 def write_trace_page(folder: Path, path: Path) -> None:
     """Write a page with only the answer that is in `folder`."""
+    write_atomically(path, _page_of_answer("trace_page.html.j2", traces=[read_trace(folder)]))
+
+
+def write_upgrade_page(results_folder: Path, path: Path) -> None:
+    """Write a page with only the answer of the upgrade in a results folder."""
+    upgrade = upgrade_in(results_folder)
+    write_atomically(path, _page_of_answer("upgrade_page.html.j2", upgrade=upgrade))
+
+
+def _page_of_answer(template: str, **values: Any) -> str:
     style = _style()
     policy = f"default-src 'none'; style-src {_hash(style)}"
-    page = _fill("trace_page.html.j2", traces=[read_trace(folder)], style=style, policy=policy)
-    write_atomically(path, page)
+    return _fill(template, style=style, policy=policy, **values)
 
 
 def _style() -> str:
@@ -68,12 +78,15 @@ def _fill(template: str, **values: Any) -> str:
     return templates.get_template(template).render(**values)
 
 
-def render(summary: Summary, traces: Sequence[dict[str, Any]] = ()) -> str:
+def render(
+    summary: Summary, traces: Sequence[dict[str, Any]] = (), upgrade: dict[str, Any] | None = None
+) -> str:
     style, script = _style(), "".join(map(_read, _SCRIPTS))
     return _fill(
         "page.html.j2",
         summary=summary,
         traces=traces,
+        upgrade=upgrade,
         latest=max((cell.finished for cell in summary.run.cells), default="")[:10],
         position=summary.position,
         size_of=size_of,

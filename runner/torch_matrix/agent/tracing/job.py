@@ -21,6 +21,7 @@ from . import (
     sharing,
     substitution,
     timing,
+    upgrading,
     watcher,
 )
 
@@ -34,6 +35,7 @@ _WATCHERS = {
     "change": changes.Changer,
     "widen": changes.Widener,
     "time": timing.CallTimer,
+    "upgrade": upgrading.Upgrader,
 }
 
 

@@ -7,16 +7,16 @@ from typing import Any, Dict
 from .. import channel
 from ..editable import VIEW_VARIABLE
 
-_FOLDER = os.environ.get(channel.VARIABLE, "")
+FOLDER = os.environ.get(channel.VARIABLE, "")
 #: What comes before the user's own paths in this cell.
 VIEW = os.environ.get(VIEW_VARIABLE, "")
 
 
 def job() -> Dict[str, Any]:
-    with open(os.path.join(_FOLDER, channel.JOB)) as stream:
+    with open(os.path.join(FOLDER, channel.JOB)) as stream:
         return dict(json.load(stream))
 
 
 def ask(message: Dict[str, Any]) -> Any:
     """Send a message, and return the runner's answer. The runner may end the process instead."""
-    return json.loads(channel.ask(_FOLDER, json.dumps(message)))
+    return json.loads(channel.ask(FOLDER, json.dumps(message)))

@@ -88,6 +88,8 @@ class _Sharing:
 
     def _share_draw(self, name: str, tensor: Any) -> None:
         kind, line = _origin_of_draw()
+        if self._watcher.job.get("lines_move"):  # The other run has the files without edits.
+            line = line.partition(":")[0]
         self._share(kind, f"{name} {line}", tensor)
 
     def drawing(self, plain: Any) -> Callable[..., Any]:

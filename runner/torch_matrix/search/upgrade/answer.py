@@ -1,0 +1,163 @@
+"""Decides which edits a run has confirmed, and puts an upgrade's findings into words."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from torch_matrix.agent.series import Point
+from torch_matrix.search.trace.same_inputs import loss_gaps
+from torch_matrix.search.trace.watched import Watched
+from torch_matrix.search.upgrade.bench import Bench
+from torch_matrix.search.upgrade.result import Break, Remark, UpgradeResult
+from torch_matrix.search.upgrade.upgrade import MOST_RUNS, Found, Upgrade
+from torch_matrix.util.text import counted, one_line
+
+#: No step has amplified rounding yet in the first loss, so a larger gap there has another cause.
+_FIRST_GAP = 1e-2
+#: A larger gap is named, since "to rounding" alone would promise more.
+_SMALL_GAP = 1e-3
+_MOST_PLOTTED = 500
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Whether the last run gave the old side's results, and that in words."""
+
+    holds: bool
+    words: str
+
+
+class Answer:
+    def __init__(self, search: Upgrade, bench: Bench) -> None:
+        self._search, self._bench, self._sources = search, bench, bench.sources
+        self._last, self._theirs = search.last, bench.old_run.theirs
+        self._hide: Callable[[str], str] = bench.new.hide
+        self._agreement = self._compare()
+        self._patched = [one for one in search.breaks if self._is_confirmed(one)]
+
+    def patch(self) -> bytes:
+        edits = [(one.file, one.edit) for one in self._patched if one.file and one.edit]
+        return self._sources.edited(edits).patch()
+
+    def fill(self, result: UpgradeResult) -> None:
+        """`result` already has the path of the patch."""
+        search, last = self._search, self._last
+        breaks = sorted(search.breaks, key=lambda one: (str(one.file), one.line))
+        result.breaks = list(map(self._as_break, breaks))
+        result.is_complete = not last.errors and not search.is_out_of_runs
+        is_mended = all(one.fix in ("patched", "release") for one in result.breaks)
+        result.confirmed = self._agreement.holds and is_mended
+        result.verdict = self._hide(self._verdict(result))
+        result.comparison, result.runs = search.losses, self._bench.runs
+        result.warnings = self._warnings()
+        curves = {self._bench.old.name: self._theirs, self._bench.new.name: last.watched}
+        result.losses = {name: _curve(run) for name, run in curves.items()}
+        if self._theirs.was_stopped:
+            steps = counted(self._theirs.steps, "step")
+            result.notes.append(f"The training was ended after {steps}. --steps N sets that.")
+        if before := self._bench.failed_before:
+            result.notes.append(f"Left out {counted(len(before), 'test')} that failed before too.")
+        if hidden := last.watched.topics["hidden"]:
+            result.notes.append(f"Calls within these were not compared: {', '.join(hidden[:5])}.")
+
+    def _compare(self) -> Agreement:
+        ours, theirs, losses = self._last.watched, self._theirs, self._search.losses
+        if self._search.is_out_of_runs:
+            return Agreement(False, f"the search ended after {MOST_RUNS} runs")
+        if theirs.outcome.tests:
+            return self._compare_tests()
+        if errors := self._last.errors:
+            shown = self._sources.shown(errors[0].file)
+            where = f" at {shown}:{errors[0].line}" if shown else ""
+            return Agreement(False, f"it ends{where}, and the rest was not reached")
+        if ours.fails or ours.steps != theirs.steps:
+            ending = f"is {ours.outcome.status}" if ours.fails else "ends"
+            steps = f"{counted(ours.steps, 'step')}, where the old side took {theirs.steps}"
+            return Agreement(False, f"it {ending} after {steps}")
+        if losses is None:
+            return Agreement(True, "it ends as before; it has no losses or values to compare")
+        has_losses = any(name.split()[0] == "loss" for name in ours.points)
+        what = "losses" if has_losses else "values"
+        first = next(iter(loss_gaps(ours, theirs).values()), 0.0)
+        if step := losses.parts_at or int(first > _FIRST_GAP):
+            gap = f"by up to {losses.gap:.2%}, and no call was found to cause that"
+            return Agreement(False, f"the {what} differ from the old ones from step {step}, {gap}")
+        subject = f"{counted(losses.steps, 'step')}" if losses.steps else "its results"
+        words = f"{subject} match{'es' * (losses.steps == 1)} the old {what} to rounding"
+        if losses.gap > _SMALL_GAP:
+            words += f", which this run amplifies to {losses.gap:.2%}"
+        return Agreement(True, words)
+
+    def _compare_tests(self) -> Agreement:
+        before, now = (
+            {test["id"] for test in run.outcome.tests if test["status"] == "pass"}
+            for run in (self._theirs, self._last.watched)
+        )
+        if lost := before - now:
+            count = f"{len(lost)} of the {counted(len(before), 'test')} that passed"
+            return Agreement(False, f"{count} do not, and the rest of those was not reached")
+        return Agreement(True, f"the {counted(len(before), 'test')} that passed still pass")
+
+    def _is_confirmed(self, found: Found) -> bool:
+        """In a suite, an edit stands by its own tests. Elsewhere the whole run must agree."""
+        if not found.edit or found.edit.rule.unsafe or self._search.is_out_of_runs:
+            return False
+        passed = {t["id"] for t in self._last.watched.outcome.tests if t["status"] == "pass"}
+        return self._agreement.holds or bool(found.tests and passed >= found.tests)
+
+    def _as_break(self, found: Found) -> Break:
+        fix, change, remedy = "none", "", f"not patched: {found.advice or 'no rule fits it'}"
+        if found.requirement:
+            fix, change, remedy = "release", found.requirement, f"cured by {found.requirement}"
+        elif found.file and (edit := found.edit):
+            edited = self._sources.edited([(found.file, edit)])
+            change = one_line(edited.new_text(found.file, edit.lines), 200)
+            fix = "patched" if found in self._patched else "suggested"
+            words = change or "without this import, which is not used"
+            remedy = f"patched: {words}"
+            if fix == "suggested":
+                remedy = f"not patched, {edit.rule.unsafe or 'since no run confirms it'}: {words}"
+        elif found.refuted:
+            remedy = f"not patched: the usual edit ends in {found.refuted}"
+        return Break(
+            file=self._sources.shown(found.file),
+            line=found.line,
+            message=self._hide(found.message),
+            kind=found.kind,
+            since=found.since,
+            error=self._hide(found.error[:2000]),
+            fix=fix,
+            change=self._hide(change),
+            remedy=self._hide(remedy),
+        )
+
+    def _verdict(self, result: UpgradeResult) -> str:
+        words, fixes = self._agreement.words, [one.fix for one in result.breaks]
+        if not fixes:
+            return (
+                f"Nothing breaks: {words}." if self._agreement.holds else f"Not confirmed: {words}."
+            )
+        helped = sum(
+            one.has_way_past and not (one.edit or one.requirement) for one in self._search.breaks
+        )
+        means = [
+            result.patch if "patched" in fixes else "",
+            "the new pins" * ("release" in fixes),
+            counted(n, "suggested edit") if (n := fixes.count("suggested")) else "",
+            f"the old side's results at {counted(helped, 'line')}" if helped else "",
+        ]
+        used = " and ".join(filter(None, means))
+        return f"With {used}, {words}." if used else f"{words[0].upper()}{words[1:]}."
+
+    def _warnings(self) -> list[Remark]:
+        edited, found = self._last.plan.edited, {}
+        for one in self._last.watched.outcome.deprecations:
+            line = edited.original_line(self._sources.own(one.file), one.line)
+            found[one.file, line] = Remark(one.file, line, self._hide(one_line(one.message, 500)))
+        return [found[key] for key in sorted(found)]
+
+
+def _curve(run: Watched) -> list[Point]:
+    points = next((own for name, own in sorted(run.points.items()) if name.startswith("loss")), [])
+    shown = [(step - 1, y if math.isfinite(y) else None) for step, y in points]
+    return shown[:: len(shown) // _MOST_PLOTTED + 1]

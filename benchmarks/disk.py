@@ -35,14 +35,10 @@ RUN SSL_CERT_FILE=/opt/tools/bin/ca.pem uv pip install --no-cache {requirements}
 """
 
 
-def layers(api, image):
-    """Size by id, for the steps above the Python image; and that image's tag."""
-    sizes = {}
-    for step in api.history(image):
-        if tags := [tag for tag in step["Tags"] or [] if tag.startswith("torch-matrix:python")]:
-            return sizes, tags[0]
-        sizes[step["Id"]] = step["Size"]
-    sys.exit(f"{image} is not built on a Python image of matrix")
+def layers(api, image, base):
+    """Size by id, for the steps of an image that its base does not have."""
+    beneath = {step["Id"] for step in api.history(base)}
+    return {step["Id"]: step["Size"] for step in api.history(image) if step["Id"] not in beneath}
 
 
 def disk_used(*folders):
@@ -74,8 +70,8 @@ def images(releases):
         env = environment_for(release, "docker", catalog.load())
         if not backend.is_built(env):
             backend.build(env, lambda _: None, Cancel())
-        sizes, base = layers(engine.api, backend.images.tag(env))
-        ours |= sizes
+        base = backend.images.python_of(env, Cancel())
+        ours |= layers(engine.api, backend.images.tag(env), base)
         requirements = " ".join(f"'{text}'" for text in catalog.pip_requirements(env.build))
         text = PLAIN.format(base=base, requirements=requirements)
         options = {"tag": "matrix-benchmark-plain", "network_mode": settings.build_network or None}
@@ -84,7 +80,7 @@ def images(releases):
         ):
             if "error" in event:
                 sys.exit(event["error"])
-        plain += sum(layers(engine.api, options["tag"])[0].values())
+        plain += sum(layers(engine.api, options["tag"], base).values())
         engine.api.remove_image(options["tag"])
     print(f"matrix: {sum(ours.values()) / 1e9:.2f} GB\nplain Dockerfiles: {plain / 1e9:.2f} GB")
 

@@ -9,6 +9,10 @@ import pytest
 
 from tests.support.fixtures import site_settings
 from tests.support.index import TorchIndex
+from torch_matrix import catalog
+from torch_matrix.backends.docker.images import Images
+from torch_matrix.plan.expand import environment_for
+from torch_matrix.util.cancel import Cancel
 
 pytestmark = pytest.mark.real
 
@@ -27,10 +31,10 @@ ENTRYPOINT ["./enter"]
 
 
 @pytest.fixture
-def make_image(engine, torch_image, tmp_path):
+def make_image(engine, tmp_path):
     """make_image(lines) builds them on an image with Python 3.8, and gives the tag."""
-    history = engine.api.history(torch_image("1.7.1"))
-    [python] = [tag for layer in history for tag in layer["Tags"] or [] if ":python" in tag]
+    env = environment_for("1.7.1", "docker", catalog.load())
+    python = Images(engine, site_settings()).python_of(env, Cancel())
     tags = []
 
     def make(lines):

@@ -14,13 +14,13 @@ from torch_matrix.backends.base import Backend, Channel
 from torch_matrix.backends.hardware import probe_gpus, usable_cpus
 from torch_matrix.backends.launch import Launch
 from torch_matrix.backends.process import ProcessChannel, merged, stage
-from torch_matrix.backends.room import reserve_unknown, room_of
+from torch_matrix.backends.room import reserve_guess, room_of
 from torch_matrix.build import conda
 from torch_matrix.build.downloads import locked
 from torch_matrix.build.fingerprint import local_fingerprint
 from torch_matrix.build.interpreter import installed_digest
 from torch_matrix.build.needs import local_needs
-from torch_matrix.build.recipe import recipe_for
+from torch_matrix.build.recipe import disk_needed, recipe_for
 from torch_matrix.build.unhashed import all_pages
 from torch_matrix.build.unpacked import link_files
 from torch_matrix.build.wheels import Downloader, gather_wheels
@@ -95,7 +95,7 @@ class LocalBackend(Backend):
         recipe, prefix = recipe_for(env, self.settings), self.prefix(env)
         python = str(self.python(env))
         if recipe.conda_specs or env.conda:
-            reserve_unknown(env, self.settings, None, report, cancel)
+            reserve_guess(disk_needed(env), None, self.settings, report, cancel)
             report("installing conda packages")
             specs = [f"python={recipe.python}" if recipe.python else "python", *recipe.conda_specs]
             conda.create_prefix(prefix, recipe.conda_channels, specs, self.settings, cancel)

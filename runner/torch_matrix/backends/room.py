@@ -7,12 +7,10 @@ from pathlib import Path
 from torch_matrix.backends.docker.engine import Engine
 from torch_matrix.backends.docker.stored_images import image_entries
 from torch_matrix.build.needs import ImageStore
-from torch_matrix.build.recipe import disk_needed
 from torch_matrix.cache.entries import Entry
 from torch_matrix.cache.holds import IMAGES, last_use
 from torch_matrix.cache.room import Need, Room
 from torch_matrix.errors import MatrixError
-from torch_matrix.model.environment import Environment
 from torch_matrix.settings import Settings
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.programs import Report
@@ -22,11 +20,13 @@ def room_of(settings: Settings) -> Room:
     return _room(settings.cache_dir, settings.cache_size)
 
 
-def reserve_unknown(
-    env: Environment, settings: Settings, store: ImageStore | None, report: Report, cancel: Cancel
+def reserve_guess(
+    size: int, store: ImageStore | None, settings: Settings, report: Report, cancel: Cancel
 ) -> None:
-    """Make room for a build that downloads for itself. A guess is no ground to refuse it."""
-    size = disk_needed(env)
+    """Make room in the cache, or in an engine's `store`, for a build that downloads for itself.
+
+    A guess is no ground to refuse it.
+    """
     likely = Need(image=size, image_folder=store.folder if store else settings.cache_dir)
     room_of(settings).reserve(likely, Need(), report, cancel)
 

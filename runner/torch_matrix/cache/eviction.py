@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from torch_matrix.cache.entries import Entry
 
-#: Of these, environments and layers have their files.
-SOURCES = ("wheel", "downloads")
+#: Of these, environments, layers and images have their files.
+SOURCES = ("wheel", "python image", "downloads")
 
 
 class Removal(NamedTuple):
@@ -29,13 +29,14 @@ def removals(entries: Sequence[Entry], may_go: Callable[[Entry], bool]) -> Itera
 
     One waits for those that need it. So does an unpacked wheel for the environments that link its
     files: its removal would free nothing, and cost the next build a download and a second copy.
+    The same holds for the image of a Python, and those that are built on it.
     """
     owners = Counter(key for entry in entries for key in entry.sizes)
     linked = Counter(key for entry in entries if entry.kind not in SOURCES for key in entry.sizes)
     needed = Counter(entry.needs for entry in entries)
 
     def must_wait(entry: Entry) -> bool:
-        if entry.kind != "wheel":
+        if entry.kind not in ("wheel", "python image"):
             return needed[entry.name] > 0
         shared = sum(size for key, size in entry.sizes.items() if linked[key])
         return shared > sum(entry.sizes.values()) / 2

@@ -16,13 +16,13 @@ from torch_matrix.backends.docker.entry_point import EntryPoint, entry_point_of
 from torch_matrix.backends.docker.own_image import OwnImage
 from torch_matrix.backends.docker.pull import error_in, pull
 from torch_matrix.backends.docker.stored_images import claiming_leftovers, image_name, labels_for
-from torch_matrix.backends.room import reserve_unknown, room_of
+from torch_matrix.backends.room import reserve_guess, room_of
 from torch_matrix.build.context import template_files, tool_files
 from torch_matrix.build.dockerfile import REPOSITORY, render_dockerfile
 from torch_matrix.build.downloads import locked
 from torch_matrix.build.fingerprint import image_fingerprint
 from torch_matrix.build.needs import image_needs
-from torch_matrix.build.recipe import recipe_for
+from torch_matrix.build.recipe import disk_needed, recipe_for
 from torch_matrix.build.unhashed import all_pages
 from torch_matrix.build.wheels import Downloader, gather_wheels
 from torch_matrix.cache.holds import IMAGES, Hold
@@ -37,6 +37,8 @@ from torch_matrix.util.redact import has_credentials, without_credentials
 from torch_matrix.uv import File, Python
 
 _FIRST_STAGE = re.compile(r"(?im)^FROM \S+ AS interpreter$")
+#: With a compiler, and while its largest layer is committed.
+_PYTHON_IMAGE_SIZE = 3 << 29
 Context = Mapping[str, Path | bytes]
 
 
@@ -96,7 +98,7 @@ class Images:
         interpreter = self._interpreter(env, dockerfile, hold, report, cancel)
         if not interpreter or not self._shares_wheels(env):
             if store:
-                reserve_unknown(env, self.settings, store, report, cancel)
+                reserve_guess(disk_needed(env), store, self.settings, report, cancel)
             with locked(layer_lock, cancel):
                 build(tag, arguments=self._arguments(env))
             return
@@ -128,7 +130,10 @@ class Images:
         }
         if output_of(self.engine, find | {"HostConfig": {"NetworkMode": "none"}}):
             return base
-        env = Environment("python", "docker", Published(python="3.12"))
+        return self.python_of(Environment("python", "docker", Published(python="3.12")), cancel)
+
+    def python_of(self, env: Environment, cancel: Cancel) -> str:
+        """Return an image with only the environment's Python, which is built if need be."""
         with Hold(self.settings) as hold:
             dockerfile = render_dockerfile(env, self.settings)
             return self._interpreter(env, dockerfile, hold, lambda _: None, cancel)
@@ -154,6 +159,8 @@ class Images:
         stage = dockerfile[: dockerfile.find("\nFROM interpreter")].partition("\n")[2]
         tag = f"{REPOSITORY}:python{env.python}-{digest(stage, self.base_id(env))}"
         hold.use(image_name(tag))
+        if not self.engine.image(tag) and (store := image_store(self.engine)):
+            reserve_guess(_PYTHON_IMAGE_SIZE, store, self.settings, report, cancel)
         with locked(self._lock(), cancel):
             if not self.engine.image(tag):
                 context = self._context(env, dockerfile, cancel)

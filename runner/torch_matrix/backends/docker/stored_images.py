@@ -100,7 +100,8 @@ def _entries(images: list[dict[str, Any]], engine: Engine, settings: Settings) -
         for tag in _own_names(engine, image):
             used = last_use(image_name(tag), settings) or image["Created"]
             remove = partial(_remove_unless_used, engine, tag, settings)
-            entries.append(Entry(image_name(tag), "image", tag[:60], used, sizes, disk, remove))
+            kind = "python image" if tag.startswith(f"{REPOSITORY}:python") else "image"
+            entries.append(Entry(image_name(tag), kind, tag[:60], used, sizes, disk, remove))
     return entries
 
 

@@ -9,6 +9,8 @@ values of one variable, so each imports torch for itself. The ways take turns, a
 import argparse
 import json
 import os
+import re
+import signal
 import statistics
 import subprocess
 import sys
@@ -51,16 +53,20 @@ VARIABLES = {name: v for name, v in os.environ.items() if name != "PYTHONDONTWRI
 
 def matrix(options, status):
     """Run matrix. Return the seconds until it has shown the table, the last cell, and ended."""
-    command = [sys.executable, "-m", "torch_matrix", "run", f"--gpu={0 if options.gpu else 'none'}"]
+    command = [options.matrix, "run", f"--gpu={0 if options.gpu else 'none'}"]
     began, seconds, lines = time.perf_counter(), {}, []
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with subprocess.Popen(command, env=VARIABLES, text=True, **pipes) as process:
         for line in process.stdout:
             lines.append(line)
-            if line.startswith("["):
+            if re.match(r"\[\d+/\d+\]", line):
                 seconds["matrix, to the last cell"] = time.perf_counter() - began
             if line.startswith("Environment"):
                 seconds.setdefault("matrix, to the table", time.perf_counter() - began)
+                if options.until_table:
+                    process.send_signal(signal.SIGINT)
+                    process.communicate()
+                    return seconds
     output = "".join(lines)
     if process.returncode != status or "Not confirmed" in output or "flaky" in output:
         sys.exit(f"matrix did not end as it should:\n{output}")
@@ -142,6 +148,8 @@ def main():
     parser.add_argument("--gpu", action="store_true")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=1.4, help="of each of the 36 cells")
+    parser.add_argument("--matrix", default=str(Path(sys.executable).with_name("matrix")))
+    parser.add_argument("--until-table", action="store_true", help="interrupt the repeats")
     parser.add_argument("--no-peer", action="store_true")
     options = parser.parse_args()
     subprocess.run([options.python, "-c", "import pytest, torch"], env=VARIABLES, check=True)

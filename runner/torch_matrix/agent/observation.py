@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Set
 
+from . import processes
 from .probes import deprecations, events, loaded, tests
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
@@ -145,6 +146,7 @@ class Observer:
         #: The processes that were seen with a torch, and with a context on a GPU.
         self._with_torch: Set[int] = set()
         self._on_gpu: Set[int] = set()
+        self._library_sizes: Dict[int, str] = {}
 
     def prepare(
         self, folder: str, projects: List[str], skip_tests: Sequence[str], **more: Any
@@ -173,6 +175,10 @@ class Observer:
         for number, pid in enumerate(pids):
             if number and pid in self._with_torch and (self._on_gpu or not has_gpu):
                 continue
+            size = processes.size_of_libraries(pid)
+            if size and self._library_sizes.get(pid) == size and (self._on_gpu or not has_gpu):
+                continue  # It has loaded nothing new, and torch's memory map is slow to read.
+            self._library_sizes[pid] = size
             lines = loaded.mappings(pid)
             code = loaded.code_among(lines)
             self._libraries.update(loaded.torch_libraries(code) if number else code)

@@ -12,9 +12,9 @@ from typing import Any, Callable, Dict, List, Optional
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
-#: The most seconds of crowding that are allowed. It is small, since a cell that had no neighbour
-#: has saved nothing.
-_MOST_CREDIT = 10.0
+#: The seconds of crowding that are allowed at first, since thread pools spin as they start, and at
+#: most. That is small, since a cell that had no neighbour has saved nothing.
+_FIRST_CREDIT, _MOST_CREDIT = 2.0, 10.0
 
 
 def read(path: str) -> str:
@@ -66,6 +66,11 @@ def seconds_waited(pid: int) -> float:
     """Return how long a process has waited for a processor."""
     stats = read(f"/proc/{pid}/schedstat").split()
     return int(stats[1]) / 1e9 if stats else 0
+
+
+def size_of_libraries(pid: int) -> str:
+    """Return how much code of shared libraries a process has mapped, as the kernel words it."""
+    return read(f"/proc/{pid}/status").partition("\nVmLib:")[2].partition("\n")[0]
 
 
 def children() -> List[int]:
@@ -141,7 +146,7 @@ class Crowding:
     def __init__(self, pid: int) -> None:
         self._pid, self._since, self._running, self._waiting = pid, time.monotonic(), 0.0, 0.0
         #: Seconds of crowding that are still allowed.
-        self._credit = 0.0
+        self._credit = _FIRST_CREDIT
 
     def is_bad(self) -> bool:
         """Return whether the allowed crowding is used up. It measures every half second."""

@@ -1,5 +1,6 @@
 """Imports torch in the server, and records what a cell needs to repeat that import quickly."""
 
+import gc
 import logging
 import os
 import sys
@@ -41,6 +42,7 @@ class Preload:
 
     def __init__(self) -> None:
         before, began = set(sys.modules), time.monotonic()
+        gc.disable()  # Collections take a good part of the import, and free next to nothing.
         with _Recording() as recording:
             import torch  # noqa: F401
         self.seconds = time.monotonic() - began
@@ -59,6 +61,9 @@ class Preload:
             if isinstance(module, type(sys)) and _top(name) not in ("torch", __name__.split(".")[0])
         }
         self.loggers: List[Any] = list(logging.root.manager.loggerDict.values())
+        if hasattr(gc, "freeze"):
+            gc.freeze()
+        gc.enable()
 
 
 def is_standard(file: str) -> bool:

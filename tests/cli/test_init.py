@@ -95,6 +95,7 @@ def test_the_project_is_installed_with_what_its_tests_need(folder, files, instal
         ("torchvision>=0.21,<0.23", [("2.6.0", "3.9"), ("2.7.1", "3.9")]),
         ("torch==1.0.1\nfast==1.0", [("1.0.1", "3.7"), ("latest", "3.12")]),
         ("torch==1.13.1\nfast==1.0\nplain==1.0", [("1.13.1", "3.8"), ("latest", "3.12")]),
+        ("torch==1.13.1\nfast==1.0\npytest<9", [("1.13.1", "3.8"), ("latest", "3.12")]),
         ("torch==1.13.1\npytest<6", [("1.13.1", "3.8"), ("latest", "3.12")]),
         ("torch>=1.13,<2.2\ntrainer", [("2.1.0", "3.8"), ("2.1.2", "3.8")]),
     ],

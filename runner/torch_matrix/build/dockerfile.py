@@ -45,7 +45,7 @@ def has_dockerfile(env: Environment) -> bool:
 
 def gets_compiler(env: Environment) -> bool:
     """Return whether matrix's own image for an environment has g++: torch 2 compiles as it runs."""
-    return not env.torch or numbers(env.torch) >= (2,)
+    return not env.is_only_python and (not env.torch or numbers(env.torch) >= (2,))
 
 
 def _kept_packages(env: Environment) -> list[str]:

@@ -5,11 +5,12 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from torch_matrix.backends.base import Backend
 from torch_matrix.errors import BuildError, MatrixError
 from torch_matrix.executors.hosts import Site
 from torch_matrix.install.metadata import metadata_for
@@ -92,19 +93,18 @@ class SiteLookups(Lookups):
             raise host.down[name]
         where = "in a container" if env.kind.is_container else "on this machine"
         self._progress.note(f"Asking the build backend of {source.name}, on a copy {where}.")
-        began, trouble = time.monotonic(), ""
         if not host.has_built(env):
-            try:
-                host.backends[name].build(env, self._report(env), self._cancel)
-            except MatrixError as error:
-                trouble = error.message
-                raise
-            finally:
-                self._progress.built(env.name, time.monotonic() - began, trouble)
+            self._build(env, host.backends[name])
         return host.backends[name].target(env, lambda _: None, self._cancel)
 
-    def _report(self, env: Environment) -> Callable[[str], None]:
-        return lambda doing: self._progress.building(env.name, doing)
+    def _build(self, env: Environment, backend: Backend) -> None:
+        began = time.monotonic()
+        try:
+            backend.build(env, partial(self._progress.building, env.name), self._cancel)
+        except MatrixError as error:
+            self._progress.built(env.name, time.monotonic() - began, error.message)
+            raise
+        self._progress.built(env.name, time.monotonic() - began, "")
 
     def _lacking(self, requirements: Sequence[str], python: str) -> list[str]:
         """Return those with no wheel for a Python. uv names one at a time."""

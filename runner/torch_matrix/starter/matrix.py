@@ -70,8 +70,8 @@ def _add_releases(starter: Starter, choices: list[Choice], backend: Keys) -> Non
         if choice.lacking and choice is not choices[0]:
             entry["packages"] = list(dict.fromkeys(map(package_name, choice.lacking)))
             starter.notes.append(
-                f"Python {choice.python} has no working wheel of {', '.join(choice.lacking)}, so "
-                f"torch {choice.torch} gets the newest {', '.join(entry['packages'])}."
+                f"Torch {choice.torch} gets newer versions than {', '.join(choice.lacking)}, "
+                f"which lack wheels for Python {choice.python} or are too old beside it."
             )
     starter.matrix, *starter.include = entries.values()
 

@@ -71,6 +71,8 @@ class Chooser:
             allowed = [release for release in usable if self._meets(release, binding)]
         later = [release for release in allowed if numbers(release) > numbers(oldest.torch)]
         newest = next(filter(self._can_loosen, map(self._best, reversed(later))), None)
+        if newest and newest.lacking:
+            newest = self._with_newer_pytest(newest)
         choices = self._sharing_a_python(oldest, newest) if newest else [oldest]
         last = self._catalog.releases()[-1]
         return [replace(c, torch="latest") if c.torch == last else c for c in choices]
@@ -194,6 +196,13 @@ class Chooser:
     def _can_loosen(self, choice: Choice) -> bool:
         binding = asked_of_index([one.requirement for one in self._binding()], choice.python)
         return set(binding).isdisjoint(choice.lacking)
+
+    def _with_newer_pytest(self, choice: Choice) -> Choice:
+        """Let pytest's pins give way too. Newer packages bring plugins that an old one fails on."""
+        asked = [text for text in self._asked(choice.python) if text.startswith("pytest")]
+        capped = [text for text in asked if "999" not in Requirement(text).specifier]
+        newer = replace(choice, lacking=tuple(dict.fromkeys([*choice.lacking, *capped])))
+        return newer if self._can_loosen(newer) else choice
 
     def _sharing_a_python(self, oldest: Choice, newest: Choice) -> list[Choice]:
         shared = set(self._pythons(oldest.torch)) & set(self._pythons(newest.torch))

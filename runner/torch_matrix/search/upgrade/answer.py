@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from torch_matrix.agent.series import Point
 from torch_matrix.search.trace.same_inputs import loss_gaps
@@ -44,14 +45,22 @@ class Answer:
         search, last = self._search, self._last
         breaks = sorted(search.breaks, key=lambda one: (str(one.file), one.line))
         result.breaks = list(map(self._as_break, breaks))
-        result.is_complete = not last.errors and not search.is_out_of_runs
+        is_cut_short = (
+            last.watched.steps < self._theirs.steps or last.watched.outcome.status == "timeout"
+        )
+        result.is_complete = not (last.errors or is_cut_short or search.is_out_of_runs)
         is_mended = all(one.fix in ("patched", "release") for one in result.breaks)
-        result.confirmed = self._agreement.holds and is_mended
+        result.confirmed = self._agreement.holds and is_mended and not search.other_values
         result.verdict = self._hide(self._verdict(result))
         result.comparison, result.runs = search.losses, self._bench.runs
         result.warnings = self._warnings()
         curves = {self._bench.old.name: self._theirs, self._bench.new.name: last.watched}
         result.losses = {name: _curve(run) for name, run in curves.items()}
+        result.notes += map(self._hide, dict.fromkeys(search.notes))
+        for error in search.doubtful[:5]:
+            where = f"{self._sources.shown(error.file)}:{error.line}" if error.file else "its end"
+            said = f"At {where}, seen only while matrix stepped in, so not listed as a break"
+            result.notes.append(f"{said}: {self._hide(one_line(error.text, 300))}")
         if self._theirs.was_stopped:
             steps = counted(self._theirs.steps, "step")
             result.notes.append(f"The training was ended after {steps}. --steps N sets that.")
@@ -86,6 +95,10 @@ class Answer:
         words = f"{subject} match{'es' * (losses.steps == 1)} the old {what} to rounding"
         if losses.gap > _SMALL_GAP:
             words += f", which this run amplifies to {losses.gap:.2%}"
+        if others := self._search.other_values:
+            file, _, line = others[0].rpartition(":")
+            where = f"{self._sources.shown(self._sources.own(file)) or file}:{line.split()[0]}"
+            words += f"; but the value read at {where} differs, and no call was found to cause that"
         return Agreement(True, words)
 
     def _compare_tests(self) -> Agreement:
@@ -99,11 +112,18 @@ class Answer:
         return Agreement(True, f"the {counted(len(before), 'test')} that passed still pass")
 
     def _is_confirmed(self, found: Found) -> bool:
-        """In a suite, an edit stands by its own tests. Elsewhere the whole run must agree."""
+        """The whole run must agree, or else the edit's own tests, or the run up to its error."""
         if not found.edit or found.edit.rule.unsafe or self._search.is_out_of_runs:
             return False
         passed = {t["id"] for t in self._last.watched.outcome.tests if t["status"] == "pass"}
-        return self._agreement.holds or bool(found.tests and passed >= found.tests)
+        if self._agreement.holds or (found.tests and passed >= found.tests):
+            return True
+        errors, so_far = self._last.errors, loss_gaps(self._last.watched, self._theirs)
+        if not errors or errors[0].test or self._bench.old_run.first_beyond(so_far):
+            return False
+        has_run = not self._last.lines.get(found.file or Path(), set()).isdisjoint(found.edit.lines)
+        ends_there = errors[0].file == found.file and errors[0].line in found.edit.lines
+        return has_run and not ends_there and found.is_replayed
 
     def _as_break(self, found: Found) -> Break:
         fix, change, remedy = "none", "", f"not patched: {found.advice or 'no rule fits it'}"
@@ -134,9 +154,7 @@ class Answer:
     def _verdict(self, result: UpgradeResult) -> str:
         words, fixes = self._agreement.words, [one.fix for one in result.breaks]
         if not fixes:
-            return (
-                f"Nothing breaks: {words}." if self._agreement.holds else f"Not confirmed: {words}."
-            )
+            return f"{'Nothing breaks' if result.confirmed else 'Not confirmed'}: {words}."
         helped = sum(
             one.has_way_past and not (one.edit or one.requirement) for one in self._search.breaks
         )

@@ -70,6 +70,10 @@ class Plan:
     #: Every call of these steps is recorded, and no other.
     every_call: Sequence[int] = ()
 
+    @property
+    def is_helped(self) -> bool:
+        return bool(self.sites or self.rescued or self.stand_ins)
+
 
 @dataclass
 class Trial:
@@ -191,11 +195,13 @@ class Bench:
         watched.points = {edited.original_name(n): own for n, own in watched.points.items()}
         return Trial(plan, side.cell.env, watched, errors, rescued, self._lines(watched, edited))
 
-    def fails_unwatched(self, plan: Plan) -> bool:
-        """Whether the new side also fails with no wrapper around torch, and no help."""
+    def errors_unwatched(self, plan: Plan) -> list[Error]:
+        """Return the errors of a run with the edits alone, and no wrapper around torch."""
+        self.runs += 1
         theirs = self.old_run.theirs
         with self._side_for(plan) as side:
-            return side.unwatched(theirs.steps if theirs.was_stopped else None).status != "pass"
+            outcome = side.unwatched(theirs.steps if theirs.was_stopped else side.last_step)
+        return errors_of(outcome, self.sources, plan.edited)
 
     def _lines(self, watched: Watched, edited: Edited) -> dict[Path, set[int]]:
         by_name = defaultdict(set)

@@ -40,8 +40,9 @@ class CallJudge:
                 continue
             found = self._difference(call, None)
             gap = found.gap if found and not found.right_side else None
-            is_sampled = any(tensor.sampled for tensor in call.tensors)
-            if gap and (gap.kind in ("shape", "dtype") or (gap.label[0] == "o" and not is_sampled)):
+            if gap and (
+                gap.kind in ("shape", "dtype") or (gap.kind, gap.label[0]) == ("value", "o")
+            ):
                 yield place, call, gap
 
     def suspects(self, calls: Calls) -> Iterator[Change]:
@@ -59,8 +60,8 @@ class CallJudge:
             self._known[key] = symptoms.difference(self._new, Reference(self._old), call, trial)
         return self._known[key]
 
-    def old_can_compute(self, call: RecordedCall) -> bool:
-        return "error" not in self._on_old(call)
+    def fails_only_in_new(self, call: RecordedCall) -> bool:
+        return "error" in self._new.replay(call, {}) and "error" not in self._on_old(call)
 
     def _on_old(self, call: RecordedCall) -> Replayed:
         trial = self._trial | {"backward": "wave"}
@@ -108,6 +109,11 @@ def _agree(call: RecordedCall, ours: Replayed, theirs: Replayed) -> bool:
     if not wanted.keys() <= ours["results"].keys():
         return False
     return bool(theirs["random"]) or not compare.gaps_beyond_rounding(call, ours["results"], wanted)
+
+
+def is_of_integers(call: RecordedCall) -> bool:
+    inputs = [tensor for tensor in call.tensors if tensor.name.startswith("x")]
+    return bool(inputs) and not any(compare.is_floating(tensor.dtype) for tensor in inputs)
 
 
 def gap_in_words(gap: Gap) -> str:

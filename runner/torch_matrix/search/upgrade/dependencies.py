@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from torch_matrix.catalog import Catalog
@@ -41,6 +42,8 @@ class Dependencies:
     def _later_series(self, name: str) -> list[Version]:
         """Return the last release of each series after the installed one."""
         have = Version(self.versions[name])
+        if not self._releases.matching(name, self._python, SpecifierSet(f"=={have.public}")):
+            return []  # A package of that name on the index may be anybody's.
         found = self._releases.usable(name, self._python)
         found = [release for release in found if release.has_wheel] or found
         return list({r.version.release[:2]: r.version for r in found if r.version > have}.values())

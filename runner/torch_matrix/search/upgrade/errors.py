@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torch_matrix.analysis.error_text import last_exception
-from torch_matrix.model.result import FAILING, HINT, failed_tests
+from torch_matrix.model.result import HINT, failed_tests
 from torch_matrix.search.init.failure import Failure, Frame
 from torch_matrix.search.upgrade.sources import Edited, Sources
 from torch_matrix.trials.attempt import Outcome
 from torch_matrix.util.text import without_escapes
 
+_OF_A_STAND_IN = re.compile(r"[\w.]*RemovedError: (\S+)")
 _OF_A_WORKER = "Original Traceback (most recent call last):"
 
 
@@ -40,6 +41,7 @@ def errors_of(outcome: Outcome, sources: Sources, edited: Edited) -> list[Error]
     log = without_escapes(outcome.log)
 
     def error(text: str, location: str, frames: list[Frame], test: str = "") -> Error:
+        text = _OF_A_STAND_IN.sub(r"AttributeError: \1 was removed", text)
         own = [at for at, frame in enumerate(frames) if sources.own(frame.file)]
         name, _, number = location.rpartition(":")
         if own:
@@ -65,7 +67,7 @@ def errors_of(outcome: Outcome, sources: Sources, edited: Edited) -> list[Error]
         and log.rstrip().endswith(last_exception(log) or "\n")
     ):
         text = last_exception(log)  # A shell script went on after its Python had failed.
-    elif outcome.status not in FAILING or outcome.status == "wrong":
+    elif outcome.status not in ("fail", "crash", "flaky"):
         return []
     return [error(text, outcome.location, Failure(text, log).frames)]
 

@@ -24,6 +24,10 @@ from torch_matrix.workspace import Workspace
 _INSTALLERS = ("pip", "wheel", "uv")
 
 
+class NoTorchError(BuildError):
+    """The new torch itself could not be installed."""
+
+
 @dataclass(frozen=True)
 class NewSide:
     env: Environment
@@ -51,7 +55,10 @@ def new_side(workspace: Workspace, old: Environment, build: Build, python: str) 
         install=None,
         from_file=None,
     )
-    have = {name: p.version for name, p in installed_in(workspace, base).packages.items()}
+    try:
+        have = {name: p.version for name, p in installed_in(workspace, base).packages.items()}
+    except BuildError as error:
+        raise NoTorchError(error.message, error.remedy, log=error.log) from None
     graph, backend = installed_in(workspace, old), workspace.hosts[0].backends[old.backend]
     releases = releases_for(workspace, base)
     urls = {

@@ -34,6 +34,8 @@ class Rule:
     advice: str = ""
     #: The condition under which its edit is safe. Such an edit is never put into the patch.
     unsafe: str = ""
+    #: Its edit is wrong for a line that also gets other numbers than tensors of integers.
+    only_integers: bool = False
 
     #: The name's new place, or an expression for it. A final `*` stands for its last part.
     moved: str = ""

@@ -8,6 +8,7 @@
   error: Integer division of tensors
   since: '1.7'
   says: '`/` on integers gives floats'
+  only_integers: true
   to: 'torch.div({left}, {right}, rounding_mode="trunc")'
 - {<<: *division, to: '({left} // {right})'}
 - {<<: *division, find: /=, to: '{left}.div_({right}, rounding_mode="trunc")'}

@@ -24,6 +24,7 @@ from torch_matrix.search.upgrade.result import Stack, UpgradeResult
 from torch_matrix.search.upgrade.unreached import unreached_in
 from torch_matrix.search.upgrade.upgrade import Upgrade
 from torch_matrix.store.writer import ignore_in_git
+from torch_matrix.util.text import one_line
 from torch_matrix.util.versions import minor, release
 from torch_matrix.workspace import Workspace
 
@@ -60,15 +61,15 @@ def run_upgrade(
     columns = workspace.choose_hosts({env.backend, (goal.env or env).backend}, gpu)
     column, device = _column_for(workspace, goal, columns)
     driver = goal.driver or (device.driver if device else "")
+    env = _repeatable(env)
     old = _installed(workspace, env)
-    new_env, reason, notes = goal.env, "", []
+    new_env, reason, notes = goal.env and _repeatable(goal.env), "", []
     if new_env is None:
         build, reason = _target(workspace, old.build, goal, device, driver)
         if build is None:
             verdict = f"torch {old.build.label} {reason} already, so there is nothing to upgrade."
             return UpgradeResult(old.build.torch, old.stack, old.stack, verdict=verdict)
-        python = goal.python or target.python_for(build, old.python)
-        made = pins.new_side(workspace, env, build, python)
+        made = _new_side(workspace, old, build, goal, driver)
         new_env, notes = made.env, made.notes
     new = _installed(workspace, new_env)
     result = UpgradeResult(new.build.torch, old.stack, new.stack, reason=reason, notes=notes)
@@ -107,6 +108,31 @@ def run_upgrade(
     )
     files.write_files(result, patch, files.pins_text(new.versions, new.python, new.build), folder)
     return result
+
+
+def _new_side(
+    workspace: Workspace, old: _Installed, build: Build, goal: Goal, driver: str
+) -> pins.NewSide:
+    """Build the target. Many sites have only a mirror of PyPI, which lacks most CUDA variants."""
+    try:
+        python = goal.python or target.python_for(build, old.python)
+        return pins.new_side(workspace, old.env, build, python)
+    except pins.NoTorchError as error:
+        gpu = None if goal.torch or build.default else goal.gpu
+        other = gpu and target.on_default_index(workspace.catalog, build, gpu.arch, driver)
+        if not other:
+            raise
+        note = (
+            f"torch {build.label} is nearer, but could not be had: {one_line(error.message, 200)}"
+        )
+    workspace.progress.note(note)
+    made = _new_side(workspace, old, other, goal, driver)
+    return replace(made, notes=[note, *made.notes])
+
+
+def _repeatable(env: Environment) -> Environment:
+    """Give sets of strings one order in every process, as far as two Pythons hash alike."""
+    return replace(env, variables={"PYTHONHASHSEED": "0"} | env.variables)
 
 
 def _installed(workspace: Workspace, env: Environment) -> _Installed:

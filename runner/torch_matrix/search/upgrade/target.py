@@ -2,7 +2,15 @@
 
 from collections.abc import Sequence
 
-from torch_matrix.catalog import Catalog, GpuModel, default_python, judge, sm_name, smallest_change
+from torch_matrix.catalog import (
+    Catalog,
+    GpuModel,
+    default_python,
+    judge,
+    sm_name,
+    smallest_change,
+    working_builds,
+)
 from torch_matrix.errors import InputError
 from torch_matrix.model.build import Build
 from torch_matrix.util.versions import minor, numbers
@@ -33,6 +41,14 @@ def named_build(catalog: Catalog, text: str, gpus: Sequence[tuple[str, str]]) ->
         if all(judge(one, arch, driver, catalog).verdict == "native" for arch, driver in gpus)
     )
     return next(fitting, build)
+
+
+def on_default_index(catalog: Catalog, build: Build, arch: str, driver: str) -> Build | None:
+    """Return the first build from that release on that serves a GPU and needs no other index."""
+    later = (
+        b for b in working_builds(catalog, arch, driver) if numbers(b.torch) >= numbers(build.torch)
+    )
+    return next((one for one in later if one.default), None)
 
 
 def python_for(build: Build, old: str) -> str:

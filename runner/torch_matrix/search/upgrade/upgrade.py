@@ -5,19 +5,22 @@ that the script catches is none. The way past one is an edit, another release of
 old side's result for that call.
 """
 
+import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from torch_matrix.errors import BuildError
+from torch_matrix.errors import BuildError, MatrixError
 from torch_matrix.search.trace.compare import Gap
 from torch_matrix.search.trace.messages import Place, RecordedCall
 from torch_matrix.search.trace.result import LossComparison
-from torch_matrix.search.trace.same_inputs import rounding_of
+from torch_matrix.search.trace.same_inputs import loss_gaps, rounding_of
+from torch_matrix.search.trace.watched import gaps
 from torch_matrix.search.upgrade import rules
 from torch_matrix.search.upgrade.bench import Bench, Plan, StandIn, Trial
-from torch_matrix.search.upgrade.calls import Calls, Change, gap_in_words
+from torch_matrix.search.upgrade.calls import Calls, Change, gap_in_words, is_of_integers
 from torch_matrix.search.upgrade.dependencies import Dependencies
 from torch_matrix.search.upgrade.errors import Error
 from torch_matrix.search.upgrade.rules import Rule
@@ -30,6 +33,8 @@ if TYPE_CHECKING:
 MOST_RUNS = 100
 #: So many calls that differ are tried as the cause of an error, or of other losses.
 _MOST_SUSPECTS = 12
+#: While the losses are within the first gap, a value that is beyond the second is another one.
+_UNMOVED, _OTHER = 1e-5, 1e-2
 _STAND_IN_ERROR = "RemovedError: "
 
 
@@ -54,6 +59,8 @@ class Found:
     stand_ins: Sequence[StandIn] = ()
     #: An edit that a run has refuted, and why.
     refuted: str = ""
+    #: Its edits have been tried on the calls that its line made.
+    is_replayed: bool = False
     #: The tests that it has failed.
     tests: set[str] = field(default_factory=set)
 
@@ -80,12 +87,15 @@ class Upgrade:
         self._sources, self._judge = bench.sources, bench.judge
         self.breaks: list[Found] = []
         self.losses: LossComparison | None = None
+        #: The sites at which the script reads another value than before, whatever its losses.
+        self.other_values: list[str] = []
         self.is_out_of_runs = False
+        self.notes: list[str] = []
         #: Removed functions whose calls the next run collects, and all for which one has done so.
         self._probing: list[StandIn] = []
         self._probed: set[StandIn] = set()
-        #: The errors that there is no way past.
-        self._dead_ends: set[object] = set()
+        #: Errors of the last run that were not seen without our watching and help.
+        self.doubtful: list[Error] = []
 
     def run(self) -> None:
         progress = self._bench.workspace.progress
@@ -94,6 +104,7 @@ class Upgrade:
             progress.note(f"Running it in {self._bench.new.name}{known}.")
             self.last = self._bench.run(self.plan())
             self.losses = self._compare(self.last)
+            self.other_values = self._other_values(self.last)
             self.is_out_of_runs = self._bench.runs >= MOST_RUNS
             if self.is_out_of_runs or not self._learn(self.last):
                 return
@@ -113,9 +124,10 @@ class Upgrade:
     def _learn(self, trial: Trial) -> bool:
         """Take in what a run shows. Return whether another would show more."""
         # An error may only follow from a result that has changed, so those come first.
-        if any([self._take_removed_calls(trial), self._take_changed_results(trial)]):
+        steps = self._drop_misfits, self._take_removed_calls, self._take_changed_results
+        if any([step(trial) for step in steps]):  # noqa: C419
             return True
-        errors = {e.key: e for e in trial.errors if e.key not in self._dead_ends}
+        errors = {e.key: e for e in trial.errors}
         # A line may have several errors, and one run tells of only one edit there.
         by_line = {(error.file, error.line): error for error in errors.values()}
         stuck = [error for error in by_line.values() if not self._take_error(error, trial)]
@@ -123,14 +135,20 @@ class Upgrade:
             one.tests |= {e.test for e in trial.errors if e.test and self._is_about(one, e)}
         if len(stuck) < len(by_line):
             return True
-        has_parted = bool(self.losses and self.losses.parts_at)
+        has_parted = bool(self.losses and (self.losses.parts_at or self.other_values))
         if (stuck or has_parted) and self._blame_suspects(trial, stuck):
             return True
-        for error in errors.values():
-            self._dead_ends.add(error.key)
-            if not any(one.error and self._is_about(one, error) for one in self.breaks):
-                self._add(self._from_error(error, error.text))
+        self._take_dead_ends(list(errors.values()), trial)
         return False
+
+    def _take_dead_ends(self, errors: list[Error], trial: Trial) -> None:
+        """List the errors with no way past, unless our watching or our help may have made them."""
+        errors = [e for e in errors if not any(self._is_about(one, e) for one in self.breaks)]
+        sure = {e.key for e in errors if e.missing or rules.rules_for_error(e.text)}
+        if len(sure) < len(errors) and not trial.plan.is_helped:
+            sure |= {error.key for error in self._bench.errors_unwatched(trial.plan)}
+        self.breaks += [self._from_error(e, e.text) for e in errors if e.key in sure]
+        self.doubtful = [error for error in errors if error.key not in sure]
 
     def _compare(self, trial: Trial) -> LossComparison | None:
         """Return how the losses, or else the values that were read, compare with the old ones."""
@@ -139,6 +157,19 @@ class Upgrade:
             return None
         old_run.allow_for(rounding_of(call for _, call in watched.calls))
         return None if trial.errors else old_run.compare(watched)
+
+    def _other_values(self, trial: Trial) -> list[str]:
+        """Once rounding has moved the losses, it may move an accuracy by any amount."""
+        ours, theirs = trial.watched, self._bench.old_run.theirs
+        if trial.errors or ours.outcome.tests or "loss" not in " ".join(n[:4] for n in ours.points):
+            return []
+        moved = (step for step, gap in loss_gaps(ours, theirs).items() if gap > _UNMOVED)
+        until = next(moved, math.inf)
+        return [
+            name
+            for name, points in ours.points.items()
+            if any(g > _OTHER and s < until for s, g in gaps({name: points}, theirs.points).items())
+        ]
 
     def _find(self, file: Path | None, line: int, name: str) -> Found | None:
         return next(
@@ -183,6 +214,19 @@ class Upgrade:
 
     # Results that change
 
+    def _drop_misfits(self, trial: Trial) -> bool:
+        """Take back each edit for integers whose call has since been given something else."""
+        misfits = {
+            (self._sources.own(place.file), place.line)
+            for place, call in trial.watched.calls
+            if re.search(r"rounding_mode| // ", call.body[-1]) and not is_of_integers(call)
+        }
+        edited = [one for one in self.breaks if one.edit and one.edit.rule.only_integers]
+        wrong = [one for one in edited if (one.file, one.line) in misfits]
+        for one in wrong:
+            one.edits.pop(0)
+        return bool(wrong)
+
     def _take_changed_results(self, trial: Trial) -> bool:
         changed = {
             p.site: (p, call, gap) for p, call, gap in self._judge.changed(trial.watched.calls)
@@ -206,7 +250,7 @@ class Upgrade:
         what = known[0].says if known else f"{place.name} has changed"
         message = f"{what}{within}: {gap_in_words(gap)}, with no error"
         found = Found(file, place.line, place.name, "changed_result", message, edits=edits)
-        return replace(found, sites=[place.site]).explain(known)
+        return replace(found, sites=[place.site], is_replayed=True).explain(known)
 
     def _blame_suspects(self, trial: Trial, errors: Sequence[Error]) -> bool:
         """Find the fewest calls whose old results cure an error, or make the losses match."""
@@ -221,7 +265,11 @@ class Upgrade:
             if errors:
                 return {e.key for e in errors if self._is_past(e, other, trial)}
             losses = self._compare(other)
-            return {"losses"} if losses and not losses.parts_at else set()
+            return (
+                {"losses"}
+                if losses and not (losses.parts_at or self._other_values(other))
+                else set()
+            )
 
         if not sites or not (goal := cured(sites)):
             return False
@@ -247,11 +295,11 @@ class Upgrade:
         raised = _call_that_raised(error, trial)
         if raised and self._sources.own(raised[0].file) != error.file:
             raised = None
-        for way in (self._as_removed_name, self._as_known_error, self._as_dependencys):
+        for way in (self._as_removed_name, self._as_known_error, self._as_fault_of_package):
             found = way(error, trial, raised)
             if found is True or (found and found.has_way_past and self._add(found)):
                 return True
-        if raised and self._judge.old_can_compute(raised[1]):
+        if raised and self._judge.fails_only_in_new(raised[1]):
             found = self._from_error(error, raised[0].name, raised[0].library)
             if self._add(replace(found, rescued=[raised[0].site])):
                 return True
@@ -321,7 +369,7 @@ class Upgrade:
                 continue
             if not self._find(file, place.line, name):
                 found = self._removed(name, file, place.line, [call for _, call, _ in calls])
-                self.breaks.append(replace(found, stand_ins=[stand_in]))
+                self.breaks.append(replace(found, stand_ins=[stand_in], is_replayed=True))
                 probing.append(stand_in)
         return bool(probing)
 
@@ -366,11 +414,11 @@ class Upgrade:
                 rule = edits[0].rule
                 name = raised[0].name if raised else rule.name
                 found = Found(file, line, name, "error", rule.says, error.text, edits=edits)
-                found.rescued = [raised[0].site] if raised else []
+                found.rescued, found.is_replayed = [raised[0].site] if raised else [], bool(raised)
                 return found.explain([rule])
         return False
 
-    def _as_dependencys(self, error: Error, trial: Trial, raised: object) -> Found | bool:
+    def _as_fault_of_package(self, error: Error, trial: Trial, raised: object) -> Found | bool:
         def cures(pin: str) -> bool:
             self._bench.workspace.progress.note(f"Trying {pin}.")
             name = pin.partition("==")[0]
@@ -390,7 +438,12 @@ class Upgrade:
             and error.library == ""
             for one in self.breaks
         )
-        if is_edited or not (pin := self._dependencies.cure(error, cures)):
+        try:
+            pin = "" if is_edited else self._dependencies.cure(error, cures)
+        except MatrixError as failure:  # As with no network. The other breaks are still wanted.
+            self.notes.append(f"Other releases could not be tried: {one_line(failure.message)}")
+            return False
+        if not pin:
             return False
         return replace(self._from_error(error, pin.partition("==")[0]), requirement=pin)
 

@@ -1,0 +1,217 @@
+"""`matrix upgrade` on real releases of torch."""
+
+import io
+import json
+import subprocess
+import textwrap
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.fixtures import CURRENT_TORCH
+from tests.support.index import Index
+from tests.support.upstream_races import HANG_TIMEOUT, OLD_TORCH_HANGS_AT_EXIT
+from torch_matrix.search.upgrade import rules
+from torch_matrix.search.upgrade.edits import Code
+
+#: The first line of a step's own code.
+FIRST = 6
+
+
+def training(*lines, steps="range(4)", end=""):
+    body = "".join(f"    {line}\n" for line in lines)
+    return (
+        f"import itertools, torch; {OLD_TORCH_HANGS_AT_EXIT}\n"
+        "model = torch.nn.Linear(4, 4)\n"
+        "optimizer = torch.optim.SGD(model.parameters(), 0.1)\n"
+        f"for step in {steps}:\n"
+        "    out = model(torch.randn(6, 4))\n"
+        f"{body}"
+        "    optimizer.zero_grad()\n"
+        "    out.pow(2).mean().backward()\n"
+        "    optimizer.step()\n"
+        f"{textwrap.dedent(end)}"
+    )
+
+
+@pytest.fixture
+def upgrade(project, torch_python):
+    """Upgrades train.py, or the command in `flags`, from one release or entry to another."""
+
+    def call(code, *sides, flags=(), status=0):
+        project.write("train.py", code)
+        entries = [s if isinstance(s, dict) else {"interpreter": torch_python(s)} for s in sides]
+        named = [entry | {"name": name} for entry, name in zip(entries, "ab", strict=False)]
+        keys = {"cases": ["train.py"], "env": {"OMP_NUM_THREADS": "1"}, "timeout": HANG_TIMEOUT}
+        project.matrix(*named, **keys)
+        done = project.call("upgrade", "--gpu", "none", "--json", *flags, status=status)
+        assert (project.folder / "train.py").read_text() == code
+        return done.stderr if status else json.loads(done.stdout)
+
+    return call
+
+
+def breaks_of(answer):
+    return [(one["line"], one["kind"], one["fix"]) for one in answer["breaks"]]
+
+
+@pytest.mark.real
+def test_an_error_and_a_silent_change_are_patched(project, upgrade, torch_env, torch_python):
+    code = training(
+        "out = out * (torch.arange(4) / 2) / 3",
+        "out.topk(3, 1)[1].t().eq(torch.zeros(1, 6).long().expand(3, 6)).view(-1)",
+        "try: torch.ones(2).long().div_(2)",
+        "except RuntimeError: pass",
+        end="if step > 9:\n    print('never')\n",
+    )
+    answer = upgrade(code, "1.5.1", torch_env)
+    assert breaks_of(answer) == [
+        (FIRST, "changed_result", "patched"),
+        (FIRST + 1, "error", "patched"),
+    ]
+    assert (answer["target"], answer["confirmed"]) == ("1.7.1", True)
+    assert answer["not_reached"][0]["lines"] == [[14, 14]]
+    assert (project.folder / answer["page"]).read_text().count('<path class="curve') == 4
+    subprocess.run(["git", "apply", answer["patch"]], cwd=project.folder, check=True)
+    assert "(torch.arange(4) // 2) / 3" in (project.folder / "train.py").read_text()
+
+
+@pytest.mark.real
+def test_removed_names_are_passed_and_an_unsafe_edit_is_only_suggested(project, upgrade):
+    code = training(
+        "out = torch.rfft(out, 1)",
+        "out = out * torch.eig(torch.eye(1))[0].sum()",
+        end="torch.save(model, 'm.pt'); torch.load('m.pt')\ntorch.range(0, 1)\n",
+    )
+    answer = upgrade(code, "1.7.1", CURRENT_TORCH)
+    assert breaks_of(answer) == [
+        (FIRST, "error", "patched"),
+        (FIRST + 1, "error", "none"),
+        (FIRST + 5, "error", "suggested"),
+    ]
+    assert [one["since"] for one in answer["breaks"]] == ["1.8", "1.13", "2.6"]
+    assert answer["is_complete"] and not answer["confirmed"]
+    assert "weights_only" not in (project.folder / answer["patch"]).read_text()
+    assert [one["line"] for one in answer["warnings"]] == [FIRST + 6]
+
+
+@pytest.mark.real
+def test_an_endless_training_with_no_break_takes_two_runs(upgrade):
+    code = training("out = torch.nn.functional.dropout(out)", steps="itertools.count()")
+    flags = ["--to", "1.7.1", "--steps", "7"]
+    answer = upgrade(code, {"torch": "1.6.0", "backend": "local"}, flags=flags)
+    assert (answer["breaks"], answer["patch"], answer["runs"]) == ([], None, 2)
+    assert answer["confirmed"] and answer["comparison"]["steps"] == 7
+    assert answer["new"]["python"] == answer["old"]["python"] and not answer["moved"]
+
+
+@pytest.mark.real
+def test_nothing_is_claimed_beyond_a_break_with_no_way_past(upgrade):
+    code = training(
+        "out = out * torch.full((4,), 2).mean()",
+        "assert step < 2 or torch.__version__ < '1.7'",
+    )
+    answer = upgrade(code, "1.5.1", "1.7.1")
+    assert breaks_of(answer) == [(FIRST, "changed_result", "patched"), (FIRST + 1, "error", "none")]
+    assert not answer["confirmed"] and not answer["is_complete"]
+    assert "the rest was not reached" in answer["verdict"]
+
+
+@pytest.mark.real
+def test_losses_that_differ_for_no_known_reason_confirm_no_edit(upgrade):
+    code = training("out = out * (torch.arange(4) / 2) * float(torch.__version__[:3])")
+    answer = upgrade(code, "1.5.1", "1.7.1")
+    assert breaks_of(answer) == [(FIRST, "changed_result", "suggested")]
+    assert (answer["patch"], answer["confirmed"]) == (None, False)
+
+
+@pytest.mark.real
+def test_an_edit_for_integers_is_taken_back_where_the_line_also_gets_floats(upgrade):
+    code = training("half = torch.tensor(3 if step < 2 else 3.0) / 2", "step < 2 and out[half]")
+    answer = upgrade(code, "1.5.1", "1.7.1")
+    assert breaks_of(answer) == [(FIRST, "changed_result", "none")] and answer["is_complete"]
+
+
+@pytest.mark.real
+def test_a_gradient_that_differs_counts_once_it_is_seen_to_matter(upgrade):
+    answer = upgrade(training("out = out + (out - out.detach() + 1).max()"), "1.6.0", "1.7.1")
+    assert breaks_of(answer) == [(FIRST, "changed_result", "none")]
+    assert "its gradient" in answer["breaks"][0]["message"] and not answer["confirmed"]
+
+
+@pytest.mark.real
+def test_a_suite_is_judged_by_the_tests_that_passed(project, upgrade):
+    suite = """\
+        import unittest, torch, train
+        class Tests(unittest.TestCase):
+            def test_half(self):
+                self.assertEqual(train.half(torch.tensor(5)).item(), 2)
+            def test_never_passed(self):
+                self.fail()
+    """
+    project.write("test_it.py", textwrap.dedent(suite))
+    flags = ["--", "python", "-m", "unittest", "test_it"]
+    answer = upgrade("def half(x):\n    return x / 2\n", "1.5.1", "1.6.0", flags=flags)
+    assert breaks_of(answer) == [(2, "error", "patched")] and answer["confirmed"]
+
+
+@pytest.mark.real
+def test_a_break_in_a_dependency_gets_its_first_release_without_it(project, upgrade, torch_python):
+    index = Index()
+    for version, sign in {"1.0": "/", "1.1": "/", "1.2": "//", "1.3": "//"}.items():
+        index.add("halving", version, f"def half(x):\n    return x {sign} 2\n")
+    project.variables["UV_DEFAULT_INDEX"] = index.url
+    entries = []
+    for torch in ("1.5.1", "1.6.0"):  # Each side sees that torch, and has halving of its own.
+        venv, python = project.folder.parent / torch, Path(torch_python(torch))
+        subprocess.run([python, "-m", "venv", "--without-pip", venv], check=True)
+        (site,) = venv.glob("lib/*/site-packages")
+        (site / "torch.pth").write_text(str(python.parents[1] / site.relative_to(venv)))
+        zipfile.ZipFile(io.BytesIO(index.wheels["halving-1.0-py3-none-any.whl"])).extractall(site)
+        entries.append({"interpreter": str(venv / "bin/python")})
+    answer = upgrade("import torch, halving\nhalving.half(torch.tensor(5))\n", *entries)
+    index.close()
+    assert [(one["line"], one["change"]) for one in answer["breaks"]] == [(2, "halving==1.2")]
+    assert "halving==1.2" in (project.folder / answer["pins"]).read_text()
+
+
+@pytest.mark.real
+def test_a_command_that_fails_on_the_old_side_is_refused(upgrade):
+    error = upgrade("import torch\nopen('absent')\n", "1.5.1", "1.7.1", status=3)
+    assert "does not run in torch 1.5.1" in error and "absent" in error
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [([], "no single stack"), (["--for-gpu", "toaster"], "toaster"), (["--to", "2.6"], "no torch")],
+)
+def test_bad_input_is_named(upgrade, plain, flags, words):
+    assert words in upgrade("", plain, flags=flags, status=2)
+
+
+CALLS = [
+    "torch.rfft(x, 2, normalized=True)",
+    "torch.rfft(x, 1, onesided=False)",
+    "torch.irfft(torch.rfft(x, 2), 2, signal_sizes=x.shape[1:])",
+    "torch.irfft(torch.rfft(x, 1, onesided=False), 1, onesided=False)",
+    "torch.ifft(torch.fft(x[..., :2], 2) * 2, 1, True)",
+    "torch.symeig(x[0], eigenvectors=True)[0]",
+    "torch.solve(x[0], square)[0]",
+]
+
+
+@pytest.mark.real
+def test_the_edits_of_removed_functions_give_the_old_numbers(torch_python):
+    lines = ["import torch", "x = torch.arange(32.0).view(2, 4, 4).cos()"]
+    lines += ["square = x[1] + torch.eye(4)"]
+    lines += [f"print({call}.flatten().tolist())" for call in CALLS]
+    code = Code("\n".join(lines).encode())
+    edits = [e for rule in rules.known_rules() if rule.is_removal for e in code.edits(rule, None)]
+    old, new = (
+        subprocess.run([torch_python(v), "-"], input=data, capture_output=True, check=True).stdout
+        for v, data in (("1.5.1", code.edited([])), (CURRENT_TORCH, code.edited(edits)))
+    )
+    assert len(new.splitlines()) == len(CALLS)
+    for ours, theirs in zip(new.splitlines(), old.splitlines(), strict=True):
+        assert json.loads(ours) == pytest.approx(json.loads(theirs), abs=1e-4)

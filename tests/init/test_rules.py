@@ -174,6 +174,7 @@ def test_a_torch_that_was_given_is_kept(project):
         ("AssertionError in `assert os.path.exists(root)`", ("path", "")),
         ("ValueError: num_samples should be positive, but got num_samples=0", ("empty", "")),
         ("urllib.error.URLError: <urlopen error [Errno -3]>", ("download", "")),
+        ("OSError: Can't load config for 'a/b'. See 'https://huggingface.co'", ("download", "")),
         ("OSError: libcudart.so.10.1: cannot open shared object file: No such file", None),
         ("FileNotFoundError: [Errno 2] No such file or directory: 'nvcc'", None),
         ("FileNotFoundError: No such file or directory: '/e/site-packages/a/b.txt'", None),

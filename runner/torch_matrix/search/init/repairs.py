@@ -146,7 +146,7 @@ class Repairs:
     def _with_version(self, name: str, version: Version) -> Choice:
         have, want = self.resolved.version(name), self.choice.want(name)
         old = f" in place of {have}" if have else ""
-        if want and want.is_bounded and want.origin and not want.is_firm:
+        if want and any(one.name == name and one.is_bounded for one in self.start.repository.wants):
             old += f" ({want.origin})"
         why = f"Took {name} {version}{old}, after {self._seen}."
         return self.choice.pinning(name, version, why, is_firm=True)

@@ -19,7 +19,7 @@ _NAMES_DATA = re.compile(
 _IS_EMPTY = re.compile(r"num_samples ?= ?0|Found 0 (files|images)")
 _DOWNLOAD = re.compile(
     r"URLError|HTTPError|ConnectionError|ProxyError|gaierror|Connection error|couldn't connect to"
-    r"|name resolution"
+    r"|name resolution|Can't load [\w ]+ (for|of) '.*huggingface\.co"
 )
 _PATH = re.compile(r"""(?<=')[^'\n]+(?=')|(?<=")[^"\n]+(?=")|[\w.~+@=-]*/[\w.~+@=/*-]*[\w*/]""")
 _LOOKS_LIKE_PATH = re.compile(r"/|\.\w{1,11}$")

@@ -142,7 +142,7 @@ def test_a_kernels_fault_is_one_ending_whichever_call_reports_it(watched, is_ali
         ("Please pass `enforce_sorted=False` to it", [{"keyword": "enforce_sorted=False"}]),
         ("Re-run `torch.load` with `weights_only=False`", []),
         ("Specify retain_graph=True when calling backward", []),
-        ("size mismatch", []),
+        ("grad_input must be contiguous", []),
     ],
 )
 def test_what_an_error_asks_for(error, changes):

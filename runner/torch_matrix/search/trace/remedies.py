@@ -12,7 +12,7 @@ _ASKED_FOR: list[tuple[str, list[dict[str, Any]]]] = [
     (r"\.detach\(\)\.numpy\(\) instead", [{"convert": "detach"}, {"convert": "fetch"}]),
     (r"Use Tensor\.cpu\(\)", [{"convert": "fetch"}]),
     (r"Please clone\(\) the tensor|make a clone", [{"convert": "clone"}]),
-    (r"[Cc]all \.contiguous\(\)|must be contiguous", [{"convert": "contiguous"}]),
+    (r"[Cc]all \.contiguous\(\)", [{"convert": "contiguous"}]),
     (r"requires the return_complex parameter", [{"keyword": "return_complex=False"}]),
 ]
 _KEYWORD = re.compile(r"(?i)\b(?:pass|set|specify|use|with) `?(\w+=(?:True|False))\b")

@@ -100,6 +100,7 @@ class Trace:
         elif ours.trouble_step < math.inf:
             answer.report_no_call(side, ours)
         elif self._reach.stopped_early:
+            ours.calls.clear()
             return False
         elif search.unconfirmed:
             answer.conclude("unexplained", "GPU results are off, and none was confirmed to matter.")
@@ -151,6 +152,7 @@ class Trace:
         elif ours.fails:
             answer.report_no_call(side, ours)
         elif self._reach.stopped_early:
+            ours.calls.clear()
             return False
         else:
             check_faithful(side, ours, self._result.notes, is_whole=True)

@@ -3,6 +3,7 @@
 import linecache
 import math
 import os
+import re
 from decimal import Decimal
 from pathlib import Path
 
@@ -37,7 +38,9 @@ def traced_call(place: Place, case: Case) -> TracedCall:
     return TracedCall(file=str(path), code=code, **shown)
 
 
-def _sentence(text: str) -> str:
+def _quoted(error: str) -> str:
+    """Return an error as a sentence, without the C++ stack that old releases add."""
+    text = one_line(re.split(r"\n(?:Exception raised from|frame #0)", error)[0], 400)
     return text if text.endswith((".", "?", "!")) else f"{text}."
 
 
@@ -76,7 +79,7 @@ def about_symptom(symptom: Symptom) -> list[str]:
         ours, theirs = "The GPU", "the CPU, in float64,"
     if symptom.gap is None:
         did = {
-            "raises": f"raises {_sentence(one_line(symptom.error, 300))}",
+            "raises": f"raises {_quoted(symptom.error)}",
             "crash": f"is {symptom.error}.",
         }
         what = did.get(symptom.kind, "gives NaN or infinity.")
@@ -133,7 +136,7 @@ def _percent(gap: float) -> str:
 def about_fault(fault: Fault, symptom: Symptom | None) -> list[str]:
     """Say how a call goes wrong in one environment."""
     if fault.kind == "raises":
-        return [f"It raises {_sentence(one_line(fault.error, 400))}"]
+        return [f"It raises {_quoted(fault.error)}"]
     if fault.kind == "crash":
         return [f"The process is {fault.error} in it."]
     reaches = f"reaches {fault.reaches} in step {fault.reached_in:,}"

@@ -206,6 +206,7 @@ def test_weights_and_the_dropout_within_torchs_modules_are_shared(trace, torch_p
         model = torch.nn.TransformerEncoderLayer(4, 2, 8, dropout=0.3)
         rnn = torch.nn.GRU(4, 4, 2, dropout=0.5)
         rnn(model(torch.arange(24.0).cos().view(3, 2, 4)))[0].pow(2).sum().backward()
+        torch.save([model, torch.nn.functional.gelu], "whole.pt")
     """
     sides = [
         {"interpreter": torch_python(release), "env": {"SEED": seed}}

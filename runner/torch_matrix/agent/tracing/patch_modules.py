@@ -103,3 +103,15 @@ def install() -> None:
 
     patch(module_class, "__call__", __call__)
     patch(module_class, "__setattr__", __setattr__)
+    patch(torch, "save", _saving(torch.save))
+
+
+def _saving(plain: Any) -> Any:
+    """A transformer holds its real activation, which pickle must find under its name."""
+
+    @functools.wraps(plain)
+    def save(*args: Any, **kwargs: Any) -> Any:
+        with lifted(only=torch.nn.functional):
+            return plain(*args, **kwargs)
+
+    return save

@@ -4,6 +4,7 @@ torch's own ways to intercept calls exist only from 1.12, and turn fast paths of
 from release to release. Wrappers see what the script wrote.
 """
 
+import copy
 import ctypes
 import functools
 import re
@@ -108,8 +109,10 @@ class Function:
     def __hash__(self) -> int:
         return hash(self.__wrapped__)
 
-    def __reduce__(self) -> str:
-        return self.__name__
+    def __reduce__(self) -> Any:
+        if getattr(sys.modules[self.__module__], self.__name__, self) is self:
+            return self.__name__
+        return copy.copy, (self.__wrapped__,)  # It is lifted, so the name is the real function's.
 
 
 def _patch_functions() -> None:

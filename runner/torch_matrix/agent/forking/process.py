@@ -27,7 +27,7 @@ def try_to_run(
 ) -> None:
     """Run `SCRIPT ...` or `-m MODULE ...`, and exit. Return if that cannot be done in a fork."""
     is_plain = arguments[0] != "-m" and source.begins_with_torch(arguments[0], preload)
-    if not is_plain and not hasattr(sys, "addaudithook"):
+    if not is_plain and sys.version_info < (3, 8, 2):  # It does not audit what `os` does.
         return
     trial.begin()
     _stop_exit_here()

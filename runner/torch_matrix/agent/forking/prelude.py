@@ -14,10 +14,12 @@ from .preload import Package, Preload
 from .submodules import HiddenSubmodules
 from .trial import ForkTrial
 
-#: pytest and the probes replace these. torch calls none as it starts.
+#: pytest and the probes replace these, and typing_extensions those of `typing`.
+#: torch calls none as it starts.
 _MAY_BE_REPLACED = frozenset(
     """sys.exit sys.excepthook sys.unraisablehook threading.excepthook pdb.set_trace
-    warnings.showwarning warnings._showwarnmsg_impl""".split()  # noqa: SIM905
+    warnings.showwarning warnings._showwarnmsg_impl
+    typing._check_generic typing._collect_parameters typing._collect_type_vars""".split()  # noqa: SIM905
 )
 _exit = os._exit
 

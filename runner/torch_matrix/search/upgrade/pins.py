@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from torch_matrix.build.index_pages import release_files
@@ -56,15 +57,17 @@ def new_side(workspace: Workspace, old: Environment, build: Build, python: str) 
         from_file=None,
     )
     try:
-        have = {name: p.version for name, p in installed_in(workspace, base).packages.items()}
+        with_torch = installed_in(workspace, base)
     except BuildError as error:
         raise NoTorchError(error.message, error.remedy, log=error.log) from None
+    have = {name: package.version for name, package in with_torch.packages.items()}
     graph, backend = installed_in(workspace, old), workspace.hosts[0].backends[old.backend]
     releases = releases_for(workspace, base)
     urls = {
         want.name: want for want in (Want(text, "") for text in own.requirements if "@" in text)
     }
     wants, notes = _wants(graph, backend.project_of(old), build, minor(python), releases, urls)
+    wants = [_within(want, with_torch.needs("torch"), minor(python), releases) for want in wants]
     resolver = Resolver(
         Uv(workspace.settings, Cancel()),
         backend.resolves_for(base, Cancel()),
@@ -88,6 +91,16 @@ def new_side(workspace: Workspace, old: Environment, build: Build, python: str) 
         remedy = "Write an environment for the new side, and name both: matrix upgrade A B."
         raise BuildError(error.message, remedy, log=error.log) from None
     return NewSide(env, notes)
+
+
+def _within(want: Want, needs: list[Requirement], python: str, releases: Releases) -> Want:
+    """Move a pin that the new torch refuses to the first release that it takes."""
+    version = want.requirement.partition("==")[2]
+    for need in needs:
+        if need.name == want.name and version[-1:].isdigit() and version not in need.specifier:
+            fitting = releases.usable(want.name, python, f"{need.specifier},>{version}")
+            return want.with_versions(f"=={fitting[0].version}") if fitting else want
+    return want
 
 
 def _wants(

@@ -9,8 +9,9 @@ from torch_matrix.agent.series import Point
 from torch_matrix.search.trace.same_inputs import loss_gaps
 from torch_matrix.search.trace.watched import Watched
 from torch_matrix.search.upgrade.bench import Bench
+from torch_matrix.search.upgrade.breaks import Found
 from torch_matrix.search.upgrade.result import Break, Remark, UpgradeResult
-from torch_matrix.search.upgrade.upgrade import MOST_RUNS, Found, Upgrade
+from torch_matrix.search.upgrade.upgrade import MOST_RUNS, Upgrade
 from torch_matrix.util.text import counted, one_line
 
 #: No step has amplified rounding yet in the first loss, so a larger gap there has another cause.
@@ -56,8 +57,8 @@ class Answer:
         result.warnings = self._warnings()
         curves = {self._bench.old.name: self._theirs, self._bench.new.name: last.watched}
         result.losses = {name: _curve(run) for name, run in curves.items()}
-        result.notes += map(self._hide, dict.fromkeys(search.notes))
-        for error in search.doubtful[:5]:
+        result.notes += map(self._hide, dict.fromkeys(search.failures.notes))
+        for error in search.failures.doubtful[:5]:
             where = f"{self._sources.shown(error.file)}:{error.line}" if error.file else "its end"
             said = f"At {where}, seen only while matrix stepped in, so not listed as a break"
             result.notes.append(f"{said}: {self._hide(one_line(error.text, 300))}")

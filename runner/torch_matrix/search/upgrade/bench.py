@@ -87,6 +87,15 @@ class Trial:
     rescued: dict[str, list[tuple[Place, RecordedCall, str]]]
     lines: Mapping[Path, set[int]] = field(default_factory=dict)
 
+    def is_past(self, error: Error, earlier: "Trial") -> bool:
+        """Whether it is rid of an error of an earlier run, and did not just fail sooner."""
+        own = [one for one in self.errors if one.test == error.test]
+        if any(one.key == error.key for one in own):
+            return False
+        ran, ran_before = (sum(map(len, run.lines.values())) for run in (self, earlier))
+        is_further = ran > ran_before or self.watched.steps > earlier.watched.steps
+        return not own or (is_further and not any(e.library == error.library != "" for e in own))
+
 
 class _Side(TracedSide):
     """A side whose lines may have moved, so that a random draw is known by its file alone."""

@@ -1,0 +1,115 @@
+"""Finds the results that change with no error, and the calls that change them."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from torch_matrix.search.trace.compare import Gap
+from torch_matrix.search.trace.messages import Place, RecordedCall
+from torch_matrix.search.trace.result import LossComparison
+from torch_matrix.search.trace.same_inputs import loss_gaps, rounding_of
+from torch_matrix.search.trace.watched import gaps
+from torch_matrix.search.upgrade import rules
+from torch_matrix.search.upgrade.bench import Bench, Trial
+from torch_matrix.search.upgrade.breaks import Breaks, Found
+from torch_matrix.search.upgrade.calls import Calls, Change, gap_in_words, is_of_integers
+from torch_matrix.search.upgrade.errors import Error
+
+#: So many calls that differ are tried as the cause of an error, or of other losses.
+_MOST_SUSPECTS = 12
+#: While the losses are within the first gap, a value that is beyond the second is another one.
+_UNMOVED, _OTHER = 1e-5, 1e-2
+
+
+class Changes:
+    """Compares a run's calls, losses and values with the old side's."""
+
+    def __init__(self, bench: Bench, breaks: Breaks) -> None:
+        self._bench, self._breaks = bench, breaks
+        self._sources, self._judge = bench.sources, bench.judge
+
+    def losses(self, trial: Trial) -> LossComparison | None:
+        """Return how the losses, or else the values that were read, compare with the old ones."""
+        old_run, watched = self._bench.old_run, trial.watched
+        if watched.outcome.tests or not watched.points.keys() & old_run.theirs.points.keys():
+            return None
+        old_run.allow_for(rounding_of(call for _, call in watched.calls))
+        return None if trial.errors else old_run.compare(watched)
+
+    def other_values(self, trial: Trial) -> list[str]:
+        """Once rounding has moved the losses, it may move an accuracy by any amount."""
+        ours, theirs = trial.watched, self._bench.old_run.theirs
+        if trial.errors or ours.outcome.tests or "loss" not in " ".join(n[:4] for n in ours.points):
+            return []
+        moved = (step for step, gap in loss_gaps(ours, theirs).items() if gap > _UNMOVED)
+        until = next(moved, math.inf)
+        return [
+            name
+            for name, points in ours.points.items()
+            if any(g > _OTHER and s < until for s, g in gaps({name: points}, theirs.points).items())
+        ]
+
+    def drop_misfits(self, trial: Trial) -> bool:
+        """Take back each edit for integers whose call has since been given something else."""
+        misfits = {
+            (self._sources.own(place.file), place.line)
+            for place, call in trial.watched.calls
+            if re.search(r"rounding_mode| // ", call.body[-1]) and not is_of_integers(call)
+        }
+        edited = [one for one in self._breaks.all if one.edit and one.edit.rule.only_integers]
+        wrong = [one for one in edited if (one.file, one.line) in misfits]
+        for one in wrong:
+            one.edits.pop(0)
+        return bool(wrong)
+
+    def take_calls(self, trial: Trial) -> bool:
+        changed = {
+            p.site: (p, call, gap) for p, call, gap in self._judge.changed(trial.watched.calls)
+        }
+        return self._add_changes(changed.values(), trial.watched.calls)
+
+    def _add_changes(self, changes: Iterable[Change], calls: Calls) -> bool:
+        is_news = [self._breaks.add(self._from_change(*change, calls)) for change in changes]
+        return any(is_news)
+
+    def _from_change(self, place: Place, call: RecordedCall, gap: Gap, calls: Calls) -> Found:
+        file, known = self._sources.own(place.file), rules.rules_for_change(place.name)
+        edits = [] if place.library else self._breaks.edits(known, file, place.line, [call])
+        if len({edit.nodes for edit in edits}) == 1:  # Then the line's other calls are its too.
+            others = [other for at, other in calls if at.site == place.site]
+            edits = [edit for edit in edits if not self._judge.refutes(edit.rule, others)]
+        known = [edit.rule for edit in edits] or [
+            r for r in known if not self._judge.refutes(r, [call])
+        ]
+        within = f" in {place.library}" if place.library else ""
+        what = known[0].says if known else f"{place.name} has changed"
+        message = f"{what}{within}: {gap_in_words(gap)}, with no error"
+        found = Found(file, place.line, place.name, "changed_result", message, edits=edits)
+        return replace(found, sites=[place.site], is_replayed=True).explain(known)
+
+    def blame_suspects(self, trial: Trial, errors: Sequence[Error], step: int | None) -> bool:
+        """Find the fewest calls whose old results cure an error, or make the losses match."""
+        calls = list(trial.watched.calls)
+        if step:  # The one in which the losses part.
+            calls += self._bench.run(replace(trial.plan, every_call=[step - 1, step])).watched.calls
+        suspects = {p.site: (p, call, gap) for p, call, gap in self._judge.suspects(calls)}
+        sites = [site for site in suspects if site not in trial.plan.sites][:_MOST_SUSPECTS]
+
+        def cured(chosen: list[str]) -> set[object]:
+            other = self._bench.run(replace(trial.plan, sites=[*trial.plan.sites, *chosen]))
+            if errors:
+                return {e.key for e in errors if other.is_past(e, trial)}
+            losses = self.losses(other)
+            return (
+                {"losses"}
+                if losses and not (losses.parts_at or self.other_values(other))
+                else set()
+            )
+
+        if not sites or not (goal := cured(sites)):
+            return False
+        for site in sites[:]:
+            if len(sites) > 1 and cured([other for other in sites if other != site]) >= goal:
+                sites.remove(site)
+        return self._add_changes((suspects[site] for site in sites), calls)

@@ -98,3 +98,17 @@ def test_an_overflow_under_autocast_gets_its_line_in_float32(project, env):
         'with torch.autocast("cuda", enabled=False):',
         "    energy = h.float() * h.float()",
     ]
+
+
+def test_a_nan_in_a_compiled_model_gets_its_line(project, env):
+    code = """\
+        import torch
+        class Root(torch.nn.Module):
+            def forward(self, x):
+                return torch.sqrt(x - 2)
+        model = torch.compile(Root())
+        model(torch.ones(8, device="cuda", requires_grad=True)).sum().backward()
+    """
+    answer = trace(project, env, code)
+    assert (answer["call"]["name"], answer["call"]["line"]) == ("sqrt", 4)
+    assert answer["is_scripts_own"] and answer["compiled"] is None

@@ -11,6 +11,8 @@
       upgrading.py  records, and goes on past breaks, for `matrix upgrade`
     lines.py      notes which of the user's lines run
     sharing.py    gives a run's first weights, batches and draws to another
+    compiled.py   runs compiled code eagerly, in whole or in part
+      compiled_source.py  writes a call of it with the script's own definitions
     uncaught.py   reads from a traceback which use of torch raised, where no wrapper saw it
     describe.py   writes a call as source and raw bytes, which any release can run
     replay.py     runs such calls for the runner

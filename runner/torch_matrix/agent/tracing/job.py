@@ -9,6 +9,7 @@ import torch
 from ..probes import ending
 from . import (
     changes,
+    compiled,
     faults,
     link,
     manual_steps,
@@ -43,8 +44,11 @@ def begin() -> None:
     job = link.job()
     if job["mode"] == "replay":
         return
+    # Each run has its own temporary folder, where Inductor would build its kernels again.
+    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", os.path.join(link.SHARED, "inductor"))
     if job["mode"] != "plain":
         _seed(job["seed"] + 1000 * int(os.environ.get("RANK") or 0))
+    chosen = None
     if job["mode"] in _WATCHERS:
         chosen = _WATCHERS[job["mode"]](job)
         exec("\n".join(job.get("top", ())), {"torch": torch})
@@ -55,6 +59,8 @@ def begin() -> None:
         patch_training.install()
         patch_compilers.install()
         ending.before_end.append(chosen.finish)
+    if "compiling" in job:
+        compiled.install(job["compiling"], chosen)
     manual_steps.install()
 
 

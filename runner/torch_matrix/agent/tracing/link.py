@@ -10,6 +10,8 @@ from ..editable import VIEW_VARIABLE
 FOLDER = os.environ.get(channel.VARIABLE, "")
 #: What comes before the user's own paths in this cell.
 VIEW = os.environ.get(VIEW_VARIABLE, "")
+#: A folder that all runs of this agent share, and that goes with it.
+SHARED = os.path.normpath(os.path.join(FOLDER, "..", "..", ".."))
 
 
 def job() -> Dict[str, Any]:

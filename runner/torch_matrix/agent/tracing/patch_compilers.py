@@ -8,8 +8,10 @@ from typing import Any, Callable, List
 import torch
 
 from . import calls, patches
+from .compiled import is_torchs_own
+from .patch_training import optimizers
 from .patches import Function, lifted, method
-from .watcher import thread
+from .watcher import inside, thread
 
 
 def install() -> None:
@@ -64,6 +66,8 @@ def _compiling(function: Any) -> Callable[..., Any]:
             return functools.partial(wrapper, **kwargs)
         if thread.is_inside:
             return function(model, **kwargs)
+        if not kwargs.get("disable") and not is_torchs_own(sys._getframe(1)):
+            patches.active.tell_once("compiled", "")
         _unwrap_in(model)
         with lifted():
             compiled = function(model, **kwargs)
@@ -76,9 +80,23 @@ def _compiling(function: Any) -> Callable[..., Any]:
     return wrapper
 
 
+def _versions(weights: List[Any]) -> List[int]:
+    return [weight._version for weight in weights[-2:]]
+
+
 def _hidden(name: str, function: Any) -> Callable[..., Any]:
     def unwatched(*args: Any, **kwargs: Any) -> Any:
+        groups = [one.param_groups for one in optimizers.values() if one.param_groups]
+        weights = [[weight for group in of for weight in group["params"]] for of in groups]
+        versions = [_versions(of) for of in weights]
         with lifted():
-            return function(*args, **kwargs)
+            result = function(*args, **kwargs)
+        patches.active.tell_once("returned", "")
+        for of, before in zip(weights, versions):
+            # An optimizer's step was compiled too, unless a watched step has called this.
+            if _versions(of) != before and not patches.active.phase:
+                with inside():
+                    patches.active.after_move(of)
+        return result
 
     return method(calls.HiddenCall, name, functools.wraps(function)(unwatched))

@@ -1,6 +1,7 @@
 """Watches optimizers, schedulers and backward passes."""
 
 import functools
+import weakref
 from typing import Any, Callable, Dict
 
 import torch
@@ -10,6 +11,9 @@ from . import calls, patches
 from .patch_modules import remember_construction
 from .patches import method, patch, watched
 from .watcher import inside, thread
+
+#: By their ids, in the order in which they were made.
+optimizers: Any = weakref.WeakValueDictionary()
 
 
 def install() -> None:
@@ -28,6 +32,7 @@ def install() -> None:
     def add_param_group(optimizer: Any, *args: Any, **kwargs: Any) -> Any:
         patches.active.has_optimizer = True
         _patch_step(type(optimizer))
+        optimizers[id(optimizer)] = optimizer
         return add_group(optimizer, *args, **kwargs)
 
     optim.Optimizer.add_param_group = add_param_group

@@ -320,7 +320,7 @@ def _module_path(modules: List[Any]) -> str:
     """Return the name, within the outermost module, of the innermost one that is running."""
     if not modules:
         return ""
-    outer, inner = modules[0], modules[-1]
+    outer, inner = getattr(modules[0], "_orig_mod", modules[0]), modules[-1]
     name = _names_in(outer).get(id(inner), type(inner).__name__)
     return f"{type(outer).__name__}.{name}".rstrip(".")
 

@@ -50,14 +50,18 @@ def _issue(result: TraceResult, reproducer: Reproducer, stacks: dict[str, Stack]
     fails, passes = (stacks.get(n, {}).get("torch") for n in (reproducer.fails, reproducer.passes))
     against = f", and not in {passes}" if passes else ""
     what = {"time": "is slower", "differs": "behaves otherwise"}.get(result.verdict, "goes wrong")
+    how = "under torch.compile" if result.compiled else result.call.phase
     parts = [
-        f"# `{name}` {what} in torch {fails} ({result.call.phase})",
+        f"# `{name}` {what} in torch {fails} ({how})",
         f"This script fails in torch {fails}{against}.",
         _fenced(reproducer.script, "python"),
         _fenced(reproducer.error[:2000]),
     ]
     if len(reproducer.files) > 1:
         parts.append(f"It reads `{DATA}`, which is attached.")
+    if result.compiled and result.compiled.stage:
+        blamed = filter(None, [result.compiled.stage, result.compiled.compiler_pass])
+        parts.append(f"It works eagerly, and goes wrong in {': '.join(blamed)}.")
     if size := result.boundary:
         where = f"dimension {size['dimension']} of `{size['tensor']}`"
         parts.append(f"It passes with {size['passes']} and fails with {size['fails']} in {where}.")

@@ -112,7 +112,7 @@ class Workaround:
             ("In one watched run of each, a step", self.step_cost),
         ]
         sentences = [f"{what} takes {cost}." for what, cost in costs if cost]
-        return " ".join(sentences) or "Its cost cannot be told, since nothing ends without it."
+        return " ".join(sentences) or "Its cost was not measured."
 
 
 @dataclass(frozen=True)
@@ -144,6 +144,18 @@ class LossComparison:
     reasons: list[str] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class CompilerFault:
+    """Where `torch.compile` makes a script go wrong."""
+
+    #: `Dynamo`, `AOTAutograd` or `Inductor`; "" if that could not be told.
+    stage: str
+    #: What PyTorch's own bisector blames within the stage, or "".
+    compiler_pass: str
+    #: The classes of modules, and the compiled functions, that must stay eager.
+    keep_eager: list[str]
+
+
 @dataclass
 class TraceResult:
     """What `matrix trace` found."""
@@ -170,6 +182,8 @@ class TraceResult:
     steps: int = 0
     is_whole_run: bool = True
     same_inputs: LossComparison | None = None
+    #: Set if compiling causes the fault or the difference.
+    compiled: CompilerFault | None = None
     times: list[TimedCall] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     #: By environment, the losses from which its backward passes began.

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from torch_matrix.agent import protocol
@@ -13,6 +13,7 @@ from torch_matrix.executors.cell_runner import CellRunner
 from torch_matrix.model.cell import Cell, Tracing
 from torch_matrix.model.result import MEASURED
 from torch_matrix.search.sampler import Sampler
+from torch_matrix.search.trace.compiled_setting import Compiling
 from torch_matrix.search.trace.inputs import Given
 from torch_matrix.search.trace.messages import RecordedCall, TracerMessage
 from torch_matrix.search.trace.watched import Watched
@@ -61,6 +62,8 @@ class TracedSide:
         self.stopped_at = 0
         #: Its runs take these in place of their own first weights, batches and draws.
         self.given: Given | None = None
+        #: Its runs treat `torch.compile` so; with None, as the script says.
+        self.compiling: Compiling | None = None
         self._runner = runner
         self._sampler = Sampler[_Run, Watched](lambda runs: list(map(self._make, runs)))
         self._replay: tuple[Agent, protocol.Question] | None = None
@@ -91,6 +94,8 @@ class TracedSide:
     def _run(self, mode: str, job: dict[str, Any]) -> _Run:
         projects = [str(project.root) for project in self.cell.case.projects]
         job |= {"mode": mode, "seed": self.seed, "projects": projects}
+        if self.compiling:
+            job["compiling"] = asdict(self.compiling)
         if self.given:
             job["share"] = {"role": "take", "kinds": self.given.kinds}
         return _Run(json.dumps(job), self.last_step, given=self.given)

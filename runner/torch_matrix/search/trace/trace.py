@@ -9,6 +9,7 @@ from torch_matrix.model.result import FAILING
 from torch_matrix.search.trace import faults, wording
 from torch_matrix.search.trace.answer import Answer
 from torch_matrix.search.trace.baseline import DisturbedError, check_faithful, watch_faithfully
+from torch_matrix.search.trace.compiled_answer import CompiledTrace
 from torch_matrix.search.trace.differences import CallSearch, symptom_at_fault
 from torch_matrix.search.trace.reach import LEAST_STEPS, Reach, past
 from torch_matrix.search.trace.same_inputs import (
@@ -36,6 +37,7 @@ class Trace:
         self._sides, self._progress = sides, progress
         self.answer = Answer(sides, progress)
         self._result, self._reach = self.answer.result, Reach(sides)
+        self._compiled = CompiledTrace(self.answer, progress)
         #: For each side, against the other; for a single one, against its own CPU.
         self._screens = {
             side: Screen(side, Reference(other, is_cpu=other is side))
@@ -54,7 +56,7 @@ class Trace:
             self._say_how_far()
         except DisturbedError as error:
             self.answer.conclude("disturbed", str(error))
-        self._result.notes = list(dict.fromkeys(self._result.notes))
+        self._result.notes = list(dict.fromkeys(self._result.notes + self._compiled.notes))
         return self.answer
 
     def _say_how_far(self) -> None:
@@ -88,6 +90,10 @@ class Trace:
         side, answer = self._sides[0], self.answer
         is_on_gpu = side.cell.column.is_gpu
         ours = self._lead(side, "record" if is_on_gpu else "watch")
+        if self._compiled.run([(side, ours)]):
+            return True
+        if self._compiled.went_eager:
+            return self._trace_one_side()
         if fault := faults.locate(side, ours):
             symptom = faults.symptom_of(side, fault) if fault.can_be_replayed else None
             answer.report_fault(side, ours, fault, symptom)
@@ -129,6 +135,10 @@ class Trace:
     def _compare_sides(self) -> bool:
         """Return whether there is an answer. If not, longer runs may give one."""
         side, ours, other, theirs = self._watch_both()
+        if self._compiled.run([(side, ours), (other, theirs)]):
+            return True
+        if self._compiled.went_eager:
+            return self._compare_sides()
         answer, screen, is_shared = self.answer, self._screens[side], ours.trouble == theirs.trouble
         fault = faults.locate(side, ours) if ours.trouble_step < math.inf or not is_shared else None
         symptom = None

@@ -40,7 +40,8 @@ class Watched:
     #: By `hidden` (compiled code), `skipped` (calls with no source), `readers` (the ids of the
     #: processes that take numbers out of tensors), `widened` (variables), `replaced` (the kinds of
     #: input that another run's took the place of), `jittered` (weights were moved by rounding) and
-    #: `idle` (a weight that was trained has no gradient at a step).
+    #: `idle` (a weight that was trained has no gradient at a step), `compiled` (torch.compile is
+    #: used), `returned` (a compiled call has), and those of `agent/tracing/compiled.py`.
     topics: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     #: The calls that raised, by their error. The script may have caught some.
     raised: dict[str, tuple[Place, RecordedCall]] = field(default_factory=dict)

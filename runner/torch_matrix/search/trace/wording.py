@@ -25,6 +25,7 @@ NOT_REPLAYED = (
     "No reproducer or workaround: this use of torch was read from the traceback, and cannot be "
     "run alone. If it works in another release, `matrix bisect` finds the one that changed it."
 )
+UNSEEN = "Compiled and scripted code cannot be seen into"
 TRY_DIFF = "`matrix diff` looks among packages and settings."
 
 
@@ -250,7 +251,7 @@ def about_results(ours: Watched, theirs: Watched) -> str:
 def about_blind_spots(watched: Watched) -> list[str]:
     notes = []
     if hidden := watched.topics["hidden"]:
-        notes.append(f"Compiled and scripted code cannot be seen into: {', '.join(hidden[:6])}.")
+        notes.append(f"{UNSEEN}: {', '.join(hidden[:6])}.")
     if skipped := watched.topics["skipped"]:
         names = ", ".join(site.rpartition("/")[2] for site in skipped[:3])
         notes.append(

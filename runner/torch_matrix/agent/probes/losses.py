@@ -54,7 +54,10 @@ def _patch(owner: "Any", name: str, wrapper: "Callable[..., Any]") -> None:
 
     def hide_from(dynamo: "Any") -> None:
         if getattr(owner, name) is wrapper:
-            setattr(owner, name, dynamo.disable(wrapper))
+            # torch 2.3 refuses to disable the very function that it found under one of its names.
+            own: Any = wrapper
+            copy = type(own)(own.__code__, own.__globals__, closure=own.__closure__)
+            setattr(owner, name, dynamo.disable(copy))
 
     setattr(owner, name, wrapper)
     imports.after_import("torch._dynamo", hide_from)

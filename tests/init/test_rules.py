@@ -14,10 +14,10 @@ from torch_matrix import catalog
 from torch_matrix.build.index_pages import ReleaseFile
 from torch_matrix.model.platform import X86
 from torch_matrix.search.init import torch_choice
-from torch_matrix.search.init.choice import Choice
+from torch_matrix.search.init.choice import Choice, Want
 from torch_matrix.search.init.failure import Failure
 from torch_matrix.search.init.lifetimes import bound_for
-from torch_matrix.search.init.pins import Resolved
+from torch_matrix.search.init.pins import Resolved, with_installable
 from torch_matrix.search.init.releases import Releases
 from torch_matrix.search.init.repairs import Repairs
 from torch_matrix.search.init.repository import Repository
@@ -155,6 +155,20 @@ def test_the_first_repair_of_an_error(project, failure, first):
     repairs = Repairs(start_in(project, {}), Resolved(choice, pins, {}), failure)
     proposed = [one.repairs[-1] for one in (*repairs.known(), *repairs.guessed())]
     assert proposed[0].startswith(first) if first else not proposed
+
+
+def test_torch_gives_way_to_a_pinned_package_that_uses_a_removed_name(project):
+    error = "ImportError: cannot import name 'container_abcs' from 'torch._six'"
+    choice = Choice("1.9.1", "3.8", wants=(Want("timm==0.4.0", "README.md:2"),))
+    resolved = Resolved(choice, {"timm": "timm==0.4.0"}, {})
+    repairs = Repairs(start_in(project, {}), resolved, traceback(error, "site-packages/timm/a.py"))
+    assert [one.torch for one in repairs.known()] == ["1.8.1"]
+
+
+def test_an_open_requirement_is_only_capped_at_the_last_release_for_its_python():
+    want = Want("numpy", "requirements.txt:1")
+    choice = with_installable(Choice("1.7.1", "3.6", wants=(want,)), want, Releases(files_of, X86))
+    assert [one.requirement for one in choice.wants] == ["numpy<=1.15.0"]
 
 
 def test_a_torch_that_was_given_is_kept(project):

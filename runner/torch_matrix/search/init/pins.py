@@ -149,7 +149,7 @@ def with_installable(choice: Choice, want: Want, releases: Releases) -> Choice:
     if usable_in_time := [release for release in usable if release in in_time]:
         if usable_in_time[-1] == in_time[-1]:
             return choice
-        pinned = want.with_versions(f"=={usable_in_time[-1].version}")
+        pinned = want.with_versions(str(parsed.specifier & f"<={usable_in_time[-1].version}"))
     elif usable and usable[0].day:
         pinned = want.with_versions(f"=={usable[0].version}")
     elif usable:

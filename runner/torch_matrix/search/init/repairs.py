@@ -78,8 +78,11 @@ class Repairs:
     def _known_name(self) -> Iterator[Choice]:
         name = self.failure.missing_name
         for package, bounds in bound_for(name, self.start.catalog).items():
-            if package == "torch" and (user := self._package_of_frame()):
-                yield from self._other_releases(user)  # A layer, where torch is gigabytes.
+            user = self._package_of_frame() if package == "torch" else ""
+            want = self.choice.want(user)
+            # A layer costs less than a torch. But a release that is pinned is the one to keep.
+            if user and not (want and "==" in want.requirement):
+                yield from self._other_releases(user)
             yield from self._within(package, bounds)
 
     def _missing_modules(self) -> Iterator[Choice]:

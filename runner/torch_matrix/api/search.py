@@ -166,6 +166,7 @@ def bisect(
         flags,
         needs_environments=False,
         with_project=not question.moves_torch,
+        backend=backend,
         progress=progress,
     )
     with Workspace(spec, as_path(out), progress) as workspace:

@@ -6,6 +6,7 @@ In each script, `# here` marks the line that goes wrong. The labels are model-la
 """
 
 import argparse
+import os
 import shutil
 import tempfile
 import time
@@ -38,6 +39,7 @@ def is_right(name: str, backend: str) -> bool:
     torch, call, phase = CASES[name]
     with tempfile.TemporaryDirectory() as folder:
         script = Path(shutil.copy(Path(__file__).with_name("trace_cases") / f"{name}.py", folder))
+        os.chdir(folder)  # Away from any matrix.yaml.
         lines = enumerate(script.read_text().splitlines(), 1)
         line = next((number for number, text in lines if "# here" in text), None)
         began = time.monotonic()

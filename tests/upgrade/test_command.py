@@ -195,6 +195,7 @@ CALLS = [
     "torch.rfft(x, 1, onesided=False)",
     "torch.irfft(torch.rfft(x, 2), 2, signal_sizes=x.shape[1:])",
     "torch.irfft(torch.rfft(x, 1, onesided=False), 1, onesided=False)",
+    "torch.irfft(spectrum, 2, onesided=False)",
     "torch.ifft(torch.fft(x[..., :2], 2) * 2, 1, True)",
     "torch.symeig(x[0], eigenvectors=True)[0]",
     "torch.solve(x[0], square)[0]",
@@ -204,7 +205,7 @@ CALLS = [
 @pytest.mark.real
 def test_the_edits_of_removed_functions_give_the_old_numbers(torch_python):
     lines = ["import torch", "x = torch.arange(32.0).view(2, 4, 4).cos()"]
-    lines += ["square = x[1] + torch.eye(4)"]
+    lines += ["square, spectrum = x[1] + torch.eye(4), torch.rfft(x, 2, onesided=False)"]
     lines += [f"print({call}.flatten().tolist())" for call in CALLS]
     code = Code("\n".join(lines).encode())
     edits = [e for rule in rules.known_rules() if rule.is_removal for e in code.edits(rule, None)]

@@ -155,6 +155,9 @@
 - <<: *irfft
   spell: {signal_ndim: *axes, normalized: *norm, onesided: {'False': ''}}
   to: 'torch.fft.irfftn(torch.view_as_complex({input}.contiguous()), {input}.shape[:-1][{signal_ndim}[0]:], {signal_ndim}{normalized})'
+- <<: *irfft
+  spell: {signal_ndim: *axes, normalized: *norm, onesided: {'False': ''}}
+  to: 'torch.fft.ifftn(torch.view_as_complex({input}.contiguous()), dim={signal_ndim}{normalized}).real'
 - &fft
   find: torch.fft
   error: "'module' object is not callable"

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.fixtures import CURRENT_TORCH
 from torch_matrix.search.trace.compiled import fault_stays, measured_gaps
+from torch_matrix.search.trace.compiled_answer import lacks_a_tool
 from torch_matrix.search.trace.compiled_reproducer import pass_named
 from torch_matrix.search.trace.watched import Watched
 from torch_matrix.trials.attempt import Outcome
@@ -83,7 +84,7 @@ def test_a_silent_difference_gets_its_stage_its_module_and_a_reproducer(trace, p
     }
     assert answer["workaround"]["lines"] == ["Gate.forward = torch.compiler.disable(Gate.forward)"]
     script = (project.folder / answer["reproducer"]).read_text()
-    assert "f = Gate(types.SimpleNamespace(width=4))" in script and "SLOPE = 0.5" in script
+    assert "callee = Gate(types.SimpleNamespace(width=4))" in script and "SLOPE = 0.5" in script
     assert not answer["holds_user_values"]
 
 
@@ -121,3 +122,8 @@ def test_a_pass_is_named_only_within_the_stage_that_the_script_showed():
     assert pass_named("inductor", "lowerings", "cumsum", "Inductor") == "lowerings (cumsum)"
     assert pass_named("aot_eager_decomp_partition", "decomposition", "", "Inductor") == ""
     assert pass_named("aot_eager", None, "", "AOTAutograd") == ""
+
+
+def test_a_missing_compiler_is_no_fault_of_pytorchs():
+    assert lacks_a_tool("InductorError: InvalidCxxCompiler: No working C++ compiler found in g++")
+    assert not lacks_a_tool("InductorError: IndexError: tuple index out of range")

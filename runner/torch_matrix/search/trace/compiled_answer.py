@@ -95,7 +95,14 @@ class CompiledTrace:
     ) -> bool:
         """Narrow an effect of compiling. Return whether it was proved, and so is the answer."""
         assert search.effect is not None
-        answer, side = self._answer, search.side
+        answer, side, ours = self._answer, search.side, search.ours
+        ending = ours.outcome.message if ours.fails and not diverges(ours) else ""
+        remedy = ending and remedies.known_remedy(ours.outcome, side.plain.stack.get("torch", ""))
+        self.notes += [f"Known remedy, not tried: {remedy}"] if remedy else []
+        if ending and lacks_a_tool(ending):
+            why = "It works eagerly. The environment lacks a tool that compiling needs."
+            answer.conclude("unexplained", _about_fault(search), why)
+            return True
         self._progress.note("Looking for the smallest module that must stay eager.")
         stage, parts = search.stage(), search.smallest_parts()
         self._progress.note("Writing a reproducer.")
@@ -104,9 +111,6 @@ class CompiledTrace:
             (call, None if call.name in search.drawing else tolerance)
             for call in search.calls_of(parts)
         ]
-        ending = (
-            search.ours.outcome.message if search.ours.fails and not diverges(search.ours) else ""
-        )
         found = reproduce(side, calls, ending)
         if not parts or not (found or search.is_sure):
             self.notes.append(_about_doubt(search, parts))
@@ -139,9 +143,6 @@ class CompiledTrace:
             self.notes.append("The reproducer holds source code of yours.")
         if search.seconds_left <= 0:
             self.notes.append("The timeout was spent on compiling, so a smaller part may do.")
-        torch = side.plain.stack.get("torch", "")
-        if ending and (remedy := remedies.known_remedy(search.ours.outcome, torch)):
-            self.notes.append(f"Known remedy, not tried: {remedy}")
         return True
 
     def _compare_with(self, other: TracedSide, is_affected: bool) -> None:
@@ -151,6 +152,14 @@ class CompiledTrace:
         self._result.sentences.append(f"Compiling was not seen to do so in {other.name}.")
         if (reproducer := self._answer.reproducer) and passes_in(other, reproducer):
             self._answer.reproducer = replace(reproducer, passes=other.name)
+
+
+def lacks_a_tool(error: str) -> bool:
+    """Return whether an error is that of a missing C++ compiler, or the like."""
+    from torch_matrix.diagnosis.diagnosis import diagnose_text
+
+    verdict = diagnose_text(error).verdict
+    return verdict is not None and verdict.cause == "missing_tool"
 
 
 def _about_fault(search: CompiledSearch) -> str:

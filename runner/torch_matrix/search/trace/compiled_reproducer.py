@@ -18,21 +18,22 @@ _SCRIPT = """\
 {opening}
 
 
-def run(prepare):
+def results_of(prepare):
     torch.manual_seed(0)
 {body}
     results = [x for x in tree_flatten([out, inputs])[0] if torch.is_tensor(x)]
     sums = [(x * torch.rand(x.shape).to(x)).sum() for x in results if x.grad_fn]
-    if sums:
+    if sums and leaves:
         sum(sums).backward()
         results.append(torch.cat([(0 * x if x.grad is None else x.grad).flatten() for x in leaves]))
     return [x.detach() for x in results]
 
 
-def check():
-    eager = run(lambda f: f)
+def compare_with_eager():
+    eager = results_of(lambda f: f)
     print("{eager_works}", flush=True)
-    for got, wanted in zip(run(lambda f: torch.compile({compiled})), eager):
+    compiled = results_of(lambda f: torch.compile({compiled}))
+    for got, wanted in zip(compiled, eager):
 {comparison}
 
 
@@ -51,7 +52,7 @@ from torch._inductor.compiler_bisector import CompilerBisector
 def works():
     torch._dynamo.reset()
     try:
-        check()
+        compare_with_eager()
     except Exception:
         return False
     return True
@@ -62,7 +63,7 @@ with tempfile.TemporaryDirectory() as folder:
 detail = str(found.debug_info or "")[:100]
 print("\\nbisected:", json.dumps([found.backend, found.subsystem, detail]))
 """
-_LAST_LINE = "check()\n"
+_LAST_LINE = "compare_with_eager()\n"
 
 
 def _input_line(tensor: CapturedInput, has_values: bool) -> str:
@@ -84,18 +85,20 @@ def write_script(call: CapturedCall, has_values: bool, tolerance: float | None) 
     imports = [*call.imports, "from torch.utils._pytree import tree_flatten"]
     definitions = list(call.definitions)
     names = f"[{', '.join(tensor.name for tensor in call.inputs)}]"
-    body = [f"f = {call.made}", *(_input_line(tensor, has_values) for tensor in call.inputs)]
+    body = [f"callee = {call.made}", *(_input_line(tensor, has_values) for tensor in call.inputs)]
     if has_values:
         imports = ["import json", "import pathlib", *imports]
         definitions += [
             f'data = json.loads(pathlib.Path(__file__).with_name("{DATA}").read_text())'
         ]
     if has_values and call.is_module:
-        body += ["f.load_state_dict({name: torch.tensor(data[name]) for name in f.state_dict()})"]
-    held = f"[*{names}, *f.parameters()]" if call.is_module else names
+        body += ["callee.load_state_dict({n: torch.tensor(data[n]) for n in callee.state_dict()})"]
+    held = f"[*{names}, *callee.parameters()]" if call.is_module else names
     body += [f"leaves = [x for x in {held} if x.requires_grad]"]
     body += [f"{names} = inputs = [x.clone() if x.requires_grad else x for x in {names}]"]
-    body += text.within_modes([f"out = prepare(f)({call.arguments})"], call.grad, call.autocast)
+    body += text.within_modes(
+        [f"out = prepare(callee)({call.arguments})"], call.grad, call.autocast
+    )
     comparison = _FINITE if tolerance is None else _COMPARISON
     script = _SCRIPT.format(
         opening="\n\n\n".join(["\n".join(dict.fromkeys(imports)), *definitions]),

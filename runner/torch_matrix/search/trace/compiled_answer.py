@@ -36,7 +36,8 @@ class CompiledTrace:
     def __init__(self, answer: Answer, progress: Progress) -> None:
         self._answer, self._result, self._progress = answer, answer.result, progress
         #: What was found short of an answer, for whichever answer follows.
-        self.notes: list[str] = []
+        self._notes: list[str] = []
+        self._doubt = ""
         #: The sides now run eagerly, so the runs that were given no longer stand for them.
         self.went_eager = False
 
@@ -50,11 +51,19 @@ class CompiledTrace:
                 searches.append(CompiledSearch(side, ours))
         if not searches:
             return False
-        self.notes = []
+        self._notes, self._doubt = [], ""
         is_answered = self._judge(runs, searches)
         if is_answered or self.went_eager:
             self._result.notes[:] = [n for n in self._result.notes if not n.startswith(UNSEEN)]
         return is_answered
+
+    def finish(self) -> None:
+        """Add what was found to the answer. With a gap that is open, that is not `nothing`."""
+        if self._doubt and self._result.verdict == "nothing":
+            self._answer.conclude("unexplained", self._doubt)
+        elif self._doubt:
+            self._result.notes.append(self._doubt)
+        self._result.notes += self._notes
 
     def _judge(
         self, runs: Sequence[tuple[TracedSide, Watched]], searches: list[CompiledSearch]
@@ -63,7 +72,7 @@ class CompiledTrace:
         has_trouble = any(run.trouble_step < math.inf for _, run in runs)
         for search in searches:
             if search.effect and search.effect.measure and has_trouble:
-                self.notes.append(_about_fault(search))  # The other side's trouble comes first.
+                self._notes.append(_about_fault(search))  # The other side's trouble comes first.
             elif search.effect and self._report(search, sides, searches):
                 return True
         for search in searches:
@@ -72,14 +81,14 @@ class CompiledTrace:
                 return True
         for search in searches:
             if not search.stays and not search.effect:
-                self.notes.append(_about_no_effect(search))
+                self._notes.append(_about_no_effect(search))
         is_wanted = len(sides) == 2 or searches[0].stays or searches[0].ours.first_bad_step
         is_alike = all(one.stays or one.eager.trouble_step == math.inf for one in searches)
         if is_wanted and is_alike:
             self.went_eager = True
             for search in searches:
                 go_eager(search.side)
-            self.notes.append(_STAYS if any(one.stays for one in searches) else _RAN_EAGERLY)
+            self._notes.append(_STAYS if any(one.stays for one in searches) else _RAN_EAGERLY)
         return False
 
     def _report_chance(self, search: CompiledSearch) -> None:
@@ -98,7 +107,7 @@ class CompiledTrace:
         answer, side, ours = self._answer, search.side, search.ours
         ending = ours.outcome.message if ours.fails and not diverges(ours) else ""
         remedy = ending and remedies.known_remedy(ours.outcome, side.plain.stack.get("torch", ""))
-        self.notes += [f"Known remedy, not tried: {remedy}"] if remedy else []
+        self._notes += [f"Known remedy, not tried: {remedy}"] if remedy else []
         if ending and lacks_a_tool(ending):
             why = "It works eagerly. The environment lacks a tool that compiling needs."
             answer.conclude("unexplained", _about_fault(search), why)
@@ -113,7 +122,7 @@ class CompiledTrace:
         ]
         found = reproduce(side, calls, ending)
         if not parts or not (found or search.is_sure):
-            self.notes.append(_about_doubt(search, parts))
+            self._doubt = _about_doubt(search, parts)
             return False
         blamed = ""
         if found and stage in ("AOTAutograd", "Inductor"):
@@ -138,11 +147,11 @@ class CompiledTrace:
         for other in (one for one in sides if one is not side):
             self._compare_with(other, any(s.side is other and s.effect for s in searches))
         if not found:
-            self.notes.append("No reproducer: no compiled call went wrong in a script of its own.")
+            self._notes.append("No reproducer: no compiled call went wrong in a script of its own.")
         elif found[1].definitions:
-            self.notes.append("The reproducer holds source code of yours.")
+            self._notes.append("The reproducer holds source code of yours.")
         if search.seconds_left <= 0:
-            self.notes.append("The timeout was spent on compiling, so a smaller part may do.")
+            self._notes.append("The timeout was spent on compiling, so a smaller part may do.")
         return True
 
     def _compare_with(self, other: TracedSide, is_affected: bool) -> None:

@@ -56,7 +56,8 @@ class Trace:
             self._say_how_far()
         except DisturbedError as error:
             self.answer.conclude("disturbed", str(error))
-        self._result.notes = list(dict.fromkeys(self._result.notes + self._compiled.notes))
+        self._compiled.finish()
+        self._result.notes = list(dict.fromkeys(self._result.notes))
         return self.answer
 
     def _say_how_far(self) -> None:

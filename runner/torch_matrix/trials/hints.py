@@ -8,7 +8,6 @@ from packaging.utils import canonicalize_name
 
 from torch_matrix.agent.protocol import Done
 from torch_matrix.analysis.wording import some
-from torch_matrix.diagnosis.modules import packages_for
 from torch_matrix.model.case import Case
 from torch_matrix.model.cell import Cell
 from torch_matrix.model.environment import Environment
@@ -32,6 +31,8 @@ def _missing_packages(message: str, cell: Cell, stack: Stack) -> str:
     # Layers are a search's, which speaks for itself.
     if not found or cell.env.layers or found[1] in (*STANDARD_MODULES, "torch", "matrix_case"):
         return ""
+    from torch_matrix.diagnosis.modules import packages_for  # Slow to import, and seldom needed.
+
     have = set(map(canonicalize_name, stack.get("packages", ())))
     options = (packages_for(name) for name in (found[1], *_sure_imports(cell.case)))
     lacking = list(dict.fromkeys(o[0] for o in options if o and have.isdisjoint(o)))

@@ -130,8 +130,11 @@ def measure(job, options):
     ways, times = job(options)[: 1 if options.no_peer else 2], {}
     for number in range(options.rounds):
         for way in reversed(ways) if number % 2 else ways:
+            before = sum(os.times()[2:4])
             for name, seconds in way().items():
                 times.setdefault(name, []).append(seconds)
+            cpu = sum(os.times()[2:4]) - before
+            print(f"{name}: {seconds:.1f} s, {cpu:.1f} CPU seconds", flush=True)
     print(f"{job.__doc__} Medians of {options.rounds}, load {os.getloadavg()[0]:.1f}")
     peer = statistics.median(times.get("the loop", [0]))
     for name, seconds in times.items():

@@ -18,7 +18,7 @@ MAX_CASES = 3
 
 @dataclass(frozen=True)
 class Proof:
-    """Says what confirms a finding. Together these give a coin flip a cause about 1 time in 40."""
+    """Says what confirms a finding. Together these give a coin flip a cause under 1 time in 20."""
 
     #: The least runs of the failing cell and of the passing one.
     runs: tuple[int, int]

@@ -148,7 +148,9 @@ def _add_programs(folder: str, programs: str, is_layer: bool) -> None:
             first, second = stream.readline(1024), stream.readline(1024)
             # Where the path of Python is long, installers let `sh` start it, on the second line.
             start = second if second.startswith(b"'''exec'") else first
-            is_ours = is_layer or os.fsencode(os.path.dirname(sys.executable)) + b"/python" in start
+            own = os.path.dirname(sys.executable)  # The cache may be reached through a link.
+            homes = (os.fsencode(home) for home in (own, os.path.realpath(own)))
+            is_ours = is_layer or any(home + b"/python" in start for home in homes)
             if first.startswith(b"#!") and b"python" in start and is_ours:
                 with open(copy, "wb") as script:
                     script.write(os.fsencode(f"#!{programs}/python\n") + second + stream.read())

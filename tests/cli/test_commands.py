@@ -129,6 +129,7 @@ def test_the_installed_wheel_works_from_another_folder(project, tmp_path, old_wh
     matrix("init")
     assert "still broken" in matrix("run", "--gpu", "none")
     assert "Dockerfile" in matrix("render")
+    assert "*" in (project.folder / "reports/dockerfiles/.gitignore").read_text().split()
     matrix(
         "diagnose",
         "-",

@@ -30,6 +30,7 @@ def render(
     from torch_matrix.model.environment import ImageFile, Interpreter
     from torch_matrix.model.platform import in_container
     from torch_matrix.plan.cells import select_environments
+    from torch_matrix.store.writer import ignore_in_git
     from torch_matrix.util.cancel import Cancel
     from torch_matrix.util.files import write_atomically
     from torch_matrix.workspace import Workspace
@@ -49,6 +50,8 @@ def render(
                 why = f"{chosen.dockerfile.name} is built as it is"
             print(f"No Dockerfile for {chosen.name}: {why}.", file=sys.stderr)
             continue
+        if not out:
+            ignore_in_git(root)
         folder = root / chosen.name
         write_atomically(folder / "Dockerfile", text)
         print(folder / "Dockerfile")

@@ -71,3 +71,8 @@ def test_removed_names_are_sought_only_in_lines_that_did_not_run(tmp_path):
         ("a.py:6", "numpy.float was removed in NumPy 1.24"),
         ("b.py:1", "torch._six.inf was removed in 2.0"),
     ]
+
+
+def test_a_loop_that_python_compiles_away_is_not_missed(tmp_path):
+    (path := tmp_path / "a.py").write_text("while True:\n    step()\n")
+    assert unreached_in(Sources(Project(tmp_path), tmp_path), {path: {2}}, {}, {}) == (1, [], [])

@@ -59,6 +59,9 @@ def _statements(tree: ast.Module) -> Iterator[range]:
         is_text = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
         if is_text or (isinstance(node, ast.AnnAssign) and node.value is None):
             continue
+        # Before 3.10, Python compiles `while True:` and `if 0:` to nothing.
+        if isinstance(node, ast.While | ast.If) and isinstance(node.test, ast.Constant):
+            continue
         body = getattr(node, "body", None)
         first = min(one.lineno for one in [node, *getattr(node, "decorator_list", ())])
         last = max(body[0].lineno - 1, node.lineno) if body else node.end_lineno or node.lineno

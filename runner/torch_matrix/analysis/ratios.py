@@ -14,8 +14,9 @@ RISK = 0.01
 LEAST_RATIO = 1.05
 #: For each measure of a result, the smallest difference that counts.
 LEAST_GAPS = {"seconds": 0.01, "peak_memory": 16 << 20, "peak_gpu_memory": 1 << 20}
-#: The measure that stands for the time under a step limit. Any gap in it counts.
-STEP_SECONDS = "step_seconds"
+#: The measure that stands for the time under a step limit. Any gap in it counts. Users name
+#: their own times `*_seconds`.
+STEP_SECONDS = "seconds_per_step"
 #: An interval within this factor of 1 needs no more turns.
 _CLOSE_ENOUGH = 1.15
 

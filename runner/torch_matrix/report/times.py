@@ -35,7 +35,7 @@ class TimeTable:
     @property
     def clock(self) -> str:
         """The measure that stands for the time: under a step limit, that of one step."""
-        return STEP_SECONDS if STEP_SECONDS in self._shared_times else "seconds"
+        return STEP_SECONDS if self._is_shared(STEP_SECONDS) else "seconds"
 
     def ratio(self, cell: Result, measure: str = "") -> Ratio | None:
         """Return a cell's measure over the least of all cells, if they were shown to differ."""
@@ -55,9 +55,11 @@ class TimeTable:
     @property
     def _shared_times(self) -> list[str]:
         """The values named `*_seconds` that all cells have in every turn."""
+        return [n for n in self.cells[0].timing if n.endswith("_seconds") and self._is_shared(n)]
+
+    def _is_shared(self, measure: str) -> bool:
         turns = len(self.cells[0].timing["seconds"])
-        names = (name for name in self.cells[0].timing if name.endswith("_seconds"))
-        return [n for n in names if all(len(c.timing.get(n, ())) == turns for c in self.cells)]
+        return all(len(cell.timing.get(measure, ())) == turns for cell in self.cells)
 
     @property
     def _own_times(self) -> list[str]:

@@ -14,7 +14,7 @@ from torch_matrix.diagnosis.hypotheses import Advice, Cause, Experiment, Support
 from torch_matrix.diagnosis.known_packages import read_table
 from torch_matrix.diagnosis.mentions import Mention, classify_mention
 from torch_matrix.diagnosis.readers.wording import says_fixed
-from torch_matrix.diagnosis.text import Line, Paste
+from torch_matrix.diagnosis.text import Line, Paste, compiled
 from torch_matrix.util.versions import version_key
 
 #: `elsewhere` is a trouble that neither the GPU nor a package accounts for.
@@ -130,7 +130,7 @@ def _best_hit(signature: Signature, paste: Paste, fixed: list[range]) -> Hit | N
     matches = [
         match
         for pattern in signature.match
-        for match in deque(re.finditer(pattern, paste.flat, re.ASCII), _MOST_MATCHES)
+        for match in deque(compiled(pattern).finditer(paste.flat), _MOST_MATCHES)
     ]
     # A fix that covers one occurrence of the message covers the earlier ones too.
     over = max((m.end() for m in matches if any(m.start() in span for span in fixed)), default=0)

@@ -6,7 +6,7 @@ import unicodedata
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate, takewhile
 from typing import NamedTuple
 
@@ -43,6 +43,11 @@ _RULES = re.compile("[|\u2500-\u257f]")
 _MARKDOWN_ESCAPE = re.compile(r"\\(?=[_+\[\]()])")
 #: IPython and rich print the source around a frame, with messages that were never raised.
 _SOURCE_CONTEXT = re.compile(r"""\d{1,5} (?:raise |if |assert |warnings\.|f?["'])""")
+
+
+@cache  # There are more patterns than the cache of `re` holds.
+def compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.ASCII)
 
 
 class Line(NamedTuple):
@@ -106,16 +111,13 @@ class Paste:
 
     def scan(self, word: str, pattern: str) -> Iterator[tuple[Line, re.Match[str]]]:
         """Yield every match of a lower-case pattern in the lines that contain `word`."""
-        if indexes := self.lines_with(word):
-            compiled = re.compile(pattern, re.ASCII)
-            for index in indexes:
-                for match in compiled.finditer(self.lines[index].lower):
-                    yield self.lines[index], match
+        for index in self.lines_with(word):
+            for match in compiled(pattern).finditer(self.lines[index].lower):
+                yield self.lines[index], match
 
     def lines_matching(self, pattern: str) -> list[Line]:
         """Return the lines in which a lower-case pattern occurs."""
-        compiled = re.compile(pattern, re.ASCII)
-        return [line for line in self.lines if compiled.search(line.lower)]
+        return [line for line in self.lines if compiled(pattern).search(line.lower)]
 
     def command_at(self, index: int) -> Line:
         """Return a line joined with those that its trailing backslashes continue it with."""
@@ -130,7 +132,7 @@ class Paste:
     def search(self, *patterns: str) -> Line | None:
         """Return the line where the first of these patterns to match anywhere begins."""
         for pattern in patterns:
-            if match := re.search(pattern, self.flat, re.ASCII):
+            if match := compiled(pattern).search(self.flat):
                 return self.line_at(match.start())
         return None
 

@@ -86,7 +86,10 @@ def diff(
         steps=steps,
         cuda_on_cpu=cuda_on_cpu,
     )
-    spec = spec_for(as_path(file), flags, needs_environments=False, progress=progress)
+    where = "" if torch or len(environments) == 2 else "local"  # It runs in the user's own Python.
+    spec = spec_for(
+        as_path(file), flags, needs_environments=False, progress=progress, backend=where
+    )
     with Workspace(spec, as_path(out), progress) as workspace:
         if torch and not environments:
             environments = tuple(env.name for env in workspace.expansion.environments)
@@ -166,7 +169,7 @@ def bisect(
         flags,
         needs_environments=False,
         with_project=not question.moves_torch,
-        backend=backend,
+        backend=backend or ("" if torch or env or question.moves_torch else "local"),
         progress=progress,
     )
     with Workspace(spec, as_path(out), progress) as workspace:

@@ -62,7 +62,10 @@ def trace(
         steps=steps,
         cuda_on_cpu=cuda_on_cpu,
     )
-    spec = spec_for(as_path(file), flags, needs_environments=False, progress=progress)
+    where = "" if torch or environments else "local"  # It runs in the user's own Python.
+    spec = spec_for(
+        as_path(file), flags, needs_environments=False, progress=progress, backend=where
+    )
     with Workspace(spec, as_path(out), progress) as workspace:
         if queue := workspace.executor.queue:
             remedy = "Run it on a node, and leave the cluster out of the matrix file."

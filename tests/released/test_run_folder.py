@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import torch_matrix
 from torch_matrix.report import FORMATS
 
 HERE = Path(__file__).parent
@@ -25,9 +26,11 @@ def test_results_open_whole(project, stored, source):
     for part in ("cells", "environments"):
         for old, new in zip(stored[part], now[part], strict=True):
             assert {key: new[key] for key in old} == old
+    results = torch_matrix.load(project.folder / source)
     for format in FORMATS:
-        done = project.call("report", source, "--format", format, status=0)
-        assert "statuses" in done.stdout and not done.stderr
+        word = {"svg": "PyTorch compatibility", "badge": "failing"}.get(format, "statuses")
+        assert word in results.report(format)
+    assert not project.call("report", source, status=0).stderr
 
 
 def test_logs_open(project, stored):

@@ -126,7 +126,9 @@ class _Recording:
         sys.meta_path.remove(self)
         self.filters = [added for added in self.filters if added[1] in warnings.filters]
         vars(warnings).update(_add_filter=self._add_filter)
+        during: Any = warnings.filters
         self._catcher.__exit__(*exception)
+        during[:] = warnings.filters  # As it exits, Python goes by the last list that it has used.
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
         self.names.add(_top(name))

@@ -126,9 +126,11 @@ class _Recording:
         sys.meta_path.remove(self)
         self.filters = [added for added in self.filters if added[1] in warnings.filters]
         vars(warnings).update(_add_filter=self._add_filter)
-        during: Any = warnings.filters
         self._catcher.__exit__(*exception)
-        during[:] = warnings.filters  # As it exits, Python goes by the last list that it has used.
+        # As it exits, Python goes by the filters that it last used, which would be the recording's.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "the recording has ended")
+            warnings.warn_explicit("the recording has ended", UserWarning, __file__, 0)
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
         self.names.add(_top(name))

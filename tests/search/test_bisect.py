@@ -45,7 +45,7 @@ def test_a_break_is_found_from_what_a_run_stored(project, built):
     answer = bisect(project, "integer-division", "1.5.1", "1.6.0", "--reuse")
     assert (answer["good"], answer["bad"], answer["change"]) == ("1.5.1", "1.6.0", "break")
     assert (answer["ran"], answer["reused"]) == (0, 2)
-    assert (answer["confirmed"], answer["repeats"]) == (True, 0)  # The run has repeated both.
+    assert (answer["confirmed"], answer["repeats"]) == (True, 7)  # The run's three attempts count.
 
     answer = bisect(project, "integer-division", "1.7.1", "1.6.0")
     assert (answer["good"], answer["bad"], answer["change"]) == ("1.7.0", "1.6.0", "fix")

@@ -60,14 +60,18 @@ def test_autocast_and_a_scalers_overflows_are_no_fault(project, env):
     assert trace(project, env, code)["verdict"] == "nothing"
 
 
-def test_a_result_that_is_off_the_cpus_is_named(project, env):
-    """No such fault is known in this torch, so the environment is given one."""
+def test_a_result_that_is_off_the_cpus_is_named(project, env, tmp_path):
+    """No such fault is known in this torch, so the environment is given one.
+
+    It lies outside the project, where it would be the script's own arithmetic.
+    """
     fault = """\
         import torch
         erf = torch.Tensor.erf
         torch.Tensor.erf = lambda x: erf(x) * (1.3 if x.is_cuda and x.dtype == torch.float32 else 1)
     """
-    site = project.write("site/sitecustomize.py", textwrap.dedent(fault)).parent
+    (site := tmp_path / "site").mkdir()
+    (site / "sitecustomize.py").write_text(textwrap.dedent(fault))
     env = env | {"env": {"PYTHONPATH": str(site)}}
     if "interpreter" not in env and env.get("backend") != "local":
         env["mounts"] = [f"{site}:{site}"]

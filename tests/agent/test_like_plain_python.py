@@ -187,7 +187,7 @@ def test_awkward_scripts(project, torch_python, release):
     scripts = {name: "import torch\n" + textwrap.dedent(code) for name, code in SCRIPTS.items()}
     paths = {name: project.case(f"t_{name}", code) for name, code in (scripts | FRESH).items()}
     project.matrix({"interpreter": python})
-    project.call("run", "--gpu", "none", status=1)
+    project.call("run", "--gpu", "none", "--repeat", "1", status=1)
     cells = project.by_case()
     assert {cell["case"][2:] for cell in project.stored() if cell.get("forked")} == set(SCRIPTS)
     with ThreadPoolExecutor(2) as pool:

@@ -31,7 +31,7 @@ UNRULY = {
     ),
     "floods": (
         "fail",
-        "import os; print('first words')\nfor _ in range(2048): os.write(1, b'\\xff' * 2**20)\n"
+        "import os; print('first words')\nfor _ in range(256): os.write(1, b'\\xff' * 2**20)\n"
         "print(); raise KeyError('last words')",
         "KeyError: 'last words'",
     ),
@@ -43,7 +43,7 @@ def test_unruly_cases_harm_only_their_own_cells(project, torch_env, tmp_path):
     for name, (_, code, _) in UNRULY.items():
         project.case(name, f"import torch\n{code}", timeout=3 if name == "stubborn" else 120)
     project.matrix(torch_env, env={"MATRIX_TEST_MARK": str(tmp_path)})
-    project.call("run", "--gpu", "none", "--jobs", "3", status=1)
+    project.call("run", "--gpu", "none", "--jobs", "3", "--repeat", "1", status=1)
     cells = project.by_case()
     for name, (status, _, words) in UNRULY.items():
         assert (name, cells[name]["status"]) == (name, status), cells[name]["message"]

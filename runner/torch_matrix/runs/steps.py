@@ -72,6 +72,9 @@ def build_and_run(run: CellRun) -> None:
         key, folder = partial(recorder.key, host=run.hosts[0]), recorder.store.folder
         order = Order(waiting, run.hosts, recorder.options, run.progress, record, folder, key)
         attempt_cells(order, recorder.settings, run.executor)
+    for cell in run.cells:  # They end in any order, and later steps go by the matrix's.
+        if cell in results:
+            results[cell] = results.pop(cell)
     run.tally.ran = sum(results[cell].status in MEASURED for cell in waiting)
 
 

@@ -3,8 +3,6 @@
 pip reads the metadata of each wheel, without downloading it.
 """
 
-import csv
-import io
 import json
 import re
 import sys
@@ -21,7 +19,7 @@ from packaging.version import Version
 from torch_matrix.catalog.companions import TABLE, Fit, read_fits
 from torch_matrix.catalog.refresh import pip
 from torch_matrix.errors import InputError, MatrixError
-from torch_matrix.util.files import write_atomically
+from torch_matrix.util.files import write_csv
 from torch_matrix.util.versions import minor
 
 
@@ -140,11 +138,8 @@ def pip_for(python: str, *arguments: str) -> str:
 
 
 def _write(fits: set[Fit], table: Path) -> None:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(Fit._fields)
-    writer.writerows(sorted(fits, key=lambda fit: (fit.package, Version(fit.version), fit.torch)))
-    write_atomically(table, text.getvalue())
+    in_order = sorted(fits, key=lambda fit: (fit.package, Version(fit.version), fit.torch))
+    write_csv(table, [Fit._fields, *in_order])
 
 
 if __name__ == "__main__":

@@ -1,7 +1,5 @@
 """`python -m torch_matrix.catalog.refresh_extensions`: records the GPUs of each release."""
 
-import csv
-import io
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -19,7 +17,7 @@ from torch_matrix.catalog.refresh_companions import PYTHONS, pip_for, releases_o
 from torch_matrix.catalog.surveys import read_wheel
 from torch_matrix.catalog.tables import load
 from torch_matrix.errors import MatrixError
-from torch_matrix.util.files import write_atomically
+from torch_matrix.util.files import write_csv
 
 _MEASURED = ("bitsandbytes", "xformers")
 
@@ -47,11 +45,8 @@ def rows_for(package: str, version: str, libraries: Sequence[Library]) -> Iterat
 
 
 def write_rows(rows: set[MeasuredRelease], table: Path) -> None:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(MeasuredRelease._fields)
-    writer.writerows(sorted(rows, key=lambda row: (row.package, Version(row.version), row.cuda)))
-    write_atomically(table, text.getvalue())
+    in_order = sorted(rows, key=lambda row: (row.package, Version(row.version), row.cuda))
+    write_csv(table, [MeasuredRelease._fields, *in_order])
 
 
 def _libraries(package: str, version: str) -> list[Library]:

@@ -15,7 +15,7 @@ from torch_matrix.agent.binaries import files, survey
 from torch_matrix.agent.binaries.survey import Survey
 from torch_matrix.errors import InputError
 from torch_matrix.settings import load_settings
-from torch_matrix.util.files import digest, write_atomically
+from torch_matrix.util.files import digest, file_stamp, write_atomically
 
 #: The files of a wheel that a survey reads.
 _SURVEYED = re.compile(
@@ -67,10 +67,9 @@ def remembered(subject: str, state: object, take: Callable[[], Survey]) -> Surve
     return found
 
 
-def _states(paths: Iterable[str | Path]) -> list[tuple[object, ...]]:
-    """Return what changes with each file's content. No program can set its `ctime` back."""
-    found = {str(path): os.stat(path) for path in paths if os.path.exists(path)}
-    return sorted((path, s.st_ino, s.st_size, s.st_ctime_ns) for path, s in found.items())
+def _states(paths: Iterable[str | Path]) -> dict[str, str]:
+    """Return a stamp for each file, without reading any."""
+    return {str(path): file_stamp(Path(path), largest_read=0) for path in paths}
 
 
 def read_wheel(path: Path) -> Survey:

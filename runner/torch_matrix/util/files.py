@@ -1,11 +1,14 @@
 """Small helpers for content digests and for files that must never be seen half-written."""
 
+import csv
 import hashlib
+import io
 import json
 import os
 import re
 import shutil
 import threading
+from collections.abc import Iterable
 from pathlib import Path, PurePath
 
 _LARGEST_READ = 8 << 20
@@ -59,6 +62,12 @@ def parse_size(text: str) -> int:
     """Return the bytes of `64m`, `1.5G` or `2 GiB`, in powers of 1024; 0 if it is no size."""
     match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?(?:([kmgt])i?)?b?", text.strip().lower())
     return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " ")) if match else 0
+
+
+def write_csv(path: Path, rows: Iterable[Iterable[str]]) -> None:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    write_atomically(path, text.getvalue())
 
 
 def show_size(size: float) -> str:

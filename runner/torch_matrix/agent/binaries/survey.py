@@ -102,7 +102,9 @@ def _libraries(paths: Dict[str, str], packages: Sequence[Package]) -> List[Libra
     for path in filter(kernels.get, paths):
         file, owner = os.path.relpath(path, paths[path]), owners.get(path)
         if owner:
-            library = Library(owner.name, owner.version, file, kernels[path], *owner[3:5])
+            library = Library(
+                owner.name, owner.version, file, kernels[path], owner.origin, owner.is_editable
+            )
         else:
             top = os.path.basename(file) if file.startswith("lib/") else file.partition("/")[0]
             name = "torch" if TORCH_LIBRARY.fullmatch(top) else top.partition(".")[0]

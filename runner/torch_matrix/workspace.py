@@ -254,11 +254,14 @@ class Workspace:
             with suppress(MatrixError):
                 write_html(merge([read_run(self.store().folder)]), self.out / PAGE)
 
+    def check_out(self) -> None:
+        if self.out.is_file():
+            raise InputError(f"{self.out} is a file", "Give --out a folder.")
+
     def store(self, folder: str = "") -> Store:
         """Return the results folder, or a `folder` within it, locked for writing."""
         if folder not in self._stores:
-            if self.out.is_file():
-                raise InputError(f"{self.out} is a file", "Give --out a folder.")
+            self.check_out()
             self._stores[folder] = self._open_folders.enter_context(Store(self.out / folder))
         return self._stores[folder]
 

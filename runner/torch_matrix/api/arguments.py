@@ -36,7 +36,7 @@ def is_fresh(isolation: Isolation) -> bool:
     return isolation == "fresh"
 
 
-def as_values(values: Values) -> list[str]:
+def as_values(values: PathText | Values) -> list[str]:
     """Take `"2.2.2,2.6.0"` or `["2.2.2", "2.6.0"]`."""
     return [part for value in as_list(values) for part in split_values(value)]
 
@@ -49,7 +49,7 @@ def as_flags(
     timeout: str | float,
     torch: Values = None,
     cuda: Values = None,
-    python: Values = None,
+    python: PathText | Values = None,
     backend: Values = None,
     vary: Axes = None,
     steps: int | None = None,

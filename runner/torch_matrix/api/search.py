@@ -15,6 +15,7 @@ from torch_matrix.api.arguments import (
     as_path,
     is_fresh,
 )
+from torch_matrix.api.opening import open_search
 from torch_matrix.errors import InputError
 from torch_matrix.search.bisect import result as bisect_result
 from torch_matrix.search.bisect.bisect import BisectFlags, command_to_repeat, run_bisect
@@ -26,11 +27,9 @@ from torch_matrix.search.timer import check_can_time
 from torch_matrix.search.trials import Trials
 from torch_matrix.search.twin import current_interpreter
 from torch_matrix.spec.declared.formats import is_environment_file
-from torch_matrix.starter import spec_for
 from torch_matrix.trials.options import Options, Progress
 from torch_matrix.util.files import write_atomically
 from torch_matrix.util.text import counted
-from torch_matrix.workspace import Workspace
 
 
 def diff(
@@ -71,26 +70,9 @@ def diff(
     if len(environments) == 2 and python and not torch:
         raise InputError("--python is for a diff that names no environments", "Leave one out.")
     Options(repeat=repeat)  # Refuses a number that is out of range.
-    versions = os.fspath(python) if torch else ""
-    flags = as_flags(
-        command,
-        with_,
-        requirements,
-        install,
-        timeout,
-        torch,
-        cuda,
-        versions,
-        backend,
-        vary,
-        steps=steps,
-        cuda_on_cpu=cuda_on_cpu,
-    )
-    where = "" if torch or len(environments) == 2 else "local"  # It runs in the user's own Python.
-    spec = spec_for(
-        as_path(file), flags, needs_environments=False, progress=progress, backend=where
-    )
-    with Workspace(spec, as_path(out), progress) as workspace:
+    axes = torch, cuda, python, backend, vary
+    flags = as_flags(command, with_, requirements, install, timeout, *axes, steps, cuda_on_cpu)
+    with open_search(flags, file, out, progress, len(environments) == 2) as workspace:
         if torch and not environments:
             environments = tuple(env.name for env in workspace.expansion.environments)
             if len(environments) != 2:
@@ -105,12 +87,12 @@ def diff(
             if is_one_file:
                 b = workspace.environment(environments[0])
         cases = choose_cases(workspace, as_list(case))
-        backends = {a.backend, b.backend if b else spec.container_backend}
+        backends = {a.backend, b.backend if b else workspace.spec.container_backend}
         subjects = subjects_of(workspace, cases, backends, gpu)
         if time:
             check_can_time(workspace)
         found = run_diff(Trials(workspace, "diff"), a, b, subjects, repeat, time)
-        given = spec.arguments
+        given = workspace.spec.arguments
         names = environments if len(environments) == 2 else ("ENV_A", "ENV_B")
         found.trace_words = [*names, *(["-f", os.fspath(file)] if file else []), *given]
         result = diff_result.of(found)
@@ -164,15 +146,10 @@ def bisect(
         raise InputError("a bisect takes one case", "Name it, or end the line with `-- COMMAND`.")
     where = Where(env, torch, backend, cuda, python)
     question = BisectFlags(name, good, bad, where, gpu, package, git, date, test, value, slower)
-    spec = spec_for(
-        as_path(file),
-        flags,
-        needs_environments=False,
-        with_project=not question.moves_torch,
-        backend=backend or ("" if torch or env or question.moves_torch else "local"),
-        progress=progress,
-    )
-    with Workspace(spec, as_path(out), progress) as workspace:
+    has_environment = bool(torch or env or question.moves_torch)
+    with open_search(
+        flags, file, out, progress, has_environment, backend, with_project=not question.moves_torch
+    ) as workspace:
         trials = Trials(workspace, "bisect", options)
         found = run_bisect(trials, question)
     again = command_to_repeat(workspace, question, options, found, as_path(file))

@@ -4,7 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from torch_matrix.api.arguments import Axes, Paths, PathText, Values, as_flags, as_path
+from torch_matrix.api.arguments import Axes, Paths, PathText, Values, as_flags
+from torch_matrix.api.opening import check_can_watch, open_search
 from torch_matrix.errors import InputError
 from torch_matrix.model.environment import Environment
 from torch_matrix.report.traces import FOLDER
@@ -14,7 +15,6 @@ from torch_matrix.search.trace.opening import open_sides
 from torch_matrix.search.trace.result import TraceResult
 from torch_matrix.search.trace.trace import Trace
 from torch_matrix.search.twin import current_interpreter
-from torch_matrix.starter import spec_for
 from torch_matrix.store.writer import ignore_in_git
 from torch_matrix.trials.options import Progress
 from torch_matrix.util.text import counted
@@ -47,31 +47,10 @@ def trace(
     Name environments of the matrix file, give `torch` and other axes that make one or two, or do
     neither to trace in `python`. The keywords are the flags of `matrix trace`.
     """
-    versions = os.fspath(python) if torch else ""
-    flags = as_flags(
-        command,
-        with_,
-        requirements,
-        install,
-        timeout,
-        torch,
-        cuda,
-        versions,
-        backend,
-        vary,
-        steps=steps,
-        cuda_on_cpu=cuda_on_cpu,
-    )
-    where = "" if torch or environments else "local"  # It runs in the user's own Python.
-    spec = spec_for(
-        as_path(file), flags, needs_environments=False, progress=progress, backend=where
-    )
-    with Workspace(spec, as_path(out), progress) as workspace:
-        if queue := workspace.executor.queue:
-            remedy = "Run it on a node, and leave the cluster out of the matrix file."
-            raise InputError(f"a trace cannot run {queue}", remedy)
-        if workspace.out.is_file():
-            raise InputError(f"{workspace.out} is a file", "Give --out a folder.")
+    axes = torch, cuda, python, backend, vary
+    flags = as_flags(command, with_, requirements, install, timeout, *axes, steps, cuda_on_cpu)
+    with open_search(flags, file, out, progress, bool(environments)) as workspace:
+        check_can_watch(workspace, "a trace")
         if torch and not environments:
             environments = tuple(env.name for env in workspace.expansion.environments)
         envs = _environments(workspace, environments, os.fspath(python), time)

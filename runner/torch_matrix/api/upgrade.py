@@ -1,17 +1,16 @@
 """`torch_matrix.upgrade`."""
 
 import os
-from dataclasses import replace
 
-from torch_matrix.api.arguments import Paths, PathText, Values, as_flags, as_path
+from torch_matrix.api.arguments import Paths, PathText, Values, as_flags
 from torch_matrix.api.check import find_gpu, parse_driver
+from torch_matrix.api.opening import check_can_watch, open_search
 from torch_matrix.errors import InputError
 from torch_matrix.model.environment import Environment
 from torch_matrix.search.subjects import choose_cases
 from torch_matrix.search.twin import current_interpreter
 from torch_matrix.search.upgrade.result import UpgradeResult
 from torch_matrix.search.upgrade.steps import Goal, run_upgrade
-from torch_matrix.starter import spec_for
 from torch_matrix.trials.options import Progress
 from torch_matrix.workspace import Workspace
 
@@ -45,19 +44,10 @@ def upgrade(
     else `python`. The new one is a second environment, or is made for `to` or `for_gpu`. The
     keywords are the flags of `matrix upgrade`.
     """
-    versions = os.fspath(python) if torch else ""
-    flags = as_flags(command, with_, requirements, install, timeout, torch, cuda, versions, backend)
-    flags = replace(flags, steps=steps, cuda_on_cpu=cuda_on_cpu)
-    where = "" if torch or environments else "local"  # It runs in the user's own Python.
-    spec = spec_for(
-        as_path(file), flags, needs_environments=False, progress=progress, backend=where
-    )
-    with Workspace(spec, as_path(out), progress) as workspace:
-        if queue := workspace.executor.queue:
-            remedy = "Run it on a node, and leave the cluster out of the matrix file."
-            raise InputError(f"an upgrade cannot run {queue}", remedy)
-        if workspace.out.is_file():
-            raise InputError(f"{workspace.out} is a file", "Give --out a folder.")
+    axes = torch, cuda, python, backend, None
+    flags = as_flags(command, with_, requirements, install, timeout, *axes, steps, cuda_on_cpu)
+    with open_search(flags, file, out, progress, bool(environments)) as workspace:
+        check_can_watch(workspace, "an upgrade")
         envs = _environments(workspace, environments, "" if torch else os.fspath(python))
         _check_sides(envs, has_goal=bool(to or for_gpu), has_options=bool(to_python or driver))
         cases = choose_cases(workspace, [os.fspath(case)] if case else [])

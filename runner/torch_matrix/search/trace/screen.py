@@ -49,6 +49,6 @@ class Screen:
             ours, theirs = side.replay(call, trial), reference.replay(call, trial)
             if "error" in theirs and "error" not in ours and not reference.is_cpu:
                 self._refused_in.append(place.step)
-            if found := symptoms.difference_between(ours, theirs, side, reference, call, trial):
+            if found := symptoms.difference(side, reference, call, trial, replays=(ours, theirs)):
                 return found
         return None

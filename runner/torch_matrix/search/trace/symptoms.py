@@ -190,25 +190,13 @@ def difference(
     call: RecordedCall,
     trial: ReplayTrial,
     like: Gap | None = None,
+    replays: tuple[Replayed, Replayed] | None = None,
 ) -> Symptom | None:
-    """Replay a call on both sides, and return how it really differs, if it does.
+    """Replay a call on both sides, unless `replays` has those, and return how it really differs.
 
     With `like`, only that result counts, and only if it differs in the same way.
     """
-    ours, theirs = side.replay(call, trial), reference.replay(call, trial)
-    return difference_between(ours, theirs, side, reference, call, trial, like)
-
-
-def difference_between(
-    ours: Replayed,
-    theirs: Replayed,
-    side: TracedSide,
-    reference: Reference,
-    call: RecordedCall,
-    trial: ReplayTrial,
-    like: Gap | None = None,
-) -> Symptom | None:
-    """Return what `difference` does, given the two replays."""
+    ours, theirs = replays or (side.replay(call, trial), reference.replay(call, trial))
     if "backward" in (ours.get("stage"), theirs.get("stage")) and like is None:
         return difference(side, reference, call, trial | {"backward": None})
     if "error" in ours or "error" in theirs:

@@ -233,7 +233,13 @@ def test_under_a_launcher_the_message_is_the_ranks_own(project, run, torch_pytho
     project.write("ranks.py", RANKS)
     project.write("wraps.py", f"import subprocess; exit(subprocess.call({launch!r}, shell=True))")
     env = {"interpreter": torch_python(CURRENT_TORCH)}
-    cells = run({"run": launch}, {"name": "dies", "run": f"{launch} die"}, "wraps.py", env=env)
+    project.write("flags.py", "import argparse; argparse.ArgumentParser().parse_args()")
+    others = [
+        {"name": "dies", "run": f"{launch} die"},
+        {"run": launch.replace("ranks.py", "flags.py --odd")},
+    ]
+    cells = run({"run": launch}, *others, "wraps.py", env=env)
+    assert "unrecognized arguments: --odd" in cells["flags"].message
     for name in ("ranks", "wraps"):
         assert cells[name].message.startswith("RuntimeError: inconsistent tensor size")
         assert cells[name].message.endswith("The first to fail was rank 1.")

@@ -8,6 +8,7 @@ from torch_matrix.util.versions import release
 LONGEST_MESSAGE = 1000
 _RANK = re.compile(r"(?m)^\[rank\d+\]: ?")
 _HEADER = re.compile(r"(?:Original )?Traceback \(most recent call last\):$")
+_OF_A_WORKER = "\nOriginal Traceback (most recent call last):"
 _EXCEPTION = re.compile(r"[A-Za-z_][\w.<>]{0,200}(:|$)")
 _CODE = re.compile(r"[\w.<>]{1,201} in `.*`")
 _PYTEST_TOTALS = re.compile(r"=* ?(\d+ \w+, )*\d+ (failed|errors?)\b.{0,200} in [\d.]+ ?s")
@@ -68,6 +69,11 @@ def last_exception(log: str) -> str:
                 words = _with_its_next_lines(lines[index : index + 8])
                 return words if ":" in lines[index] else _with_its_code(lines[start : index + 1])
     return ""
+
+
+def as_raised(error: str) -> str:
+    """Return a worker's own error in place of the one with which a DataLoader hands it on."""
+    return (_OF_A_WORKER in error and last_exception(error)) or error
 
 
 def ends_with_traceback(log: str) -> bool:

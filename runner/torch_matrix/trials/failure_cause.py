@@ -21,6 +21,8 @@ _LOST_PEER = re.compile(
     r"|communicator was aborted|Failed to recv|SignalException|KeyboardInterrupt"
 )
 _ROOT_CAUSE = re.compile(r"Root Cause.*?rank +: (\d+).*?exitcode +: (-?\d+)", re.DOTALL)
+#: argparse's. Any other last line may be that of a rank which is well.
+_USAGE_ERROR = re.compile(r"(?m)^\S+: error: .{0,300}")
 #: How pytest and its plug-ins say why a run fails in which no test does.
 _PYTEST_REASON = re.compile(r"(?m)^(?:FAIL .*|ERROR: (?!usage:).*|\S+: error: .*|!+ .* !+)$")
 
@@ -92,7 +94,8 @@ def _first_failing_rank(done: Done) -> Cause | None:
         if code < 0:
             return Cause(f"killed by {signal_name(-code)}", rank=rank, is_crash=True)
         printed = "\n".join(re.findall(rf"(?m)^\[rank{rank}\]: ?(.*)", done.log))
-        unseen = Cause(last_exception(printed) or f"exit status {code}", rank=rank)
+        status = ": ".join([f"exit status {code}", *_USAGE_ERROR.findall(end)[-1:]])
+        unseen = Cause(last_exception(printed) or status, rank=rank)
         return next((failure for failure in failures if failure.rank == rank), unseen)
     return failures[0] if failures else None
 

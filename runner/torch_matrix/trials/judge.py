@@ -14,7 +14,13 @@ from typing import NamedTuple
 from torch_matrix.agent.observation import TestRun
 from torch_matrix.agent.protocol import Done, Ready
 from torch_matrix.agent.series import Series
-from torch_matrix.analysis.error_text import LONGEST_MESSAGE, last_exception, last_line, signature
+from torch_matrix.analysis.error_text import (
+    LONGEST_MESSAGE,
+    as_raised,
+    last_exception,
+    last_line,
+    signature,
+)
 from torch_matrix.errors import BuildError, MatrixError
 from torch_matrix.model.case import Case
 from torch_matrix.model.cell import Cell
@@ -223,7 +229,8 @@ def _may_skip_for_gpu(facts: AttemptFacts, error: str) -> bool:
 
 def _test(run: TestRun, facts: AttemptFacts) -> Test:
     """With no GPU in the run, a test that asks for one fails, as it does under pytest."""
-    test: Test = {"id": run.id, "status": run.status, "message": run.message[:LONGEST_MESSAGE]}  # type: ignore[typeddict-item]
+    message = as_raised(run.message)[:LONGEST_MESSAGE]
+    test: Test = {"id": run.id, "status": run.status, "message": message}  # type: ignore[typeddict-item]
     if run.refused_gpu and facts.has_gpu_column and _may_skip_for_gpu(facts, run.message):
         return test | {"status": "skipped", "message": _NEEDS_GPU + test["message"]}
     if run.location:

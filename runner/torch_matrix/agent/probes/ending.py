@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 #: The functions at which a traceback starts if nothing caught its exception.
 _OUTERMOST = ("<module>", "_run_module_as_main")
+_OF_A_WORKER = "\nOriginal Traceback (most recent call last):"
 _path_at_start: "List[str]" = []
 #: What else must report before the process is gone: at its exit, or at the step limit.
 before_end: "List[Callable[[], None]]" = []
@@ -84,7 +85,23 @@ def location_of(error: BaseException) -> str:
         entry = entry.tb_next
     if isinstance(error, SyntaxError) and error.filename and error.lineno:
         places.append((str(error.filename), error.lineno))
-    return events.users_line(reversed(places))
+    return events.users_line(reversed(places + _places_in_worker(error)))
+
+
+def _places_in_worker(error: BaseException) -> "List[Tuple[str, int]]":
+    """Read the traceback that a DataLoader or a pool of processes hands on as text."""
+    if type(error.__cause__).__name__.endswith("RemoteTraceback"):
+        text = str(error.__cause__)
+    else:
+        first = error.args[0] if error.args else ""
+        text = first.partition(_OF_A_WORKER)[2] if isinstance(first, str) else ""
+    places = []
+    for line in text.rpartition("Traceback (most recent call last):")[2].splitlines():
+        file, _, rest = line.partition('", line ')
+        number = rest.partition(",")[0]
+        if file.startswith('  File "') and number.isdecimal():
+            places.append((file[len('  File "') :], int(number)))
+    return places
 
 
 def _tests_in(main: "Any") -> "Dict[str, bool]":

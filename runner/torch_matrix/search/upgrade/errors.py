@@ -1,10 +1,11 @@
 """Reads the errors of a run: the user's line that each arose at, and the package below it."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from torch_matrix.analysis.error_text import last_exception
+from torch_matrix.analysis.error_text import ends_with_traceback, last_exception
 from torch_matrix.model.result import HINT, failed_tests
 from torch_matrix.search.init.failure import Failure, Frame
 from torch_matrix.search.upgrade.sources import Edited, Sources
@@ -12,7 +13,17 @@ from torch_matrix.trials.attempt import Outcome
 from torch_matrix.util.text import without_escapes
 
 _OF_A_STAND_IN = re.compile(r"[\w.]*RemovedError: (\S+)")
-_OF_A_WORKER = "Original Traceback (most recent call last):"
+#: torch's launcher and pytest put a margin before each line of one.
+_TRACEBACK = re.compile(
+    r"(?m)(?P<margin>\[rank\d+\]: ?|^E +|)(?:Original )?Traceback \(most recent call last\):\n"
+    r"(?P<frames>(?:(?P=margin)(?: .*)?\n)+)(?P=margin)(?P<error>.*)"
+)
+#: How pytest starts its report of a test, a later error in that, and names a frame.
+_TEST_TITLE = re.compile(r"(?m)^_+ (?!_ )(.+) _+$")
+_CHAINED = re.compile(r"(?m)^(?:The above exception was|During handling of the above) .*")
+_PYTEST_FRAME = re.compile(r"(?m)^(\S.*?\.py):(\d+): (?:in \S+|\w*)$")
+#: These only pass a call on. torch marks its deprecated functions with typing_extensions.
+_NO_LIBRARIES = ("", "torch", "typing_extensions")
 
 
 @dataclass(frozen=True)
@@ -40,46 +51,44 @@ def errors_of(outcome: Outcome, sources: Sources, edited: Edited) -> list[Error]
     """Return one error for each failing test, or else the one that ended the command."""
     log = without_escapes(outcome.log)
 
-    def error(text: str, location: str, frames: list[Frame], test: str = "") -> Error:
-        text = _OF_A_STAND_IN.sub(r"AttributeError: \1 was removed", text)
-        own = [at for at, frame in enumerate(frames) if sources.own(frame.file)]
+    def error(text: str, location: str, test: str = "") -> Error:
         name, _, number = location.rpartition(":")
-        if own:
-            name, number = frames[own[-1]].file, str(frames[own[-1]].line)
-        file = sources.own(name) if name else None
-        below = [frame.module for frame in frames[own[-1] if own else 0 :]]
-        library = next((m for m in reversed(below) if m and m != "torch"), "")
-        line = edited.original_line(file, int(number)) if file else 0
+        file, line, library = sources.own(name) if name else None, int(number or 0), ""
+        for frames in _tracebacks_of(text, test, log):
+            own = [at for at, frame in enumerate(frames) if sources.own(frame.file)]
+            place = (sources.own(frames[own[-1]].file), frames[own[-1]].line) if own else (None, 0)
+            if file is None or place == (file, line):  # One error may arise at several lines.
+                below = [frame.module for frame in frames[own[-1] if own else 0 :]]
+                library = next((m for m in reversed(below) if m not in _NO_LIBRARIES), "")
+                file, line = place
+                break
+        text = _OF_A_STAND_IN.sub(r"AttributeError: \1 was removed", text)
+        line = edited.original_line(file, line) if file else 0
         return Error(text, file, line, library, test, _missing_name(text))
 
     if failed := failed_tests(outcome.tests):
-        return [
-            error(t["message"], t.get("location", ""), _frames_of_test(t["message"], log), t["id"])
-            for t in failed
-        ]
+        return [error(t["message"], t.get("location", ""), t["id"]) for t in failed]
     text = outcome.message.partition(f"\n{HINT}")[0]
-    if _OF_A_WORKER in log and outcome.status == "fail":
-        log = "Traceback (most recent call last):" + log.rpartition(_OF_A_WORKER)[2]
-        text = last_exception(log) or text
-    elif (
-        outcome.status == "pass"
-        and not outcome.tests
-        and log.rstrip().endswith(last_exception(log) or "\n")
-    ):
+    if outcome.status == "pass" and not outcome.tests and ends_with_traceback(log):
         text = last_exception(log)  # A shell script went on after its Python had failed.
     elif outcome.status not in ("fail", "crash", "flaky"):
         return []
-    return [error(text, outcome.location, Failure(text, log).frames)]
+    return [error(text, outcome.location)]
 
 
-def _frames_of_test(message: str, log: str) -> list[Frame]:
-    """Return the innermost frame of a test's error, which pytest prints beside its text."""
-    line = re.escape(message.partition("\n")[0][:60])
-    below = rf"(?m)^E +{line}.*\n(?:E.*\n)*\n(\S+):(\d+): \w+$"
-    above = rf"(?m)^(\S+):(\d+): in .*\n(?:    .*\n)*E +{line}"
-    found = re.search(below, log) or re.search(above, log)
-    frame = Frame(found[1], int(found[2]), "") if found else None
-    return [frame] if frame and frame.module else []
+def _tracebacks_of(error: str, test: str, log: str) -> Iterator[list[Frame]]:
+    """Yield the frames of each traceback that may be an error's. A launcher's own is none."""
+    parts, name = _TEST_TITLE.split(log), test.split("::", 1)[-1].replace("::", ".")
+    titled = zip(parts[1::2], parts[2::2], strict=True)
+    reports = [text for title, text in titled if test and f" {title}".endswith(f" {name}")]
+    words = re.sub(r"^exit status \d+: | in `.*`$", "", error.partition("\n")[0])[:200]
+    for text in reports or [log]:
+        for found in reversed(list(_TRACEBACK.finditer(text))):
+            if found["error"].startswith(words):
+                yield Failure("", found["frames"]).frames
+    for text in reports:
+        last = _CHAINED.split(text.partition("- Captured ")[0])[-1]
+        yield [Frame(file, int(line), "") for file, line in _PYTEST_FRAME.findall(last)]
 
 
 def _missing_name(text: str) -> str:

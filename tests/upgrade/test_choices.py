@@ -2,13 +2,24 @@
 
 import pytest
 
+from tests.support.index import Index
 from torch_matrix import catalog
+from torch_matrix.build.index_pages import release_files
 from torch_matrix.errors import InputError
+from torch_matrix.plan.expand import environment_for
 from torch_matrix.project.project import Project
+from torch_matrix.search.init.choice import Choice, Want
+from torch_matrix.search.init.pins import Resolver
+from torch_matrix.search.init.releases import Releases
 from torch_matrix.search.upgrade import target
 from torch_matrix.search.upgrade.dependencies import first_that
+from torch_matrix.search.upgrade.pins import resolve_nearest
 from torch_matrix.search.upgrade.sources import Sources
 from torch_matrix.search.upgrade.unreached import unreached_in
+from torch_matrix.settings import load_settings
+from torch_matrix.util.cancel import Cancel
+from torch_matrix.uv import Python, Uv
+from torch_matrix.uv import Sources as Indexes
 
 CATALOG = catalog.load()
 
@@ -37,6 +48,25 @@ def test_python_moves_only_as_far_as_it_must():
     build = CATALOG.find_build("2.6.0")
     found = [target.python_for(build, old) for old in ("3.6.15", "3.10.4", "3.15")]
     assert found == ["3.9", "3.10", "3.13"]
+
+
+def test_packages_that_conflict_take_the_smallest_move(tmp_path):
+    index = Index()
+    index.add_torch("2.6.0", "12.4", requires=["base>=3"])
+    for n in range(1, 7):
+        index.add("base", f"{n}.0")
+        index.add("middle", f"{n}.0", requires=[f"base<={n}"])
+        index.add("top", f"{n}.0", requires=[f"middle<={n + 1}"])
+        index.add("aside", f"{n}.0")
+    settings = load_settings({"MATRIX_CACHE_DIR": str(tmp_path), "UV_DEFAULT_INDEX": index.url})
+    env = environment_for("2.6.0", "local", CATALOG)
+    releases = Releases(lambda name: release_files(name, env, settings), CATALOG.machine)
+    resolver = Resolver(Uv(settings, Cancel()), Python(), Indexes((), ()), releases, env.build, {})
+    names = "aside", "base", "middle", "top"
+    wants = tuple(Want(f"{name}==1.0", "") for name in names)
+    resolved = resolve_nearest(resolver, Choice("2.6.0", "3.11", wants=wants))
+    index.close()
+    assert list(map(resolved.version, names)) == ["1.0", "3.0", "3.0", "2.0"]
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 9, 40])

@@ -156,23 +156,31 @@ def test_a_suite_is_judged_by_the_tests_that_passed(project, upgrade):
     assert breaks_of(answer) == [(2, "error", "patched")] and answer["confirmed"]
 
 
+#: 1.6.0 raises for `x / 2`, and 1.7.1 gives floats. 1.1 has no error, and not the old result.
+HALVING = {"1.0": "x / 2", "1.1": "x.true_divide(2)", "1.2": "(x.float() / 2).long()"}
+
+
 @pytest.mark.real
-def test_a_break_in_a_dependency_gets_its_first_release_without_it(project, upgrade, torch_python):
+@pytest.mark.parametrize(("new", "kind"), [("1.6.0", "error"), ("1.7.1", "changed_result")])
+def test_a_break_in_a_dependency_gets_its_first_release_without_it(
+    project, upgrade, torch_python, new, kind
+):
     index = Index()
-    for version, sign in {"1.0": "/", "1.1": "/", "1.2": "//", "1.3": "//"}.items():
-        index.add("halving", version, f"def half(x):\n    return x {sign} 2\n")
+    for version, half in (HALVING | {"1.3": "x // 2"}).items():
+        index.add("halving", version, f"def half(x):\n    return {half}\n")
     project.variables["UV_DEFAULT_INDEX"] = index.url
     entries = []
-    for torch in ("1.5.1", "1.6.0"):  # Each side sees that torch, and has halving of its own.
+    for torch in ("1.5.1", new):  # Each side sees that torch, and has halving of its own.
         venv, python = project.folder.parent / torch, Path(torch_python(torch))
         subprocess.run([python, "-m", "venv", "--without-pip", venv], check=True)
         (site,) = venv.glob("lib/*/site-packages")
         (site / "torch.pth").write_text(str(python.parents[1] / site.relative_to(venv)))
         zipfile.ZipFile(io.BytesIO(index.wheels["halving-1.0-py3-none-any.whl"])).extractall(site)
         entries.append({"interpreter": str(venv / "bin/python")})
-    answer = upgrade("import torch, halving\nhalving.half(torch.tensor(5))\n", *entries)
+    answer = upgrade("import torch, halving\nhalving.half(torch.tensor(5)).item()\n", *entries)
     index.close()
-    assert [(one["line"], one["change"]) for one in answer["breaks"]] == [(2, "halving==1.2")]
+    assert breaks_of(answer) == [(2, kind, "release")] and answer["confirmed"]
+    assert answer["breaks"][0]["change"] == "halving==1.2"
     assert "halving==1.2" in (project.folder / answer["pins"]).read_text()
 
 

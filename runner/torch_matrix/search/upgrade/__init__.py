@@ -9,7 +9,7 @@
       changes.py           finds results that change with no error
       failures.py          finds a way past each error, which errors.py reads
       calls.py             asks both sides about single calls
-      dependencies.py      finds the release of a package that cures its error
+      dependencies.py      finds the release of a package that cures its break
     rules.py, rules.yaml the known changes, and their mechanical edits
       edits.py, names.py   apply a rule to a file's syntax tree
       sources.py           the user's files, their edited copies, and the patch

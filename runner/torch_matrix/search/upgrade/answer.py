@@ -13,6 +13,7 @@ from torch_matrix.search.upgrade.breaks import Found
 from torch_matrix.search.upgrade.result import Break, Remark, UpgradeResult
 from torch_matrix.search.upgrade.upgrade import MOST_RUNS, Upgrade
 from torch_matrix.util.text import counted, one_line
+from torch_matrix.util.versions import package_name
 
 #: No step has amplified rounding yet in the first loss, so a larger gap there has another cause.
 _FIRST_GAP = 1e-2
@@ -57,7 +58,7 @@ class Answer:
         result.warnings = self._warnings()
         curves = {self._bench.old.name: self._theirs, self._bench.new.name: last.watched}
         result.losses = {name: _curve(run) for name, run in curves.items()}
-        result.notes += map(self._hide, dict.fromkeys(search.failures.notes))
+        result.notes += map(self._hide, dict.fromkeys(search.dependencies.notes))
         for error in search.failures.doubtful[:5]:
             where = f"{self._sources.shown(error.file)}:{error.line}" if error.file else "its end"
             said = f"At {where}, seen only while matrix stepped in, so not listed as a break"
@@ -103,10 +104,7 @@ class Answer:
         return Agreement(True, words)
 
     def _compare_tests(self) -> Agreement:
-        before, now = (
-            {test["id"] for test in run.outcome.tests if test["status"] == "pass"}
-            for run in (self._theirs, self._last.watched)
-        )
+        before, now = _passed(self._theirs), _passed(self._last.watched)
         if lost := before - now:
             count = f"{len(lost)} of the {counted(len(before), 'test')} that passed"
             return Agreement(False, f"{count} do not, and the rest of those was not reached")
@@ -116,20 +114,27 @@ class Answer:
         """The whole run must agree, or else the edit's own tests, or the run up to its error."""
         if not found.edit or found.edit.rule.unsafe or self._search.is_out_of_runs:
             return False
-        passed = {t["id"] for t in self._last.watched.outcome.tests if t["status"] == "pass"}
-        if self._agreement.holds or (found.tests and passed >= found.tests):
+        if self._agreement.holds or (found.tests and not any(map(self._is_lost, found.tests))):
             return True
         errors, so_far = self._last.errors, loss_gaps(self._last.watched, self._theirs)
-        if not errors or errors[0].test or self._bench.old_run.first_beyond(so_far):
+        if not errors or (not errors[0].test and self._bench.old_run.first_beyond(so_far)):
             return False
         has_run = not self._last.lines.get(found.file or Path(), set()).isdisjoint(found.edit.lines)
-        ends_there = errors[0].file == found.file and errors[0].line in found.edit.lines
+        ends_there = any(e.file == found.file and e.line in found.edit.lines for e in errors)
         return has_run and not ends_there and found.is_replayed
+
+    def _is_lost(self, name: str) -> bool:
+        """Whether a test, or any in a file that could not be collected, has stopped passing."""
+        before, now = _passed(self._theirs), _passed(self._last.watched)
+        tests = {test for test in before if f"{test}::".startswith(f"{name}::")}
+        return not tests or not tests <= now
 
     def _as_break(self, found: Found) -> Break:
         fix, change, remedy = "none", "", f"not patched: {found.advice or 'no rule fits it'}"
-        if found.requirement:
-            fix, change, remedy = "release", found.requirement, f"cured by {found.requirement}"
+        if found.requirement:  # A later break may have moved the package further.
+            name, pins = package_name(found.requirement), self._last.plan.requirements
+            pin = next((one for one in pins if package_name(one) == name), found.requirement)
+            fix, change, remedy = "release", pin, f"cured by {pin}"
         elif found.file and (edit := found.edit):
             edited = self._sources.edited([(found.file, edit)])
             change = one_line(edited.new_text(found.file, edit.lines), 200)
@@ -174,6 +179,10 @@ class Answer:
             line = edited.original_line(self._sources.own(one.file), one.line)
             found[one.file, line] = Remark(one.file, line, self._hide(one_line(one.message, 500)))
         return [found[key] for key in sorted(found)]
+
+
+def _passed(run: Watched) -> set[str]:
+    return {test["id"] for test in run.outcome.tests if test["status"] == "pass"}
 
 
 def _curve(run: Watched) -> list[Point]:

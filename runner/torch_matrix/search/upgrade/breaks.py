@@ -89,7 +89,10 @@ class Breaks:
         if known.edits and not (found.error and known.error and found.error != known.error):
             known.edits.pop(0)
             return True
-        return False
+        # One line may reach several calls in a package, and another release has other lines.
+        more = [site for site in found.sites if site not in known.sites]
+        known.sites = [*known.sites, *more]
+        return bool(more) and not known.edits
 
     def edits(
         self,

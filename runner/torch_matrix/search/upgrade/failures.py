@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from torch_matrix.errors import BuildError, MatrixError
 from torch_matrix.search.trace.messages import Place, RecordedCall
 from torch_matrix.search.upgrade import rules
 from torch_matrix.search.upgrade.bench import Bench, StandIn, Trial
@@ -12,7 +11,7 @@ from torch_matrix.search.upgrade.breaks import Breaks, Found
 from torch_matrix.search.upgrade.dependencies import Dependencies
 from torch_matrix.search.upgrade.errors import Error
 from torch_matrix.util.text import one_line
-from torch_matrix.uv import is_out_of_reach
+from torch_matrix.util.versions import package_name
 
 _STAND_IN_ERROR = "RemovedError: "
 
@@ -28,7 +27,6 @@ class Failures:
         self._probed: set[StandIn] = set()
         #: Errors of the last run that were not seen without our watching and help.
         self.doubtful: list[Error] = []
-        self.notes: list[str] = []
 
     def get_past(self, error: Error, trial: Trial) -> bool:
         """Find a way past an error. Return whether there is one."""
@@ -168,18 +166,6 @@ class Failures:
         return False
 
     def _as_fault_of_package(self, error: Error, trial: Trial, raised: object) -> Found | bool:
-        def cures(pin: str) -> bool:
-            self._bench.workspace.progress.note(f"Trying {pin}.")
-            name = pin.partition("==")[0]
-            pins = [other for other in trial.plan.requirements if not other.startswith(f"{name}==")]
-            try:
-                other = self._bench.run(replace(trial.plan, requirements=[*pins, pin]))
-            except BuildError as failure:
-                if is_out_of_reach(failure):
-                    raise
-                return False
-            return other.is_past(error, trial)
-
         is_edited = any(
             one.edit
             and one.file == error.file
@@ -187,14 +173,12 @@ class Failures:
             and error.library == ""
             for one in self._breaks.all
         )
-        try:
-            pin = "" if is_edited else self._dependencies.cure(error, cures)
-        except MatrixError as failure:  # As with no network. The other breaks are still wanted.
-            self.notes.append(f"Other releases could not be tried: {one_line(failure.message)}")
+        cure = not is_edited and self._dependencies.cure(
+            self._bench, trial.plan, error.library, lambda other: other.is_past(error, trial), error
+        )
+        if not cure:
             return False
-        if not pin:
-            return False
-        return replace(self._from_error(error, pin.partition("==")[0]), requirement=pin)
+        return replace(self._from_error(error, package_name(cure.pin)), requirement=cure.pin)
 
     def _as_early_step(self, error: Error, trial: Trial) -> bool:
         """Before 1.5, autograd did not notice that an optimizer had moved a weight that it kept."""

@@ -14,11 +14,12 @@ from torch_matrix.model.environment import Environment, Layer, Packages
 from torch_matrix.plan.expand import environment_for
 from torch_matrix.search.diff.package_probes import installed_in
 from torch_matrix.search.init.choice import Choice, Want
-from torch_matrix.search.init.pins import Resolver
+from torch_matrix.search.init.pins import Resolved, Resolver
 from torch_matrix.search.init.releases import Releases
+from torch_matrix.search.upgrade.dependencies import first_that
 from torch_matrix.util.cancel import Cancel
 from torch_matrix.util.versions import minor, numbers, release
-from torch_matrix.uv import Sources, Uv
+from torch_matrix.uv import Sources, Uv, is_out_of_reach
 from torch_matrix.workspace import Workspace
 
 #: These install packages, and say nothing of what a program needs.
@@ -77,7 +78,7 @@ def new_side(workspace: Workspace, old: Environment, build: Build, python: str) 
         {name: version for name, version in have.items() if is_part_of_torch(name)},
     )
     workspace.progress.building(base.name, "choosing versions")
-    resolved = resolver.resolve(Choice(build.torch, minor(python), wants=tuple(wants)))
+    resolved = resolve_nearest(resolver, Choice(build.torch, minor(python), wants=tuple(wants)))
     notes += [f"Left out {name}: {why}." for name, why in resolved.choice.left_out]
     pins = [p for n, p in resolved.pins.items() if n != "torch" and p != f"{n}=={have.get(n)}"]
     env = replace(base, install=old.install)
@@ -91,6 +92,37 @@ def new_side(workspace: Workspace, old: Environment, build: Build, python: str) 
         remedy = "Write an environment for the new side, and name both: matrix upgrade A B."
         raise BuildError(error.message, remedy, log=error.log) from None
     return NewSide(env, notes)
+
+
+def resolve_nearest(resolver: Resolver, choice: Choice) -> Resolved:
+    """Resolve, and bring each pin that a conflict has freed as near to its release as fits."""
+    resolved = resolver.resolve(choice)
+    for want in choice.wants:
+        freed, wanted = resolved.choice.want(want.name), want.requirement.partition("==")[2]
+        if freed and not freed.is_bounded and wanted and resolved.version(want.name):
+            resolved = _brought_back(resolver, resolved, want.name, wanted.removesuffix(".*"))
+    return resolved
+
+
+def _brought_back(resolver: Resolver, resolved: Resolved, name: str, wanted: str) -> Resolved:
+    """Pin a package to the first release from `wanted` on that fits, with no other pin moved."""
+    wants = tuple(replace(want, is_firm=True) for want in resolved.choice.wants)
+    firm, newest = replace(resolved.choice, wants=wants), resolved.version(name)
+    fitting = {newest: replace(resolved, choice=firm.pinning(name, newest, "", is_firm=True))}
+
+    def fits(version: str) -> bool:
+        try:
+            if version not in fitting:
+                fitting[version] = resolver.resolve(firm.pinning(name, version, "", is_firm=True))
+        except BuildError as error:
+            if is_out_of_reach(error):
+                raise
+            return False
+        return fitting[version].choice.left_out == firm.left_out
+
+    between = resolver.releases.usable(name, firm.python, f">={wanted},<{newest}")
+    between = [one for one in between if one.has_wheel] or between
+    return fitting[first_that(fits, [*(str(one.version) for one in between), newest])]
 
 
 def _within(want: Want, needs: list[Requirement], python: str, releases: Releases) -> Want:

@@ -84,7 +84,8 @@ def run_upgrade(
         names = [old.env.name, new.env.name]
     with open_bench(workspace, cells, names) as bench:
         releases = pins.releases_for(workspace, new.env)
-        search = Upgrade(bench, Dependencies(new.versions, new.python, releases, workspace.catalog))
+        packages = Dependencies(old.versions, new.versions, new.python, releases, workspace.catalog)
+        search = Upgrade(bench, packages)
         search.run()
 
     folder = workspace.out / FOLDER

@@ -5,13 +5,18 @@ that the script catches is none. The way past one is an edit, another release of
 old side's result for that call.
 """
 
+from dataclasses import replace
+
+from torch_matrix.search.init.failure import Frame
 from torch_matrix.search.trace.result import LossComparison
+from torch_matrix.search.trace.watched import gaps
 from torch_matrix.search.upgrade.bench import Bench, Trial
-from torch_matrix.search.upgrade.breaks import Breaks
+from torch_matrix.search.upgrade.breaks import Breaks, Found
 from torch_matrix.search.upgrade.changes import Changes
 from torch_matrix.search.upgrade.dependencies import Dependencies
 from torch_matrix.search.upgrade.failures import Failures
 from torch_matrix.util.text import counted
+from torch_matrix.util.versions import package_name
 
 MOST_RUNS = 100
 
@@ -23,7 +28,7 @@ class Upgrade:
         self._bench, self._breaks = bench, Breaks(bench)
         self._changes = Changes(bench, self._breaks)
         self.failures = Failures(bench, self._breaks, dependencies)
-        self.breaks = self._breaks.all
+        self.breaks, self.dependencies = self._breaks.all, dependencies
         self.losses: LossComparison | None = None
         #: The sites at which the script reads another value than before, whatever its losses.
         self.other_values: list[str] = []
@@ -34,12 +39,58 @@ class Upgrade:
         while True:
             known = f", past {counted(len(self.breaks), 'break')}" if self.breaks else ""
             progress.note(f"Running it in {self._bench.new.name}{known}.")
-            self.last = self._bench.run(self._breaks.plan())
-            self.losses = self._changes.losses(self.last)
-            self.other_values = self._changes.other_values(self.last)
+            self._take(self._bench.run(self._breaks.plan()))
             self.is_out_of_runs = self._bench.runs >= MOST_RUNS
-            if self.is_out_of_runs or not self._learn(self.last):
+            if self.is_out_of_runs:
                 return
+            if not self._learn(self.last):
+                break
+        self._settle_packages()
+
+    def _take(self, trial: Trial) -> None:
+        self.last = trial
+        self.losses = self._changes.losses(trial)
+        self.other_values = self._changes.other_values(trial)
+
+    def _settle_packages(self) -> None:
+        """Go through the packages in which a result changes, or that an error has moved."""
+        changes: dict[str, list[Found]] = {}
+        for one in self.breaks:
+            if one.requirement:
+                changes.setdefault(package_name(one.requirement), [])
+            elif one.kind == "changed_result" and one.sites and not one.edit:
+                module = Frame(one.sites[0], 0, "").module
+                changes.setdefault(self.dependencies.package_of(module), []).append(one)
+        for package in filter(None, changes):
+            self._settle(package, changes[package])
+
+    def _settle(self, package: str, changes: list[Found]) -> None:
+        """Find the first release that gives the old results with no help from the old side.
+
+        Only a run's results can judge one, since its calls may be others. So this comes last.
+        """
+        own, plan = {site for one in changes for site in one.sites}, self.last.plan
+        plan = replace(plan, sites=[site for site in plan.sites if site not in own])
+        unhelped = self._bench.run(plan) if changes else self.last
+        if not self._is_as_before(unhelped):
+            if cure := self.dependencies.cure(self._bench, plan, package, self._is_as_before):
+                self._take(cure.trial)
+                for one in changes:
+                    one.requirement, one.sites = cure.pin, ()
+        elif self.dependencies.has_moved(package, plan):  # The old side never made those calls.
+            self._take(unhelped)
+            self.breaks[:] = [one for one in self.breaks if one not in changes]
+
+    def _is_as_before(self, trial: Trial) -> bool:
+        """Whether a run gets as far as the last one, with the old side's results."""
+        ours, last, old_run = trial.watched, self.last.watched, self._bench.old_run
+        errors, known = ({(e.test, e.key) for e in run.errors} for run in (trial, self.last))
+        if not errors <= known or ours.steps < last.steps or (ours.fails and not last.fails):
+            return False
+        if losses := self._changes.losses(trial):
+            return not (losses.parts_at or self._changes.other_values(trial))
+        found = {} if ours.outcome.tests else gaps(ours.points, old_run.theirs.points)
+        return not old_run.first_beyond(found)
 
     def _learn(self, trial: Trial) -> bool:
         """Take in what a run shows. Return whether another would show more."""

@@ -1,7 +1,6 @@
 """`python -m torch_matrix.catalog.refresh`: measures wheels, and writes the rows of wheels.csv."""
 
 import csv
-import io
 import re
 import subprocess
 import sys
@@ -21,7 +20,7 @@ from torch_matrix.catalog.tables import DATA, columns_of, load, shipped_wheels
 from torch_matrix.errors import InputError, MatrixError
 from torch_matrix.model.build import Build
 from torch_matrix.model.platform import ARM, X86
-from torch_matrix.util.files import write_atomically
+from torch_matrix.util.files import write_csv
 from torch_matrix.util.versions import numbers
 
 _PLATFORMS = ("manylinux1", "manylinux2014", "manylinux_2_28", "manylinux_2_34")
@@ -89,11 +88,8 @@ def record(build: Build, folder: Path) -> list[str]:
     rows.sort(
         key=lambda row: (Version(row["torch"]), numbers(row.get("variant", "").removeprefix("cu")))
     )
-    text = io.StringIO()
-    writer = csv.DictWriter(text, columns_of("wheels.csv"), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
-    write_atomically(path, text.getvalue())
+    columns = columns_of("wheels.csv")
+    write_csv(path, [columns, *([row.get(column, "") for column in columns] for row in rows)])
     if not old:
         return ["new"]
     return [

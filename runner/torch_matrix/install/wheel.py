@@ -22,11 +22,13 @@ from torch_matrix.install.folders import make_once
 from torch_matrix.install.source import Source
 from torch_matrix.install.target import Target
 from torch_matrix.model.environment import Environment
+from torch_matrix.settings import Settings
 from torch_matrix.util.files import digest
 from torch_matrix.util.redact import Redactor
 from torch_matrix.util.text import without_escapes
 from torch_matrix.util.versions import minor, package_name
 
+_CACHE = "installs"
 _RECORD = "record.json"
 #: Compilers and torch's build helpers read these.
 _COMPILER_VARIABLES = (
@@ -73,11 +75,16 @@ class Wheel:
         )
 
 
+def is_our_wheel(path: str, settings: Settings) -> bool:
+    """Return whether a package's origin is a wheel that matrix has built."""
+    return Path(path).is_relative_to(settings.cache_dir / _CACHE)
+
+
 def wheel_for(source: Source, target: Target, tools: ProvideTools, is_editable: bool) -> Wheel:
     """Return the wheel, built or cached. An editable one outlasts edits to its modules."""
     check_python(source.name, source.requires_python, target)
     archs = sorted({gpu.arch for gpu in target.gpus}) if source.has(".cu") else []
-    cache, identity = target.settings.cache("installs"), (source.folder, is_editable)
+    cache, identity = target.settings.cache(_CACHE), (source.folder, is_editable)
     own = cache / f"wheel-{digest(identity, target.key, target.env.packages.apt, archs)}"
     # A setup.py may choose its requirements by the version of Python.
     python = minor(target.facts.python) if (source.folder / "setup.py").exists() else ""

@@ -14,6 +14,7 @@ from torch_matrix.build.pins import added_pins
 from torch_matrix.catalog import Catalog
 from torch_matrix.catalog.libraries import extensions_in, judge_libraries, with_libraries
 from torch_matrix.executors.hosts import Host
+from torch_matrix.install.wheel import is_our_wheel
 from torch_matrix.model.build import Build
 from torch_matrix.model.cell import Cell
 from torch_matrix.model.environment import Environment
@@ -172,8 +173,7 @@ class Recorder:
         """Store a prediction for an absent GPU, from what the environment holds."""
         stack, arch = self._loaded.get(cell.env, {}), cell.column.arch
         # What matrix compiled for this machine, it would compile again beside that GPU.
-        ours = f"{self.settings.cache_dir}/installs/"
-        fixed = [library for library in extensions_in(stack) if not library.origin.startswith(ours)]
+        fixed = [one for one in extensions_in(stack) if not is_our_wheel(one.origin, self.settings)]
         reason = self._judge_whole(self._build(cell.env, stack), fixed, arch)
         key = self.key(cell, None, reason.reason)
         result = self._result(cell, Outcome("not_run", reason.reason), key)

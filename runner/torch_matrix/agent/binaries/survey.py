@@ -11,7 +11,7 @@ import re
 import sys
 from collections import Counter
 from contextlib import contextmanager
-from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Sequence, Set
+from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Set
 
 from . import files
 from .elf import Bytes, returned_constant
@@ -66,7 +66,8 @@ def survey(path: Sequence[str]) -> Survey:
     """Read all that a Python with this `sys.path` can import."""
     folders = files.import_folders(path)
     site, packages = torch_site(folders), files.packages_in(folders)
-    libraries = _libraries(every_library(folders), packages)
+    paths = every_library(folders)
+    libraries = _libraries(paths, _kernels_by_path(paths), packages)
     return Survey(_torch(site, libraries) if site else None, packages, libraries)
 
 
@@ -74,8 +75,8 @@ def extensions(path: Sequence[str]) -> List[Library]:
     """Return the libraries with GPU code besides those that come with torch."""
     folders = files.import_folders(path)
     paths = files.library_files(folders, leave_out=("torch", "nvidia", "triton", "cusparselt"))
-    with_code = {path: folder for path, folder in paths.items() if _kernels(path)}
-    return _libraries(with_code, files.packages_in(folders)) if with_code else []
+    kernels = _kernels_by_path(paths)
+    return _libraries(paths, kernels, files.packages_in(folders)) if kernels else []
 
 
 def every_library(folders: Sequence[str]) -> Dict[str, str]:
@@ -95,11 +96,18 @@ def _conda_prefix(site: str) -> str:
     return prefix if site and os.path.isdir(os.path.join(prefix, "conda-meta")) else ""
 
 
-def _libraries(paths: Dict[str, str], packages: Sequence[Package]) -> List[Library]:
-    kernels = {path: _kernels(path) for path in paths}
-    owners = files.owners([path for path in paths if kernels[path]], packages)
+def _kernels_by_path(paths: Iterable[str]) -> Dict[str, Dict[str, int]]:
+    """Return the kernels of each library that has any."""
+    found = {path: _kernels(path) for path in paths}
+    return {path: kernels for path, kernels in found.items() if kernels}
+
+
+def _libraries(
+    paths: Dict[str, str], kernels: Dict[str, Dict[str, int]], packages: Sequence[Package]
+) -> List[Library]:
+    owners = files.owners(list(kernels), packages)
     found: Dict[str, Library] = {}
-    for path in filter(kernels.get, paths):
+    for path in kernels:
         file, owner = os.path.relpath(path, paths[path]), owners.get(path)
         if owner:
             library = Library(

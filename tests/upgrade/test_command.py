@@ -184,6 +184,41 @@ def test_a_break_in_a_dependency_gets_its_first_release_without_it(
     assert "halving==1.2" in (project.folder / answer["pins"]).read_text()
 
 
+SETUP = """\
+    from setuptools import Extension, setup
+    setup(
+        name="own", version="1", packages=["fast", "renamed"],
+        package_dir={"": "src", "renamed": "python"},
+        ext_modules=[Extension("fast.two", ["src/fast/two.c"])],
+    )
+"""
+TWO = "#ifdef BROKEN\n#error gone\n#endif\nint two(void) { return 2; }\n"
+FAST = """\
+    import ctypes, importlib.util, torch
+    two = ctypes.CDLL(importlib.util.find_spec("fast.two").origin).two()
+    half = (torch.tensor(5) / two).item()
+"""
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("builds", [True, False])
+def test_an_installed_project_with_compiled_code(project, upgrade, torch_python, builds):
+    files = {"setup.py": SETUP, "src/fast/two.c": TWO, "src/fast/__init__.py": FAST}
+    for name, text in (files | {"python/__init__.py": ""}).items():
+        project.write(name, textwrap.dedent(text))
+    old, new = ({"interpreter": torch_python(v), "install": "."} for v in ("1.5.1", "1.7.1"))
+    new["env"] = {} if builds else {"CFLAGS": "-DBROKEN"}
+    answer = upgrade("import fast, renamed\n", old, new)
+    found = [(one["file"], one["line"], one["fix"]) for one in answer["breaks"]]
+    assert answer["confirmed"] == answer["is_complete"] == builds
+    if builds:
+        assert found == [("src/fast/__init__.py", 3, "patched")]
+        (note,) = (note for note in answer["notes"] if "built wheel" in note)
+        assert note.startswith("renamed is imported")
+    else:
+        assert found == [("src/fast/two.c", 2, "none")] and answer["runs"] == 2
+
+
 @pytest.mark.real
 def test_a_command_that_fails_on_the_old_side_is_refused(upgrade):
     error = upgrade("import torch\nopen('absent')\n", "1.5.1", "1.7.1", status=3)

@@ -283,6 +283,15 @@ class InstallingBackend(Backend):
         """Return the name of the user's own package in a built environment, or ""."""
         return self._installed(env).project
 
+    def does_not_compile(self, env: Environment) -> bool:
+        """Return whether the user's project failed to build. Then no layer is laid either."""
+        return self._installed(env).failure is not None
+
+    def names_from_wheel(self, env: Environment) -> list[str]:
+        """Return the project's top-level Python names that are not imported from its source."""
+        folder = self._read(env.without_layers).project
+        return editable.names_left_in(Path(folder)) if env.install and folder else []
+
     def _target(self, base: Environment, report: Report, cancel: Cancel) -> Target:
         """Return a built environment to install on. It is asked about itself once in a run."""
         target = Target(

@@ -76,6 +76,13 @@ def site_of(installed: Path) -> Path:
     return installed / _SITE
 
 
+def names_left_in(installed: Path) -> list[str]:
+    """Return the top-level names whose Python files `split` has left in the wheel's folder."""
+    site = site_of(installed)
+    names = {top_name(str(path.relative_to(site))) for path in site.rglob("*.py")}
+    return sorted(filter(str.isidentifier, names))
+
+
 def generated_files(installed: Path, source: Source) -> dict[Path, Path]:
     """Return each built file by its place among the user's files."""
     top, site = installed / _GENERATED, site_of(installed)

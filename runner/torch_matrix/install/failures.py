@@ -12,7 +12,8 @@ from torch_matrix.util.versions import numbers, package_name
 
 #: As gcc, clang and nvcc print an error in a source file.
 _DIAGNOSTIC = re.compile(
-    r"^[ \t]*(?:\S*-packages/)?(\S+?)(?::\d+(?::\d+)?|\(\d+\)): ((?:fatal )?error\b.*)",
+    r"^[ \t]*(?:\S*-packages/)?(?P<file>\S+?)(?::(?P<line>\d+)(?::\d+)?|\((?P<cu_line>\d+)\)): "
+    r"(?P<error>(?:fatal )?error\b.*)",
     re.MULTILINE,
 )
 _NEEDS_CUDA = re.compile(
@@ -20,6 +21,8 @@ _NEEDS_CUDA = re.compile(
     r"|nvcc: No such file|(cuda|cuda_runtime|cuda_runtime_api)\.h: No such file"
     r"|No CMAKE_CUDA_COMPILER|Could not find `?nvcc"
 )
+#: Follows the project's name in the message of a failed build.
+DOES_NOT_BUILD = " does not build: "
 _WITH_PKG_RESOURCES = "setuptools<81"
 _AFTER_OLD_TORCH = "setuptools>=70"
 
@@ -27,7 +30,13 @@ _AFTER_OLD_TORCH = "setuptools>=70"
 def compiler_error(log: str) -> str:
     """Return the compiler's first error, or "" if it gave none."""
     found = _DIAGNOSTIC.search(log)
-    return f"{found[1].rpartition('/')[2]}: {found[2]}" if found else ""
+    return f"{found['file'].rpartition('/')[2]}: {found['error']}" if found else ""
+
+
+def compiler_place(log: str) -> tuple[str, int]:
+    """Return the file, from the project's folder, and the line of that error; else "" and 0."""
+    found = _DIAGNOSTIC.search(log)
+    return (found["file"], int(found["line"] or found["cu_line"])) if found else ("", 0)
 
 
 def needs_cuda(log: str) -> bool:
@@ -58,7 +67,7 @@ def newer_tools(log: str, requires: list[str], facts: Facts) -> list[str]:
 def failure_of(name: str, log: str, code: int) -> BuildError:
     """Return a CompileError if the project is at fault, and a BuildError if the machine is."""
     cause = _cause(log)
-    message = f"{name} does not build: {one_line(cause, 400)}"
+    message = f"{name}{DOES_NOT_BUILD}{one_line(cause, 400)}"
     if code == -9:
         return BuildError(f"the build of {name} was killed", "It may have run out of memory.", log)
     from torch_matrix.diagnosis.signatures import remedy_for_build  # Slow to import.

@@ -75,6 +75,8 @@ class Answer:
         ours, theirs, losses = self._last.watched, self._theirs, self._search.losses
         if self._search.is_out_of_runs:
             return Agreement(False, f"the search ended after {MOST_RUNS} runs")
+        if any(error.is_of_build for error in self._last.errors):
+            return Agreement(False, "it does not build, so none of it has run")
         if theirs.outcome.tests:
             return self._compare_tests()
         if errors := self._last.errors:
@@ -107,7 +109,8 @@ class Answer:
         before, now = _passed(self._theirs), _passed(self._last.watched)
         if lost := before - now:
             count = f"{len(lost)} of the {counted(len(before), 'test')} that passed"
-            return Agreement(False, f"{count} do not, and the rest of those was not reached")
+            rest = "does not, and its rest" if len(lost) == 1 else "do not, and the rest of those"
+            return Agreement(False, f"{count} {rest} was not reached")
         return Agreement(True, f"the {counted(len(before), 'test')} that passed still pass")
 
     def _is_confirmed(self, found: Found) -> bool:

@@ -40,7 +40,6 @@ from torch_matrix.workspace import Workspace
 USUAL_STEPS, USUAL_SECONDS = 50, 5.0
 #: A slow one is ended after this share of the timeout, but not before so many steps.
 _TIMEOUT_SHARE, _LEAST_STEPS = 1 / 5, 3
-_COMPILED = (".c", ".cc", ".cpp", ".cu", ".pyx", ".rs")
 _MOST_CALLS_KEPT = 4
 
 
@@ -281,9 +280,10 @@ def open_bench(
                 return
             troubles.append(trouble)
     why = one_line(cells[0].redactor(troubles[-1]), 600)
+    remedy = "Find an environment in which it runs: matrix init -- COMMAND."
     raise MatrixError(
         f"{cells[0].label} does not run in {names[0]}, so there is nothing to compare with: {why}",
-        "Find an environment in which it runs: matrix init -- COMMAND.",
+        "" if "matrix init" in why else remedy,
     )
 
 
@@ -301,13 +301,7 @@ def _ways_to_run(old: Cell, new: Cell) -> Iterator[Case]:
     case = old.case
     if new.column.is_gpu and not old.column.is_gpu:
         case = case.with_options(cuda_on_cpu=True)
-    cases = [case]
-    files = case.projects[-1].listing.files
-    if (install := new.env.install) and not any(file.endswith(_COMPILED) for file in files):
-        # Its sources go before its installed copy, so that errors and edits are in the same files.
-        folder = install.folder / "src" if (install.folder / "src").is_dir() else install.folder
-        cases.insert(0, replace(case, python_path=(*case.python_path, folder)))
-    yield from cases
+    yield case
     sources = Sources(case.projects[-1], case.folder).files.values()
     if not (old.column.is_gpu or case.file.cuda_on_cpu) and any(b"cuda" in s for s in sources):
-        yield from (one.with_options(cuda_on_cpu=True) for one in cases)
+        yield case.with_options(cuda_on_cpu=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torch_matrix.analysis.error_text import ends_with_traceback, last_exception
+from torch_matrix.install.failures import DOES_NOT_BUILD, compiler_place
 from torch_matrix.model.result import HINT, failed_tests
 from torch_matrix.search.init.failure import Failure, Frame
 from torch_matrix.search.upgrade.sources import Edited, Sources
@@ -13,6 +14,7 @@ from torch_matrix.trials.attempt import Outcome
 from torch_matrix.util.text import without_escapes
 
 _OF_A_STAND_IN = re.compile(r"[\w.]*RemovedError: (\S+)")
+_FAILED_BUILD = re.compile(f"[^:\n]+{DOES_NOT_BUILD}")
 #: torch's launcher and pytest put a margin before each line of one.
 _TRACEBACK = re.compile(
     r"(?m)(?P<margin>\[rank\d+\]: ?|^E +|)(?:Original )?Traceback \(most recent call last\):\n"
@@ -40,6 +42,8 @@ class Error:
     test: str = ""
     #: A dotted name that the error says does not exist.
     missing: str = ""
+    #: The project does not build, so nothing ran.
+    is_of_build: bool = False
 
     @property
     def key(self) -> tuple[Path | None, int, str]:
@@ -66,6 +70,10 @@ def errors_of(outcome: Outcome, sources: Sources, edited: Edited) -> list[Error]
         line = edited.original_line(file, line) if file else 0
         return Error(text, file, line, library, test, _missing_name(text))
 
+    if _FAILED_BUILD.match(outcome.message):
+        name, line = compiler_place(log)
+        file = sources.own(str(sources.root / name))
+        return [Error(outcome.message, file, line if file else 0, is_of_build=True)]
     if failed := failed_tests(outcome.tests):
         return [error(t["message"], t.get("location", ""), t["id"]) for t in failed]
     text = outcome.message.partition(f"\n{HINT}")[0]

@@ -52,6 +52,11 @@ class Failures:
         self._breaks.all += [self._from_error(e, e.text) for e in errors if e.key in sure]
         self.doubtful = [error for error in errors if error.key not in sure]
 
+    def take_failed_build(self, error: Error) -> None:
+        message, advice = one_line(error.text, 300), "matrix edits no compiled code and no build"
+        found = Found(error.file, error.line, "build", "error", message, error.text, advice=advice)
+        self._breaks.all.append(found)
+
     def _from_error(self, error: Error, name: str, library: str = "") -> Found:
         known = [rule for rule in rules.rules_for_error(error.text) if not rule.find]
         library = library or error.library

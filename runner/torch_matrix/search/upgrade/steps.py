@@ -48,6 +48,8 @@ class _Installed:
     build: Build
     python: str
     versions: dict[str, str]
+    #: The project's top-level names that are imported from its wheel, and not from its source.
+    from_wheel: list[str]
 
     @property
     def stack(self) -> Stack:
@@ -99,6 +101,11 @@ def run_upgrade(
     result.new = _as_it_ran(new, last.watched, cells[1])
     if bench.new.cell.cuda_on_cpu:
         result.notes.append("The script's CUDA calls went to the CPU.")
+    result.notes += [
+        f"{name} is imported from the built wheel, since the build renames or generates it. So its "
+        "files count as not reached and are not patched, and their breaks are at the calling line."
+        for name in new.from_wheel
+    ]
     if arch := goal.gpu.arch if goal.gpu else column.arch:
         result.notes += _about_libraries(last.watched, arch, new.build)
     if last.plan.requirements:
@@ -140,15 +147,17 @@ def _installed(workspace: Workspace, env: Environment) -> _Installed:
     if env.missing:
         raise InputError(f"{env.name}: {env.missing}")
     graph = installed_in(workspace, env)
+    backend = next(h for h in workspace.hosts if h.can_reach(env.backend)).backends[env.backend]
+    if backend.does_not_compile(env):
+        graph = installed_in(workspace, replace(env, install=None))
     versions = {name: package.version for name, package in graph.packages.items()}
     if "torch" not in versions:
         remedy = "Name the old stack: --python PATH, --torch VERSION, or an environment."
         raise InputError(f"{env.interpreter or env.name} has no torch", remedy)
     build = env.build if env.installs_torch else workspace.catalog.find_build(versions["torch"])
-    host = next(host for host in workspace.hosts if host.can_reach(env.backend))
-    versions.pop(host.backends[env.backend].project_of(env) or "", None)
+    versions.pop(backend.project_of(env), None)
     build = build or Build(release(versions["torch"]), known=False)
-    return _Installed(env, build, minor(graph.python), versions)
+    return _Installed(env, build, minor(graph.python), versions, backend.names_from_wheel(env))
 
 
 def _column_for(

@@ -94,6 +94,9 @@ class Upgrade:
 
     def _learn(self, trial: Trial) -> bool:
         """Take in what a run shows. Return whether another would show more."""
+        if any(error.is_of_build for error in trial.errors):
+            self.failures.take_failed_build(trial.errors[0])
+            return False
         # An error may only follow from a result that has changed, so those come first.
         steps = (
             self._changes.drop_misfits,

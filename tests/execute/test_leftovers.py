@@ -1,6 +1,12 @@
 """What a cell leaves running is dead before another cell takes its place, and no sooner."""
 
+import os
+import resource
+import subprocess
+
 import pytest
+
+from torch_matrix.agent import leftovers
 
 #: The lock stands for a GPU or a port. A killed process gives up its memory first, and those after.
 LEAVES_A_CHILD = """
@@ -56,3 +62,12 @@ def test_a_longer_cell_keeps_its_own_daemon_and_shelters_no_other(project, plain
     project.matrix(plain, env={"SHARED": str(tmp_path)})
     project.call("run", "--gpu", "none", "--jobs", "2")
     assert verdicts(project) == ["pass"] * 4
+
+
+def test_a_python_without_prlimit_tells_which_cell_a_process_is_of(monkeypatch):
+    monkeypatch.delattr(resource, "prlimit")
+    with subprocess.Popen(
+        "cat", stdin=subprocess.PIPE, preexec_fn=leftovers.mark_descendants
+    ) as cell:
+        assert leftovers._cell_of(cell.pid) == cell.pid
+    assert leftovers._cell_of(os.getpid()) != cell.pid

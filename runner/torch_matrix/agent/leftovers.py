@@ -1,6 +1,7 @@
 """Tells which cell an orphan came from, and ends those of cells that are over."""
 
 import os
+import re
 import resource
 import sys
 from contextlib import suppress
@@ -41,5 +42,10 @@ def kill(running: Collection[int], ended: Collection[int]) -> bool:
 
 def _cell_of(pid: int) -> Optional[int]:
     with suppress(OSError):
-        return resource.prlimit(pid, _RLIMIT_LOCKS)[0] - _MARK
+        if hasattr(resource, "prlimit"):
+            return resource.prlimit(pid, _RLIMIT_LOCKS)[0] - _MARK
+        # A Python that was built against a glibc before 2.13 lacks it, as conda-forge's 3.7 does.
+        with open(f"/proc/{pid}/limits") as limits:
+            found = re.search(r"Max file locks +(\d+)", limits.read())
+        return int(found.group(1)) - _MARK if found else None
     return None

@@ -82,18 +82,21 @@ def test_removed_names_are_passed_and_an_unsafe_edit_is_only_suggested(project, 
     code = training(
         "out = torch.rfft(out, 1)",
         "out = out * torch.eig(torch.eye(1))[0].sum()",
+        "layer = torch.nn.Conv1d(1, 1, (1, 1))",
+        "out = layer(out[None])",
         end="torch.save(model, 'm.pt'); torch.load('m.pt')\ntorch.range(0, 1)\n",
     )
     answer = upgrade(code, "1.7.1", CURRENT_TORCH)
     assert breaks_of(answer) == [
         (FIRST, "error", "patched"),
         (FIRST + 1, "error", "none"),
-        (FIRST + 5, "error", "suggested"),
+        (FIRST + 2, "error", "patched"),
+        (FIRST + 7, "error", "suggested"),
     ]
-    assert [one["since"] for one in answer["breaks"]] == ["1.8", "1.13", "2.6"]
+    assert [one["since"] for one in answer["breaks"]] == ["1.8", "1.13", "", "2.6"]
     assert answer["is_complete"] and not answer["confirmed"]
     assert "weights_only" not in (project.folder / answer["patch"]).read_text()
-    assert [one["line"] for one in answer["warnings"]] == [FIRST + 6]
+    assert [one["line"] for one in answer["warnings"]] == [FIRST + 8]
 
 
 @pytest.mark.real
@@ -259,3 +262,18 @@ def test_the_edits_of_removed_functions_give_the_old_numbers(torch_python):
     assert len(new.splitlines()) == len(CALLS)
     for ours, theirs in zip(new.splitlines(), old.splitlines(), strict=True):
         assert json.loads(ours) == pytest.approx(json.loads(theirs), abs=1e-4)
+
+
+@pytest.mark.real
+def test_irfft_of_any_spectrum_keeps_its_values_and_its_gradient(torch_python):
+    lines = ["import torch", "x = torch.arange(48.0).view(4, 6, 2).cos().requires_grad_()"]
+    lines += ["y = torch.irfft(x, 1, onesided=False)", "y.pow(3).sum().backward()"]
+    code = Code(
+        "\n".join([*lines, "print(y.flatten().tolist() + x.grad.flatten().tolist())"]).encode()
+    )
+    edits = code.edits(rules.rules_for_name("torch.irfft")[-1], 3)
+    old, new = (
+        subprocess.run([torch_python(v), "-"], input=data, capture_output=True, check=True).stdout
+        for v, data in (("1.7.1", code.edited([])), (CURRENT_TORCH, code.edited(edits)))
+    )
+    assert json.loads(new) == pytest.approx(json.loads(old), abs=1e-5)

@@ -12,6 +12,7 @@ from torch_matrix.search.upgrade.edits import Code
 from torch_matrix.search.upgrade.sources import Edited, Sources
 
 VIEW = rules.rules_for_error("view size is not compatible")
+CONV = "Expected 2D (unbatched) or 3D (batched) input to conv1d"
 DIVISION = rules.rules_for_change("div")
 
 
@@ -55,6 +56,19 @@ def edited(source, known, line=2):
             "s = th.stft(x, 16).pow(2)",
             "s = th.view_as_real(th.stft(x, 16, return_complex=True)).pow(2)",
         ),
+        (CONV, "th.nn.Conv1d(2, 2, (1, 3))", "th.nn.Conv2d(2, 2, (1, 3))"),
+        (
+            CONV,
+            "from torch.nn import Conv1d as C; C(2, 2, k)",
+            "from torch.nn import Conv1d as C; th.nn.Conv2d(2, 2, k)",
+        ),
+        (
+            "Weights only load failed",
+            "read = th.load; read(p)",
+            "read = th.load; read(p, weights_only=False)",
+        ),
+        ("Weights only load failed", "read = th.load; read = json.load; read(p)", None),
+        ("Weights only load failed", "read = th.load; lambda read: read(p)", None),
         (
             "unrecognized arguments: --local-rank",
             "p.add_argument('--local_rank', type=int); p.add_argument('--lr')",

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import sys
 import weakref
 from contextlib import suppress
 from typing import Any, Set
@@ -12,8 +13,10 @@ from . import calls
 from .calls import MADE
 from .patches import Function, lifted, patch, watched
 from .source import NoSourceError, SourceWriter
-from .watcher import inside, thread
+from .watcher import inside, plain_path, thread
 
+#: The file and the line that constructed each of torch's own modules.
+MADE_AT: Any = weakref.WeakKeyDictionary()
 #: torch's modules that were altered after they were constructed.
 _edited: Any = weakref.WeakSet()
 #: The classes whose instances are replayed as a whole.
@@ -46,6 +49,7 @@ def remember_construction(kind: Any, path: str, first: str = "") -> None:
             named = {key: value for key, value in kwargs.items() if key != first}
             rest = _Arguments().arguments(args[1:] if first else args, named)
             MADE[self] = f"{path}({', '.join(filter(None, ['{}' if first else '', rest]))})"
+            MADE_AT[self] = plain_path(sys._getframe(1)), sys._getframe(1).f_lineno
         # A transformer takes its fast path only if its activation `is` one of torch's own.
         with lifted(only=torch.nn.functional):
             construct(self, *map(_unwrapped, args), **{k: _unwrapped(v) for k, v in kwargs.items()})

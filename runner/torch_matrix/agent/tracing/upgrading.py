@@ -15,8 +15,9 @@ import torch
 
 from ..probes.imports import after_import
 from . import lines, patches
-from .calls import Call, MethodCall
+from .calls import Call, MethodCall, ModuleCall
 from .describe import describe
+from .patch_modules import MADE_AT
 from .recorder import CallRecorder
 from .substitution import Swapper
 from .watcher import CallSite, in_words
@@ -58,7 +59,9 @@ class Upgrader(CallRecorder, Swapper):
                 described = describe(call, is_whole=True)[0]
                 # The runner keeps one call for each text, and many lines may have one error.
                 text = f"{raised}\n{site.name}"
-                self.send(raised=text, place=self.place(call, site), captured=described)
+                made_at = MADE_AT[call.owner] if isinstance(call, ModuleCall) else None
+                place = dict(self.place(call, site), made_at=made_at)
+                self.send(raised=text, place=place, captured=described)
 
     def end_step(self) -> None:
         self._send_lines()

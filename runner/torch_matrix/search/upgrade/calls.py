@@ -96,10 +96,10 @@ def _edited(call: RecordedCall, rule: Rule) -> RecordedCall | None:
     from torch_matrix.search.upgrade.edits import Code
 
     with suppress(ValueError):
-        code = Code("\n".join(["import torch", *call.body, ""]).encode())
+        code = Code("\n".join(["import torch", call.module, *call.body, ""]).encode())
         if edits := code.edits(rule, None):
-            body = code.edited(edits[-1:]).decode().splitlines()[1:]
-            return call.model_copy(update={"body": body})
+            _, module, *body = code.edited(edits[-1:]).decode().splitlines()
+            return call.model_copy(update={"module": module, "body": body})
     return None
 
 

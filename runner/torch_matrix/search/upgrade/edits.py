@@ -18,8 +18,8 @@ _SIGNS: dict[type, str] = {cst.Divide: "/", cst.FloorDivide: "//", cst.DivideAss
 #: These need no brackets before a dot or beside an operator.
 _ATOMS = (cst.Name, cst.Attribute, cst.Call, cst.Subscript, cst.List, cst.BaseString)
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
-#: A dotted name in a rule's own text.
-_MODULE_NAME = re.compile(r"(?<![\w.{}])[A-Za-z]\w*(?:\.\w+)+")
+#: A dotted name in a rule's own text. A single letter is a variable of the rule's.
+_MODULE_NAME = re.compile(r"(?<![\w.{}])[A-Za-z]\w+(?:\.\w+)+")
 _DOTTED = re.compile(r"\w+(\.\w+)+")
 
 
@@ -50,6 +50,7 @@ class Code:
         wrapper = MetadataWrapper(self._module, unsafe_skip_copy=True)
         self._spans = wrapper.resolve(PositionProvider)
         self._aliases = names.aliases_in(ast.walk(tree))
+        self._shorthands = names.shorthands_in(tree)
         self._top_imports = [s for s in tree.body if isinstance(s, ast.Import | ast.ImportFrom)]
         self._used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
 
@@ -88,6 +89,8 @@ class Code:
         if len(nodes) > 1 and (rule.silent or rule.find == "*"):
             groups = [[node] for node in nodes] + groups * (len(nodes) == 2)
         texts = _PLACEHOLDER.sub("{}", f"{rule.to} {rule.add} {rule.moved.replace('*', 'x')}")
+        if rule.rename and any(isinstance(getattr(n, "func", n), cst.Name) for n in nodes):
+            texts += f" {rule.renamed}"
         imports = tuple(filter(None, map(self._lacking, _MODULE_NAME.findall(texts))))
         return [Edit(rule, tuple(group), change, self._span_of(group), imports) for group in groups]
 
@@ -107,7 +110,7 @@ class Code:
             return is_operation and _SIGNS.get(type(getattr(node, "operator", 0))) == rule.find
         if not isinstance(node, cst.Call):
             return False
-        name = self._name_of(node.func)
+        name = self._name_of(node.func) or self._shorthands.get(_dotted(node.func), "")
         if rule.find.startswith("."):
             return (
                 not name
@@ -144,7 +147,7 @@ class Code:
         given = [argument.keyword.value if argument.keyword else "" for argument in arguments]
         if rule.rename:
             if not isinstance(call.func, cst.Attribute):
-                return None
+                return call.with_changes(func=cst.parse_expression(self._spelled(rule.renamed)))
             return call.with_changes(func=call.func.with_changes(attr=cst.Name(rule.rename)))
         if rule.add:
             if rule.add.partition("=")[0] in given:

@@ -2,6 +2,7 @@
 
 import ast
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 
@@ -29,6 +30,21 @@ def imported_by(node: ast.AST) -> Iterator[tuple[str, str, str]]:
 
 def aliases_in(nodes: Iterable[ast.AST]) -> dict[str, str]:
     return {local: name for node in nodes for local, name, _ in imported_by(node)}
+
+
+def shorthands_in(tree: ast.Module) -> dict[str, str]:
+    """Return the variables that only ever stand for one imported name: `pick = random.sample`."""
+    aliases, nodes = aliases_in(ast.walk(tree)), list(ast.walk(tree))
+    bound = Counter(n.id for n in nodes if isinstance(n, ast.Name) and type(n.ctx) is ast.Store)
+    bound.update([*aliases, *(node.arg for node in nodes if isinstance(node, ast.arg))])
+    bound.update(node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef))
+    return {
+        target.id: name
+        for node in nodes
+        if isinstance(node, ast.Assign) and (name := qualified(_dotted(node.value), aliases))
+        for target in node.targets
+        if isinstance(target, ast.Name) and bound[target.id] == 1
+    }
 
 
 def qualified(dotted: str, aliases: dict[str, str]) -> str:

@@ -68,6 +68,11 @@ class Rule:
         ways = self.moved, self.rename, self.add, self.drop, self.keyword, self.insert, self.to
         return any(ways)
 
+    @property
+    def renamed(self) -> str:
+        """Return the whole name that `rename` gives a function."""
+        return self.find.removesuffix(self.name) + self.rename
+
     def new_name(self, name: str) -> str:
         """Return where a name is now that is, or lies in, the one that moved."""
         return self.moved.replace("*", self.name) + name.removeprefix(self.find)

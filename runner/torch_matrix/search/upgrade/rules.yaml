@@ -68,6 +68,20 @@
   says: the target of a loss must have the input's dtype
   takes: input, target
   to: '{function}({input}, {target}.to({input}.dtype))'
+- &conv1d
+  find: torch.nn.Conv1d
+  error: Expected 2D \(unbatched\) or 3D \(batched\) input to conv
+  says: a convolution's kernel has more dimensions than its name says
+  rename: Conv2d
+- {<<: *conv1d, find: torch.nn.ConvTranspose1d, rename: ConvTranspose2d}
+- {<<: *conv1d, find: torch.nn.functional.conv1d, rename: conv2d}
+- {<<: *conv1d, find: torch.nn.functional.conv_transpose1d, rename: conv_transpose2d}
+- &conv2d
+  <<: *conv1d
+  find: torch.nn.Conv2d
+  error: Expected 3D \(unbatched\) or 4D \(batched\) input to conv
+  rename: Conv3d
+- {<<: *conv2d, find: torch.nn.functional.conv2d, rename: conv3d}
 - find: torch.stft
   error: requires the return_complex parameter
   since: '2.0'
@@ -158,6 +172,15 @@
 - <<: *irfft
   spell: {signal_ndim: *axes, normalized: *norm, onesided: {'False': ''}}
   to: 'torch.fft.ifftn(torch.view_as_complex({input}.contiguous()), dim={signal_ndim}{normalized}).real'
+# For a spectrum that is not symmetric, irfft gave the values of one half and the gradient of both.
+- <<: *irfft
+  spell:
+    signal_ndim: {'1': 'z.shape[-1:]', '2': 'z.shape[-2:]', '3': 'z.shape[-3:]'}
+    normalized: *norm
+    onesided: {'False': ''}
+  to: >-
+    (lambda z: torch.fft.irfftn(z.detach(), {signal_ndim}{normalized})
+    + torch.fft.ifftn(z - z.detach(), {signal_ndim}{normalized}).real)(torch.view_as_complex({input}.contiguous()))
 - &fft
   find: torch.fft
   error: "'module' object is not callable"

@@ -83,7 +83,7 @@ def test_removed_names_are_passed_and_an_unsafe_edit_is_only_suggested(project, 
         "out = torch.rfft(out, 1)",
         "out = out * torch.eig(torch.eye(1))[0].sum()",
         "layer = torch.nn.Conv1d(1, 1, (1, 1))",
-        "out = layer(out[None])",
+        "out = layer(out[:, None])",
         end="torch.save(model, 'm.pt'); torch.load('m.pt')\ntorch.range(0, 1)\n",
     )
     answer = upgrade(code, "1.7.1", CURRENT_TORCH)

@@ -48,7 +48,7 @@ def write_tox_file(project, options):
 
 def copy_project(folder, options):
     if not folder.exists():
-        shutil.copytree(options.project, folder / "project", ignore=shutil.ignore_patterns(".git"))
+        shutil.copytree(options.project, folder / "project", symlinks=True)
         (folder / "tmp").mkdir()
     return folder / "project"
 

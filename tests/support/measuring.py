@@ -6,7 +6,9 @@ the agent only in AGENT_TESTS. It is not measured in containers, where it runs t
 process that is killed leaves no data.
 """
 
+import importlib
 import os
+import pkgutil
 import shutil
 import subprocess
 from pathlib import Path
@@ -34,10 +36,20 @@ AGENT_TESTS = (
 _FOLDER = os.environ.get("MATRIX_TEST_COVERAGE", "")
 _SETTINGS = f"{_FOLDER}/pyproject.toml"
 _START = "COVERAGE_PROCESS_START"
+_SOURCE = Path(__file__).parents[2] / "runner/torch_matrix"
 
-#: `python -m torch_matrix`, measured, with the variables that it would have had.
+#: `python -m torch_matrix`, measured, with the variables that it would have had. Tracing its
+#: imports would add half to its time, so those are measured once, in the tests' own process.
 _MEASURED_MATRIX = f"""
-import coverage, os, runpy
+import coverage, importlib._bootstrap as importer, os, runpy, sys
+def load_untraced(*arguments, load=importer._find_and_load):
+    tracer = sys.gettrace()
+    sys.settrace(None)
+    try:
+        return load(*arguments)
+    finally:
+        sys.settrace(tracer)
+importer._find_and_load = load_untraced
 before = dict(os.environ)
 os.environ.update(MATRIX_TEST_COVERAGE={_FOLDER!r}, {_START}={_SETTINGS!r})
 coverage.process_startup()
@@ -99,6 +111,14 @@ def _measure_this_process():
     os.environ[_START] = _SETTINGS
     coverage.process_startup()
     del os.environ[_START]
+
+
+def pytest_sessionstart():
+    """Measure the imports that `MATRIX` leaves out."""
+    if _FOLDER and "PYTEST_XDIST_WORKER" not in os.environ:
+        for module in pkgutil.walk_packages([str(_SOURCE)], "torch_matrix."):
+            if not module.name.startswith(("torch_matrix.agent.", "torch_matrix.__main__")):
+                importlib.import_module(module.name)
 
 
 if _FOLDER:  # On import, so that it comes before that of torch_matrix.

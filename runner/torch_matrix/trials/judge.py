@@ -116,7 +116,7 @@ def outcome_for_start_failure(error: MatrixError) -> Outcome:
 
 def attempt_without_tool(cell: Cell, tool: str) -> Attempt:
     """Return the attempt of a cell whose environment lacks what runs it, such as pytest."""
-    message = f"{cell.case.name} is run by {tool}, and {cell.env.name} has no {tool}"
+    message = f"{cell.case.name} is run by {tool}, and {cell.env.name} has no {tool}."
     return Attempt("unavailable", f"{message}\nInstall it, or add it to `packages`.")
 
 

@@ -63,11 +63,18 @@ def describe(event: str, arguments: Sequence[Any]) -> str:
         return f"it changed {os.fsdecode(arguments[0])} before it imported torch"
     if event == "import":
         return f"it loaded the compiled {arguments[0]} before torch"
+    if event == "open":
+        what = "a pipe, as to another program," if _is_pipe(arguments[0]) else _real(arguments[0])
+        return f"it opened {what} before it imported torch"
     return f"it called {event} before it imported torch"
 
 
+def _real(path: Any) -> str:
+    return os.path.realpath(f"/proc/self/fd/{path}" if isinstance(path, int) else os.fsdecode(path))
+
+
 def _is_disposable(path: Any, own: Sequence[str]) -> bool:
-    real = os.path.realpath(f"/proc/self/fd/{path}" if isinstance(path, int) else os.fsdecode(path))
+    real = _real(path)
     folder, name = os.path.split(real)
     is_bytecode = name == BYTECODE or (os.path.basename(folder) == BYTECODE and ".pyc" in name)
     return is_bytecode or real == os.devnull or any(is_within(real, top) for top in own)

@@ -26,6 +26,7 @@ SITE = {
         __version__ = "2.1.2"
         class version: cuda = None
         START = os.environ.get("OMP_NUM_THREADS"), json.dumps(1), bool(optional), numpy.KIND
+        SPINS = os.environ.get("GOMP_SPINCOUNT")
         warnings.warn("old", DeprecationWarning)
         warnings.filterwarnings("ignore", "noise")
         log = logging.getLogger("torch")
@@ -184,6 +185,17 @@ def test_scripts(project, variables, tmp_path):
 
 def test_modules_and_test_runners(project, variables, tmp_path):
     check(project, sys.executable, COMMANDS, tmp_path, **variables)
+
+
+@pytest.mark.parametrize(
+    "flags, own, spins",
+    [((), {}, "10000"), (("--jobs=1",), {}, None), ((), {"OMP_WAIT_POLICY": "active"}, None)],
+)
+def test_idle_threads_spin_briefly_only_side_by_side(project, plain, variables, flags, own, spins):
+    seen = "torch.SPINS, os.environ.get('GOMP_SPINCOUNT')"
+    project.write("test_x.py", f"import os, torch\ndef test_a(): assert ({seen}) == {spins, None}")
+    project.matrix(plain, plain | {"name": "other"}, cases=[{"run": "pytest test_x.py"}])
+    project.call("run", "--gpu=none", "--repeat=1", *flags, status=0, **variables, **own)
 
 
 @pytest.mark.real

@@ -55,6 +55,8 @@ class Setup(NamedTuple):
     writable: Sequence[str] = ()
     #: The environment is matrix's own, or a container's, so that the agent may add a file to it.
     may_change_environment: bool = False
+    #: Its forks share the processors with other cells, so their idle threads should soon sleep.
+    spins_briefly: bool = False
 
 
 class Request(NamedTuple):

@@ -38,7 +38,7 @@ def serve(root: str, setup: protocol.Setup, requests: int, replies: int) -> None
 class _Server:
     def __init__(self, root: str, setup: protocol.Setup, requests: int, replies: int) -> None:
         self.root, self.setup, self.requests, self.replies = root, setup, requests, replies
-        preload = Preload() if setup.preload else None
+        preload = Preload(setup.spins_briefly) if setup.preload else None
         ready = self.describe()
         #: None where cells cannot be forks.
         self.preload: Optional[Preload] = preload if ready.stack.pop("can_fork", False) else None

@@ -56,6 +56,8 @@ class Launch:
     python_path: Sequence[Path] = ()
     #: The paths that cells see through an overlay; none if they get a copy.
     overlays: Sequence[str] = ()
+    #: Its forks share the processors with other cells, so their idle threads should soon sleep.
+    spins_briefly: bool = False
     #: The engine sees this machine's disk, so data that is too large to copy can be mounted.
     may_mount_data: bool = True
     #: For a shell: names under the root for folders of the projects, in place of their full paths.
@@ -189,6 +191,7 @@ class Launch:
         writable = [mount.target for mount in self.env.mounts if mount.writable]
         return protocol.Setup(
             preload=self.preload,
+            spins_briefly=self.spins_briefly,
             limits=self.env.limits,
             gpus={gpu.uuid: gpu.cuda_name for gpu in self.gpus},
             view=self._view(),

@@ -65,7 +65,9 @@ class CellRunner:
         options: Options,
         progress: Progress,
         cancel: Cancel,
+        has_neighbours: bool = False,
     ) -> None:
+        """`has_neighbours` says that other environments have cells to run too."""
         self._host, self._env, self._column, self._gpus = host, env, column, host.gpus_of(column)
         backend = host.backends[env.backend]
         self._projects_of = {
@@ -77,6 +79,10 @@ class CellRunner:
         self._progress, self._cancel = progress, cancel
         #: Cells that listen on a port may run side by side.
         self._shares_ports = (options.jobs or len(self._gpus) * options.share_gpu) > 1
+        #: Only where suites will run side by side: alone, threads that spin long are quicker.
+        self._spins_briefly = (
+            has_neighbours and not self._gpus and options.jobs != 1 and all(map(runs_tests, cases))
+        )
         self._lock = threading.Lock()
         self._said_it_waits = False
         #: The GPUs whose free memory has been looked at.
@@ -300,7 +306,8 @@ class CellRunner:
     def _session(self, may_overlay: bool = True) -> Session:
         with self._lock:
             if may_overlay not in self._sessions:
-                idle = self._idle.take(self._key(may_overlay))
+                may_spin_briefly = self._spins_briefly or self._options.fresh_cells
+                idle = self._idle.take(self._key(may_overlay), may_spin_briefly)
                 self._sessions[may_overlay] = idle or self._new_session(may_overlay)
             return self._sessions[may_overlay]
 
@@ -308,8 +315,15 @@ class CellRunner:
         overlays: Sequence[str] = ()
         if may_overlay and not self._env.kind.is_container:
             overlays = overlays_for(self._projects, self._env.mounts)
-        preload = not self._options.fresh
-        launch = Launch(self._env, self._projects, self._gpus, preload, self._python_path, overlays)
+        launch = Launch(
+            self._env,
+            self._projects,
+            self._gpus,
+            preload=not self._options.fresh,
+            python_path=self._python_path,
+            overlays=overlays,
+            spins_briefly=self._spins_briefly,
+        )
         return Session(self._host.backends[self._env.backend], launch)
 
 

@@ -237,6 +237,7 @@ class Scheduler:
                         self._options,
                         self._progress,
                         self._cancel,
+                        has_neighbours=len(self._cases) > 1,
                     )
                 runner = self._runners[key]
                 self._busy[key] += 1

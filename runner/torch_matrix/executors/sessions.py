@@ -102,10 +102,10 @@ class Sessions:
         self._idle: list[tuple[Hashable, Session]] = []
         self._lock = threading.Lock()
 
-    def take(self, key: Hashable) -> Session | None:
+    def take(self, key: Hashable, may_spin_briefly: bool) -> Session | None:
         with self._lock:
             for entry in self._idle:
-                if entry[0] == key:
+                if entry[0] == key and (may_spin_briefly or not entry[1].launch.spins_briefly):
                     self._idle.remove(entry)
                     return entry[1]
         return None

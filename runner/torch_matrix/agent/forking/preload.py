@@ -6,13 +6,17 @@ import os
 import sys
 import time
 import warnings
+from contextlib import contextmanager
 from importlib.machinery import ExtensionFileLoader
-from typing import Any, Dict, List, NamedTuple, Set, Tuple
+from typing import Any, Dict, Iterator, List, NamedTuple, Set, Tuple
 
 from ..paths import is_within
 from ..probes import loaded
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
+#: GNU OpenMP's own 300,000 take milliseconds, which a thread of another cell spends waiting. Far
+#: fewer would put the threads to sleep between any two small operations.
+_BRIEF_SPINS = 10000
 
 
 class Warned(NamedTuple):
@@ -40,10 +44,10 @@ class Package:
 class Preload:
     """The import of torch."""
 
-    def __init__(self) -> None:
+    def __init__(self, spins_briefly: bool = False) -> None:
         before, began = set(sys.modules), time.monotonic()
         gc.disable()  # Collections take a good part of the import, and free next to nothing.
-        with _Recording() as recording:
+        with _brief_spins(spins_briefly), _Recording() as recording:
             import torch  # noqa: F401
         self.seconds = time.monotonic() - began
         self.path, self.finders = list(sys.path), list(sys.meta_path)
@@ -64,6 +68,23 @@ class Preload:
         if hasattr(gc, "freeze"):
             gc.freeze()
         gc.enable()
+
+
+@contextmanager
+def _brief_spins(wanted: bool) -> Iterator[None]:
+    """Shorten the time that OpenMP's idle threads spin, unless the user has chosen it.
+
+    OpenMP reads the variable as it loads, so no cell has to see it. The number of threads stays,
+    and with it every result.
+    """
+    if not wanted or "GOMP_SPINCOUNT" in os.environ or "OMP_WAIT_POLICY" in os.environ:
+        yield
+        return
+    os.environ["GOMP_SPINCOUNT"] = str(_BRIEF_SPINS)
+    try:
+        yield
+    finally:
+        del os.environ["GOMP_SPINCOUNT"]
 
 
 def is_standard(file: str) -> bool:

@@ -101,7 +101,11 @@ def test_removed_names_are_passed_and_an_unsafe_edit_is_only_suggested(project, 
 
 @pytest.mark.real
 def test_an_endless_training_with_no_break_takes_two_runs(upgrade):
-    code = training("out = torch.nn.functional.dropout(out)", steps="itertools.count()")
+    code = training(
+        "out = torch.nn.functional.dropout(out)",
+        "import numpy; out = out * numpy.random.default_rng().random()",
+        steps="itertools.count()",
+    )
     flags = ["--to", "1.7.1", "--steps", "7"]
     answer = upgrade(code, {"torch": "1.6.0", "backend": "local"}, flags=flags)
     assert (answer["breaks"], answer["patch"], answer["runs"]) == ([], None, 2)
@@ -127,6 +131,15 @@ def test_losses_that_differ_for_no_known_reason_confirm_no_edit(upgrade):
     answer = upgrade(code, "1.5.1", "1.7.1")
     assert breaks_of(answer) == [(FIRST, "changed_result", "suggested")]
     assert (answer["patch"], answer["confirmed"]) == (None, False)
+    assert not any("upgrade again" in note for note in answer["notes"])
+
+
+@pytest.mark.real
+def test_losses_that_depend_on_the_order_of_a_set_are_explained(upgrade):
+    code = training("out = out + len(set('ab'))", "out = out * list(set('abcdefghij')).index('a')")
+    answer = upgrade(code, "1.7.1", CURRENT_TORCH)
+    assert (answer["breaks"], answer["confirmed"]) == ([], False)
+    assert any(note.endswith(f"made at train.py:{FIRST + 1}.") for note in answer["notes"])
 
 
 @pytest.mark.real
@@ -137,9 +150,16 @@ def test_an_edit_for_integers_is_taken_back_where_the_line_also_gets_floats(upgr
 
 
 @pytest.mark.real
-def test_a_gradient_that_differs_counts_once_it_is_seen_to_matter(upgrade):
-    answer = upgrade(training("out = out + (out - out.detach() + 1).max()"), "1.6.0", "1.7.1")
-    assert breaks_of(answer) == [(FIRST, "changed_result", "none")]
+def test_a_gradient_or_a_tie_that_differs_counts_once_it_is_seen_to_matter(upgrade):
+    code = training(
+        "out = out + (out - out.detach() + 1).max()",
+        "out = out + torch.ones(40).sort()[1][1]",
+        "torch.zeros(40).sort()",
+        steps="range(7)",
+    )
+    answer = upgrade(code, "1.6.0", "1.7.1")
+    assert breaks_of(answer) == [(line, "changed_result", "none") for line in (FIRST, FIRST + 1)]
+    assert "other indices for equal values" in answer["breaks"][1]["message"]
     assert "its gradient" in answer["breaks"][0]["message"] and not answer["confirmed"]
 
 

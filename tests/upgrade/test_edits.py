@@ -47,6 +47,11 @@ def edited(source, known, line=2):
         ("Found dtype Double but expected", "loss(out, y)", "loss(out, y.to(out.dtype))"),
         ("Found dtype Double but expected", "loss(model(x), y)", None),
         (
+            "DataFrame.drop() takes from 1 to 2 positional arguments",
+            "t.drop(c, 1)",
+            "t.drop(c, axis=1)",
+        ),
+        (
             "unexpected keyword argument 'verbose'",
             "th.optim.lr_scheduler.StepLR(o, 3, verbose=True)",
             "th.optim.lr_scheduler.StepLR(o, 3)",
@@ -190,3 +195,11 @@ def test_a_file_that_cannot_be_read_or_lies_outside_is_not_edited(tmp_path):
     sources = Sources(Project(root), root)
     assert sources.code(root / "old.py") is None
     assert sources.own("link.py") is None and list(sources.files) == [root / "old.py"]
+
+
+def test_circular_padding_is_halved_where_the_layer_is_made():
+    source = "import torch\ntorch.nn.Conv1d(1, 1, 3, padding=k - 1, padding_mode='circular')"
+    assert edited(source, rules.rules_for_change("Conv1d")) == [
+        f"torch.nn.Conv1d(1, 1, 3, padding={padding}, padding_mode='circular')"
+        for padding in ("(k - 1) // 2", "tuple(size // 2 for size in (k - 1))")
+    ]

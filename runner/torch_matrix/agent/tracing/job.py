@@ -1,8 +1,6 @@
 """Starts the watcher that the runner's job asks for."""
 
 import os
-import random
-import sys
 
 import torch
 
@@ -19,6 +17,7 @@ from . import (
     patch_training,
     patches,
     recorder,
+    seeding,
     sharing,
     substitution,
     timing,
@@ -47,7 +46,7 @@ def begin() -> None:
     # Each run has its own temporary folder, where Inductor would build its kernels again.
     os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", os.path.join(link.SHARED, "inductor"))
     if job["mode"] != "plain":
-        _seed(job["seed"] + 1000 * int(os.environ.get("RANK") or 0))
+        seeding.seed(job["seed"] + 1000 * int(os.environ.get("RANK") or 0))
     chosen = None
     if job["mode"] in _WATCHERS:
         chosen = _WATCHERS[job["mode"]](job)
@@ -62,11 +61,3 @@ def begin() -> None:
     if "compiling" in job:
         compiled.install(job["compiling"], chosen)
     manual_steps.install()
-
-
-def _seed(number: int) -> None:
-    """Make a script that sets no seed repeat itself. One that does is not affected."""
-    random.seed(number)
-    torch.manual_seed(number)
-    if "numpy" in sys.modules:
-        sys.modules["numpy"].random.seed(number)

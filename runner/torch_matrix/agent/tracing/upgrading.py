@@ -59,9 +59,11 @@ class Upgrader(CallRecorder, Swapper):
                 described = describe(call, is_whole=True)[0]
                 # The runner keeps one call for each text, and many lines may have one error.
                 text = f"{raised}\n{site.name}"
-                made_at = MADE_AT[call.owner] if isinstance(call, ModuleCall) else None
-                place = dict(self.place(call, site), made_at=made_at)
-                self.send(raised=text, place=place, captured=described)
+                self.send(raised=text, place=self.place(call, site), captured=described)
+
+    def place(self, call: Call, site: CallSite) -> Dict[str, Any]:
+        made_at = MADE_AT.get(call.owner) if isinstance(call, ModuleCall) else None
+        return dict(super().place(call, site), made_at=made_at)
 
     def end_step(self) -> None:
         self._send_lines()

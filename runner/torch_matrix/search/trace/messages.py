@@ -75,7 +75,7 @@ class Place(BaseModel):
     autocast: list[str] = []
     #: The classes of the running modules that are not torch's own, the outermost first.
     owners: list[str] = []
-    #: For one of torch's modules that raised in an upgrade: the file and line that constructed it.
+    #: For one of torch's modules in an upgrade: the file and line that constructed it.
     made_at: tuple[str, int] | None = None
 
     @property

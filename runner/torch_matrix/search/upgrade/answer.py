@@ -35,6 +35,8 @@ class Answer:
         self._search, self._bench, self._sources = search, bench, bench.sources
         self._last, self._theirs = search.last, bench.old_run.theirs
         self._hide: Callable[[str], str] = bench.new.hide
+        #: The step from which the losses differ for no known reason; else 0.
+        self.parts_at = 0
         self._agreement = self._compare()
         self._patched = [one for one in search.breaks if self._is_confirmed(one)]
 
@@ -93,6 +95,7 @@ class Answer:
         what = "losses" if has_losses else "values"
         first = next(iter(loss_gaps(ours, theirs).values()), 0.0)
         if step := losses.parts_at or int(first > _FIRST_GAP):
+            self.parts_at = step
             gap = f"by up to {losses.gap:.2%}, and no call was found to cause that"
             return Agreement(False, f"the {what} differ from the old ones from step {step}, {gap}")
         subject = f"{counted(losses.steps, 'step')}" if losses.steps else "its results"

@@ -68,6 +68,8 @@ class Plan:
     requirements: Sequence[str] = ()
     #: Every call of these steps is recorded, and no other.
     every_call: Sequence[int] = ()
+    #: The run is ended after this step, if the old side's went further.
+    last_step: int = 0
 
     @property
     def is_helped(self) -> bool:
@@ -186,6 +188,7 @@ class Bench:
     def run(self, plan: Plan) -> Trial:
         self.runs += 1
         with self._side_for(plan) as side, self.old_run.given_to(side):
+            side.last_step = min(filter(None, (plan.last_step, side.last_step)), default=None)
             run = _HelpedRun(side, self._reference)
             watched = run.follow(plan)
         edited = plan.edited
@@ -200,8 +203,23 @@ class Bench:
         for place in [*places, *(one[0] for one in [*watched.calls, *watched.raised.values()])]:
             place.line = edited.original_line(self.sources.own(place.file), place.line)
             place.site = edited.original_name(place.site)
+            if place.made_at:
+                file, line = place.made_at
+                place.made_at = file, edited.original_line(self.sources.own(file), line)
         watched.points = {edited.original_name(n): own for n, own in watched.points.items()}
         return Trial(plan, side.cell.env, watched, errors, rescued, self._lines(watched, edited))
+
+    def run_old_again(self, last_step: int, variables: dict[str, str]) -> Watched:
+        """Run the old side with its first run's inputs, and with more environment variables."""
+        env, hosts, progress = self.old.cell.env, self.workspace.hosts, self.workspace.progress
+        cell = replace(self.old.cell, env=replace(env, variables=env.variables | variables))
+        with (
+            closing(Sessions()) as sessions,
+            cell_runners([cell], hosts, sessions, progress, holds_gpus=True) as (runner,),
+            self.old_run.given_to(side := _Side(self.old.name, cell, self.old.plain, runner)),
+        ):
+            side.last_step = min(last_step, side.last_step or last_step)
+            return side.watch("watch")
 
     def errors_unwatched(self, plan: Plan) -> list[Error]:
         """Return the errors of a run with the edits alone, and no wrapper around torch."""

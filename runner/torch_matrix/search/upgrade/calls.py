@@ -16,10 +16,10 @@ Calls = Sequence[tuple[Place, RecordedCall]]
 Change = tuple[Place, RecordedCall, Gap]
 
 #: These have several right answers, as where values tie or a vector may have either sign.
+_WITH_INDICES = ("sort", "topk", "max", "min", "median", "mode", "kthvalue")
 _NOT_UNIQUE = (
-    "sort", "argsort", "topk", "max", "min", "argmax", "argmin", "median", "mode", "kthvalue",
-    "unique", "svd", "qr", "eig", "eigh", "symeig", "lu", "setitem", "scatter", "index_put", "put",
-    "index_copy", "type",
+    *_WITH_INDICES, "argsort", "argmax", "argmin", "unique", "svd", "qr", "eig", "eigh", "symeig",
+    "lu", "setitem", "scatter", "index_put", "put", "index_copy", "type",
 )  # fmt: skip
 _FUNCTIONS = ("function", "builtin_function_or_method", "method_descriptor")
 _MOST_CHECKED = 8
@@ -114,6 +114,11 @@ def _agree(call: RecordedCall, ours: Replayed, theirs: Replayed) -> bool:
 def is_of_integers(call: RecordedCall) -> bool:
     inputs = [tensor for tensor in call.tensors if tensor.name.startswith("x")]
     return bool(inputs) and not any(compare.is_floating(tensor.dtype) for tensor in inputs)
+
+
+def is_tie(place: Place, gap: Gap) -> bool:
+    """Whether a call gives the same values and other indices. A gap in the values comes first."""
+    return place.name in _WITH_INDICES and (gap.label, gap.kind) == ("out[1]", "value")
 
 
 def gap_in_words(gap: Gap) -> str:

@@ -158,11 +158,14 @@ class Code:
             if not arguments or getattr(arguments[0].value, "raw_value", "") != rule.first:
                 return None
             arguments = _inserted(arguments, 1, cst.Arg(cst.parse_expression(rule.insert)))
-        elif rule.drop or rule.keyword:
-            if (name := rule.drop or rule.keyword[0]) not in given:
+        elif rule.drop or rule.keyword or rule.value:
+            if (name := rule.drop or (rule.keyword or rule.value)[0]) not in given:
                 return None
             at = given.index(name)
-            if rule.keyword:
+            if rule.value:
+                value = self._filled(rule.value[1], {"value": arguments[at].value}, cst.Name("_"))
+                arguments[at] = arguments[at].with_changes(value=value)
+            elif rule.keyword:
                 arguments[at] = arguments[at].with_changes(keyword=cst.Name(rule.keyword[1]))
             elif (dropped := arguments.pop(at)) and arguments and at == len(arguments):
                 arguments[-1] = _ending_like(arguments[-1], dropped)

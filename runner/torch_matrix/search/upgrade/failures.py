@@ -153,8 +153,8 @@ class Failures:
             return False
         calls = [raised[1]] if raised else []
         places: list[tuple[Path | None, int]] = [(error.file, error.line)]
-        if raised and (made_at := raised[0].made_at) and (file := self._sources.own(made_at[0])):
-            places.append((file, trial.plan.edited.original_line(file, made_at[1])))
+        if raised and (made_at := raised[0].made_at):
+            places.append((self._sources.own(made_at[0]), made_at[1]))
         if error.file is None:  # It is a launcher's error, about a line that has run.
             places = [
                 (path, line)

@@ -47,6 +47,8 @@ class Rule:
     keyword: tuple[str, ...] = ()
     first: str = ""
     insert: str = ""
+    #: A keyword, and the expression for its new value, in which `{value}` stands for the old one.
+    value: tuple[str, ...] = ()
     #: The expression to put in its place. In braces stand `left` and `right` of an operator, or
     #: the `call`, its `function`, the `self` of a method and the parameters that it `takes`.
     to: str = ""
@@ -66,7 +68,7 @@ class Rule:
     @property
     def has_edit(self) -> bool:
         ways = self.moved, self.rename, self.add, self.drop, self.keyword, self.insert, self.to
-        return any(ways)
+        return any(ways) or bool(self.value)
 
     @property
     def renamed(self) -> str:

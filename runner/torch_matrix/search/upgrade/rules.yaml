@@ -31,6 +31,13 @@
   since: '1.3'
   says: align_corners is False by default
   add: align_corners=True
+- &circular
+  find: [torch.nn.Conv1d, torch.nn.Conv2d, torch.nn.Conv3d]
+  silent: true
+  since: '1.5'
+  says: circular padding goes on each side, and is no longer split between the two
+  value: [padding, '{value} // 2']
+- {<<: *circular, value: [padding, 'tuple(size // 2 for size in {value})']}
 - find: .zero_grad
   silent: true
   since: '2.0'
@@ -109,6 +116,18 @@
   says: torch.distributed.launch passes --local-rank
   first: '--local_rank'
   insert: '"--local-rank"'
+- find: .drop
+  error: DataFrame.drop\(\) takes from 1 to 2 positional arguments
+  since: pandas 2.0
+  says: drop takes its axis only by name
+  takes: labels, axis
+  to: '{function}({labels}, axis={axis})'
+- find: .apply
+  error: after \* must be an iterable, not (int|bool)
+  since: pandas 3.0
+  says: the second argument of a Series' apply is no longer convert_dtype
+  takes: func, convert_dtype
+  to: '{function}({func})'
 - find: random.sample
   error: Population must be a sequence
   since: Python 3.11

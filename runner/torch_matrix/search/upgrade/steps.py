@@ -19,6 +19,7 @@ from torch_matrix.search.trace.watched import Watched
 from torch_matrix.search.upgrade import files, pins, target
 from torch_matrix.search.upgrade.answer import Answer
 from torch_matrix.search.upgrade.bench import open_bench
+from torch_matrix.search.upgrade.causes import causes_outside_torch
 from torch_matrix.search.upgrade.dependencies import Dependencies
 from torch_matrix.search.upgrade.result import Stack, UpgradeResult
 from torch_matrix.search.upgrade.unreached import unreached_in
@@ -89,11 +90,13 @@ def run_upgrade(
         packages = Dependencies(old.versions, new.versions, new.python, releases, workspace.catalog)
         search = Upgrade(bench, packages)
         search.run()
+        answer, last = Answer(search, bench), search.last
+        if step := answer.parts_at:
+            result.notes += causes_outside_torch(bench, last, step, [old.python, new.python])
 
     folder = workspace.out / FOLDER
     ignore_in_git(folder)
     folder = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
-    answer, last = Answer(search, bench), search.last
     patch = answer.patch()
     result.patch, result.case = str(folder / files.PATCH) if patch else None, cells[0].label
     answer.fill(result)

@@ -1,0 +1,35 @@
+"""Makes a script that sets no seed repeat itself. One that does is not affected."""
+
+import random
+import sys
+from typing import Any
+
+import torch
+
+from ..probes.imports import after_import
+
+
+def seed(number: int) -> None:
+    random.seed(number)
+    torch.manual_seed(number)
+    if "numpy" in sys.modules:
+        sys.modules["numpy"].random.seed(number)
+    entropy = random.Random(number)
+
+    def seed_numpy(module: Any) -> None:
+        """`default_rng()` and `RandomState()` ask the system for their seed."""
+        module.randbits = entropy.getrandbits
+
+    def seed_gym(module: Any) -> None:
+        """So does each space and environment of gym's, before it came to use those."""
+        plain = getattr(module, "create_seed", None)
+
+        def create_seed(a: Any = None, max_bytes: int = 8) -> Any:
+            return plain and plain(entropy.getrandbits(63) if a is None else a, max_bytes)
+
+        if plain:
+            module.create_seed = create_seed
+
+    after_import("numpy.random.bit_generator", seed_numpy)
+    after_import("numpy.random._bit_generator", seed_numpy)  # NumPy 1.18
+    after_import("gym.utils.seeding", seed_gym)

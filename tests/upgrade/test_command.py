@@ -84,7 +84,8 @@ def test_removed_names_are_passed_and_an_unsafe_edit_is_only_suggested(project, 
         "out = out * torch.eig(torch.eye(1))[0].sum()",
         "layer = torch.nn.Conv1d(1, 1, (1, 1))",
         "out = layer(out[:, None])",
-        end="torch.save(model, 'm.pt'); torch.load('m.pt')\ntorch.range(0, 1)\n",
+        end="torch.save(model, 'm.pt'); torch.load('m.pt')\ntorch.range(0, 1)\n"
+        "import numpy; numpy.Inf\n",
     )
     answer = upgrade(code, "1.7.1", CURRENT_TORCH)
     assert breaks_of(answer) == [
@@ -92,8 +93,9 @@ def test_removed_names_are_passed_and_an_unsafe_edit_is_only_suggested(project, 
         (FIRST + 1, "error", "none"),
         (FIRST + 2, "error", "patched"),
         (FIRST + 7, "error", "suggested"),
+        (FIRST + 9, "error", "patched"),
     ]
-    assert [one["since"] for one in answer["breaks"]] == ["1.8", "1.13", "", "2.6"]
+    assert [one["since"] for one in answer["breaks"]] == ["1.8", "1.13", "", "2.6", "numpy 2.0"]
     assert answer["is_complete"] and not answer["confirmed"]
     assert "weights_only" not in (project.folder / answer["patch"]).read_text()
     assert [one["line"] for one in answer["warnings"]] == [FIRST + 8]

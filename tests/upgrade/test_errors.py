@@ -25,6 +25,8 @@ APP = """\
         except ValueError:
             text = traceback.format_exc()
         raise ValueError("Caught ValueError in DataLoader worker process 0.\\nOriginal " + text)
+    def gone():
+        helper.old_name
 """
 CALLS = {
     "app.own()": (3, ""),
@@ -33,13 +35,18 @@ CALLS = {
     "app.pooled(app.inside)": (5, "helper"),
     "app.loading(app.own)": (3, ""),
     "app.loading(app.inside)": (5, "helper"),
+    "app.gone()": (15, ""),
 }
 
 
 @pytest.fixture
 def errors(project, tmp_path):
     (site := tmp_path / "site-packages").mkdir()
-    (site / "helper.py").write_text("def fail(): raise ValueError('no')\n")
+    (site / "helper.py").write_text(
+        "def fail(): raise ValueError('no')\n"
+        "def __getattr__(name):\n"
+        "    raise AttributeError(f\"module 'helper' has no attribute {name!r}\")\n"
+    )
     project.write("app.py", textwrap.dedent(APP))
     project.matrix({"interpreter": sys.executable, "env": {"PYTHONPATH": str(site)}})
 
@@ -49,7 +56,8 @@ def errors(project, tmp_path):
         log = (project.folder / "reports" / cell["log"]).read_text()
         keys = {key: cell[key] for key in ("message", "location", "tests") if key in cell}
         found = errors_of(Outcome("fail", log=log, **keys), sources, sources.edited(()))
-        assert {(e.file.name, e.text.splitlines()[0]) for e in found} == {
+        assert {e.missing for e in found} <= {"", "helper.old_name"}
+        assert {(e.file.name, e.text.splitlines()[0]) for e in found if not e.missing} == {
             ("app.py", "ValueError: no")
         }
         return [(error.line, error.library) for error in found]

@@ -59,6 +59,7 @@ def errors_of(outcome: Outcome, sources: Sources, edited: Edited) -> list[Error]
         name, _, number = location.rpartition(":")
         file, line, library = sources.own(name) if name else None, int(number or 0), ""
         for frames in _tracebacks_of(text, test, log):
+            frames = _without_lookup(frames, _missing_name(text))
             own = [at for at, frame in enumerate(frames) if sources.own(frame.file)]
             place = (sources.own(frames[own[-1]].file), frames[own[-1]].line) if own else (None, 0)
             if file is None or place == (file, line):  # One error may arise at several lines.
@@ -99,7 +100,16 @@ def _tracebacks_of(error: str, test: str, log: str) -> Iterator[list[Frame]]:
         yield [Frame(file, int(line), "") for file, line in _PYTEST_FRAME.findall(last)]
 
 
+def _without_lookup(frames: list[Frame], missing: str) -> list[Frame]:
+    """A package may refuse a name in a `__getattr__`, but the fault is with whoever asked."""
+    # pytest's frames have no source.
+    is_lookup = frames and re.match(r"raise AttributeError|$", frames[-1].source)
+    return frames[:-1] if is_lookup and missing.startswith(f"{frames[-1].module}.") else frames
+
+
 def _missing_name(text: str) -> str:
+    if found := re.search(r"`np\.(\w+)` was removed in", text):
+        return f"numpy.{found[1]}"
     if found := re.search(r"'Tensor' object has no attribute '(\w+)'", text):
         return f"torch.Tensor.{found[1]}"
     failure = Failure(text)

@@ -84,7 +84,8 @@ def test_removed_names_are_passed_and_an_unsafe_edit_is_only_suggested(project, 
         "out = out * torch.eig(torch.eye(1))[0].sum()",
         "layer = torch.nn.Conv1d(1, 1, (1, 1))",
         "out = layer(out[:, None])",
-        end="torch.save(model, 'm.pt'); torch.load('m.pt')\ntorch.range(0, 1)\n"
+        end="torch.save(model, 'm.pt'); torch.load('m.pt')\n"
+        "torch.nn.functional.softmax(torch.range(0, 1))\n"
         "import numpy; numpy.Inf\n",
     )
     answer = upgrade(code, "1.7.1", CURRENT_TORCH)
@@ -98,7 +99,7 @@ def test_removed_names_are_passed_and_an_unsafe_edit_is_only_suggested(project, 
     assert [one["since"] for one in answer["breaks"]] == ["1.8", "1.13", "", "2.6", "numpy 2.0"]
     assert answer["is_complete"] and not answer["confirmed"]
     assert "weights_only" not in (project.folder / answer["patch"]).read_text()
-    assert [one["line"] for one in answer["warnings"]] == [FIRST + 8]
+    assert [one["line"] for one in answer["warnings"]] == [FIRST + 8] * 2
 
 
 @pytest.mark.real

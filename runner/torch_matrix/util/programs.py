@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from torch_matrix.errors import BuildError
@@ -53,7 +54,12 @@ def run_program(
     except OSError as error:
         raise BuildError(f"{failure}: cannot start {command[0]}: {error.strerror}") from None
     with process, cancel.calling(lambda: os.killpg(process.pid, signal.SIGKILL)):
-        output, errors = process.communicate(stdin)
+        try:
+            output, errors = process.communicate(stdin)
+        except BaseException:  # In its own session, it does not get the user's Ctrl-C.
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            raise
     cancel.check()
     if process.returncode:
         raise build_failure(failure, errors or output or f"exit status {process.returncode}")

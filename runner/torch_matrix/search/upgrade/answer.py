@@ -180,11 +180,11 @@ class Answer:
         return f"With {used}, {words}." if used else f"{words[0].upper()}{words[1:]}."
 
     def _warnings(self) -> list[Remark]:
-        edited, found = self._last.plan.edited, {}
+        edited, found = self._last.plan.edited, set()
         for one in self._last.watched.outcome.deprecations:
             line = edited.original_line(self._sources.own(one.file), one.line)
-            found[one.file, line] = Remark(one.file, line, self._hide(one_line(one.message, 500)))
-        return [found[key] for key in sorted(found)]
+            found.add((one.file, line, self._hide(one_line(one.message, 500))))
+        return [Remark(*one) for one in sorted(found)]
 
 
 def _passed(run: Watched) -> set[str]:

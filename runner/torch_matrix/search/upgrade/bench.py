@@ -5,7 +5,6 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -288,8 +287,6 @@ def open_bench(
             if runs_tests(case):
                 old.last_step = new.last_step = None
             store = InputStore(stack.enter_context(tempfile.TemporaryFile()))
-            # The new side imports torch meanwhile. If that fails, its first run says so.
-            stack.enter_context(ThreadPoolExecutor(1)).submit(runners[1].agent)
             workspace.progress.note(f"Running {case.name} in {old.name}.")
             try:
                 old_run = OldRun(old, store, compare.TF32 if own[1].column.is_gpu else FLOAT32)

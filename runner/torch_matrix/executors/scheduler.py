@@ -55,17 +55,16 @@ def make_environment(
     """Build an environment unless the host has it, and report the build under `name`."""
     if host.has_built(env):
         return
-    began, trouble = time.monotonic(), ""
+    began = time.monotonic()
     try:
         host.backends[env.backend].build(env, partial(progress.building, name), cancel)
     except (MatrixError, OSError) as error:
-        trouble = str(error)
+        if not cancel.is_set():
+            progress.built(name, time.monotonic() - began, str(error))
         if isinstance(error, MatrixError):
             raise
         raise MatrixError(f"could not build {env.name}: {error}") from error
-    finally:
-        if not cancel.is_set():
-            progress.built(name, time.monotonic() - began, trouble)
+    progress.built(name, time.monotonic() - began, "")
 
 
 class Scheduler:

@@ -157,7 +157,9 @@
 # ---- Advice alone
 - error: modified by an inplace operation
   says: backward needs a tensor that was changed in place
-  advice: if that is a weight, call backward before the optimizer's step, which 1.5 began to check
+  advice: >-
+    if that is a weight, call backward before the optimizer's step, which 1.5 began to check.
+    Then upgrade again, since only the first such backward is listed
 - error: Legacy autograd function
   since: '1.5'
   says: an autograd Function must have static methods

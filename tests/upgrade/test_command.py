@@ -107,6 +107,8 @@ def test_an_endless_training_with_no_break_takes_two_runs(upgrade):
     code = training(
         "out = torch.nn.functional.dropout(out)",
         "import numpy; out = out * numpy.random.default_rng().random()",
+        "import multiprocessing; in_fork = lambda f: multiprocessing.Pool(1).apply(f).entropy",
+        "assert step or in_fork(numpy.random.SeedSequence) != in_fork(numpy.random.SeedSequence)",
         steps="itertools.count()",
     )
     flags = ["--to", "1.7.1", "--steps", "7"]

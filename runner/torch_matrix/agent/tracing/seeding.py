@@ -1,5 +1,6 @@
 """Makes a script that sets no seed repeat itself. One that does is not affected."""
 
+import os
 import random
 import sys
 from typing import Any
@@ -14,7 +15,7 @@ def seed(number: int) -> None:
     torch.manual_seed(number)
     if "numpy" in sys.modules:
         sys.modules["numpy"].random.seed(number)
-    entropy = random.Random(number)
+    entropy = _entropy(number)
 
     def seed_numpy(module: Any) -> None:
         """`default_rng()` and `RandomState()` ask the system for their seed."""
@@ -33,3 +34,14 @@ def seed(number: int) -> None:
     after_import("numpy.random.bit_generator", seed_numpy)
     after_import("numpy.random._bit_generator", seed_numpy)  # NumPy 1.18
     after_import("gym.utils.seeding", seed_gym)
+
+
+def _entropy(number: int) -> random.Random:
+    """Stand in for the system's randomness, of which each fork, such as a worker, has its own."""
+    entropy, forks = random.Random(number), random.Random(~number)
+    if hasattr(os, "register_at_fork"):  # Python 3.7
+        os.register_at_fork(
+            before=forks.random,
+            after_in_child=lambda: entropy.seed(entropy.random() + forks.random()),
+        )
+    return entropy

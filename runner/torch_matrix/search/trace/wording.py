@@ -4,6 +4,7 @@ import linecache
 import math
 import os
 import re
+from dataclasses import fields
 from decimal import Decimal
 from pathlib import Path
 
@@ -35,7 +36,7 @@ def traced_call(place: Place, case: Case) -> TracedCall:
     if any(path.resolve().is_relative_to(project.root) for project in case.projects):
         code = one_line(linecache.getline(str(path), place.line), 120)
         path = Path(os.path.relpath(path, case.folder))
-    shown = place.model_dump(exclude={"file", "site", "number", "autocast", "owners"})
+    shown = place.model_dump(include={field.name for field in fields(TracedCall)} - {"file"})
     return TracedCall(file=str(path), code=code, **shown)
 
 

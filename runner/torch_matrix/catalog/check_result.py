@@ -16,6 +16,8 @@ from torch_matrix.catalog.rules import (
     Judgement,
     Verdict,
     compiler_limit,
+    driver_reaches,
+    first_driver_for,
     judge,
     smallest_change,
     working_builds,
@@ -158,6 +160,8 @@ def what_works(catalog: Catalog, gpu: CheckedGpu, like: Build) -> CheckResult:
         title = f"torch {kind}s{where} that run natively on {gpu}:"
     else:
         title = f"No such {kind}{where} in the catalogue runs natively on {gpu}."
+        if not driver_reaches(gpu.driver, least := first_driver_for(gpu.arch, catalog)):
+            rows.append(("change", f"update the driver: this GPU needs {least} or later"))
     described = tuple(_describe(build, install_line(build)) for build in working)
     return CheckResult("\n".join([title, *_aligned(rows)]), gpu=gpu, builds=described)
 

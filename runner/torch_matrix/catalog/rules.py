@@ -64,7 +64,20 @@ def judge(build: Build, arch: str, driver: str = "", catalog: Catalog | None = N
         found = _with_sentence(found, limit)
     if found.verdict == "unsupported" or toolkit is None:
         return found
-    return _judge_driver(found, build, driver, toolkit)
+    found = _judge_driver(found, build, driver, toolkit)
+    least = first_driver_for(gpu, catalog)
+    if found.verdict != "driver_too_old" and not driver_reaches(driver, least):
+        reason = f"A GPU with {sm_name(gpu)} needs driver {least} or later, not {driver}."
+        return Judgement("driver_too_old", reason)
+    return found
+
+
+def first_driver_for(arch: str, catalog: Catalog) -> str:
+    """Return the branch of the driver that came with the first CUDA for a GPU's generation."""
+    for toolkit in catalog.toolkits:
+        if toolkit.max_arch and numbers(toolkit.max_arch)[0] >= numbers(arch)[0]:
+            return toolkit.driver.partition(".")[0]
+    return ""
 
 
 def _judge_code(build: Build, arch: str, toolkit: Toolkit | None) -> Judgement:

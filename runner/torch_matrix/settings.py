@@ -138,9 +138,9 @@ def _cache_size(text: str) -> float | None:
         return None
     if text.lower() == "unlimited":
         return math.inf
-    if not (size := parse_size(text)):
+    if (size := parse_size(text)) < 1 << 20:  # A forgotten unit would empty the cache.
         raise InputError(
-            f"MATRIX_CACHE_SIZE is {text!r:.80}, which is not a size",
+            f"MATRIX_CACHE_SIZE is {text!r:.80}, which is not a size of 1M or more",
             "Write it like 500M or 30G, or as `unlimited`.",
         )
     return size

@@ -180,13 +180,13 @@ def test_a_part_is_held_until_its_last_user_lets_go(cache):
 
 
 @pytest.mark.parametrize(
-    ("text", "size"), [("", None), ("500M", 500 << 20), ("1.5 GB", 3 << 29), ("4096", 4096)]
+    ("text", "size"), [("", None), ("500M", 500 << 20), ("1.5 GB", 3 << 29), ("2097152", 2 << 20)]
 )
 def test_sizes(text, size):
     assert load_settings({"MATRIX_CACHE_SIZE": text}).cache_size == size
 
 
-@pytest.mark.parametrize("text", ["0", "-1G", "lots", "5%", "nan"])
+@pytest.mark.parametrize("text", ["0", "30", "-1G", "lots", "5%", "nan"])
 def test_a_budget_that_is_no_size_is_refused(text):
     with pytest.raises(InputError, match="MATRIX_CACHE_SIZE"):
         load_settings({"MATRIX_CACHE_SIZE": text})

@@ -104,7 +104,7 @@ class Room:
                 if self._try(likely, least, report):
                     self._promise(likely)
                     return
-            report("waiting for room on the disk")
+            report("waiting for room in the cache")
             self.stays.wait_for_change(version, cancel)
 
     def _promise(self, need: Need | None) -> None:

@@ -44,6 +44,14 @@ def test_a_named_release_gets_the_build_that_fits_the_gpu():
     assert target.named_build(CATALOG, "2.7.1", [("12.0", "")]).cuda == "12.8"
 
 
+@pytest.mark.parametrize("release, gpu", [("2.4.1", "RTX 5090"), ("1.7.1", "H100")])
+def test_a_named_release_with_no_code_for_the_gpu_is_refused(release, gpu):
+    gpu = CATALOG.find_gpu(gpu)
+    target.check_serves(CATALOG, target.named_build(CATALOG, "2.8.0", []), gpu, "")
+    with pytest.raises(InputError, match="does not serve"):
+        target.check_serves(CATALOG, target.named_build(CATALOG, release, []), gpu, "")
+
+
 def test_python_moves_only_as_far_as_it_must():
     build = CATALOG.find_build("2.6.0")
     found = [target.python_for(build, old) for old in ("3.6.15", "3.10.4", "3.15")]

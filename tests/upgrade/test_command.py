@@ -103,6 +103,23 @@ def test_removed_names_are_passed_and_an_unsafe_edit_is_only_suggested(project, 
 
 
 @pytest.mark.real
+def test_a_batch_that_is_taken_with_next_shifts_no_other(upgrade):
+    code = training(
+        "batches = iter(torch.utils.data.DataLoader(torch.rand(2, 4)))",
+        "out = out * batches.next() + next(batches)",
+        "out = torch.nn.functional.interpolate(out[None], scale_factor=1.6, mode='linear')",
+        "count = torch.tensor(5); count /= 2",
+    )
+    answer = upgrade(code, "1.5.1", CURRENT_TORCH)
+    assert breaks_of(answer) == [
+        (FIRST + 1, "error", "patched"),
+        (FIRST + 2, "changed_result", "patched"),
+        (FIRST + 3, "error", "patched"),
+    ]
+    assert answer["confirmed"]
+
+
+@pytest.mark.real
 def test_an_endless_training_with_no_break_takes_two_runs(upgrade):
     code = training(
         "out = torch.nn.functional.dropout(out)",

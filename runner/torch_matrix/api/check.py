@@ -128,7 +128,7 @@ def find_gpu(catalog: Catalog, text: str) -> GpuModel:
     raise InputError(
         f"no GPU in the catalogue is called {text!r}",
         (f"Did you mean {' or '.join(close)}? " if close else "")
-        + "Any GPU can be given by its compute capability, as in --gpu sm_86.",
+        + "Any GPU can be given by its compute capability, such as sm_86.",
     )
 
 

@@ -35,6 +35,8 @@ _METHODS = (
     "log_normal_", "bernoulli", "multinomial",
 )  # fmt: skip
 _DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d")
+#: Until 1.13, a DataLoader's iterator has Python 2's name too.
+_NEXTS = ("__next__", "next")
 #: What these parts of torch draw is shared as `weights` or as `order` afterwards.
 _SHARED_LATER = ("reset_parameters", "sampler.py", "dataloader.py", "distributed.py")
 
@@ -48,7 +50,7 @@ def install(watcher: Watcher) -> None:
         (functional, ["scaled_dot_product_attention"], _attending),
         (torch.nn.Module, ["__call__"], sharing.calling),
         (torch.utils.data.BatchSampler, ["__iter__"], sharing.sampling),
-        (torch.utils.data.dataloader._BaseDataLoaderIter, ["__next__"], sharing.loading),
+        (torch.utils.data.dataloader._BaseDataLoaderIter, _NEXTS, sharing.loading),
     ]
     for owner, names, wrap in wrappers:
         for name in names:

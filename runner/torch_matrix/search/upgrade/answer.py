@@ -177,7 +177,10 @@ class Answer:
             f"the old side's results at {counted(helped, 'line')}" if helped else "",
         ]
         used = " and ".join(filter(None, means))
-        return f"With {used}, {words}." if used else f"{words[0].upper()}{words[1:]}."
+        verdict = f"With {used}, {words}." if used else f"{words[0].upper()}{words[1:]}."
+        if left := fixes.count("none"):
+            verdict += f" Left to you: {counted(left, 'break')}."
+        return verdict
 
     def _warnings(self) -> list[Remark]:
         edited, found = self._last.plan.edited, set()

@@ -11,8 +11,12 @@
   only_integers: true
   to: 'torch.div({left}, {right}, rounding_mode="trunc")'
 - {<<: *division, to: '({left} // {right})'}
-- {<<: *division, find: /=, to: '{left}.div_({right}, rounding_mode="trunc")'}
-- {<<: *division, find: [torch.div, .div, .div_], to: '', add: 'rounding_mode="trunc"'}
+- &division_in_place
+  <<: *division
+  find: /=
+  error: Integer division of tensors|result type Float can't be cast to the desired output type
+  to: '{left}.div_({right}, rounding_mode="trunc")'
+- {<<: *division_in_place, find: [torch.div, .div, .div_], to: '', add: 'rounding_mode="trunc"'}
 - &floor
   find: //
   silent: true
@@ -31,6 +35,11 @@
   since: '1.3'
   says: align_corners is False by default
   add: align_corners=True
+- find: torch.nn.functional.interpolate
+  silent: true
+  since: '1.6'
+  says: interpolate uses a fractional scale_factor as it is, and not the ratio of the two sizes
+  add: recompute_scale_factor=True
 - &circular
   find: [torch.nn.Conv1d, torch.nn.Conv2d, torch.nn.Conv3d]
   silent: true

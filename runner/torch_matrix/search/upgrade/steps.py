@@ -179,7 +179,10 @@ def _target(
     """Return the build to move to and why; or None, and what the old one has."""
     if goal.torch or goal.gpu is None:
         gpus = [(gpu.arch, driver) for gpu in [goal.gpu or device] if gpu]
-        return target.named_build(workspace.catalog, goal.torch, gpus), ""
+        named = target.named_build(workspace.catalog, goal.torch, gpus)
+        if goal.gpu:
+            target.check_serves(workspace.catalog, named, goal.gpu, driver)
+        return named, ""
     code = f"code for {sm_name(goal.gpu.arch)}"
     code += f" that driver {driver} runs" if driver else ""
     build = target.build_for_gpu(workspace.catalog, old, goal.gpu, driver)

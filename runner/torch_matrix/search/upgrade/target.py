@@ -43,6 +43,14 @@ def named_build(catalog: Catalog, text: str, gpus: Sequence[tuple[str, str]]) ->
     return next(fitting, build)
 
 
+def check_serves(catalog: Catalog, build: Build, gpu: GpuModel, driver: str) -> None:
+    """Refuse a release that was named for a GPU, and that has no code for it."""
+    found = judge(build, gpu.arch, driver, catalog)
+    if found.verdict not in ("native", "unknown"):
+        message = f"--to {build.torch} does not serve the {gpu.name}: {found.reason}"
+        raise InputError(message, "Leave out --to, to get the nearest release that does.")
+
+
 def on_default_index(catalog: Catalog, build: Build, arch: str, driver: str) -> Build | None:
     """Return the first build from that release on that serves a GPU and needs no other index."""
     later = (

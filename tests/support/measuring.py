@@ -117,7 +117,7 @@ def pytest_sessionstart():
     """Measure the imports that `MATRIX` leaves out."""
     if _FOLDER and "PYTEST_XDIST_WORKER" not in os.environ:
         for module in pkgutil.walk_packages([str(_SOURCE)], "torch_matrix."):
-            if not module.name.startswith(("torch_matrix.agent.", "torch_matrix.__main__")):
+            if not {"agent", "__main__"} & set(module.name.split(".")):
                 importlib.import_module(module.name)
 
 

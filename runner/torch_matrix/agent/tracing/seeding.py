@@ -22,14 +22,15 @@ def seed(number: int) -> None:
         module.randbits = entropy.getrandbits
 
     def seed_gym(module: Any) -> None:
-        """So does each space and environment of gym's, before it came to use those."""
-        plain = getattr(module, "create_seed", None)
+        """Old releases of gym ask the system themselves, and not through NumPy."""
+        if not hasattr(module, "create_seed"):
+            return
+        plain = module.create_seed
 
         def create_seed(a: Any = None, max_bytes: int = 8) -> Any:
-            return plain and plain(entropy.getrandbits(63) if a is None else a, max_bytes)
+            return plain(entropy.getrandbits(63) if a is None else a, max_bytes)
 
-        if plain:
-            module.create_seed = create_seed
+        module.create_seed = create_seed
 
     after_import("numpy.random.bit_generator", seed_numpy)
     after_import("numpy.random._bit_generator", seed_numpy)  # NumPy 1.18

@@ -13,6 +13,7 @@
     rules.py, rules.yaml the known changes, and their mechanical edits
       edits.py, names.py   apply a rule to a file's syntax tree
       sources.py           the user's files, their edited copies, and the patch
+    causes.py            looks outside torch, when no call explains other losses
     unreached.py         the lines that did not run, and the removed names in them
     answer.py            which edits are confirmed; result.py and files.py show it
 """

@@ -211,13 +211,9 @@ class Bench:
 
     def run_old_again(self, last_step: int, variables: dict[str, str]) -> Watched:
         """Run the old side with its first run's inputs, and with more environment variables."""
-        env, hosts, progress = self.old.cell.env, self.workspace.hosts, self.workspace.progress
+        env = self.old.cell.env
         cell = replace(self.old.cell, env=replace(env, variables=env.variables | variables))
-        with (
-            closing(Sessions()) as sessions,
-            cell_runners([cell], hosts, sessions, progress, holds_gpus=True) as (runner,),
-            self.old_run.given_to(side := _Side(self.old.name, cell, self.old.plain, runner)),
-        ):
+        with self._side_with(self.old, cell) as side, self.old_run.given_to(side):
             side.last_step = min(last_step, side.last_step or last_step)
             return side.watch("watch")
 
@@ -252,7 +248,7 @@ class Bench:
             env = cell.env.with_layer(cell.env.name, Layer(tuple(plan.requirements)))
             installed_in(workspace, env)
             cell = replace(cell, env=env)
-        with tempfile.TemporaryDirectory() as temp, closing(Sessions()) as sessions:
+        with tempfile.TemporaryDirectory() as temp:
             files = {}
             for path, data in plan.edited.files.items():
                 copy = files[str(path)] = Path(temp) / path.relative_to(root)
@@ -262,10 +258,18 @@ class Bench:
             checkout = Checkout(root, Path(temp), files, {}, ()) if files else None
             *others, own = cell.case.projects
             case = replace(cell.case, projects=(*others, replace(own, checkout=checkout)))
-            cell = replace(cell, case=case)
-            hosts, progress = workspace.hosts, workspace.progress
-            with cell_runners([cell], hosts, sessions, progress, holds_gpus=True) as (runner,):
-                yield _Side(self.new.name, cell, self.new.plain, runner)
+            with self._side_with(self.new, replace(cell, case=case)) as side:
+                yield side
+
+    @contextmanager
+    def _side_with(self, side: TracedSide, cell: Cell) -> Iterator[TracedSide]:
+        """Yield a copy of a side that runs another cell, in an agent of its own."""
+        hosts, progress = self.workspace.hosts, self.workspace.progress
+        with (
+            closing(Sessions()) as sessions,
+            cell_runners([cell], hosts, sessions, progress, holds_gpus=True) as (runner,),
+        ):
+            yield _Side(side.name, cell, side.plain, runner)
 
 
 @contextmanager

@@ -85,9 +85,11 @@ class Changes:
         return [(place, call) for place, call in calls if self._made_at(place) not in edited]
 
     def _made_at(self, place: Place) -> tuple[Path | None, int]:
-        return (
-            (self._sources.own(place.made_at[0]), place.made_at[1]) if place.made_at else (None, 0)
-        )
+        """Return the project's file and the line that constructed a call's layer, if any did."""
+        if not place.made_at:
+            return None, 0
+        file, line = place.made_at
+        return self._sources.own(file), line
 
     def _add_changes(self, changes: Iterable[Change], calls: Calls) -> bool:
         found = [self._from_change(*change, calls) for change in changes]

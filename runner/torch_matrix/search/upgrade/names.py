@@ -34,7 +34,8 @@ def aliases_in(nodes: Iterable[ast.AST]) -> dict[str, str]:
 
 def shorthands_in(tree: ast.Module) -> dict[str, str]:
     """Return the variables that only ever stand for one imported name: `pick = random.sample`."""
-    aliases, nodes = aliases_in(ast.walk(tree)), list(ast.walk(tree))
+    nodes = list(ast.walk(tree))
+    aliases = aliases_in(nodes)
     bound = Counter(n.id for n in nodes if isinstance(n, ast.Name) and type(n.ctx) is ast.Store)
     bound.update([*aliases, *(node.arg for node in nodes if isinstance(node, ast.arg))])
     bound.update(node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef))

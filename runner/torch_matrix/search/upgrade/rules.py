@@ -67,8 +67,8 @@ class Rule:
 
     @property
     def has_edit(self) -> bool:
-        ways = self.moved, self.rename, self.add, self.drop, self.keyword, self.insert, self.to
-        return any(ways) or bool(self.value)
+        of_arguments = self.add, self.drop, self.keyword, self.insert, self.value
+        return any((self.moved, self.rename, self.to, *of_arguments))
 
     @property
     def renamed(self) -> str:
